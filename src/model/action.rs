@@ -1,0 +1,103 @@
+//! What a caller can ask a source to do.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{GateId, RunId};
+
+/// `seen` is the `revision` that was on the screen; if it has moved on, the action is refused.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Answer(Vote),
+    Reject(Vote),
+    /// With `gate`, only while the run still waits at that gate.
+    Cancel {
+        run: RunId,
+        gate: Option<GateId>,
+        comment: Option<String>,
+    },
+    /// `critique` defaults to the comment that rejected the run.
+    Rerun {
+        run: RunId,
+        params: Option<Value>,
+        critique: Option<String>,
+    },
+    Retry {
+        run: RunId,
+    },
+    Repin {
+        run: RunId,
+        seen: Option<String>,
+        comment: Option<String>,
+    },
+    Extend {
+        gate: GateId,
+        by: Duration,
+        comment: Option<String>,
+    },
+    Resolve {
+        run: RunId,
+        happened: bool,
+        output: Option<Value>,
+        seen: Option<String>,
+        comment: Option<String>,
+    },
+    AskAgain {
+        gate: GateId,
+        profile: Option<String>,
+        hint: Option<String>,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Vote {
+    pub gate: GateId,
+    pub value: Option<Value>,
+    pub comment: Option<String>,
+    pub seen: Option<String>,
+}
+
+/// A request for a new run.
+#[derive(Clone, Debug, Default)]
+pub struct Start {
+    /// A workflow file; for a server, the name of one of its workflows.
+    pub file: PathBuf,
+    /// Where its steps run.
+    pub dir: PathBuf,
+    pub params: Option<Value>,
+    pub correlation_id: Option<String>,
+    pub no_agents: bool,
+    pub trigger: Option<String>,
+    /// A second start with the same key returns the first run.
+    pub key: Option<String>,
+}
+
+/// A request for one gate, with no workflow file.
+#[derive(Clone, Debug, Default)]
+pub struct Ask {
+    pub title: String,
+    /// Where relative artifact paths start.
+    pub dir: PathBuf,
+    pub artifacts: Vec<String>,
+    pub answer: Option<Value>,
+    pub timeout: Option<Duration>,
+    pub roles: Vec<String>,
+    pub key: Option<String>,
+}
+
+/// What one tick of the clock did.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Ticked {
+    pub moved: Vec<RunId>,
+    pub skipped: Vec<Skipped>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Skipped {
+    pub run_id: RunId,
+    pub reason: String,
+}

@@ -1,0 +1,68 @@
+//! The stated limits, and the checks that enforce them.
+
+use serde_json::Value;
+
+use super::{Code, Refusal, Result};
+
+pub const VALUE_BYTES: usize = 4 << 20;
+pub const VALUE_DEPTH: usize = 64;
+pub const ARTIFACT_BYTES: u64 = 256 << 20;
+pub const RUN_STEPS: u64 = 100_000;
+pub const COMMENT_BYTES: usize = 64 << 10;
+
+pub fn too_large(what: &str, limit: &str) -> Refusal {
+    let hint = "Make it smaller. Bulky content belongs in a file, shown as an artifact.";
+    Refusal::new(Code::TooLarge, format!("{what} is past the limit of {limit}"), hint)
+}
+
+pub fn check_value(what: &str, value: &Value) -> Result<()> {
+    if deeper_than(value, VALUE_DEPTH) {
+        return Err(too_large(what, "64 levels of nesting"));
+    }
+    serde_json::to_writer(Budget(VALUE_BYTES), value).map_err(|_| too_large(what, "4 MiB"))
+}
+
+pub fn check_comment(comment: Option<&str>) -> Result<()> {
+    match comment {
+        Some(text) if text.len() > COMMENT_BYTES => Err(too_large("the comment", "64 KiB")),
+        _ => Ok(()),
+    }
+}
+
+/// Parses JSON text within the limits. Text that is not JSON is refused with `code`.
+pub fn parse_value(what: &str, text: &str, code: Code) -> Result<Value> {
+    if text.len() > VALUE_BYTES {
+        return Err(too_large(what, "4 MiB"));
+    }
+    let value = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+        if error.to_string().starts_with("recursion limit") {
+            return too_large(what, "64 levels of nesting");
+        }
+        let hint = r#"Write JSON, such as {"name": "value"}; plain text needs its quotes: '"yes"'."#;
+        Refusal::new(code, format!("{what} is not JSON: {error}"), hint)
+    })?;
+    check_value(what, &value)?;
+    Ok(value)
+}
+
+fn deeper_than(value: &Value, depth: usize) -> bool {
+    match value {
+        Value::Array(items) => depth == 0 || items.iter().any(|item| deeper_than(item, depth - 1)),
+        Value::Object(map) => depth == 0 || map.values().any(|item| deeper_than(item, depth - 1)),
+        _ => false,
+    }
+}
+
+/// Counts bytes without keeping them, and fails as soon as they run out.
+struct Budget(usize);
+
+impl std::io::Write for Budget {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0 = self.0.checked_sub(bytes.len()).ok_or(std::io::ErrorKind::FileTooLarge)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,66 @@
+//! The words every layer shares: runs, gates, policies, refusals. Nothing here does IO.
+
+mod action;
+mod filter;
+mod gate;
+mod ids;
+pub mod limits;
+mod offers;
+pub mod policy;
+mod refusal;
+mod run;
+pub mod schema;
+pub mod text;
+pub mod time;
+mod trace;
+mod who;
+
+pub use action::{Action, Ask, Skipped, Start, Ticked, Vote};
+pub use filter::Filter;
+pub use gate::{Artifact, Decision, Due, DueAction, Gate, GateKind, GateRow, GateStatus, Progress, Resolution};
+pub use ids::{GateId, RunId, digest, hex};
+pub use offers::{Offers, Verb};
+pub use refusal::{Code, Problem, Refusal, Result};
+pub use run::{
+    Agent, AgentStatus, Attempt, Attention, ChangedPin, Effect, Failure, Reason, Run, RunStatus, Trigger, UnsureEffect,
+    Usage,
+};
+pub use time::Time;
+pub use trace::{Batch, Chunk, ChunkKind, TraceEntry};
+pub use who::{Actor, Who, same_person};
+
+/// Declares an enum of the contract's words, so that JSON, the store and the screen spell them alike.
+macro_rules! words {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        pub enum $name {
+            $($(#[$doc])* #[serde(rename = $word)] $variant),+
+        }
+
+        impl $name {
+            pub const WORDS: &[&str] = &[$($word),+];
+
+            pub fn word(self) -> &'static str {
+                match self { $(Self::$variant => $word),+ }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.word())
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> std::result::Result<Self, String> {
+                $(if text.eq_ignore_ascii_case($word) { return Ok(Self::$variant); })+
+                Err(format!("`{text}` is not one of {}", Self::WORDS.join(", ")))
+            }
+        }
+    };
+}
+pub(crate) use words;

@@ -1,0 +1,60 @@
+//! What can be done to a gate or a run, and why not the rest.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+super::words! {
+    Verb {
+        Answer = "answer",
+        Reject = "reject",
+        Cancel = "cancel",
+        Rerun = "rerun",
+        Retry = "retry",
+        Repin = "repin",
+        Extend = "extend",
+        Resolve = "resolve",
+        AskAgain = "ask_again",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Offer {
+    pub offered: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
+}
+
+/// A verb that is left out has no meaning for the gate or run as it stands.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Offers(BTreeMap<Verb, Offer>);
+
+impl Offers {
+    pub fn offer(self, verb: Verb) -> Self {
+        self.unless(verb, None)
+    }
+
+    pub fn withhold(self, verb: Verb, why: impl Into<String>) -> Self {
+        self.unless(verb, Some(why.into()))
+    }
+
+    /// Offers `verb` if there is no reason against it.
+    pub fn unless(mut self, verb: Verb, why: Option<String>) -> Self {
+        self.0.insert(verb, Offer { offered: why.is_none(), why });
+        self
+    }
+
+    pub fn has(&self, verb: Verb) -> bool {
+        self.0.get(&verb).is_some_and(|offer| offer.offered)
+    }
+
+    pub fn why_not(&self, verb: Verb) -> Option<&str> {
+        self.0.get(&verb)?.why.as_deref()
+    }
+
+    pub fn offered(&self) -> impl Iterator<Item = Verb> {
+        self.0.iter().filter(|(_, offer)| offer.offered).map(|(verb, _)| *verb)
+    }
+}

@@ -1,0 +1,102 @@
+//! The one error type: what was refused, why, and what to try.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub type Result<T, E = Refusal> = std::result::Result<T, E>;
+
+super::words! {
+    Code {
+        NotFound = "NOT_FOUND",
+        StaleGate = "STALE_GATE",
+        InvalidAnswer = "INVALID_ANSWER",
+        NotAllowed = "NOT_ALLOWED",
+        AlreadyVoted = "ALREADY_VOTED",
+        Blocked = "BLOCKED",
+        AmbiguousEffect = "AMBIGUOUS_EFFECT",
+        InvalidWorkflow = "INVALID_WORKFLOW",
+        InvalidParams = "INVALID_PARAMS",
+        TooLarge = "TOO_LARGE",
+        NotOffered = "NOT_OFFERED",
+        Unreachable = "UNREACHABLE",
+        /// The request left and no verdict came back. It may have been applied.
+        Unconfirmed = "UNCONFIRMED",
+        InvalidConfig = "INVALID_CONFIG",
+        StoreError = "STORE_ERROR",
+        IoError = "IO_ERROR",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Refusal {
+    pub code: Code,
+    pub message: String,
+    pub hint: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub problems: Vec<Problem>,
+}
+
+/// One fault in a file or a value.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Problem {
+    /// A JSON Pointer to the field at fault.
+    pub field: String,
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub column: Option<u64>,
+}
+
+impl Problem {
+    pub fn new(field: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { field: field.into(), message: message.into(), line: None, column: None }
+    }
+}
+
+impl Refusal {
+    pub fn new(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { code, message: message.into(), hint: hint.into(), problems: Vec::new() }
+    }
+
+    pub fn with_problems(self, problems: Vec<Problem>) -> Self {
+        Self { problems, ..self }
+    }
+
+    pub fn no_run(id: impl std::fmt::Display) -> Self {
+        Self::new(Code::NotFound, format!("there is no run `{id}`"), "List runs with `holdpoint runs`.")
+    }
+
+    pub fn no_gate(id: impl std::fmt::Display) -> Self {
+        let hint = "List waiting gates with `holdpoint gates`.";
+        Self::new(Code::NotFound, format!("there is no gate `{id}`"), hint)
+    }
+
+    pub fn read_only() -> Self {
+        Self::new(Code::NotAllowed, "holdpoint is read-only", "Leave out --read-only to make changes.")
+    }
+
+    pub fn not_offered(why: impl Into<String>) -> Self {
+        Self::new(Code::NotOffered, why, "`holdpoint show RUN` lists what a run offers.")
+    }
+
+    /// `doing` completes "cannot …".
+    pub fn io(doing: impl std::fmt::Display, error: &std::io::Error) -> Self {
+        use std::io::ErrorKind::{InvalidData, NotFound, StorageFull};
+        let (code, hint) = match error.kind() {
+            NotFound => (Code::NotFound, "Check the path."),
+            InvalidData => (Code::IoError, "Save the file as UTF-8."),
+            StorageFull => (Code::IoError, "Free some disk space and try again."),
+            _ => (Code::IoError, "Check the path and its permissions, then try again."),
+        };
+        Self::new(code, format!("cannot {doing}: {error}"), hint)
+    }
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Refusal {}

@@ -1,0 +1,121 @@
+//! Makes outside text safe to show, and phrases small things.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
+
+/// Characters that a terminal would obey, or that reorder or hide the text around them.
+pub fn is_unsafe(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Keeps newlines, expands tabs, settles CRLF, and shows every other control as a visible mark.
+pub fn clean(text: &str) -> Cow<'_, str> {
+    if !text.contains(|c| c != '\n' && is_unsafe(c)) {
+        return text.into();
+    }
+    let mut out = String::with_capacity(text.len());
+    let mut chars = text.chars().peekable();
+    while let Some(c) = chars.next() {
+        match c {
+            '\n' => out.push(c),
+            '\t' => out.push_str("    "),
+            '\r' if chars.peek() == Some(&'\n') => {}
+            '\0'..='\x1f' => out.extend(char::from_u32(0x2400 + u32::from(c))),
+            _ if is_unsafe(c) => out.push_str(&format!("<U+{:04X}>", u32::from(c))),
+            _ => out.push(c),
+        }
+    }
+    out.into()
+}
+
+/// [`clean`], for places that hold a single line.
+pub fn one_line(text: &str) -> String {
+    clean(text.trim_end()).replace('\n', " ↵ ")
+}
+
+/// Cuts to `cells` columns by grapheme, ending in an ellipsis if anything was lost.
+pub fn cut(text: &str, cells: usize) -> Cow<'_, str> {
+    let (mut used, mut end) = (0, 0);
+    for (at, grapheme) in text.grapheme_indices(true) {
+        used += grapheme.width();
+        if used > cells {
+            return if cells == 0 { "".into() } else { format!("{}…", &text[..end]).into() };
+        }
+        if used < cells {
+            end = at + grapheme.len();
+        }
+    }
+    text.into()
+}
+
+/// The last `bytes` or fewer, starting on a character.
+pub fn tail(text: &str, bytes: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
+}
+
+/// The first `bytes` or fewer, ending on a character.
+pub fn head(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+/// A string as itself, anything else as JSON.
+pub fn plain(value: &Value) -> Cow<'_, str> {
+    value.as_str().map_or_else(|| value.to_string().into(), Cow::from)
+}
+
+/// "1 gate", "2 gates".
+pub fn count(n: usize, noun: &str) -> String {
+    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
+/// "a", "a or b", "a, b or c".
+pub fn list<S: AsRef<str>>(items: &[S], word: &str) -> String {
+    let items: Vec<&str> = items.iter().map(AsRef::as_ref).collect();
+    match items.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{} {word} {last}", rest.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+pub fn size(bytes: u64) -> String {
+    match bytes {
+        0..1_024 => format!("{bytes} B"),
+        1_024..1_048_576 => format!("{:.1} KiB", bytes as f64 / 1_024.0),
+        _ => format!("{:.1} MiB", bytes as f64 / 1_048_576.0),
+    }
+}
+
+/// "did you mean `x`?" for the nearest choice, or else the list of them.
+pub fn suggest<S: AsRef<str>>(word: &str, choices: &[S]) -> String {
+    let word = head(word, 100).to_lowercase();
+    let distances = choices
+        .iter()
+        .map(|choice| (strsim::damerau_levenshtein(&word, &choice.as_ref().to_lowercase()), choice.as_ref()));
+    match distances.min() {
+        Some((distance, near)) if distance <= word.len().div_ceil(3) => format!("did you mean `{near}`?"),
+        Some(_) => format!("expected {}", list(&choices[..choices.len().min(24)], "or")),
+        None => "none is defined".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn controls_become_visible_marks() {
+        assert_eq!(clean("a\x1b[2Jb\r\nc\rd\t\u{9b}\u{202e}"), "a␛[2Jb\nc␍d    <U+009B><U+202E>");
+    }
+
+    #[test]
+    fn cutting_counts_cells_and_keeps_graphemes_whole() {
+        assert_eq!(cut("日本語です", 6), "日本…");
+        assert_eq!(cut("e\u{301}e\u{301}e\u{301}", 2), "e\u{301}…");
+        assert_eq!(cut("fits", 4), "fits");
+        assert_eq!(cut("x", 0), "");
+    }
+}

@@ -1,0 +1,57 @@
+//! What a run did, and what its agents said.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Time;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct TraceEntry {
+    /// Its place in the run's trace, from 0.
+    pub index: u64,
+    pub at: Option<Time>,
+    /// `step_started`, `step_finished`, `step_failed`, `gate_opened`, `decision`, `attention`, …
+    pub kind: String,
+    pub step: Option<String>,
+    pub by: Option<String>,
+    /// What happened, in a few words.
+    pub text: String,
+    /// The particulars. A step's result is under `output`, and an answer under `value`.
+    pub data: Value,
+    /// The end of the step's log, on `step_started`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log: Option<String>,
+}
+
+super::words! {
+    ChunkKind {
+        /// What the model was told.
+        Prompt = "prompt",
+        Text = "text",
+        Thinking = "thinking",
+        /// The tool's name and a space, then its arguments as they form.
+        ToolCall = "tool_call",
+        ToolResult = "tool_result",
+        /// Our own words: a retry, a failure, progress.
+        Notice = "notice",
+    }
+}
+
+/// A piece of a transcript. Neighbours with the same `block` and `kind` join into one passage.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Chunk {
+    /// Rises through a run's transcript; pass the last one as `after` to continue.
+    pub seq: u64,
+    pub block: u64,
+    pub kind: ChunkKind,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Batch {
+    /// The source cannot continue from `after`: forget earlier chunks, these start over.
+    pub restart: bool,
+    pub chunks: Vec<Chunk>,
+}

@@ -1,0 +1,36 @@
+//! Who is acting.
+
+super::words! {
+    Actor { Person = "person", Assistant = "assistant", Agent = "agent", Clock = "clock" }
+}
+
+#[derive(Clone, Debug)]
+pub struct Who {
+    /// A person, the person an assistant works for, or an agent profile.
+    pub name: String,
+    pub actor: Actor,
+    /// The assistant's own name, when `actor` is an assistant.
+    pub assistant: Option<String>,
+    /// Recorded beside a name that is only a claim.
+    pub os_user: Option<String>,
+    /// The name came from a token.
+    pub verified: bool,
+}
+
+impl Who {
+    pub fn new(name: impl Into<String>, actor: Actor) -> Self {
+        Self { name: name.into(), actor, assistant: None, os_user: None, verified: false }
+    }
+
+    pub fn clock() -> Self {
+        Self::new("clock", Actor::Clock)
+    }
+}
+
+/// `Alice` and `alice` are one person, or a shift key would defeat a two-person rule.
+pub fn same_person(a: &str, b: &str) -> bool {
+    fn folded(name: &str) -> impl Iterator<Item = char> {
+        name.trim().chars().flat_map(char::to_lowercase)
+    }
+    folded(a).eq(folded(b))
+}

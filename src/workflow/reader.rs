@@ -1,0 +1,140 @@
+//! Takes typed values out of a parsed file, noting every problem instead of stopping at the first.
+
+use serde_json::Value;
+
+use super::template;
+use super::yaml::Places;
+use crate::model::{Problem, schema, text};
+
+/// A place in the file, and what is there: null if nothing is.
+#[derive(Clone)]
+pub struct Field<'a> {
+    pub at: String,
+    pub value: &'a Value,
+}
+
+impl<'a> Field<'a> {
+    pub fn get(&self, key: &str) -> Self {
+        Self { at: schema::pointer(&self.at, key), value: &self.value[key] }
+    }
+
+    pub fn given(&self) -> bool {
+        !self.value.is_null()
+    }
+
+    /// Its items. One value alone counts as a list of one.
+    pub fn items(&self) -> Vec<Self> {
+        match self.value {
+            Value::Null => Vec::new(),
+            Value::Array(items) => {
+                items.iter().enumerate().map(|(n, value)| Self { at: format!("{}/{n}", self.at), value }).collect()
+            }
+            _ => vec![self.clone()],
+        }
+    }
+
+    fn name(&self) -> &str {
+        self.at.rsplit('/').find(|part| part.parse::<usize>().is_err()).unwrap_or_default()
+    }
+}
+
+pub struct Reader {
+    places: Places,
+    pub problems: Vec<Problem>,
+}
+
+impl Reader {
+    pub fn new(places: Places) -> Self {
+        Self { places, problems: Vec::new() }
+    }
+
+    pub fn report(&mut self, problem: Problem) {
+        self.problems.push(self.places.locate(problem));
+    }
+
+    pub fn fault(&mut self, field: &Field, message: impl Into<String>) {
+        self.report(Problem::new(&field.at, message));
+    }
+
+    pub fn fault_key(&mut self, field: &Field, message: impl Into<String>) {
+        self.problems.push(self.places.locate_key(Problem::new(&field.at, message)));
+    }
+
+    /// The entries of a mapping.
+    pub fn entries<'a>(&mut self, field: &Field<'a>) -> Vec<(&'a str, Field<'a>)> {
+        if field.given() && !field.value.is_object() {
+            self.fault(field, "expected a mapping of `key: value` here");
+        }
+        field.value.as_object().into_iter().flatten().map(|(key, _)| (key.as_str(), field.get(key))).collect()
+    }
+
+    /// Notes each key that is not in `known`.
+    pub fn keys(&mut self, field: &Field, known: &[&str]) {
+        for (key, entry) in self.entries(field) {
+            if !known.contains(&key) {
+                self.fault_key(&entry, format!("unknown key `{key}`; {}", text::suggest(key, known)));
+            }
+        }
+    }
+
+    pub fn text(&mut self, field: &Field) -> Option<String> {
+        match field.value {
+            Value::Null => None,
+            Value::Array(_) | Value::Object(_) => {
+                self.fault(field, format!("`{}` must be text; quote it if it starts with {{ or [", field.name()));
+                None
+            }
+            scalar => Some(text::plain(scalar).into_owned()),
+        }
+    }
+
+    pub fn texts(&mut self, field: &Field) -> Vec<String> {
+        field.items().iter().filter_map(|item| self.text(item)).collect()
+    }
+
+    /// Text that `parse` accepts.
+    pub fn parsed<T>(&mut self, field: &Field, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+        parse(&self.text(field)?).map_err(|why| self.fault(field, why)).ok()
+    }
+
+    pub fn flag(&mut self, field: &Field) -> bool {
+        let flag = self.parsed(field, |word| match word.to_lowercase().as_str() {
+            "true" | "yes" | "on" => Ok(true),
+            "false" | "no" | "off" => Ok(false),
+            _ => Err(format!("`{}` must be true or false", field.name())),
+        });
+        flag.unwrap_or(false)
+    }
+
+    pub fn schema(&mut self, field: &Field) -> Option<Value> {
+        if let Some(problem) = field.given().then(|| schema::fault(field.value))? {
+            let message = format!("`{}` is not a valid JSON Schema: {}", field.name(), problem.message);
+            self.report(Problem::new(format!("{}{}", field.at, problem.field), message));
+        }
+        Some(field.value.clone())
+    }
+
+    /// A value in which every string may be a template.
+    pub fn templates(&mut self, field: &Field) -> Value {
+        self.check_templates(field);
+        field.value.clone()
+    }
+
+    pub fn template(&mut self, field: &Field) -> Option<String> {
+        self.check_templates(field);
+        self.text(field)
+    }
+
+    fn check_templates(&mut self, field: &Field) {
+        match field.value {
+            Value::String(text) => {
+                if let Some(why) = template::fault(text) {
+                    self.fault(field, format!("this template is broken: {why}"));
+                }
+            }
+            Value::Array(_) => field.items().iter().for_each(|item| self.check_templates(item)),
+            Value::Object(map) => map.keys().for_each(|key| self.check_templates(&field.get(key))),
+            _ => {}
+        }
+    }
+}
