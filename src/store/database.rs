@@ -1,0 +1,225 @@
+//! Finds, opens and makes a store, and runs transactions on it.
+
+use std::fs::{DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use rusqlite::{Connection, OpenFlags, Params, Row, TransactionBehavior};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{errors, migrations};
+use crate::model::{Code, Refusal, Result, RunId, Time};
+
+pub const STORE_DIR: &str = ".holdpoint";
+const DATABASE: &str = "store.sqlite";
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+const IDLE_CONNECTIONS: usize = 4;
+
+/// Cheap to clone. Reading a store that does not exist finds nothing and makes nothing.
+#[derive(Clone)]
+pub struct Store(Arc<Inner>);
+
+struct Inner {
+    dir: PathBuf,
+    read_only: bool,
+    idle: Mutex<Vec<Connection>>,
+}
+
+/// One transaction.
+pub struct Tx<'a> {
+    pub(super) sql: &'a Connection,
+    /// Read after the write lock was taken, so that decisions and the clock agree on their order.
+    pub now: Time,
+}
+
+impl Store {
+    /// `dir` must be absolute.
+    pub fn at(dir: PathBuf, read_only: bool) -> Self {
+        Self(Arc::new(Inner { dir, read_only, idle: Mutex::default() }))
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.0.dir
+    }
+
+    /// The folder that holds the store.
+    pub fn project(&self) -> &Path {
+        self.dir().parent().unwrap_or(self.dir())
+    }
+
+    pub fn read_only(&self) -> bool {
+        self.0.read_only
+    }
+
+    pub fn exists(&self) -> bool {
+        // One that cannot be looked at counts as there, so that opening it reports why.
+        self.dir().join(DATABASE).try_exists().unwrap_or(true)
+    }
+
+    pub fn scratch(&self, run: &RunId) -> PathBuf {
+        self.dir().join("runs").join(&run.0)
+    }
+
+    pub fn read<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        let Some(mut connection) = self.connection(false)? else {
+            let mut empty = Connection::open_in_memory()?;
+            migrations::apply(&mut empty)?;
+            return work(&Tx { sql: &empty, now: Time::now() });
+        };
+        let result = transact(&mut connection, TransactionBehavior::Deferred, work);
+        self.keep(connection);
+        result
+    }
+
+    /// Commits to disk if `work` succeeds, then rings the bell.
+    pub fn write<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        self.write_with("FULL", work)
+    }
+
+    /// For logs and transcripts, whose last moment may be lost in a power cut but must not wait for the disk.
+    pub fn write_lightly<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        self.write_with("NORMAL", work)
+    }
+
+    fn write_with<T>(&self, synchronous: &str, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        self.folder("")?;
+        let mut connection = self.connection(true)?.ok_or_else(|| errors::damaged("it has no tables"))?;
+        connection.pragma_update(None, "synchronous", synchronous)?;
+        let before = connection.total_changes();
+        let result = transact(&mut connection, TransactionBehavior::Immediate, work);
+        if result.is_ok() && connection.total_changes() != before {
+            self.ring();
+        }
+        self.keep(connection);
+        result
+    }
+
+    /// A folder inside the store, made along with the store itself if need be.
+    pub fn folder(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
+        if self.read_only() {
+            return Err(Refusal::read_only());
+        }
+        let (path, ignore) = (self.dir().join(name), self.dir().join(".gitignore"));
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(&path);
+        made.and_then(|()| if self.exists() { Ok(()) } else { std::fs::write(ignore, "*\n") })
+            .map_err(|error| self.cannot_write(&error))?;
+        Ok(path)
+    }
+
+    pub(super) fn cannot_write(&self, error: &std::io::Error) -> Refusal {
+        Refusal {
+            code: Code::StoreError,
+            ..Refusal::io(format_args!("write in the store {}", self.dir().display()), error)
+        }
+    }
+
+    /// `None` while there is nothing to read.
+    fn connection(&self, create: bool) -> Result<Option<Connection>> {
+        if let Some(connection) = self.0.idle.lock().unwrap_or_else(PoisonError::into_inner).pop() {
+            // A newer release may have migrated the store under a long-lived console.
+            return migrations::version(&connection).map(|_| Some(connection));
+        }
+        if !create && !self.exists() {
+            return Ok(None);
+        }
+        let access = match self.read_only() {
+            true => OpenFlags::SQLITE_OPEN_READ_ONLY,
+            false => OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
+        };
+        let mut connection =
+            Connection::open_with_flags(self.dir().join(DATABASE), access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
+        connection.set_prepared_statement_cache_capacity(48);
+        match migrations::version(&connection)? {
+            version if migrations::is_current(version) => {}
+            0 if !create => return Ok(None),
+            _ => {
+                // Switching to WAL fails at once, without waiting, if another process is doing the same.
+                let _alone = File::open(self.dir())
+                    .and_then(|dir| dir.lock().map(|()| dir))
+                    .map_err(|error| self.cannot_write(&error))?;
+                while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
+                    if error.sqlite_error_code() != Some(rusqlite::ErrorCode::DatabaseBusy) {
+                        return Err(error.into());
+                    }
+                }
+                migrations::apply(&mut connection)?;
+            }
+        }
+        Ok(Some(connection))
+    }
+
+    fn keep(&self, connection: Connection) {
+        let mut idle = self.0.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        if idle.len() < IDLE_CONNECTIONS {
+            idle.push(connection);
+        }
+    }
+}
+
+fn transact<T>(
+    connection: &mut Connection,
+    behavior: TransactionBehavior,
+    work: impl FnOnce(&Tx) -> Result<T>,
+) -> Result<T> {
+    let tx = connection.transaction_with_behavior(behavior)?;
+    let result = work(&Tx { sql: &tx, now: Time::now() })?;
+    tx.commit()?;
+    Ok(result)
+}
+
+impl Tx<'_> {
+    pub(super) fn execute(&self, sql: &str, params: impl Params) -> Result<usize> {
+        Ok(self.sql.prepare_cached(sql)?.execute(params)?)
+    }
+
+    /// Calls `visit` on each row until it returns false.
+    pub(super) fn each(
+        &self,
+        sql: &str,
+        params: impl Params,
+        mut visit: impl FnMut(&Row) -> Result<bool>,
+    ) -> Result<()> {
+        let mut statement = self.sql.prepare_cached(sql)?;
+        let mut rows = statement.query(params)?;
+        while let Some(row) = rows.next()?
+            && visit(row)?
+        {}
+        Ok(())
+    }
+
+    pub(super) fn all<T>(&self, sql: &str, params: impl Params, read: impl Fn(&Row) -> Result<T>) -> Result<Vec<T>> {
+        self.sql.prepare_cached(sql)?.query_and_then(params, read)?.collect()
+    }
+
+    pub(super) fn first<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl Fn(&Row) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.sql.prepare_cached(sql)?.query_and_then(params, read)?.next().transpose()
+    }
+
+    /// The first column of the first row.
+    pub(super) fn number(&self, sql: &str, params: impl Params) -> Result<i64> {
+        Ok(self.sql.prepare_cached(sql)?.query_row(params, |row| row.get(0))?)
+    }
+}
+
+pub(super) fn to_json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(|error| {
+        Refusal::new(
+            Code::StoreError,
+            format!("this cannot be stored: {error}"),
+            "Use paths and text that are valid UTF-8.",
+        )
+    })
+}
+
+pub(super) fn from_json<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T> {
+    serde_json::from_str(row.get_ref(column)?.as_str().map_err(errors::damaged)?).map_err(errors::damaged)
+}

@@ -1,0 +1,101 @@
+//! Gates, and the inbox index over the pending ones.
+
+use rusqlite::{Row, params};
+
+use super::database::{from_json, to_json};
+use super::runs::read_run;
+use super::{GateContent, GateRecord, RunRecord, Tx};
+use crate::model::{GateId, GateStatus, Refusal, Result, RunId, Time};
+
+const WITH_RUN: &str = "SELECT gates.state, runs.seq, runs.state FROM gates CROSS JOIN runs ON runs.seq = gates.run";
+
+fn read_pair(row: &Row) -> Result<(GateRecord, RunRecord)> {
+    Ok((from_json(row, 0)?, read_run(row, 1)?))
+}
+
+impl Tx<'_> {
+    pub fn gate(&self, id: &GateId) -> Result<(GateRecord, RunRecord)> {
+        self.first(&format!("{WITH_RUN} WHERE gates.id = ?"), [&id.0], read_pair)?.ok_or_else(|| Refusal::no_gate(id))
+    }
+
+    pub fn pending_gate(&self, run: &RunRecord) -> Result<Option<GateRecord>> {
+        let Some(id) = &run.gate else { return Ok(None) };
+        self.first("SELECT state FROM gates WHERE id = ?", [&id.0], |row| from_json(row, 0))
+    }
+
+    pub fn gate_content(&self, id: &GateId) -> Result<GateContent> {
+        self.first("SELECT content FROM gates WHERE id = ?", [&id.0], |row| from_json(row, 0))?
+            .ok_or_else(|| Refusal::no_gate(id))
+    }
+
+    /// The latest gate of each step that has had one, oldest first.
+    pub fn latest_gates(&self, run: &RunRecord) -> Result<Vec<GateRecord>> {
+        let sql = "SELECT state, max(seq) AS latest FROM gates WHERE run = ? GROUP BY state ->> 'step' ORDER BY latest";
+        self.all(sql, [run.seq], |row| from_json(row, 0))
+    }
+
+    /// A few of the ids that start so. Decided gates count, so that an old prefix never finds a new gate.
+    pub fn gates_starting(&self, prefix: &str) -> Result<Vec<GateId>> {
+        let sql = "SELECT id FROM gates WHERE id >= ?1 AND id < ?1 || '~' LIMIT 5";
+        self.all(sql, [prefix.to_lowercase()], |row| Ok(GateId(row.get(0)?)))
+    }
+
+    /// Visits pending gates, soonest due and then oldest, until `visit` returns false.
+    /// With `signer`, passes over those that this person surely cannot sign.
+    pub fn each_pending(
+        &self,
+        signer: Option<&str>,
+        mut visit: impl FnMut(GateRecord, RunRecord) -> Result<bool>,
+    ) -> Result<()> {
+        let sql = format!(
+            "{WITH_RUN} WHERE pending AND (?1 IS NULL OR signers IS NULL OR instr(signers, ?1)) ORDER BY due_at, gates.seq"
+        );
+        self.each(&sql, [signer.map(between_newlines)], |row| read_pair(row).and_then(|(gate, run)| visit(gate, run)))
+    }
+
+    pub fn pending_count(&self) -> Result<usize> {
+        Ok(self.number("SELECT count(*) FROM gates WHERE pending", [])? as usize)
+    }
+
+    pub fn runs_due(&self) -> Result<Vec<RunId>> {
+        let sql = "SELECT runs.id FROM gates CROSS JOIN runs ON runs.seq = gates.run WHERE pending AND due_at <= ? ORDER BY due_at, gates.seq";
+        self.all(sql, [self.now.0], |row| Ok(RunId(row.get(0)?)))
+    }
+
+    /// The first due time still to come.
+    pub fn next_due(&self) -> Result<Option<Time>> {
+        let sql = "SELECT due_at FROM gates WHERE pending AND due_at > ? AND due_at < ? ORDER BY due_at LIMIT 1";
+        self.first(sql, [self.now.0, i64::MAX], |row| Ok(Time(row.get(0)?)))
+    }
+
+    pub fn insert_gate(&self, run: &RunRecord, gate: &GateRecord, content: &GateContent) -> Result<()> {
+        let sql = "INSERT INTO gates (id, run, pending, due_at, state, content) VALUES (?, ?, 0, 0, '{}', ?)";
+        self.execute(sql, params![gate.id.0, run.seq, to_json(content)?])?;
+        self.save_gate(gate)
+    }
+
+    pub fn save_gate(&self, gate: &GateRecord) -> Result<()> {
+        let signoffs = gate.standing().map(|standing| standing.signoffs).filter(|signoffs| !signoffs.is_empty());
+        let signers = signoffs.map(|signoffs| {
+            signoffs
+                .iter()
+                .flat_map(|signoff| &signoff.waiting_for)
+                .map(|name| between_newlines(name))
+                .collect::<String>()
+        });
+        let due_at = gate.due.as_ref().map_or(i64::MAX, |due| due.at.0);
+        self.execute(
+            "UPDATE gates SET pending = ?, due_at = ?, signers = ?, state = ? WHERE id = ?",
+            params![gate.status == GateStatus::Pending, due_at, signers, to_json(gate)?, gate.id.0],
+        )
+        .map(drop)
+    }
+
+    pub fn save_gate_content(&self, id: &GateId, content: &GateContent) -> Result<()> {
+        self.execute("UPDATE gates SET content = ? WHERE id = ?", [&to_json(content)?, &id.0]).map(drop)
+    }
+}
+
+fn between_newlines(name: &str) -> String {
+    format!("\n{}\n", String::from_iter(name.trim().chars().flat_map(char::to_lowercase)))
+}

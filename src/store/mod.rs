@@ -1,0 +1,23 @@
+//! The `.holdpoint/` folder, and all the SQL.
+
+mod bell;
+mod chunks;
+mod copies;
+mod database;
+mod errors;
+mod events;
+mod gates;
+mod locks;
+mod migrations;
+mod prune;
+mod records;
+mod runs;
+pub mod team;
+
+pub use bell::Bell;
+pub use copies::hash_file;
+pub use database::{STORE_DIR, Store, Tx};
+pub use events::Event;
+pub use locks::Lock;
+pub use records::{GateContent, GateRecord, InFlight, Pin, RunRecord, new_id};
+pub use runs::{Part, RunSearch};

@@ -1,0 +1,1 @@
+//! Removes finished runs.
