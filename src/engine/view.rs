@@ -1,0 +1,123 @@
+//! Stored records as one caller sees them, with what that caller may do.
+
+use super::{decide, pins};
+use crate::model::{Artifact, Gate, GateKind, GateStatus, Offers, Reason, Result, Run, Verb, Who};
+use crate::store::{GateRecord, Part, RunRecord, Tx};
+use crate::workflow::Workflow;
+
+/// The gate without its inputs, schema and answer.
+pub fn gate(gate: &GateRecord, run: &RunRecord, who: &Who) -> Gate {
+    let pending = gate.status == GateStatus::Pending;
+    let standing = gate.standing();
+    let artifacts = gate.artifacts.iter().map(|pin| Artifact {
+        name: shown_path(run, &pin.path).into(),
+        reference: pin.digest.clone(),
+        digest: Some(pin.digest.clone()),
+        size: Some(pin.size),
+    });
+    let mut view = Gate {
+        gate_id: gate.id.clone(),
+        run_id: run.id.clone(),
+        workflow: run.workflow.clone(),
+        step: gate.step.clone(),
+        kind: gate.kind,
+        title: gate.title.clone(),
+        status: gate.status,
+        due: gate.due.clone(),
+        policy: gate.rules.as_ref().map(|rules| rules.policy.clone()),
+        distinct_approvers: gate.approvers().map(str::to_owned).collect(),
+        resolutions: gate.resolutions.clone(),
+        artifacts: artifacts.collect(),
+        voided: gate.voided.clone(),
+        opened_at: gate.opened_at,
+        started_by: run.started_by.clone(),
+        assistant: run.assistant.clone(),
+        correlation_id: run.correlation_id.clone(),
+        agent: run.agent.clone().filter(|_| run.agent_gate.as_ref() == Some(&gate.id)),
+        attention: run.attention.clone().filter(|_| pending),
+        revision: gate.revision.to_string(),
+        ..Gate::default()
+    };
+    if let Some(standing) = standing {
+        view.outstanding = if pending { standing.outstanding } else { Vec::new() };
+        (view.signoffs, view.progress) = (standing.signoffs, Some(standing.progress));
+    }
+    let barred = match &run.attention {
+        _ if !pending => Some(format!("this gate {}", view.fate())),
+        Some(attention) if pins::held_by_pins(run) => Some(attention.detail.clone()),
+        _ => decide::may_vote(who, gate).err().map(|refusal| refusal.message),
+    };
+    let signed = || decide::already_voted(who, gate).map(|refusal| refusal.message);
+    view.actions = repairs(run, Some(gate).filter(|_| pending))
+        .unless(Verb::Answer, barred.clone().or_else(signed))
+        .unless(Verb::Reject, barred);
+    view
+}
+
+pub fn with_content(tx: &Tx, gate: Gate) -> Result<Gate> {
+    let content = tx.gate_content(&gate.gate_id)?;
+    Ok(Gate {
+        inputs: content.inputs,
+        absent: content.absent,
+        answer_schema: content.answer_schema,
+        answer: content.answer,
+        ..gate
+    })
+}
+
+/// The run without its params, output or its gate's inputs.
+pub fn run(tx: &Tx, run: &RunRecord, who: &Who) -> Result<Run> {
+    let gate = tx.pending_gate(run)?.map(|record| Box::new(gate(&record, run, who)));
+    let actions = gate.as_ref().map_or_else(|| repairs(run, None), |gate| gate.actions.clone());
+    Ok(Run { gate, actions, ..run.outline() })
+}
+
+pub fn with_values(tx: &Tx, record: &RunRecord, run: Run) -> Result<Run> {
+    Ok(Run {
+        gate: run.gate.map(|gate| with_content(tx, *gate).map(Box::new)).transpose()?,
+        params: tx.value(record, Part::Params)?,
+        output: tx.value(record, Part::Output)?,
+        params_schema: tx.definition::<Workflow>(record)?.params,
+        ..run
+    })
+}
+
+/// Everything but answering and rejecting. `gate` is the pending one.
+pub fn repairs(run: &RunRecord, gate: Option<&GateRecord>) -> Offers {
+    let over = run.status.finished().then(|| format!("this run has already ended as {}", run.status));
+    let mut offers = Offers::default().unless(Verb::Cancel, over).unless(Verb::Rerun, why_no_rerun(run));
+    if let Some(gate) = gate {
+        offers = offers.unless(Verb::Extend, gate.due.is_none().then(|| "this gate has no due time".into()));
+        if gate.kind == GateKind::Agent && gate.rules.is_none() {
+            offers = offers.unless(Verb::AskAgain, run.needs_driver().then(|| "an agent is still answering".into()));
+        }
+    }
+    match &run.attention {
+        Some(attention) if pins::held_by_pins(run) => {
+            let missing = attention.pins.iter().find(|pin| pin.missing);
+            offers
+                .offer(Verb::Retry)
+                .unless(Verb::Repin, missing.map(|pin| format!("{} is missing, so it cannot be pinned", pin.path)))
+        }
+        Some(attention) if attention.reason == Reason::Ambiguous => {
+            let can_ask = attention.effect.as_ref().is_some_and(|effect| effect.recover.is_some());
+            offers
+                .offer(Verb::Resolve)
+                .unless(Verb::Retry, (!can_ask).then(|| "this effect has no `recover` command to ask".into()))
+        }
+        _ => offers,
+    }
+}
+
+pub fn why_no_rerun(run: &RunRecord) -> Option<String> {
+    if run.file.is_none() {
+        return Some("a script asked this; run the script again instead".into());
+    }
+    let unsure = run.in_flight.as_ref().is_some_and(|flight| flight.effect) && run.attention.is_some();
+    unsure.then(|| format!("effect {} may or may not have happened, and a re-run could do it twice", run.step))
+}
+
+/// A file in the run's scratch folder goes by its name there.
+pub fn shown_path<'a>(run: &RunRecord, path: &'a str) -> &'a str {
+    path.split_once(&format!("/runs/{}/", run.id)).map_or(path, |(_, name)| name)
+}
