@@ -1,0 +1,264 @@
+//! The commands that read.
+
+use std::io::{IsTerminal, Read};
+
+use tokio::sync::mpsc;
+
+use super::{Context, Exit, output, show};
+use crate::model::{Batch, ChunkKind, Code, Filter, Gate, Refusal, Result, Run, RunStatus, Time, text};
+use crate::source::{Content, RunQuery, Source, Sources};
+
+const PAGE: usize = 500;
+/// How many runs a table for people shows unless told.
+const TABLE_RUNS: usize = 50;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the pending gates, in inbox order
+    Gates {
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+        /// Words and fields, as in the console: 'mine kind:approval release'
+        #[arg(long, default_value = "", hide_default_value = true)]
+        filter: String,
+    },
+    /// Show one gate
+    Gate { gate: String },
+    /// List runs, newest first
+    Runs {
+        /// running, waiting, completed, rejected, failed or cancelled
+        #[arg(long, value_name = "S")]
+        status: Option<RunStatus>,
+        /// Only runs that cannot move
+        #[arg(long)]
+        attention: bool,
+        #[arg(long, value_name = "ID")]
+        correlation_id: Option<String>,
+        /// Words and fields, as in the console: 'by:carol workflow:release'
+        #[arg(long, default_value = "", hide_default_value = true)]
+        filter: String,
+        /// [default: 50, or all with --json]
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+    },
+    /// Show one run
+    Show { run: String },
+    /// List what a run did
+    Trace {
+        run: String,
+        #[arg(long, default_value_t = 0, value_name = "N")]
+        start: u64,
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+    },
+    /// Print what a run's agents said
+    Transcript {
+        run: String,
+        /// Keep printing until the run stops; with --json, one entry a line
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Print an artifact's bytes
+    Artifact {
+        #[arg(value_name = "REF")]
+        reference: String,
+    },
+    /// Export every decision and repair as JSON Lines
+    Audit {
+        /// Only this run's
+        run: Option<String>,
+    },
+}
+
+pub async fn run(context: &Context, command: Command) -> Result<Exit> {
+    let (sources, json) = (context.sources()?, context.flags.json);
+    if !context.flags.read_only {
+        // A store that takes no write can still be read.
+        sources
+            .gather(|source| source.tick())
+            .await
+            .1
+            .iter()
+            .for_each(|refusal| output::note(&format!("warning: the clock did not tick: {refusal}")));
+    }
+    match command {
+        Command::Gates { limit, filter } => return gates(&sources, limit, &Filter::parse(&filter), json).await,
+        Command::Runs { status, attention, correlation_id, filter, limit } => {
+            let correlation = correlation_id.map(|id| format!(" correlation:\"{id}\"")).unwrap_or_default();
+            let query = RunQuery {
+                filter: Filter::parse(&(filter + &correlation)),
+                status,
+                attention,
+                brief: !json,
+                ..RunQuery::default()
+            };
+            return runs(&sources, &query, limit, json).await;
+        }
+        Command::Gate { gate } => {
+            let (source, id) = sources.gate(&gate).await?;
+            let gate = source.gate(&id).await?;
+            if json { output::json(&gate) } else { show::gate(&gate) }
+        }
+        Command::Show { run } => {
+            let (source, id) = sources.run(&run).await?;
+            let run = source.run(&id).await?;
+            if json { output::json(&run) } else { show::run(&run) }
+        }
+        Command::Trace { run, start, limit } => {
+            let (source, id) = sources.run(&run).await?;
+            let (mut entries, limit) = (Vec::new(), limit.unwrap_or(usize::MAX));
+            while entries.len() < limit {
+                let page = source
+                    .trace(&id, start.saturating_add(entries.len() as u64), PAGE.min(limit - entries.len()))
+                    .await?;
+                if page.is_empty() {
+                    break;
+                }
+                entries.extend(page);
+            }
+            if json { output::json(&entries) } else { show::trace(&entries) }
+        }
+        Command::Transcript { run, follow } => {
+            let (source, id) = sources.run(&run).await?;
+            let (out, batches) = mpsc::channel(4);
+            tokio::join!(source.transcript(&id, 0, follow, out), transcript(batches, json, follow)).0?;
+        }
+        Command::Artifact { reference } => artifact(&sources, &reference).await?,
+        Command::Audit { run } => {
+            let (source, id) = match &run {
+                Some(run) => sources.run(run).await.map(|(source, id)| (source, Some(id)))?,
+                None => (sources.first().as_ref(), None),
+            };
+            let mut after = Some(0);
+            while let Some(seq) = after {
+                let lines = source.audit(id.as_ref(), seq).await?;
+                lines.iter().for_each(output::json);
+                after = lines.last().and_then(|line| line["seq"].as_i64());
+            }
+        }
+    }
+    Ok(Exit::Done)
+}
+
+async fn gates(sources: &Sources, limit: Option<usize>, filter: &Filter, json: bool) -> Result<Exit> {
+    let (reached, failed) = sources.gather(|source| source.gates(limit.filter(|_| filter.is_empty()))).await;
+    let reached_any = !reached.is_empty();
+    let mut gates: Vec<Gate> = reached.into_iter().flat_map(|(_, gates)| gates).collect();
+    if !filter.is_empty() {
+        let now = Time::now();
+        gates.retain(|gate| {
+            Some(gate.row()).is_some_and(|row| filter.matches_gate(&gate.source, &row, &row.words(), now))
+        });
+    }
+    gates.sort_by_cached_key(Gate::inbox_order);
+    gates.truncate(limit.unwrap_or(usize::MAX));
+    partial(reached_any, failed, || match gates.as_slice() {
+        _ if json => output::json(&gates),
+        [] => output::line("No gate is waiting."),
+        gates => show::gates(gates, sources.0.len() > 1),
+    })
+}
+
+async fn runs(sources: &Sources, query: &RunQuery, limit: Option<usize>, json: bool) -> Result<Exit> {
+    let most = limit.unwrap_or(if json { usize::MAX } else { TABLE_RUNS });
+    let (reached, failed) =
+        sources.gather(|source| Box::pin(newest(source, query.clone(), most.saturating_add(1)))).await;
+    let reached_any = !reached.is_empty();
+    let mut runs: Vec<Run> = reached.into_iter().flat_map(|(_, runs)| runs).collect();
+    runs.sort_by_cached_key(|run| std::cmp::Reverse(run.started_at));
+    let more = runs.len() > most && limit.is_none();
+    runs.truncate(most);
+    partial(reached_any, failed, || {
+        match runs.as_slice() {
+            _ if json => output::json(&runs),
+            [] => output::line(if query.attention { "No run needs attention." } else { "No run found." }),
+            runs => show::runs(runs, sources.0.len() > 1),
+        }
+        if more {
+            output::note(&format!("These are the newest {most}; see more with --limit."));
+        }
+    })
+}
+
+async fn newest(source: &dyn Source, mut query: RunQuery, most: usize) -> Result<Vec<Run>> {
+    let mut runs = Vec::new();
+    loop {
+        query.limit = PAGE.min(most - runs.len());
+        let page = source.runs(&query).await?;
+        runs.extend(page.runs);
+        if page.next.is_none() || page.next == query.after || runs.len() >= most {
+            return Ok(runs);
+        }
+        query.after = page.next;
+    }
+}
+
+/// Prints what could be reached, and names what could not.
+fn partial(reached_any: bool, mut failed: Vec<Refusal>, print: impl FnOnce()) -> Result<Exit> {
+    let last = if reached_any { None } else { failed.pop() };
+    if reached_any {
+        print();
+    }
+    failed.iter().for_each(output::complain);
+    last.map_or(Ok(if failed.is_empty() { Exit::Done } else { Exit::Failed }), Err)
+}
+
+async fn transcript(mut batches: mpsc::Receiver<Batch>, json: bool, follow: bool) {
+    let (mut passage, mut all) = (None, Vec::<crate::model::Chunk>::new());
+    while let Some(batch) = batches.recv().await {
+        for chunk in batch.chunks {
+            let continues = passage.replace((chunk.block, chunk.kind)) == Some((chunk.block, chunk.kind));
+            match (json, all.last_mut()) {
+                (true, _) if follow => output::json(&chunk),
+                (true, Some(last)) if continues => (last.seq, _) = (chunk.seq, last.text.push_str(&chunk.text)),
+                (true, _) => all.push(chunk),
+                (false, _) => {
+                    let label =
+                        if chunk.kind == ChunkKind::Text { String::new() } else { format!("[{}] ", chunk.kind) };
+                    let opening = if continues { String::new() } else { format!("\n{label}") };
+                    output::raw(format!("{opening}{}", text::clean(&chunk.text)).as_bytes());
+                }
+            }
+        }
+    }
+    match (json, passage) {
+        (true, _) if follow => {}
+        (true, _) => output::json(&all),
+        (false, Some(_)) => output::line(""),
+        (false, None) => output::note("No agent has said anything in this run."),
+    }
+}
+
+/// Exact bytes to a file or pipe; on a terminal, cleaned text.
+async fn artifact(sources: &Sources, reference: &str) -> Result<()> {
+    let mut found = Err(Refusal::new(
+        Code::NotFound,
+        format!("there is no artifact `{reference}`"),
+        "`holdpoint gate GATE` lists a gate's artifacts.",
+    ));
+    for source in &sources.0 {
+        match source.artifact(reference).await {
+            Ok(content) => {
+                found = Ok(content);
+                break;
+            }
+            Err(refusal) if matches!(refusal.code, Code::NotFound | Code::NotOffered) && sources.0.len() > 1 => {}
+            Err(refusal) => found = Err(refusal),
+        }
+    }
+    let cannot = |error| Refusal::io("read the artifact", &error);
+    let mut bytes: Box<dyn Read> = match found? {
+        Content::File(path) => Box::new(std::fs::File::open(path).map_err(cannot)?),
+        Content::Bytes(bytes) => Box::new(std::io::Cursor::new(bytes)),
+    };
+    let terminal = std::io::stdout().is_terminal();
+    loop {
+        let mut piece = Vec::new();
+        bytes.by_ref().take(if terminal { u64::MAX } else { 1 << 20 }).read_to_end(&mut piece).map_err(cannot)?;
+        match terminal {
+            _ if piece.is_empty() => return Ok(()),
+            true => output::raw(text::clean(&String::from_utf8_lossy(&piece)).as_bytes()),
+            false => output::raw(&piece),
+        }
+    }
+}

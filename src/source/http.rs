@@ -1,0 +1,150 @@
+//! HTTP for sources: bounded in time and size, with tokens from the environment and no redirects.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
+use serde::de::DeserializeOwned;
+
+use crate::config::SourceSpec;
+use crate::model::{Code, Refusal, Result, text};
+use crate::net;
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+const REPLY_BYTES: usize = 64 << 20;
+
+pub struct Http {
+    name: String,
+    base: Url,
+    token_env: Option<String>,
+    /// Where the token goes, if not in `Authorization: Bearer`.
+    pub token_header: Option<String>,
+    client: OnceLock<Result<Client>>,
+}
+
+pub struct Reply {
+    source: String,
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+impl Http {
+    pub fn new(spec: &SourceSpec) -> Self {
+        Self {
+            name: spec.name.clone(),
+            base: spec.url.clone(),
+            token_env: spec.token_env.clone(),
+            token_header: None,
+            client: OnceLock::new(),
+        }
+    }
+
+    /// Each part of `path` is percent-encoded, so an id stays one segment. It has no time limit until it is sent.
+    pub fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
+        if let Some(dots) = path.iter().find(|part| matches!(**part, "" | "." | "..")) {
+            return Err(Refusal::new(
+                Code::NotFound,
+                format!("`{dots}` is not an id that {} can look up", self.name),
+                "Check the id.",
+            ));
+        }
+        let mut url = self.base.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(path);
+        }
+        let request = self.client.get_or_init(|| net::client(&self.base)).clone()?.request(method, url);
+        let Some(variable) = &self.token_env else { return Ok(request) };
+        let token = std::env::var(variable).unwrap_or_default();
+        let value = if self.token_header.is_some() { token.trim().into() } else { format!("Bearer {}", token.trim()) };
+        let mut value = HeaderValue::from_str(&value).ok().filter(|_| !token.trim().is_empty()).ok_or_else(|| {
+            let message = format!("{} needs a token in ${variable}, which is unset or not one line of text", self.name);
+            Refusal::new(Code::NotAllowed, message, format!("Set {variable} and try again."))
+        })?;
+        value.set_sensitive(true);
+        Ok(request.header(self.token_header.as_deref().unwrap_or("authorization"), value))
+    }
+
+    /// For a request that changes nothing. Any failure is `UNREACHABLE`; any status is a reply.
+    pub async fn read(&self, request: RequestBuilder) -> Result<Reply> {
+        self.exchange(request, REPLY_BYTES).await.map_err(|(refusal, _)| refusal)
+    }
+
+    /// For a request that changes something. Once it may have left, a failure is `UNCONFIRMED`.
+    pub async fn write(&self, request: RequestBuilder) -> Result<Reply> {
+        self.exchange(request, REPLY_BYTES)
+            .await
+            .map_err(|(refusal, sent)| if sent { unconfirmed(&refusal.message) } else { refusal })
+    }
+
+    /// For a reply that the caller reads as it comes. Only the wait for its headers is bounded here.
+    pub async fn open(&self, request: RequestBuilder) -> Result<Response> {
+        let sent = tokio::time::timeout(TIMEOUT, request.send())
+            .await
+            .map_err(|_| self.unreachable("it did not answer in time"))?;
+        sent.map_err(|error| self.unreachable(&net::cause(error)))
+    }
+
+    pub fn unreachable(&self, cause: &str) -> Refusal {
+        let hint = format!("Check that it is running at {}; `holdpoint sources` tests each source.", self.base);
+        Refusal::new(Code::Unreachable, format!("cannot reach {}: {cause}", self.name), hint)
+    }
+
+    /// A failure comes with whether the request may have arrived.
+    async fn exchange(&self, request: RequestBuilder, most: usize) -> Result<Reply, (Refusal, bool)> {
+        let failed = |error: reqwest::Error| {
+            let sent = !error.is_connect() && !error.is_builder();
+            (self.unreachable(&net::cause(error)), sent)
+        };
+        let (client, request) = request.build_split();
+        let mut request = request.map_err(failed)?;
+        request.timeout_mut().get_or_insert(TIMEOUT);
+        let mut response = client.execute(request).await.map_err(failed)?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(failed)? {
+            if body.len() + chunk.len() > most {
+                return Err((self.unreachable(&format!("its reply is larger than {}", text::size(most as u64))), true));
+            }
+            body.extend(chunk);
+        }
+        Ok(Reply { source: self.name.clone(), status: response.status(), headers: response.headers().clone(), body })
+    }
+}
+
+impl Reply {
+    /// The body of a successful reply.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        if !self.status.is_success() {
+            return Err(self.refusal(&String::from_utf8_lossy(&self.body)));
+        }
+        serde_json::from_slice(&self.body).map_err(|error| {
+            let message = format!(
+                "{} sent a reply that holdpoint cannot read: {}",
+                self.source,
+                text::cut(&error.to_string(), 200)
+            );
+            Refusal::new(Code::Unreachable, message, "Check that its kind and address are right.")
+        })
+    }
+
+    /// What an error status means when the engine gives it no meaning of its own. `said` is the engine's message.
+    pub fn refusal(&self, said: &str) -> Refusal {
+        let (code, hint) = match self.status.as_u16() {
+            300..=399 => (
+                Code::Unreachable,
+                "holdpoint follows no redirect, so that a token stays with its host. Use the final address.",
+            ),
+            401 | 403 => (Code::NotAllowed, "Check the token that `token_env` names, and what it may do."),
+            404 => (Code::NotFound, "Check the id, and the source's address."),
+            413 => (Code::TooLarge, "Send less."),
+            _ => (Code::Unreachable, "Try again, or look at the engine's log."),
+        };
+        Refusal::new(code, format!("{} answered {}: {}", self.source, self.status, text::cut(said.trim(), 300)), hint)
+    }
+}
+
+pub fn unconfirmed(cause: &str) -> Refusal {
+    let hint = "It may have been applied, and was not sent again. Look at the run before you repeat it.";
+    Refusal::new(Code::Unconfirmed, format!("the request was sent but not confirmed: {cause}"), hint)
+}

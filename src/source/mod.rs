@@ -1,0 +1,20 @@
+//! Where runs come from: the local engine, a holdpoint server, or an outside engine.
+
+mod connect;
+mod contract;
+mod http;
+mod langgraph;
+mod lineage;
+mod local;
+mod remote;
+mod set;
+mod swarmkit;
+mod temporal;
+mod wait;
+mod wf;
+
+pub use connect::connect;
+pub use contract::{About, Changes, Content, Inbox, InboxQuery, RunPage, RunQuery, Source};
+pub use local::{LOCAL, Local};
+pub use set::Sources;
+pub use wait::wait_until;

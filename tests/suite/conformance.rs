@@ -1,0 +1,170 @@
+//! What every source must do, told through the command line. Each source's tests call [`check`].
+
+use serde_json::Value;
+
+use crate::support::{Project, eventually, gate_id, run_id, text};
+
+pub trait Rig {
+    /// A project whose commands reach only this source, as someone who can decide the gate alone.
+    fn project(&self) -> &Project;
+
+    /// Starts a run that stops at one gate and ends once that is answered. Returns the run's id.
+    fn start(&self) -> String;
+
+    /// JSON that answers the gate, if it takes a value.
+    fn answer(&self) -> Option<&str> {
+        None
+    }
+
+    /// JSON that the gate's schema refuses, if there is any.
+    fn misfit(&self) -> Option<&str> {
+        None
+    }
+
+    /// JSON that a rejection needs, if it needs any.
+    fn rejection(&self) -> Option<&str> {
+        None
+    }
+
+    /// Whether a waiting run offers `reject`, `cancel` or `rerun`.
+    fn offers(&self, _verb: &str) -> bool {
+        true
+    }
+}
+
+pub fn check(rig: &impl Rig) {
+    a_waiting_gate_is_listed_and_shown_alike(rig);
+    an_answer_applies_once(rig);
+    rejecting_ends_the_run_or_says_why_it_cannot(rig);
+    cancelling_ends_the_run_or_says_why_it_cannot(rig);
+    a_rerun_has_a_parent_and_a_new_gate(rig);
+    unknown_ids_are_not_found(rig);
+}
+
+/// The run's gate as the inbox lists it.
+fn listed(rig: &impl Rig, run: &str) -> Option<Value> {
+    rig.project().json(&["gates"]).as_array().unwrap().iter().find(|gate| gate["run_id"] == run).cloned()
+}
+
+fn waiting(rig: &impl Rig) -> (String, Value) {
+    let run = rig.start();
+    let gate = eventually("the gate to be listed", || listed(rig, &run));
+    (run, gate)
+}
+
+fn with_value<'a>(verb: &'a str, gate: &'a Value, value: Option<&'a str>) -> Vec<&'a str> {
+    [verb, gate_id(gate), "--comment", "needs tests"]
+        .into_iter()
+        .chain(value.into_iter().flat_map(|value| ["--value", value]))
+        .collect()
+}
+
+/// If the verb is not offered, checks that the gate says why and that asking anyway changes nothing.
+fn offered(rig: &impl Rig, verb: &str, gate: &Value, args: &[&str]) -> bool {
+    let offer = &rig.project().json(&["gate", gate_id(gate)])["actions"][verb];
+    assert_eq!(offer["offered"], rig.offers(verb), "{verb}: {offer}");
+    if !rig.offers(verb) {
+        assert!(!text(&offer["why"]).is_empty());
+        rig.project().refused("NOT_OFFERED", args);
+        assert!(listed(rig, run_id(gate)).is_some());
+    }
+    rig.offers(verb)
+}
+
+fn a_waiting_gate_is_listed_and_shown_alike(rig: &impl Rig) {
+    let (project, (id, row)) = (rig.project(), waiting(rig));
+    let (gate, run) = (project.json(&["gate", gate_id(&row)]), project.json(&["show", &id]));
+    for field in ["gate_id", "run_id", "source", "step", "kind", "title", "status", "revision"] {
+        assert_eq!((&gate[field], &run["gate"][field]), (&row[field], &row[field]), "{field}");
+    }
+    assert_eq!((text(&gate["status"]), text(&run["status"])), ("pending", "waiting"));
+    assert!(!text(&gate["title"]).is_empty() && !text(&gate["source"]).is_empty());
+    assert_eq!(gate["actions"]["answer"]["offered"], true);
+    let in_runs = |args: &[&str]| project.json(args).as_array().unwrap().iter().any(|run| run["run_id"] == id);
+    eventually("the run to be listed", || in_runs(&["runs", "--status", "waiting"]).then_some(()));
+    assert!(!in_runs(&["runs", "--status", "completed"]));
+    assert_eq!(project.json(&["trace", &id, "--limit", "1"]).as_array().unwrap().len(), 1);
+    assert!(project.json(&["transcript", &id]).is_array());
+}
+
+fn an_answer_applies_once(rig: &impl Rig) {
+    let (project, (id, gate)) = (rig.project(), waiting(rig));
+    let answer = with_value("answer", &gate, rig.answer());
+    project.with_flags(&["--read-only"]).refused("NOT_ALLOWED", &answer);
+    project.refused("STALE_GATE", &[&answer[..], &["--seen", "something else"]].concat());
+    if rig.misfit().is_some() {
+        project.refused("INVALID_ANSWER", &with_value("answer", &gate, rig.misfit()));
+    }
+    assert_eq!(project.json(&["show", &id])["status"], "waiting");
+
+    assert_eq!(project.json(&[&answer[..], &["--seen", text(&gate["revision"])]].concat())["run_id"], id);
+    project.run_when(&id, |run| run["status"] == "completed" && run["gate"].is_null());
+    project.refused("STALE_GATE", &answer);
+    eventually("the gate to leave the inbox", || listed(rig, &id).is_none().then_some(()));
+}
+
+fn rejecting_ends_the_run_or_says_why_it_cannot(rig: &impl Rig) {
+    let (id, gate) = waiting(rig);
+    let reject = with_value("reject", &gate, rig.rejection());
+    if offered(rig, "reject", &gate, &reject) {
+        rig.project().json(&reject);
+        rig.project()
+            .run_when(&id, |run| run["gate"].is_null() && matches!(text(&run["status"]), "rejected" | "completed"));
+        rig.project().refused("STALE_GATE", &with_value("answer", &gate, rig.answer()));
+    }
+}
+
+fn cancelling_ends_the_run_or_says_why_it_cannot(rig: &impl Rig) {
+    let (id, gate) = waiting(rig);
+    if offered(rig, "cancel", &gate, &["cancel", &id]) {
+        rig.project().json(&["cancel", &id]);
+        rig.project().run_when(&id, |run| run["status"] == "cancelled");
+        rig.project().refused("STALE_GATE", &with_value("answer", &gate, rig.answer()));
+        eventually("the gate to leave the inbox", || listed(rig, &id).is_none().then_some(()));
+    }
+}
+
+fn a_rerun_has_a_parent_and_a_new_gate(rig: &impl Rig) {
+    let (id, gate) = waiting(rig);
+    if offered(rig, "rerun", &gate, &["rerun", &id]) {
+        let child = rig.project().json(&["rerun", &id]);
+        assert_ne!(child["run_id"], id);
+        let child = rig.project().run_when(run_id(&child), |run| !run["gate"].is_null());
+        assert_eq!((text(&child["parent_job_id"]), child["attempt"].as_u64()), (id.as_str(), Some(2)));
+        assert_ne!(gate_id(&child), gate_id(&gate));
+        assert_eq!(child["gate"]["distinct_approvers"], serde_json::json!([]));
+    }
+}
+
+fn unknown_ids_are_not_found(rig: &impl Rig) {
+    for id in ["no-such-id", "../x?y#z", "..", ""] {
+        for command in ["show", "cancel", "gate", "answer"] {
+            rig.project().refused("NOT_FOUND", &[command, id]);
+        }
+    }
+}
+
+struct Local(Project);
+
+impl Rig for Local {
+    fn project(&self) -> &Project {
+        &self.0
+    }
+
+    fn start(&self) -> String {
+        run_id(&self.0.start("steps: [{id: review, gate: approval, answer: {enum: [now, later]}}]")).into()
+    }
+
+    fn answer(&self) -> Option<&str> {
+        Some(r#""now""#)
+    }
+
+    fn misfit(&self) -> Option<&str> {
+        Some("7")
+    }
+}
+
+#[test]
+fn the_local_store_conforms() {
+    check(&Local(Project::new()));
+}

@@ -1,0 +1,12 @@
+//! Drives the real binary, on real SQLite, as users and their scripts do.
+
+mod agents;
+mod conformance;
+mod console;
+mod engine;
+mod langgraph;
+mod support;
+mod swarmkit;
+mod team;
+mod temporal;
+mod wf;
