@@ -12,12 +12,14 @@ use crate::model::{Code, Refusal, Result, text};
 use crate::net;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+const WORK_TIMEOUT: Duration = Duration::from_secs(600);
 const REPLY_BYTES: usize = 64 << 20;
 
 pub struct Http {
     name: String,
     base: Url,
     token_env: Option<String>,
+    timeout: Option<Duration>,
     /// Where the token goes, if not in `Authorization: Bearer`.
     pub token_header: Option<String>,
     client: OnceLock<Result<Client>>,
@@ -36,6 +38,7 @@ impl Http {
             name: spec.name.clone(),
             base: spec.url.clone(),
             token_env: spec.token_env.clone(),
+            timeout: spec.timeout,
             token_header: None,
             client: OnceLock::new(),
         }
@@ -56,9 +59,9 @@ impl Http {
         }
         let request = self.client.get_or_init(|| net::client(&self.base)).clone()?.request(method, url);
         let Some(variable) = &self.token_env else { return Ok(request) };
-        let token = std::env::var(variable).unwrap_or_default();
-        let value = if self.token_header.is_some() { token.trim().into() } else { format!("Bearer {}", token.trim()) };
-        let mut value = HeaderValue::from_str(&value).ok().filter(|_| !token.trim().is_empty()).ok_or_else(|| {
+        let token = self.token();
+        let value = if self.token_header.is_some() { token.clone() } else { format!("Bearer {token}") };
+        let mut value = HeaderValue::from_str(&value).ok().filter(|_| !token.is_empty()).ok_or_else(|| {
             let message = format!("{} needs a token in ${variable}, which is unset or not one line of text", self.name);
             Refusal::new(Code::NotAllowed, message, format!("Set {variable} and try again."))
         })?;
@@ -78,9 +81,14 @@ impl Http {
             .map_err(|(refusal, sent)| if sent { unconfirmed(&refusal.message) } else { refusal })
     }
 
+    /// Allows for an engine that replies only once the work that the request sets off is done.
+    pub fn patient(&self, request: RequestBuilder) -> RequestBuilder {
+        request.timeout(self.timeout.unwrap_or(WORK_TIMEOUT))
+    }
+
     /// For a reply that the caller reads as it comes. Only the wait for its headers is bounded here.
     pub async fn open(&self, request: RequestBuilder) -> Result<Response> {
-        let sent = tokio::time::timeout(TIMEOUT, request.send())
+        let sent = tokio::time::timeout(self.timeout.unwrap_or(TIMEOUT), request.send())
             .await
             .map_err(|_| self.unreachable("it did not answer in time"))?;
         sent.map_err(|error| self.unreachable(&net::cause(error)))
@@ -91,6 +99,10 @@ impl Http {
         Refusal::new(Code::Unreachable, format!("cannot reach {}: {cause}", self.name), hint)
     }
 
+    fn token(&self) -> String {
+        self.token_env.as_ref().and_then(|variable| std::env::var(variable).ok()).unwrap_or_default().trim().into()
+    }
+
     /// A failure comes with whether the request may have arrived.
     async fn exchange(&self, request: RequestBuilder, most: usize) -> Result<Reply, (Refusal, bool)> {
         let failed = |error: reqwest::Error| {
@@ -99,14 +111,23 @@ impl Http {
         };
         let (client, request) = request.build_split();
         let mut request = request.map_err(failed)?;
-        request.timeout_mut().get_or_insert(TIMEOUT);
+        request.timeout_mut().get_or_insert(self.timeout.unwrap_or(TIMEOUT));
         let mut response = client.execute(request).await.map_err(failed)?;
+        let oversized = || (self.unreachable(&format!("its reply is larger than {}", text::size(most as u64))), true);
+        if response.content_length().is_some_and(|length| length > most as u64) {
+            return Err(oversized());
+        }
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
             if body.len() + chunk.len() > most {
-                return Err((self.unreachable(&format!("its reply is larger than {}", text::size(most as u64))), true));
+                return Err(oversized());
             }
-            body.extend(chunk);
+            body.extend_from_slice(&chunk);
+        }
+        // An error page is shown to the user, and some repeat the request's headers.
+        let token = self.token();
+        if !response.status().is_success() && !token.is_empty() {
+            body = String::from_utf8_lossy(&body).replace(&token, "[token]").into_bytes();
         }
         Ok(Reply { source: self.name.clone(), status: response.status(), headers: response.headers().clone(), body })
     }
@@ -128,6 +149,12 @@ impl Reply {
         })
     }
 
+    /// The body of a successful reply to a write. A server error or nonsense leaves open whether it was applied.
+    pub fn confirmed<T: DeserializeOwned>(&self) -> Result<T> {
+        let open = self.status.is_success() || self.status.is_server_error();
+        self.json().map_err(|refusal| if open { unconfirmed(&refusal.message) } else { refusal })
+    }
+
     /// What an error status means when the engine gives it no meaning of its own. `said` is the engine's message.
     pub fn refusal(&self, said: &str) -> Refusal {
         let (code, hint) = match self.status.as_u16() {
@@ -138,9 +165,18 @@ impl Reply {
             401 | 403 => (Code::NotAllowed, "Check the token that `token_env` names, and what it may do."),
             404 => (Code::NotFound, "Check the id, and the source's address."),
             413 => (Code::TooLarge, "Send less."),
+            429 => (Code::Unreachable, "It is busy and did nothing. Try again shortly."),
             _ => (Code::Unreachable, "Try again, or look at the engine's log."),
         };
         Refusal::new(code, format!("{} answered {}: {}", self.source, self.status, text::cut(said.trim(), 300)), hint)
+    }
+}
+
+/// Reads `NOT_FOUND` as nothing.
+pub fn found<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(refusal) if refusal.code == Code::NotFound => Ok(None),
+        other => other.map(Some),
     }
 }
 

@@ -4,13 +4,16 @@ mod connect;
 mod contract;
 mod http;
 mod langgraph;
+mod ledger;
 mod lineage;
+mod listing;
 mod local;
 mod remote;
 mod set;
 mod swarmkit;
 mod temporal;
 mod wait;
+mod watch;
 mod wf;
 
 pub use connect::connect;
