@@ -18,6 +18,9 @@ pub use transcript::Transcript;
 
 use crate::model::{ChunkKind, time};
 
+/// What `agents --init` adds to the project file.
+pub const STARTER: &str = include_str!("starter.toml");
+
 /// An error is the cause of a failure, worded for the person who takes over.
 type Outcome<T> = Result<T, String>;
 
