@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::{Context, Exit, output};
 use crate::agent::{Profiles, Provider, STARTER};
+use crate::config::{Config, SourceKind, SourceSpec};
 use crate::mcp;
 use crate::model::{Actor, Code, Refusal, Result, Who};
 use crate::source::{LOCAL, Source};
@@ -103,11 +104,7 @@ fn add_starter(context: &Context) -> Result<()> {
 
 async fn serve_assistant(context: &Context) -> Result<()> {
     let mut flags = context.flags.clone();
-    match flags.sources.len() {
-        0 => flags.sources.push(LOCAL.into()),
-        1 => {}
-        _ => return Err(Refusal::new(Code::InvalidConfig, "`mcp` serves one source", "Give --source once.")),
-    }
+    flags.sources = vec![source_for_assistants(&flags.sources)?];
     let (cwd, person, local) = (context.cwd.clone(), context.who.clone(), context.local.clone());
     let settings =
         mcp::Settings { project: local.engine.store.project().into(), cwd: cwd.clone(), read_only: flags.read_only };
@@ -125,4 +122,25 @@ async fn serve_assistant(context: &Context) -> Result<()> {
         }
     });
     mcp::serve(settings, Box::new(connect)).await
+}
+
+/// Any other engine would take the assistant for the person it works for, and let it approve.
+fn source_for_assistants(named: &[String]) -> Result<String> {
+    let hint = "Leave --source out, or name one holdpoint server.";
+    let flag = match named {
+        [] => LOCAL,
+        [one] => one,
+        _ => return Err(Refusal::new(Code::InvalidConfig, "`mcp` serves one source", hint)),
+    };
+    let spec = match flag {
+        LOCAL => None,
+        _ if flag.contains('=') => Some(SourceSpec::parse(flag)?),
+        name => Config::load()?.sources.remove(name).map(|settings| SourceSpec::new(name, settings)).transpose()?,
+    };
+    match spec.filter(|spec| spec.kind != SourceKind::Holdpoint) {
+        Some(spec) => {
+            Err(Refusal::new(Code::NotAllowed, format!("{} cannot tell an assistant from a person", spec.kind), hint))
+        }
+        None => Ok(flag.into()),
+    }
 }

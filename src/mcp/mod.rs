@@ -16,9 +16,8 @@ use serde_json::json;
 use tokio::sync::OnceCell;
 
 use self::tools::Tools;
-use crate::config::SourceKind;
 use crate::model::{Code, Refusal, Result, text};
-use crate::source::{LOCAL, Source};
+use crate::source::Source;
 
 const INSTRUCTIONS: &str = "holdpoint runs workflows that stop at gates. You may answer input and agent gates. \
                             Approval gates, and gates with a policy, wait for a person: tell the user and go on.";
@@ -54,16 +53,10 @@ pub async fn serve(settings: Settings, connect: Connect) -> Result<()> {
 }
 
 impl Server {
-    async fn source_for(&self, client: Option<Implementation>) -> Result<Arc<dyn Source>> {
+    fn source_for(&self, client: Option<Implementation>) -> Result<Arc<dyn Source>> {
         let name = client.map(|client| client.name.replace(text::is_unsafe, "")).unwrap_or_default();
         let name = Some(text::head(name.trim(), NAME_BYTES)).filter(|name| !name.is_empty());
-        let source = (self.connect)(name.unwrap_or("unnamed"))?;
-        // Other engines would take the assistant for the person it works for.
-        if ![LOCAL, SourceKind::Holdpoint.word()].contains(&source.about().await?.kind.as_str()) {
-            let message = format!("{} cannot tell an assistant from a person", source.name());
-            return Err(Refusal::new(Code::NotAllowed, message, "Use the local store or a holdpoint server."));
-        }
-        Ok(source)
+        (self.connect)(name.unwrap_or("unnamed"))
     }
 }
 
@@ -90,7 +83,7 @@ impl ServerHandler for Server {
     ) -> Result<CallToolResponse, ErrorData> {
         let tool = request.name.parse().map_err(|why: String| ErrorData::invalid_params(why, None))?;
         let reply = async {
-            let source = self.source.get_or_try_init(|| self.source_for(context.client_info())).await?;
+            let source = self.source.get_or_try_init(|| async { self.source_for(context.client_info()) }).await?;
             Tools { source, settings: &self.settings }.call(tool, request.arguments.unwrap_or_default().into()).await
         };
         // Text alone: sent as structured content too, it would fill the model's context twice.

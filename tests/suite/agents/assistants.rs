@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::client::Client;
 use super::{TRIAGE, with_script};
+use crate::support::net::Fake;
 use crate::support::{Project, eventually, gate_id, run_id};
 
 fn start(project: &Project, workflow: &str) -> (Client, Value) {
@@ -181,4 +182,16 @@ fn a_clients_name_stays_one_short_line() {
     {
         assert_eq!(Client::start(&project, &given).call("start_run", json!({"file": "flow.yaml"}))["assistant"], kept);
     }
+}
+
+#[test]
+fn an_engine_that_would_take_it_for_a_person_is_refused() {
+    let (project, engine) = (Project::new(), Fake::serve(axum::Router::new()));
+    project.write_config("config.toml", &format!("[sources.graphs]\nkind = 'langgraph'\nurl = '{}'", engine.url));
+    for source in ["graphs".into(), format!("swarmkit={}", engine.url)] {
+        project.refused("NOT_ALLOWED", &["mcp", "--source", &source]);
+    }
+    project.refused("INVALID_CONFIG", &["mcp", "--source", "local", "--source", "graphs"]);
+    let run = project.with_flags(&["--source", "local"]).start(&gate_of("input", "title: x"));
+    assert_eq!(run_id(&Client::start(&project, "helpful").call("list_runs", json!({}))["runs"][0]), run_id(&run));
 }
