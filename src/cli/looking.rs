@@ -84,9 +84,10 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
     match command {
         Command::Gates { limit, filter } => return gates(&sources, limit, &Filter::parse(&filter), json).await,
         Command::Runs { status, attention, correlation_id, filter, limit } => {
-            let correlation = correlation_id.map(|id| format!(" correlation:\"{id}\"")).unwrap_or_default();
+            let correlation =
+                correlation_id.map(|id| format!("correlation:{} ", Filter::quote(&id))).unwrap_or_default();
             let query = RunQuery {
-                filter: Filter::parse(&(filter + &correlation)),
+                filter: Filter::parse(&(correlation + &filter)),
                 status,
                 attention,
                 brief: !json,

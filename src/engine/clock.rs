@@ -1,10 +1,12 @@
 //! The clock: wakes timers, times out gates, watches held runs and finds those that lost their driver.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::pins::{self, Survey};
 use super::{Engine, decide};
-use crate::model::{Code, Decision, DueAction, Reason, Result, RunId, Skipped, Ticked, Time, Who};
+use crate::model::{Decision, DueAction, Reason, Result, RunId, RunStatus, Skipped, Ticked, Time, Who};
 use crate::store::{GateRecord, RunRecord, Tx};
 
 /// Runs settled in one transaction, so that thousands of timers do not cost a disk flush each.
@@ -16,6 +18,12 @@ struct Look {
     survey: Survey,
 }
 
+enum Settled {
+    Unmoved,
+    Moved { finished: bool },
+    Skipped(String),
+}
+
 impl Engine {
     /// Safe to call from any number of processes at once.
     pub fn tick(&self) -> Result<Ticked> {
@@ -24,26 +32,17 @@ impl Engine {
             return Ok(ticked);
         }
         let mut ids = self.store.read(|tx| Ok([tx.runs_due()?, tx.runs_held_by_pins()?].concat()))?;
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         ids.retain(|id| seen.insert(id.clone()));
         for batch in ids.chunks(BATCH) {
             let looks: Vec<_> = batch.iter().filter_map(|id| self.look(id, &mut ticked)).collect();
-            if !looks.is_empty() && self.settle(&looks, &mut ticked).is_err() {
-                self.settle_singly(&looks, &mut ticked)?;
+            if !looks.is_empty() {
+                self.settle(&looks, &mut ticked)?;
             }
         }
-        let mut driverless = 0;
-        let moved: std::collections::HashSet<_> = ticked.moved.iter().cloned().collect();
-        for id in self.store.read(|tx| tx.runs_needing_a_driver())? {
-            // Read again under the lock: a driver that finished a moment ago is no crash.
-            if let Some(_lock) = self.store.try_lock(&id.0)?
-                && self.store.read(|tx| tx.run(&id)).is_ok_and(|run| run.needs_driver())
-            {
-                driverless += 1;
-                ticked.moved.extend((!moved.contains(&id)).then_some(id));
-            }
-        }
-        self.start_clock_drivers(driverless)?;
+        let moved: HashSet<_> = ticked.moved.iter().cloned().collect();
+        let taken = self.start_clock_drivers(self.driverless()?)?;
+        ticked.moved.extend(taken.into_iter().filter(|id| !moved.contains(id)));
         Ok(ticked)
     }
 
@@ -71,45 +70,40 @@ impl Engine {
         Some(Look { survey: self.survey(&run, gate.as_ref()), run })
     }
 
+    /// One damaged run is skipped, and holds up no other. A store that takes no write is an error.
     fn settle(&self, looks: &[Look], ticked: &mut Ticked) -> Result<()> {
-        let done = self.store.write(|tx| {
-            let mut done = Ticked::default();
-            for look in looks {
-                let mut run = tx.run(&look.run.id)?;
-                // Someone else got there first.
-                if run.trace_count != look.run.trace_count && (run.gate.is_none() || run.gate != look.run.gate) {
-                    continue;
-                }
-                let (mut gate, waiting_at) = (tx.pending_gate(&run)?, run.gate.clone());
-                match self.reconcile(tx, &mut run, gate.as_mut(), &look.survey)? {
-                    Some(Reason::Skipped) => {
-                        done.skipped.extend(
-                            run.attention.map(|attention| Skipped { run_id: run.id, reason: attention.detail }),
-                        );
+        let settled: Vec<_> =
+            self.store.write(|tx| looks.iter().map(|look| tx.attempt(|| self.settle_one(tx, look))).collect())?;
+        for (look, settled) in looks.iter().zip(settled) {
+            let run_id = look.run.id.clone();
+            match settled {
+                Ok(Settled::Unmoved) => {}
+                Ok(Settled::Moved { finished }) => {
+                    if finished {
+                        self.store.remove_lock(&run_id.0);
                     }
-                    None if waiting_at.is_none() || run.gate.is_none() => done.moved.push(run.id),
-                    _ => {}
+                    ticked.moved.push(run_id);
                 }
-            }
-            Ok(done)
-        })?;
-        ticked.moved.extend(done.moved);
-        ticked.skipped.extend(done.skipped);
-        Ok(())
-    }
-
-    /// One damaged run must not hold up the rest of its batch. A store that takes no write at all is an error.
-    fn settle_singly(&self, looks: &[Look], ticked: &mut Ticked) -> Result<()> {
-        for look in looks {
-            match self.settle(std::slice::from_ref(look), ticked) {
-                Err(refusal) if refusal.code == Code::StoreError && !refusal.message.contains("damaged") => {
-                    return Err(refusal);
-                }
-                Err(refusal) => ticked.skipped.push(Skipped { run_id: look.run.id.clone(), reason: refusal.message }),
-                Ok(()) => {}
+                Ok(Settled::Skipped(reason)) => ticked.skipped.push(Skipped { run_id, reason }),
+                Err(refusal) => ticked.skipped.push(Skipped { run_id, reason: refusal.message }),
             }
         }
         Ok(())
+    }
+
+    fn settle_one(&self, tx: &Tx, look: &Look) -> Result<Settled> {
+        let mut run = tx.run(&look.run.id)?;
+        // Someone else got there first.
+        let overtaken = run.trace_count != look.run.trace_count && (run.gate.is_none() || run.gate != look.run.gate);
+        if overtaken || run.status != RunStatus::Waiting || (run.gate.is_none() && !pins::held_by_pins(&run)) {
+            return Ok(Settled::Unmoved);
+        }
+        let mut gate = tx.pending_gate(&run)?;
+        Ok(match (self.reconcile(tx, &mut run, gate.as_mut(), &look.survey)?, run.attention) {
+            (Some(Reason::Skipped), Some(attention)) => Settled::Skipped(attention.detail),
+            (None, _) if run.gate.is_none() => Settled::Moved { finished: run.status.finished() },
+            _ => Settled::Unmoved,
+        })
     }
 
     /// Brings a waiting run into line with its files and the time. Returns the reason if its pins hold it.

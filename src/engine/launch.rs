@@ -1,5 +1,6 @@
 //! Starts drivers: detached processes that outlive whoever moved the run.
 
+use std::collections::HashSet;
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
@@ -17,23 +18,48 @@ impl Engine {
         // Taken first and handed over, so that no tick mistakes the gap for a crash.
         // If it is busy, the driver waits its turn.
         let lock = self.store.try_lock(&id.0)?.map_or_else(|| self.store.lock(&id.0), Ok)?;
-        let (result, run) = self.store.write(|tx| match (work(tx)?, tx.run(id)) {
-            (result, Err(refusal)) if refusal.code == Code::NotFound => Ok((result, None)),
-            (result, run) => Ok((result, Some(run?))),
-        })?;
-        match run {
+        let result = self.store.write(work);
+        match self.store.read(|tx| tx.run(id)) {
             // The change stands even if no process can start now: the next tick tries again, and says why not.
-            Some(run) if run.needs_driver() => drop(self.spawn(Some(id), lock)),
-            Some(run) if !run.status.finished() => {}
-            _ => self.store.remove_lock(&id.0),
+            Ok(run) if run.needs_driver() && result.is_ok() => drop(self.spawn(Some(id), lock)),
+            Ok(run) if run.status.finished() => self.store.remove_lock(&id.0),
+            Err(refusal) if refusal.code == Code::NotFound => self.store.remove_lock(&id.0),
+            _ => {}
         }
-        Ok(result)
+        result
     }
 
-    /// Starts up to `wanted` of the clock's drivers, in whichever slots are free.
-    pub(super) fn start_clock_drivers(&self, wanted: usize) -> Result<()> {
-        let free = (0..CLOCK_DRIVERS).filter_map(|slot| self.store.try_lock(&format!("driver-{slot}")).transpose());
-        free.take(wanted).try_for_each(|slot| self.spawn(None, slot?))
+    /// Sees to it that the clock's drivers take `runs`. Returns those that need not queue behind earlier work.
+    pub(super) fn start_clock_drivers(&self, mut runs: Vec<RunId>) -> Result<Vec<RunId>> {
+        let (mut started, mut busy) = (0, false);
+        for slot in 0..CLOCK_DRIVERS {
+            if started == runs.len() {
+                break;
+            }
+            match self.store.try_lock(&format!("driver-{slot}"))? {
+                Some(slot) => self.spawn(None, slot).map(|()| started += 1)?,
+                None => busy = true,
+            }
+        }
+        if busy {
+            runs.truncate(started);
+        }
+        Ok(runs)
+    }
+
+    /// The runs with work to do and nobody doing it, oldest first.
+    pub(super) fn driverless(&self) -> Result<Vec<RunId>> {
+        let mut runs = Vec::new();
+        for id in self.store.read(|tx| tx.runs_needing_a_driver())? {
+            let Some(_lock) = self.store.try_lock(&id.0)? else { continue };
+            // Read again under the lock: a driver that finished a moment ago is no crash.
+            match self.store.read(|tx| tx.run(&id)) {
+                Ok(run) if run.needs_driver() => runs.push(id),
+                Ok(run) if run.status.finished() => self.store.remove_lock(&id.0),
+                _ => {}
+            }
+        }
+        Ok(runs)
     }
 
     /// The body of a driver process: for one run, or for every run that has no driver.
@@ -44,16 +70,23 @@ impl Engine {
         if let Some(run) = run {
             return self.drive(&run, &lock);
         }
-        let mut moved = true;
-        while std::mem::take(&mut moved) {
+        // One run that cannot be driven must not hold up the rest, nor keep this process alive.
+        let mut failed = HashSet::new();
+        loop {
             for run in self.store.read(|tx| tx.runs_needing_a_driver())? {
-                if let Some(lock) = self.store.try_lock(&run.0)? {
-                    // One run that cannot be driven must not hold up the rest.
-                    moved |= self.drive(&run, &lock).is_ok();
+                if !failed.contains(&run)
+                    && let Some(lock) = self.store.try_lock(&run.0)?
+                    && self.drive(&run, &lock).is_err()
+                {
+                    failed.insert(run);
                 }
             }
+            // The slot is given up before the last look, so that a tick either finds it free or has its work seen.
+            lock.0.unlock().map_err(cannot)?;
+            if self.driverless()?.iter().all(|run| failed.contains(run)) || lock.0.try_lock().is_err() {
+                return Ok(());
+            }
         }
-        Ok(())
     }
 
     fn spawn(&self, run: Option<&RunId>, lock: Lock) -> Result<()> {

@@ -43,7 +43,7 @@ impl Engine {
             Action::Answer(vote) => self.decide(who, Decision::Approve, vote),
             Action::Reject(vote) => self.decide(who, Decision::Reject, vote),
             _ if who.actor != Actor::Person => {
-                Err(Refusal::new(Code::NotAllowed, "only a person may do that", "Ask the person you work for."))
+                Err(Refusal::new(Code::NotAllowed, view::PEOPLE_ONLY, "Ask the person you work for."))
             }
             Action::Cancel { run, gate, comment } => self.cancel(who, run, gate, comment),
             Action::Rerun { run, params, critique } => self.rerun(who, &run, params, critique),

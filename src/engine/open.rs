@@ -17,8 +17,9 @@ impl Driver<'_> {
             Ok(described) => described,
             Err(why) => return self.fail(&format!("cannot open its gate: {why}"), None),
         };
+        let copier = self.engine.store.copier();
         for path in paths {
-            match self.engine.store.pin(&self.run.dir, &path) {
+            match copier.pin(&self.run.dir, &path) {
                 Ok(pin) => gate.artifacts.push(pin),
                 Err(refusal) if refusal.code == Code::StoreError => return Err(refusal),
                 Err(refusal) => return self.fail(&format!("cannot copy artifact `{path}`: {}", coded(&refusal)), None),

@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use super::{Engine, view};
-use crate::model::{Attention, ChangedPin, Code, Reason, Refusal, Result, RunStatus, Time, digest, text};
+use crate::model::{AgentStatus, Attention, ChangedPin, Code, Reason, Refusal, Result, RunStatus, Time, digest, text};
 use crate::store::{Event, GateRecord, Pin, RunRecord, Tx, hash_file};
 
 const DIFF_INPUT_BYTES: u64 = 1 << 20;
@@ -137,7 +137,11 @@ pub fn flag(tx: &Tx, run: &mut RunRecord, attention: Attention) -> Result<()> {
 /// Lets a run that its pins held go on: to its gate if it has one, else to a driver.
 pub fn release(tx: &Tx, run: &mut RunRecord, event: Event) -> Result<()> {
     if held_by_pins(run) {
-        run.attention = None;
+        // The hold may have taken the place of an agent's failure, which still stands.
+        let asked = run.agent.as_ref().filter(|_| run.gate.is_some() && run.agent_gate == run.gate);
+        let failed = asked.filter(|agent| agent.status == AgentStatus::Failed);
+        run.attention =
+            failed.map(|agent| Attention::new(Reason::AgentFailed, agent.error.as_deref().unwrap_or_default()));
         if run.gate.is_none() {
             run.status = RunStatus::Running;
         }

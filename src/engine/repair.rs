@@ -78,8 +78,9 @@ impl Engine {
                 before.status
             )));
         }
+        let copier = self.store.copier();
         let copy = |pins: &[Pin]| -> Result<Vec<Pin>> {
-            let copies = pins.iter().map(|pin| self.store.pin(&before.dir, &pin.path));
+            let copies = pins.iter().map(|pin| copier.pin(&before.dir, &pin.path));
             copies.collect::<Result<_>>().map_err(|refusal| match refusal.code {
                 Code::NotFound => Refusal::new(
                     Code::Blocked,

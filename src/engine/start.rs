@@ -10,7 +10,7 @@ use crate::model::{
     Ask, Code, GateKind, Reason, Refusal, Result, RunId, RunStatus, Start, Who, digest, limits, same_person, schema,
     time,
 };
-use crate::store::{Event, Part, RunRecord, hash_file, new_id};
+use crate::store::{Copier, Event, Part, RunRecord, hash_file, new_id};
 use crate::workflow::{self, GateStep, Project, Step, StepKind, Target, Workflow};
 
 impl Engine {
@@ -100,15 +100,25 @@ impl Engine {
         workflow::load(file, &Project::load(self.store.project())?.roles, authors)
     }
 
-    fn begin(&self, who: &Who, mut run: RunRecord, workflow: &Workflow, params: Option<Value>) -> Result<RunId> {
+    /// Checks the params and copies the pins. Returns the params with their defaults, and the copier to keep until
+    /// the run is committed.
+    pub(super) fn prepare(
+        &self,
+        run: &mut RunRecord,
+        workflow: &Workflow,
+        params: Option<Value>,
+    ) -> Result<(Value, Copier<'_>)> {
         let mut params = params.unwrap_or_else(|| json!({}));
         limits::check_value("the params", &params)?;
         if let Some(schema) = &workflow.params {
             schema::fill_defaults(schema, &mut params);
             schema::check(schema, &params, Code::InvalidParams, "the params")?;
         }
+        // A store that cannot be used is refused before anything is put in it.
+        self.store.read(|_| Ok(()))?;
+        let copier = self.store.copier();
         for path in &workflow.pins {
-            run.pins.push(self.store.pin(&run.dir, path).map_err(|refusal| match refusal.code {
+            run.pins.push(copier.pin(&run.dir, path).map_err(|refusal| match refusal.code {
                 Code::NotFound | Code::IoError => Refusal::new(
                     Code::InvalidWorkflow,
                     format!("pin `{path}`: {refusal}"),
@@ -117,6 +127,11 @@ impl Engine {
                 _ => refusal,
             })?);
         }
+        Ok((params, copier))
+    }
+
+    fn begin(&self, who: &Who, mut run: RunRecord, workflow: &Workflow, params: Option<Value>) -> Result<RunId> {
+        let (params, _copier) = self.prepare(&mut run, workflow, params)?;
         run.id = RunId(new_id()?);
         run.workflow.clone_from(&workflow.name);
         run.step.clone_from(&workflow.steps[0].id);
@@ -133,6 +148,8 @@ impl Engine {
                 }
                 return Ok(Some(earlier.id));
             }
+            // It may have been pruned since it was read.
+            run.parent.as_ref().map(|parent| tx.run(parent)).transpose()?;
             run.definition = tx.freeze(workflow)?;
             run.started_at = tx.now;
             tx.insert_run(&mut run, &params)?;

@@ -1,9 +1,11 @@
 //! Stored records as one caller sees them, with what that caller may do.
 
 use super::{decide, pins};
-use crate::model::{Artifact, Gate, GateKind, GateStatus, Offers, Reason, Result, Run, Verb, Who};
+use crate::model::{Actor, Artifact, Gate, GateKind, GateStatus, Offers, Reason, Result, Run, Verb, Who};
 use crate::store::{GateRecord, Part, RunRecord, Tx};
 use crate::workflow::Workflow;
+
+pub(super) const PEOPLE_ONLY: &str = "only a person may do that";
 
 /// The gate without its inputs, schema and answer.
 pub fn gate(gate: &GateRecord, run: &RunRecord, who: &Who) -> Gate {
@@ -48,7 +50,7 @@ pub fn gate(gate: &GateRecord, run: &RunRecord, who: &Who) -> Gate {
         _ => decide::may_vote(who, gate).err().map(|refusal| refusal.message),
     };
     let signed = || decide::already_voted(who, gate).map(|refusal| refusal.message);
-    view.actions = repairs(run, Some(gate).filter(|_| pending))
+    view.actions = repairs_for(who, run, Some(gate).filter(|_| pending))
         .unless(Verb::Answer, barred.clone().or_else(signed))
         .unless(Verb::Reject, barred);
     view
@@ -68,7 +70,7 @@ pub fn with_content(tx: &Tx, gate: Gate) -> Result<Gate> {
 /// The run without its params, output or its gate's inputs.
 pub fn run(tx: &Tx, run: &RunRecord, who: &Who) -> Result<Run> {
     let gate = tx.pending_gate(run)?.map(|record| Box::new(gate(&record, run, who)));
-    let actions = gate.as_ref().map_or_else(|| repairs(run, None), |gate| gate.actions.clone());
+    let actions = gate.as_ref().map_or_else(|| repairs_for(who, run, None), |gate| gate.actions.clone());
     Ok(Run { gate, actions, ..run.outline() })
 }
 
@@ -80,6 +82,14 @@ pub fn with_values(tx: &Tx, record: &RunRecord, run: Run) -> Result<Run> {
         params_schema: tx.definition::<Workflow>(record)?.params,
         ..run
     })
+}
+
+fn repairs_for(who: &Who, run: &RunRecord, gate: Option<&GateRecord>) -> Offers {
+    let offers = repairs(run, gate);
+    match who.actor {
+        Actor::Person => offers,
+        _ => offers.offered().fold(offers.clone(), |offers, verb| offers.withhold(verb, PEOPLE_ONLY)),
+    }
 }
 
 /// Everything but answering and rejecting. `gate` is the pending one.
@@ -105,16 +115,21 @@ pub fn repairs(run: &RunRecord, gate: Option<&GateRecord>) -> Offers {
                 .offer(Verb::Resolve)
                 .unless(Verb::Retry, (!can_ask).then(|| "this effect has no `recover` command to ask".into()))
         }
+        Some(attention) if attention.reason == Reason::Stuck => offers.offer(Verb::Retry),
         _ => offers,
     }
 }
 
 pub fn why_no_rerun(run: &RunRecord) -> Option<String> {
+    if run.attention.as_ref().is_some_and(|attention| attention.reason == Reason::Stuck) {
+        return Some("this run has not started; retry it instead".into());
+    }
     if run.file.is_none() {
         return Some("a script asked this; run the script again instead".into());
     }
-    let unsure = run.in_flight.as_ref().is_some_and(|flight| flight.effect) && run.attention.is_some();
-    unsure.then(|| format!("effect {} may or may not have happened, and a re-run could do it twice", run.step))
+    let state = if run.attention.is_some() { "may or may not have happened" } else { "is under way" };
+    let unsure = run.in_flight.as_ref().is_some_and(|flight| flight.effect);
+    unsure.then(|| format!("effect {} {state}, and a re-run could do it twice", run.step))
 }
 
 /// A file in the run's scratch folder goes by its name there.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{GateRow, Run, RunStatus, Time, text};
+use super::{GateRow, Reason, Run, RunStatus, Time, text};
 
 super::words! {
     Field {
@@ -24,6 +24,8 @@ pub struct Filter {
     text: String,
     /// Each term, and whether it must hold or must not.
     terms: Vec<(Term, bool)>,
+    /// For the terms that a run's words settle: the text that is there exactly when the term holds.
+    clues: Vec<(String, bool)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -47,7 +49,7 @@ struct Subject<'a> {
 }
 
 impl Filter {
-    /// Double quotes keep spaces inside one term.
+    /// Double quotes keep spaces inside one term, and within them `""` is a quote.
     pub fn parse(text: &str) -> Self {
         let mut quoted = false;
         let pieces = text.split(|c: char| {
@@ -56,20 +58,27 @@ impl Filter {
         });
         let terms = pieces.filter_map(|piece| {
             let (piece, wanted) = piece.strip_prefix('!').map_or((piece, true), |rest| (rest, false));
-            let lower = piece.to_lowercase();
+            let lower: String = fold(piece).collect();
             let field = lower
                 .split_once(':')
-                .and_then(|(name, value)| Some((name.trim_end_matches("_id").parse().ok()?, value.replace('"', ""))));
+                .and_then(|(name, value)| Some((name.trim_end_matches("_id").parse().ok()?, unquote(value))));
             let term = match (field, lower.as_str()) {
                 (Some((field, value)), _) => Term::Field(field, value),
                 (None, "") => return None,
                 (None, "mine") => Term::Mine,
                 (None, "overdue") => Term::Overdue,
-                (None, word) => Term::Word(word.replace('"', "")),
+                (None, word) => Term::Word(unquote(word)),
             };
             Some((term, wanted))
         });
-        Self { terms: terms.collect(), text: text.into() }
+        let terms: Vec<_> = terms.collect();
+        let clues = terms.iter().filter_map(|(term, wanted)| Some((term.clue()?, *wanted))).collect();
+        Self { terms, clues, text: text.into() }
+    }
+
+    /// `text` as the value of one term, whatever it holds.
+    pub fn quote(text: &str) -> String {
+        format!("\"{}\"", text.replace('"', "\"\""))
     }
 
     /// The text it was parsed from.
@@ -81,32 +90,34 @@ impl Filter {
         self.terms.is_empty()
     }
 
-    /// Lower-case text that every matching run has in its [`Run::words`], for an index to look up.
+    /// Text that every matching run has in its [`Run::words`], for an index to look up.
     pub fn needles(&self) -> impl Iterator<Item = &str> {
-        self.wanted().filter_map(|term| match term {
-            Term::Word(text)
-            | Term::Field(Field::Workflow | Field::By | Field::Assistant | Field::Correlation, text) => {
-                Some(text.as_str())
-            }
-            _ => None,
-        })
+        self.clues.iter().filter(|(_, wanted)| *wanted).map(|(clue, _)| clue.as_str())
+    }
+
+    /// Text that no matching run has in its [`Run::words`].
+    pub fn unwanted(&self) -> impl Iterator<Item = &str> {
+        self.clues.iter().filter(|(_, wanted)| !wanted).map(|(clue, _)| clue.as_str())
     }
 
     /// The only status that a matching run can have, if the filter settles that.
     pub fn status(&self) -> Option<RunStatus> {
         self.wanted().find_map(|term| match term {
             Term::Mine | Term::Overdue | Term::Field(Field::Kind, _) => Some(RunStatus::Waiting),
-            Term::Field(Field::Status, text) if !text.is_empty() => {
-                let word = RunStatus::WORDS.iter().filter(|word| word.starts_with(text)).collect::<Vec<_>>();
-                match word.as_slice() {
-                    // Only a waiting run has a reason for attention, and no other word matches any run.
-                    [] => Some(RunStatus::Waiting),
-                    [word] if text.len() > 1 => word.parse().ok(),
+            Term::Field(Field::Status, text) => {
+                match (&begun(RunStatus::WORDS, text)[..], &begun(Reason::WORDS, text)[..]) {
+                    ([only], []) => only.parse().ok(),
                     _ => None,
                 }
             }
             _ => None,
         })
+    }
+
+    /// Only a run that needs attention can match.
+    pub fn attention(&self) -> bool {
+        self.wanted()
+            .any(|term| matches!(term, Term::Field(Field::Status, text) if begun(RunStatus::WORDS, text).is_empty()))
     }
 
     /// False if nothing from this source can match.
@@ -134,7 +145,7 @@ impl Filter {
 
     /// `words` is the run's [`Run::words`].
     pub fn matches_run(&self, run: &Run, words: &str, now: Time) -> bool {
-        let row = run.gate.as_ref().map(|gate| gate.row());
+        let row = run.gate.as_ref().filter(|_| run.status == RunStatus::Waiting).map(|gate| gate.row());
         let subject = Subject {
             words,
             source: &run.source,
@@ -167,7 +178,7 @@ impl Filter {
                     Field::Assistant => subject.assistant.is_some_and(|name| starts(name, text)),
                     // Whole, or T-1 would also find T-10.
                     Field::Correlation => {
-                        subject.correlation.is_some_and(|id| text.is_empty() || id.to_lowercase() == *text)
+                        subject.correlation.is_some_and(|id| text.is_empty() || fold(id).eq(text.chars()))
                     }
                 },
             };
@@ -176,28 +187,88 @@ impl Filter {
     }
 }
 
-fn starts(value: &str, lower_prefix: &str) -> bool {
-    let mut value = value.chars().flat_map(char::to_lowercase);
-    lower_prefix.chars().all(|c| value.next() == Some(c))
+impl Term {
+    fn clue(&self) -> Option<String> {
+        match self {
+            Self::Word(word) => Some(word.clone()),
+            Self::Field(Field::Correlation, id) if !id.is_empty() => {
+                Some(format!("{}{id}\n", Field::Correlation.mark()?))
+            }
+            Self::Field(field, start) => Some(format!("{}{start}", field.mark()?)),
+            Self::Mine | Self::Overdue => None,
+        }
+    }
+}
+
+impl Field {
+    /// Stands before the field's value in a run's words. Nobody can type one, as [`fold`] lets none through.
+    fn mark(self) -> Option<char> {
+        match self {
+            Self::Workflow => Some('\x01'),
+            Self::By => Some('\x02'),
+            Self::Assistant => Some('\x03'),
+            Self::Correlation => Some('\x04'),
+            Self::Kind | Self::Source | Self::Status => None,
+        }
+    }
+}
+
+/// Lower case, one character at a time, so that a part of a text folds to a part of the folded text.
+fn fold(text: &str) -> impl Iterator<Item = char> {
+    text.chars().flat_map(char::to_lowercase).map(|c| match c {
+        'ς' => 'σ',
+        _ if c.is_ascii_control() => ' ',
+        _ => c,
+    })
+}
+
+fn unquote(text: &str) -> String {
+    let pieces: Vec<_> = text.split('"').collect();
+    let doubled = |n: usize| n > 0 && n.is_multiple_of(2) && n + 1 < pieces.len();
+    pieces.iter().enumerate().map(|(n, piece)| if piece.is_empty() && doubled(n) { "\"" } else { piece }).collect()
+}
+
+fn starts(value: &str, folded_prefix: &str) -> bool {
+    let mut value = fold(value);
+    folded_prefix.chars().all(|c| value.next() == Some(c))
+}
+
+fn begun<'a>(words: &[&'a str], prefix: &str) -> Vec<&'a str> {
+    words.iter().copied().filter(|word| word.starts_with(prefix)).collect()
+}
+
+/// A line each. The blank line at the end makes every character the start of a trigram.
+fn lines(plain: &[&str], fields: &[(Field, Option<&str>)]) -> String {
+    let marked = fields.iter().filter_map(|(field, text)| Some((field.mark(), (*text)?)));
+    let mut words = String::with_capacity(128);
+    for (mark, text) in plain.iter().map(|text| (None, *text)).chain(marked) {
+        words.extend(mark.into_iter().chain(fold(text)).chain(['\n']));
+    }
+    words + "\n"
 }
 
 impl GateRow {
     /// The lower-case text that plain words are looked for in.
     pub fn words(&self) -> String {
-        let optional = [&self.assistant, &self.correlation_id].map(|text| text.as_deref().unwrap_or(""));
-        let fixed = [&self.title, &self.workflow, &self.started_by, &self.gate_id.0, &self.run_id.0];
-        [&fixed.map(String::as_str)[..], &optional, &[self.kind.word()]].concat().join("\n").to_lowercase()
+        let [assistant, correlation] =
+            [&self.assistant, &self.correlation_id].map(|text| text.as_deref().unwrap_or(""));
+        let (gate, run, kind) = (&self.gate_id.0, &self.run_id.0, self.kind.word());
+        lines(&[&self.title, &self.workflow, &self.started_by, gate, run, assistant, correlation, kind], &[])
     }
 }
 
 impl Run {
-    /// The lower-case text that plain words are looked for in.
+    /// The lower-case text that plain words are looked for in. Stores keep it, so its layout is part of their format.
     pub fn words(&self) -> String {
         let mut params = String::new();
         gather(&self.params, &mut params);
-        let optional = [&self.assistant, &self.correlation_id].map(|text| text.as_deref().unwrap_or(""));
-        let fixed = [&self.title, &self.workflow, &self.started_by, &self.run_id.0, &params];
-        [&fixed.map(String::as_str)[..], &optional].concat().join("\n").to_lowercase()
+        let fields = [
+            (Field::Workflow, Some(self.workflow.as_str())),
+            (Field::By, Some(self.started_by.as_str())),
+            (Field::Assistant, self.assistant.as_deref()),
+            (Field::Correlation, self.correlation_id.as_deref()),
+        ];
+        lines(&[&self.title, &self.run_id.0, &params], &fields)
     }
 }
 
@@ -210,3 +281,6 @@ fn gather(value: &Value, out: &mut String) {
         leaf => out.extend([text::head(&text::plain(leaf), PARAM_BYTES - out.len()), " "]),
     }
 }
+
+#[cfg(test)]
+mod tests;

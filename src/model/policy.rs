@@ -87,7 +87,7 @@ impl Policy {
 impl Rules {
     pub fn new(policy: &Policy, roles: &Roles, authors: &[String]) -> Self {
         let used = roles.iter().filter(|(role, _)| policy.roles.contains(role));
-        let members = used.map(|(role, names)| (role.clone(), names.clone())).collect();
+        let members = used.map(|(role, names)| (role.clone(), distinct(names))).collect();
         Self { policy: policy.clone(), members, authors: authors.to_vec() }
     }
 
@@ -165,6 +165,20 @@ fn includes(names: &[String], name: &str) -> bool {
     names.iter().any(|other| same_person(other, name))
 }
 
+/// Each person once. Nobody can vote under a blank name.
+fn distinct(names: &[String]) -> Vec<String> {
+    let mut people = Vec::new();
+    for name in names.iter().map(|name| name.trim()) {
+        if !name.is_empty() && !includes(&people, name) {
+            people.push(name.into());
+        }
+    }
+    people
+}
+
 fn people(n: usize) -> String {
     format!("{n} {}", if n == 1 { "person" } else { "people" })
 }
+
+#[cfg(test)]
+mod tests;

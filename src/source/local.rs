@@ -148,9 +148,10 @@ impl Source for Local {
             }
             let search = RunSearch {
                 status: query.status.or_else(|| query.filter.status()),
-                attention: query.attention,
+                attention: query.attention || query.filter.attention(),
                 parent: query.parent.as_ref(),
                 needles: query.filter.needles().collect(),
+                unwanted: query.filter.unwanted().collect(),
                 before: query.after.as_ref().and_then(|after| after.parse().ok()),
             };
             tx.search_runs(&search, |record, words| {

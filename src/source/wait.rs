@@ -7,6 +7,7 @@ use crate::model::{Code, Refusal, Result, Run, Time};
 
 const TICK: Duration = Duration::from_secs(1);
 /// How many drivers in a row may die without recording anything before we stop waiting.
+/// A run that queues behind busy drivers is not among a tick's `moved`, so it is waited for.
 const MOST_REVIVALS: u32 = 10;
 
 /// Returns the run once `done` holds of it.
@@ -35,10 +36,7 @@ pub async fn wait_until(source: &dyn Source, mut run: Run, mut done: impl FnMut(
             revivals += u32::from(source.tick().await?.moved.contains(&run.run_id));
         }
         if revivals >= MOST_REVIVALS {
-            let hint = format!(
-                "Nothing is lost. Check the store's disk, or wait for the clock's drivers; then `holdpoint show {}`.",
-                run.run_id
-            );
+            let hint = format!("Nothing is lost. Check the store's disk, then `holdpoint show {}`.", run.run_id);
             return Err(Refusal::new(Code::StoreError, "no driver has been able to take this run", hint));
         }
     }

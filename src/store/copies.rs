@@ -1,5 +1,6 @@
 //! Copies of artifacts and pins, kept by SHA-256.
 
+use std::cell::OnceCell;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
@@ -11,12 +12,39 @@ use super::{Pin, RunRecord, Store, Tx};
 use crate::model::{Code, Refusal, Result, hex, limits};
 
 pub(super) const COPIES: &str = "artifacts";
+/// Starts the name of a copy that is still being made.
+pub(super) const DRAFT: &str = ".copying-";
 
-impl Store {
+/// Makes copies. Keep it until the runs that use them are committed: while it lives, pruning removes none.
+pub struct Copier<'a> {
+    store: &'a Store,
+    hold: OnceCell<File>,
+}
+
+impl Copier<'_> {
     /// Copies the file at `path`, which starts from `dir`.
     pub fn pin(&self, dir: &Path, path: &str) -> Result<Pin> {
-        let folder = self.folder(COPIES)?;
-        let mut copy = tempfile::NamedTempFile::new_in(&folder).map_err(|error| self.cannot_write(&error))?;
+        if self.hold.get().is_none() {
+            drop(self.hold.set(self.store.lock_copies(File::lock_shared)?));
+        }
+        self.store.pin(dir, path)
+    }
+}
+
+impl Store {
+    pub fn copier(&self) -> Copier<'_> {
+        Copier { store: self, hold: OnceCell::new() }
+    }
+
+    pub(super) fn lock_copies(&self, lock: fn(&File) -> std::io::Result<()>) -> Result<File> {
+        let folder = File::open(self.folder(COPIES)?);
+        folder.and_then(|folder| lock(&folder).map(|()| folder)).map_err(|error| self.cannot_write(&error))
+    }
+
+    fn pin(&self, dir: &Path, path: &str) -> Result<Pin> {
+        let folder = self.dir().join(COPIES);
+        let mut copy =
+            tempfile::NamedTempFile::with_prefix_in(DRAFT, &folder).map_err(|error| self.cannot_write(&error))?;
         let (digest, size) =
             read_through(&dir.join(path), |bytes| copy.write_all(bytes).map_err(|error| self.cannot_write(&error)))?;
         let kept = copy.as_file().sync_all().and_then(|()| Ok(copy.persist(folder.join(&digest))?));

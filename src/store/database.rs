@@ -14,6 +14,7 @@ use super::{errors, migrations};
 use crate::model::{Code, Refusal, Result, RunId, Time};
 
 pub const STORE_DIR: &str = ".holdpoint";
+pub(super) const SCRATCH: &str = "runs";
 const DATABASE: &str = "store.sqlite";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 const IDLE_CONNECTIONS: usize = 4;
@@ -26,6 +27,8 @@ struct Inner {
     dir: PathBuf,
     read_only: bool,
     idle: Mutex<Vec<Connection>>,
+    /// Stands in for a store that does not exist yet.
+    empty: Mutex<Option<Connection>>,
 }
 
 /// One transaction.
@@ -38,7 +41,7 @@ pub struct Tx<'a> {
 impl Store {
     /// `dir` must be absolute.
     pub fn at(dir: PathBuf, read_only: bool) -> Self {
-        Self(Arc::new(Inner { dir, read_only, idle: Mutex::default() }))
+        Self(Arc::new(Inner { dir, read_only, idle: Mutex::default(), empty: Mutex::default() }))
     }
 
     pub fn dir(&self) -> &Path {
@@ -60,18 +63,50 @@ impl Store {
     }
 
     pub fn scratch(&self, run: &RunId) -> PathBuf {
-        self.dir().join("runs").join(&run.0)
+        self.dir().join(SCRATCH).join(&run.0)
     }
 
     pub fn read<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
-        let Some(mut connection) = self.connection(false)? else {
-            let mut empty = Connection::open_in_memory()?;
-            migrations::apply(&mut empty)?;
-            return work(&Tx { sql: &empty, now: Time::now() });
+        let mut connection = match self.connection(false) {
+            Ok(Some(connection)) => connection,
+            Ok(None) => return self.read_nothing(work),
+            Err(_) if self.sealed() => return transact(&mut self.snapshot()?, TransactionBehavior::Deferred, work),
+            Err(refusal) => return Err(refusal),
         };
         let result = transact(&mut connection, TransactionBehavior::Deferred, work);
         self.keep(connection);
         result
+    }
+
+    fn read_nothing<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        let slot = || self.0.empty.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = slot().take();
+        let empty = kept.map_or_else(
+            || {
+                let mut empty = Connection::open_in_memory()?;
+                migrations::apply(&mut empty).map(|()| empty)
+            },
+            Ok,
+        )?;
+        let result = work(&Tx { sql: &empty, now: Time::now() });
+        *slot() = Some(empty);
+        result
+    }
+
+    /// Nobody has the database open, and we may not make the side files that even a reader needs.
+    fn sealed(&self) -> bool {
+        rustix::fs::access(self.dir(), rustix::fs::Access::WRITE_OK).is_err()
+            && !self.dir().join(format!("{DATABASE}-wal")).exists()
+    }
+
+    /// Reads without side files. It would not notice a later writer, so it serves one transaction only.
+    fn snapshot(&self) -> Result<Connection> {
+        let path = self.dir().join(DATABASE);
+        let path =
+            percent_encoding::percent_encode(path.as_os_str().as_encoded_bytes(), percent_encoding::NON_ALPHANUMERIC);
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+        let connection = Connection::open_with_flags(format!("file:{path}?immutable=1"), flags)?;
+        migrations::version(&connection).map(|_| connection)
     }
 
     /// Commits to disk if `work` succeeds, then rings the bell.
@@ -102,18 +137,20 @@ impl Store {
         if self.read_only() {
             return Err(Refusal::read_only());
         }
-        let (path, ignore) = (self.dir().join(name), self.dir().join(".gitignore"));
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(&path);
-        made.and_then(|()| if self.exists() { Ok(()) } else { std::fs::write(ignore, "*\n") })
-            .map_err(|error| self.cannot_write(&error))?;
+        let make = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
+        let path = self.dir().join(name);
+        // A folder that already holds something is the user's, and so is its .gitignore.
+        let fresh = !self.exists() && !self.dir().read_dir().is_ok_and(|mut entries| entries.next().is_some());
+        let begun = match fresh {
+            true => make(self.dir()).and_then(|()| std::fs::write(self.dir().join(".gitignore"), "*\n")),
+            false => Ok(()),
+        };
+        begun.and_then(|()| make(&path)).map_err(|error| self.cannot_write(&error))?;
         Ok(path)
     }
 
     pub(super) fn cannot_write(&self, error: &std::io::Error) -> Refusal {
-        Refusal {
-            code: Code::StoreError,
-            ..Refusal::io(format_args!("write in the store {}", self.dir().display()), error)
-        }
+        errors::cannot_write(self.dir(), error)
     }
 
     /// `None` while there is nothing to read.
@@ -136,6 +173,8 @@ impl Store {
         match migrations::version(&connection)? {
             version if migrations::is_current(version) => {}
             0 if !create => return Ok(None),
+            // Later formats only add to the first, so an older store can be looked at as it is.
+            _ if self.read_only() => {}
             _ => {
                 // Switching to WAL fails at once, without waiting, if another process is doing the same.
                 let _alone = File::open(self.dir())
@@ -172,6 +211,19 @@ fn transact<T>(
 }
 
 impl Tx<'_> {
+    /// Undoes `work` alone if it fails. The outer error is a failure of the whole transaction.
+    pub fn attempt<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<Result<T>> {
+        self.execute("SAVEPOINT attempt", [])?;
+        let result = work();
+        match &result {
+            // SQLite gave up on all of it, as it does on a full disk.
+            Err(refusal) if self.sql.is_autocommit() => return Err(refusal.clone()),
+            Err(_) => drop(self.execute("ROLLBACK TO attempt", [])?),
+            Ok(_) => {}
+        }
+        self.execute("RELEASE attempt", []).map(|_| result)
+    }
+
     pub(super) fn execute(&self, sql: &str, params: impl Params) -> Result<usize> {
         Ok(self.sql.prepare_cached(sql)?.execute(params)?)
     }

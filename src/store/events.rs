@@ -55,22 +55,28 @@ fn read_entry(row: &Row) -> Result<TraceEntry> {
 impl Tx<'_> {
     /// Saves the run along with the event that explains its change.
     pub fn record(&self, run: &mut RunRecord, event: Event) -> Result<()> {
-        self.execute(
-            "INSERT INTO events (run, entry, at, kind, step, by, text, data) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            params![
-                run.seq,
-                run.trace_count as i64,
-                self.now.0,
-                event.kind,
-                run.step,
-                event.by,
-                event.text,
-                to_json(&event.data)?
-            ],
-        )?;
+        self.append(run, event).and_then(|()| self.save_run(run))
+    }
+
+    /// As [`Tx::record`], for a caller that saves the run later in the transaction.
+    pub fn append(&self, run: &mut RunRecord, event: Event) -> Result<()> {
+        self.insert_event(run.seq, run.trace_count, Some(&run.step), event)?;
         run.trace_count += 1;
         run.updated_at = self.now;
-        self.save_run(run)
+        Ok(())
+    }
+
+    /// An event about the whole store. Those who follow changes read everything again.
+    pub fn announce(&self, event: Event) -> Result<()> {
+        self.insert_event(0, 0, None, event)
+    }
+
+    fn insert_event(&self, run: i64, entry: u64, step: Option<&str>, event: Event) -> Result<()> {
+        self.execute(
+            "INSERT INTO events (run, entry, at, kind, step, by, text, data) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            params![run, entry as i64, self.now.0, event.kind, step, event.by, event.text, to_json(&event.data)?],
+        )
+        .map(drop)
     }
 
     pub fn trace(&self, run: &RunRecord, start: u64, limit: usize) -> Result<Vec<TraceEntry>> {
@@ -80,14 +86,14 @@ impl Tx<'_> {
     }
 
     /// A page of what someone did, oldest first, each with its place in the log and its run.
-    pub fn audit(&self, run: Option<&RunRecord>, after: i64) -> Result<Vec<(i64, RunId, TraceEntry)>> {
+    pub fn audit(&self, run: Option<&RunRecord>, after: i64) -> Result<Vec<(i64, Option<RunId>, TraceEntry)>> {
         let only = if run.is_some() { "events.run = ?2" } else { "?2 IS NULL" };
         let sql = format!(
-            "SELECT entry, at, kind, step, by, text, data, events.seq, runs.id FROM events CROSS JOIN runs ON runs.seq = events.run
+            "SELECT entry, at, kind, step, by, text, data, events.seq, runs.id FROM events LEFT JOIN runs ON runs.seq = events.run
              WHERE events.seq > ?1 AND by IS NOT NULL AND {only} ORDER BY events.seq LIMIT 500"
         );
         self.all(&sql, params![after, run.map(|run| run.seq)], |row| {
-            Ok((row.get(7)?, RunId(row.get(8)?), read_entry(row)?))
+            Ok((row.get(7)?, row.get::<_, Option<String>>(8)?.map(RunId), read_entry(row)?))
         })
     }
 

@@ -12,12 +12,15 @@ mod migrations;
 mod prune;
 mod records;
 mod runs;
+mod search;
 pub mod team;
 
 pub use bell::Bell;
-pub use copies::hash_file;
+pub use copies::{Copier, hash_file};
 pub use database::{STORE_DIR, Store, Tx};
 pub use events::Event;
 pub use locks::Lock;
+pub use prune::Old;
 pub use records::{GateContent, GateRecord, InFlight, Pin, RunRecord, new_id};
-pub use runs::{Part, RunSearch};
+pub use runs::Part;
+pub use search::RunSearch;

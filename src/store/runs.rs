@@ -1,14 +1,13 @@
 //! Runs, their values and their frozen definitions.
 
-use rusqlite::types::Value as Sql;
-use rusqlite::{Row, params, params_from_iter};
+use rusqlite::{Row, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::database::{from_json, to_json};
 use super::{RunRecord, Tx, errors};
-use crate::model::{Refusal, Result, Run, RunId, RunStatus, digest};
+use crate::model::{Refusal, Result, Run, RunId, digest};
 
 /// Which of a run's values.
 #[derive(Clone, Copy)]
@@ -29,18 +28,6 @@ impl<'a> Part<'a> {
             Self::Gate(id) => ("gates", id),
         }
     }
-}
-
-/// What the indexes can narrow a search of runs by.
-#[derive(Default)]
-pub struct RunSearch<'a> {
-    pub status: Option<RunStatus>,
-    pub attention: bool,
-    pub parent: Option<&'a RunId>,
-    /// Text that the run's words must hold.
-    pub needles: Vec<&'a str>,
-    /// Only runs older than the one with this `seq`.
-    pub before: Option<i64>,
 }
 
 pub(super) fn read_run(row: &Row, column: usize) -> Result<RunRecord> {
@@ -70,39 +57,6 @@ impl Tx<'_> {
     pub fn runs_held_by_pins(&self) -> Result<Vec<RunId>> {
         let sql = "SELECT id FROM runs WHERE attention IS NOT NULL AND attention IN ('blocked', 'skipped')";
         self.all(sql, [], |row| Ok(RunId(row.get(0)?)))
-    }
-
-    /// Visits candidates, newest first and each with its words, until `visit` returns false.
-    pub fn search_runs(
-        &self,
-        search: &RunSearch,
-        mut visit: impl FnMut(RunRecord, &str) -> Result<bool>,
-    ) -> Result<()> {
-        let trigrams = trigrams(&search.needles);
-        let few = search.attention || search.parent.is_some();
-        let (from, order) = match trigrams.is_empty() || few {
-            true => ("runs", "seq"),
-            false => ("run_words(?) AS found CROSS JOIN runs ON seq = found.rowid", "found.rowid"),
-        };
-        let mut values: Vec<Sql> = Vec::from_iter((from != "runs").then(|| trigrams.into()));
-        let mut sql = format!("SELECT seq, state, runs.words FROM {from} WHERE true");
-        let mut and = |condition: &str, value: Option<Sql>| {
-            if let Some(value) = value {
-                sql.extend([" AND ", condition]);
-                values.push(value);
-            }
-        };
-        and(&format!("{order} < ?"), search.before.map(Sql::from));
-        // The plus keeps the planner off the status index when a narrower one applies.
-        and(if few { "+status = ?" } else { "status = ?" }, search.status.map(|status| status.to_string().into()));
-        and("parent = ?", search.parent.map(|parent| parent.0.clone().into()));
-        and("attention IS NOT NULL AND ?", search.attention.then_some(Sql::Integer(1)));
-        for needle in &search.needles {
-            and("instr(runs.words, ?)", Some((*needle).to_owned().into()));
-        }
-        self.each(&format!("{sql} ORDER BY {order} DESC"), params_from_iter(values), |row| {
-            visit(read_run(row, 0)?, row.get_ref(2)?.as_str().map_err(errors::damaged)?)
-        })
     }
 
     /// Gives the run its `seq`. Follow it with [`Tx::record`].
@@ -184,14 +138,4 @@ impl Tx<'_> {
             .first("SELECT workflow FROM definitions WHERE digest = ?", [&run.definition], |row| from_json(row, 0))?;
         found.ok_or_else(|| errors::damaged(format_args!("run {} has lost its definition", run.id)))
     }
-}
-
-/// A full-text query for rows that have every three-character piece of the needles.
-fn trigrams(needles: &[&str]) -> String {
-    let pieces = needles.iter().flat_map(|needle| {
-        let chars: Vec<char> = needle.chars().filter(|c| *c != '\0').take(64).collect();
-        let quoted = chars.windows(3).map(|three| format!("\"{}\"", String::from_iter(three).replace('"', "\"\"")));
-        quoted.collect::<Vec<_>>()
-    });
-    pieces.take(64).collect::<Vec<_>>().join(" AND ")
 }

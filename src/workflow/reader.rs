@@ -41,11 +41,13 @@ impl<'a> Field<'a> {
 pub struct Reader {
     places: Places,
     pub problems: Vec<Problem>,
+    /// Step ids that a template cannot name after a dot.
+    pub hyphenated: Vec<String>,
 }
 
 impl Reader {
     pub fn new(places: Places) -> Self {
-        Self { places, problems: Vec::new() }
+        Self { places, problems: Vec::new(), hyphenated: Vec::new() }
     }
 
     pub fn report(&mut self, problem: Problem) {
@@ -74,6 +76,13 @@ impl Reader {
             if !known.contains(&key) {
                 self.fault_key(&entry, format!("unknown key `{key}`; {}", text::suggest(key, known)));
             }
+        }
+    }
+
+    /// Notes each key with nothing after it, where taking that as absent would loosen a rule.
+    pub fn no_blanks(&mut self, field: &Field) {
+        for (key, _) in field.value.as_object().into_iter().flatten().filter(|(_, value)| value.is_null()) {
+            self.fault_key(&field.get(key), format!("`{key}` has no value; give it one, or remove it"));
         }
     }
 
@@ -114,6 +123,15 @@ impl Reader {
         Some(field.value.clone())
     }
 
+    /// A schema in which each `default` may be a template.
+    pub fn form(&mut self, field: &Field) -> Option<Value> {
+        for at in template::default_places(field.value, "") {
+            let value = field.value.pointer(&at).unwrap_or(&Value::Null);
+            self.check_templates(&Field { at: format!("{}{at}", field.at), value });
+        }
+        self.schema(field)
+    }
+
     /// A value in which every string may be a template.
     pub fn templates(&mut self, field: &Field) -> Value {
         self.check_templates(field);
@@ -130,6 +148,8 @@ impl Reader {
             Value::String(text) => {
                 if let Some(why) = template::fault(text) {
                     self.fault(field, format!("this template is broken: {why}"));
+                } else if let Some((group, id)) = template::subtraction(text, &self.hyphenated) {
+                    self.fault(field, format!("`{group}.{id}` reads as a subtraction; write {group}['{id}']"));
                 }
             }
             Value::Array(_) => field.items().iter().for_each(|item| self.check_templates(item)),

@@ -52,6 +52,7 @@ pub fn read(reader: &mut Reader, field: &Field) -> Vec<Step> {
     let targets = ENDS.iter().map(|end| (end.word().into(), Target::End(*end))).collect();
     let mut steps = Steps { reader, targets };
     let ids: Vec<_> = fields.iter().enumerate().map(|(index, field)| steps.declare(field, index)).collect();
+    steps.reader.hyphenated = ids.iter().filter(|id| id.contains('-')).cloned().collect();
     let following =
         |index| if index + 1 < fields.len() { Target::Step(index + 1) } else { Target::End(RunStatus::Completed) };
     fields.iter().zip(ids).enumerate().map(|(index, (field, id))| steps.step(field, id, following(index))).collect()
@@ -105,6 +106,7 @@ impl Steps<'_> {
         } else if route.given() && field.get("next").given() {
             self.reader.fault_key(&field.get("next"), "`route` chooses the next step, so `next` would never be used");
         }
+        self.reader.no_blanks(&routes);
         let routes = self.reader.entries(&routes).into_iter();
         Step {
             id,
@@ -176,6 +178,12 @@ impl Steps<'_> {
             word.parse()
                 .map_err(|_| format!("`{word}` is not a kind of gate; {}", text::suggest(word, GateKind::WORDS)))
         });
+        if field.value.get("policy").is_some_and(Value::is_null) {
+            self.reader.fault_key(
+                &field.get("policy"),
+                "`policy` is empty, so anyone could approve; fill it in, or remove it",
+            );
+        }
         let timer = kind == Some(GateKind::Timer);
         let (after, until) = (field.get(if timer { "for" } else { "timeout" }), field.get("until"));
         if timer && after.given() == until.given() {
@@ -186,7 +194,7 @@ impl Steps<'_> {
             kind: kind.unwrap_or_default(),
             title: self.reader.template(&field.get("title")),
             artifacts: field.get("artifacts").items().iter().filter_map(|path| self.reader.template(path)).collect(),
-            answer: self.reader.schema(&field.get("answer")),
+            answer: self.reader.form(&field.get("answer")),
             policy: policy::read(self.reader, &field.get("policy")),
             after: self.checked_unless_template(&after, |text| time::parse_duration(text).err()),
             until: self.checked_unless_template(&until, |text| text.parse::<Time>().err()),

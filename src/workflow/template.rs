@@ -4,7 +4,7 @@ use minijinja::value::ValueKind;
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior};
 use serde_json::{Map, Number, Value};
 
-use crate::model::{limits, text};
+use crate::model::{limits, schema, text};
 
 /// Enough for any honest template, and a bound on a runaway loop.
 const FUEL: u64 = 1_000_000;
@@ -23,6 +23,40 @@ pub fn is_template(text: &str) -> bool {
 /// Why `text` is not a well-formed template.
 pub fn fault(text: &str) -> Option<String> {
     is_template(text).then(|| environment().template_from_str(text).err().as_ref().map(describe))?
+}
+
+/// The first of `ids` that follows `steps.` or `gates.` inside a tag, where its hyphen is a minus sign.
+pub fn subtraction<'a>(text: &str, ids: &'a [String]) -> Option<(&'static str, &'a str)> {
+    let opened =
+        text.match_indices("{{").map(|(at, _)| (at, "}}")).chain(text.match_indices("{%").map(|(at, _)| (at, "%}")));
+    let tags = opened.filter_map(|(at, close)| text[at..].split(close).next());
+    tags.flat_map(|tag| tag.split(|c: char| !c.is_alphanumeric() && !"_-.".contains(c))).find_map(|path| {
+        let mut names = path.split('.');
+        let group = names.next().and_then(|name| ["steps", "gates"].into_iter().find(|group| *group == name))?;
+        let name = names.next()?;
+        ids.iter().find(|id| *id == name).map(|id| (group, id.as_str()))
+    })
+}
+
+/// The JSON Pointer of each `default` keyword in a schema that stands at `at`.
+pub fn default_places(value: &Value, at: &str) -> Vec<String> {
+    let within = |value: &Value, at: &str| -> Vec<String> {
+        let named = value.as_object().into_iter().flatten().map(|(key, inner)| (schema::pointer(at, key), inner));
+        let listed = value.as_array().into_iter().flatten().enumerate().map(|(n, inner)| (format!("{at}/{n}"), inner));
+        named.chain(listed).flat_map(|(at, inner)| default_places(inner, &at)).collect()
+    };
+    let places = value.as_object().into_iter().flatten().flat_map(|(keyword, inner)| {
+        let at = schema::pointer(at, keyword);
+        match keyword.as_str() {
+            "default" => vec![at],
+            "items" if inner.is_object() => default_places(inner, &at),
+            "properties" | "$defs" | "definitions" | "items" | "prefixItems" | "allOf" | "anyOf" | "oneOf" => {
+                within(inner, &at)
+            }
+            _ => Vec::new(),
+        }
+    });
+    places.collect()
 }
 
 impl Scope {
@@ -77,23 +111,13 @@ impl Scope {
 
     /// Expands each `default` in a schema, and drops those that are undefined.
     pub fn defaults(&self, schema: &mut Value) -> Result<(), String> {
-        let Some(keywords) = schema.as_object_mut() else {
-            return schema.as_array_mut().into_iter().flatten().try_for_each(|item| self.defaults(item));
-        };
-        if let Some(default) = keywords.get("default") {
-            match self.inputs(default, "", &mut Vec::new())? {
+        for at in default_places(schema, "") {
+            let holder = schema.pointer_mut(at.strip_suffix("/default").unwrap_or_default());
+            let Some(keywords) = holder.and_then(Value::as_object_mut) else { continue };
+            match self.inputs(&keywords["default"], "", &mut Vec::new())? {
                 Some(value) => keywords.insert("default".into(), value),
                 None => keywords.shift_remove("default"),
             };
-        }
-        for (keyword, inner) in keywords {
-            match (keyword.as_str(), inner) {
-                ("properties" | "$defs" | "definitions", Value::Object(named)) => {
-                    named.values_mut().try_for_each(|inner| self.defaults(inner))?;
-                }
-                ("items" | "prefixItems" | "allOf" | "anyOf" | "oneOf", inner) => self.defaults(inner)?,
-                _ => {}
-            }
         }
         Ok(())
     }

@@ -25,6 +25,7 @@ CREATE VIRTUAL TABLE run_words USING fts5 (
     words, content = 'runs', content_rowid = 'seq', columnsize = 0, detail = none,
     tokenize = 'trigram case_sensitive 1'
 );
+CREATE VIRTUAL TABLE run_trigrams USING fts5vocab (run_words, instance);
 
 -- Kept apart from `runs`, since each may be megabytes: params, output, and each step's latest result.
 CREATE TABLE run_values (
