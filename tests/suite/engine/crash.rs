@@ -1,0 +1,202 @@
+//! Sends SIGKILL to real drivers, deciders and tickers at random moments, then checks the guarantees.
+//!
+//! `HOLDPOINT_CRASH_KILLS` and `HOLDPOINT_CRASH_SEED` set how many and which. Drivers are found through `/proc`.
+#![cfg(target_os = "linux")]
+
+use std::os::unix::process::ExitStatusExt;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+
+use super::{column, items};
+use crate::support::{Project, eventually, gate_id, run_id, text};
+
+const WORKFLOW: &str = "
+steps:
+  - {id: plan, pure: sh step.sh plan}
+  - {id: plain, effect: sh step.sh plain}
+  - {id: review, gate: approval, artifacts: [step.sh], policy: {quorum: 2}}
+  - {id: checked, effect: sh step.sh checked, recover: sh recover.sh checked}
+  - {id: soak, gate: timer, for: 10ms}
+  - {id: repeatable, effect: sh step.sh repeatable, repeatable: true}
+  - {id: confirm, gate: approval}
+  - {id: report, pure: sh step.sh report}";
+
+/// Leaves its mark on the world half-way through, and prints the mark as its output.
+const STEP: &str = r#"sleep 0.005; echo $$ >> "$HOLDPOINT_RUN_ID.$1"; sleep 0.005; echo $$"#;
+const RECOVER: &str = r#"mark=$(cat "$HOLDPOINT_RUN_ID.$1")
+if [ -n "$mark" ]; then echo "{\"happened\": true, \"output\": $mark}"; else echo '{"happened": false}'; fi"#;
+
+struct Trial {
+    project: Project,
+    dice: u64,
+    /// How long a command takes on this machine just now, so that kills land all through one.
+    pace: Duration,
+    commands: usize,
+    /// The label of each command that reported success.
+    acknowledged: Vec<String>,
+    killed_commands: usize,
+    killed_drivers: usize,
+}
+
+#[test]
+fn crashes_lose_nothing_and_repeat_nothing() {
+    let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().expect(name));
+    let (kills, seed) = (setting("HOLDPOINT_CRASH_KILLS", 40), setting("HOLDPOINT_CRASH_SEED", 1));
+    let mut trial = Trial::new(seed as u64);
+    while trial.killed_commands + trial.killed_drivers < kills {
+        trial.round();
+    }
+    let project = &trial.project;
+    eventually("every run to rest", || items(&project.json(&["runs", "--status", "running"])).is_empty().then_some(()));
+    for run in items(&project.json(&["runs", "--status", "waiting"])) {
+        assert!(run["gate"]["status"] == "pending" || run["attention"]["reason"] == "ambiguous", "{run}");
+    }
+    trial.finish();
+    let (project, audit) = (&trial.project, trial.project.audit(&[]));
+    let runs = project.json(&["runs"]);
+    for label in &trial.acknowledged {
+        let records = items(&audit)
+            .iter()
+            .map(|line| &line["comment"])
+            .chain(items(&runs).iter().map(|run| &run["correlation_id"]));
+        assert_eq!(records.filter(|record| *record == label).count(), 1, "{label} was acknowledged");
+    }
+    items(&runs).iter().for_each(|run| check_steps(project, run_id(run)));
+    assert_eq!(project.database().query_row("PRAGMA integrity_check", [], |row| row.get(0)), Ok("ok".to_owned()));
+    println!(
+        "seed {seed}: killed {} drivers and {} commands over {} runs; {} acknowledged changes kept, {} ambiguous effects resolved",
+        trial.killed_drivers,
+        trial.killed_commands,
+        items(&runs).len(),
+        trial.acknowledged.len(),
+        column(&audit, "kind").iter().filter(|kind| **kind == "resolved").count(),
+    );
+}
+
+/// Each step was committed once, by the last process that ran it, and only the safe ones ran twice.
+fn check_steps(project: &Project, id: &str) {
+    let trace = project.json(&["trace", id]);
+    for (step, may_repeat) in
+        [("plan", true), ("plain", false), ("checked", false), ("repeatable", true), ("report", true)]
+    {
+        let marks: Vec<_> = project.read(&format!("{id}.{step}")).lines().map(str::to_owned).collect();
+        let results =
+            items(&trace).iter().filter(|entry| entry["step"] == step).filter_map(|entry| entry["data"].get("output"));
+        assert_eq!(
+            results.map(Value::to_string).collect::<Vec<_>>(),
+            [marks.last().unwrap().as_str()],
+            "{step}: {trace}"
+        );
+        assert!(may_repeat || marks.len() == 1, "{step} ran twice: {trace}");
+    }
+    let decided: Vec<_> =
+        items(&trace).iter().filter(|entry| entry["kind"] == "decision").map(|entry| &entry["step"]).collect();
+    assert_eq!(json!(decided), json!(["review", "review", "soak", "confirm"]), "{trace}");
+}
+
+impl Trial {
+    fn new(seed: u64) -> Self {
+        let project = Project::new().with_flags(&["--detach"]);
+        for (name, content) in [("flow.yaml", WORKFLOW), ("step.sh", STEP), ("recover.sh", RECOVER)] {
+            project.write(name, content);
+        }
+        let pace = Duration::from_millis(20);
+        Self { project, dice: seed, pace, commands: 0, acknowledged: Vec::new(), killed_commands: 0, killed_drivers: 0 }
+    }
+
+    /// A number below `sides`.
+    fn roll(&mut self, sides: usize) -> usize {
+        self.dice = self.dice.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (self.dice >> 33) as usize % sides
+    }
+
+    fn pause(&mut self, paces: f64) {
+        std::thread::sleep(self.pace.mul_f64(paces * self.roll(1_000) as f64 / 1e3));
+    }
+
+    /// Starts one command, and then tries to kill either it or a driver.
+    fn round(&mut self) {
+        let waiting = self.project.json(&["--read-only", "runs", "--status", "waiting"]);
+        let (args, label) = match items(&waiting) {
+            _ if self.roll(4) == 0 => (vec!["tick".into()], None),
+            [] => self.labelled(&["run", "flow.yaml", "--correlation-id"]),
+            runs => {
+                let run = &runs[self.roll(runs.len())];
+                self.next_move(run)
+            }
+        };
+        let began = Instant::now();
+        let mut command = self.project.command(&args.iter().map(String::as_str).collect::<Vec<_>>()).spawn().unwrap();
+        let spared = self.roll(3) > 0;
+        if !spared {
+            self.pause(1.2);
+            command.kill().unwrap();
+        }
+        let ended = command.wait_with_output().unwrap();
+        match ended.status.signal() {
+            Some(_) => self.killed_commands += 1,
+            None => {
+                assert!(ended.status.success(), "{args:?}: {}", String::from_utf8_lossy(&ended.stderr));
+                self.acknowledged.extend(label);
+            }
+        }
+        if spared {
+            self.pace = (self.pace * 3 + began.elapsed()) / 4;
+            self.pause(4.0);
+            if let drivers @ [_, ..] = &self.drivers()[..] {
+                let driver = drivers[self.roll(drivers.len())];
+                self.killed_drivers += usize::from(kill_process(driver, Signal::KILL).is_ok());
+            }
+        }
+    }
+
+    /// What an honest person would do for a waiting run.
+    fn next_move(&mut self, run: &Value) -> (Vec<String>, Option<String>) {
+        let id = run_id(run);
+        if let Some(step) = run["attention"]["effect"]["step"].as_str() {
+            return match self.project.read(&format!("{id}.{step}")).trim() {
+                "" => self.labelled(&["resolve", id, "--not-happened", "--comment"]),
+                mark => self.labelled(&["resolve", id, "--happened", "--output", mark, "--comment"]),
+            };
+        }
+        if run["gate"]["kind"] == "timer" {
+            return (vec!["tick".into()], None);
+        }
+        let name = format!("person{}", self.commands);
+        self.labelled(&["approve", gate_id(run), "--as", &name, "--comment"])
+    }
+
+    fn labelled(&mut self, args: &[&str]) -> (Vec<String>, Option<String>) {
+        self.commands += 1;
+        let label = format!("command {}", self.commands);
+        (args.iter().map(|arg| (*arg).to_owned()).chain([label.clone()]).collect(), Some(label))
+    }
+
+    /// The live drivers of this trial's own store.
+    fn drivers(&self) -> Vec<Pid> {
+        let store = self.project.dir().canonicalize().unwrap().join(".holdpoint");
+        let arguments = format!("\0--store\0{}\0drive\0", store.display());
+        let ours = |pid: &i32| {
+            std::fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line.contains(&arguments))
+        };
+        let pids =
+            std::fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        pids.filter(ours).filter_map(Pid::from_raw).collect()
+    }
+
+    /// With no more kills, every run can be brought to its end.
+    fn finish(&mut self) {
+        eventually("every run to complete", || {
+            let unfinished = self.project.json(&["runs", "--filter", "!status:completed"]);
+            for run in items(&unfinished).iter().filter(|run| run["status"] != "running") {
+                assert_eq!(text(&run["status"]), "waiting", "{run}");
+                let (args, label) = self.next_move(run);
+                self.project.json(&args.iter().map(String::as_str).collect::<Vec<_>>());
+                self.acknowledged.extend(label);
+            }
+            items(&unfinished).is_empty().then_some(())
+        });
+    }
+}

@@ -1,0 +1,79 @@
+//! A store written by the first release, which every later one must open. Never make it again.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::{column, items, mentions};
+use crate::support::{Project, gate_id, run_id, text};
+
+fn copy(from: &Path, project: &Project, to: &str) {
+    for entry in from.read_dir().unwrap().map(Result::unwrap) {
+        let name = format!("{to}/{}", entry.file_name().display());
+        match entry.path().is_dir() {
+            true => copy(&entry.path(), project, &name),
+            false => project.write(&name, std::fs::read(entry.path()).unwrap()),
+        }
+    }
+}
+
+/// The fixture's project, moved to a scratch folder.
+fn format_1() -> Project {
+    let (project, fixture) = (Project::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1"));
+    copy(&fixture.join("project"), &project, ".");
+    copy(&fixture.join("store"), &project, ".holdpoint");
+    let database = project.database();
+    assert_eq!(database.pragma_query_value(None, "user_version", |row| row.get(0)), Ok(1));
+    let moved = "UPDATE runs SET state = replace(state, '/srv/project', ?)";
+    database.execute(moved, [project.dir().to_str().unwrap()]).unwrap();
+    project
+}
+
+fn labelled(project: &Project, label: &str) -> Value {
+    project.json(&["runs", "--correlation-id", label])[0].take()
+}
+
+#[test]
+fn everything_in_it_can_be_read() {
+    let project = format_1();
+    // First as it is, then migrated.
+    for project in [project.with_flags(&["--read-only"]), project] {
+        let runs = project.json(&["runs"]);
+        let statuses = ["waiting", "waiting", "waiting", "failed", "waiting", "rejected", "completed"];
+        assert_eq!(column(&runs, "status"), statuses);
+        for run in items(&runs) {
+            assert_eq!(run["trace_count"], items(&project.json(&["trace", run_id(run)])).len());
+        }
+        assert_eq!(items(&project.json(&["gates"])).len(), 3);
+        assert_eq!(
+            column(&project.json(&["runs", "--filter", "by:carol ship 1.1"]), "status"),
+            ["waiting", "rejected"]
+        );
+        assert_eq!(labelled(&project, "done")["output"], json!({"shipped": "now"}));
+        assert_eq!(labelled(&project, "failed")["failure"]["log"], "planning\n");
+        let again = labelled(&project, "again");
+        assert_eq!(
+            json!([again["attempt"], again["critique"], again["gate"]["outstanding"]]),
+            json!([2, "needs tests", ["security"]])
+        );
+        assert_eq!(project.run(&["artifact", text(&again["gate"]["artifacts"][0]["ref"])]).stdout, "add one table\n");
+        assert_eq!(column(&project.audit(&[]), "kind").iter().filter(|kind| **kind == "decision").count(), 6);
+    }
+}
+
+#[test]
+fn every_run_in_it_can_be_finished() {
+    let project = format_1();
+    let blocked = labelled(&project, "blocked");
+    mentions(&blocked["attention"]["pins"][0]["diff"], "+second");
+    project.json(&["repin", run_id(&blocked)]);
+    project.json(&["answer", gate_id(&blocked)]);
+    project.json(&["answer", gate_id(&labelled(&project, "timer"))]);
+    project.json(&["resolve", run_id(&labelled(&project, "ambiguous")), "--not-happened"]);
+    let again = labelled(&project, "again");
+    let shipped = project.by("sam").json(&["answer", gate_id(&again), "--value", r#"{"window": "tonight"}"#]);
+    assert_eq!(shipped["output"], json!({"shipped": "tonight"}));
+    assert_eq!(items(&project.json(&["runs", "--status", "completed"])).len(), 5);
+    assert_eq!(project.json(&["rerun", run_id(&again)])["attempt"], 3);
+    assert_eq!(project.json(&["prune", "--older-than", "0s"])["runs"], 5);
+}
