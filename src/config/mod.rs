@@ -45,6 +45,15 @@ pub enum OneOrMore {
     More(Vec<String>),
 }
 
+impl OneOrMore {
+    pub fn items(&self) -> &[String] {
+        match self {
+            Self::One(one) => std::slice::from_ref(one),
+            Self::More(more) => more,
+        }
+    }
+}
+
 impl Config {
     pub fn load() -> Result<Self> {
         file().map_or_else(|| Ok(Self::default()), |file| files::read_toml(&file))

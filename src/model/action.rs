@@ -101,3 +101,25 @@ pub struct Skipped {
     pub run_id: RunId,
     pub reason: String,
 }
+
+/// Something that happened elsewhere, for triggers to match.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Emit {
+    pub source: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// A second event with the same source and key is dropped.
+    pub key: Option<String>,
+    #[serde(default)]
+    pub data: Value,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Emitted {
+    pub duplicate: bool,
+    /// The workflow of each trigger that matched.
+    pub workflows: Vec<String>,
+    /// Workflow files whose triggers could not be read, and so matched nothing.
+    pub warnings: Vec<String>,
+}

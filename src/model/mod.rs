@@ -15,7 +15,7 @@ pub mod time;
 mod trace;
 mod who;
 
-pub use action::{Action, Ask, Skipped, Start, Ticked, Vote};
+pub use action::{Action, Ask, Emit, Emitted, Skipped, Start, Ticked, Vote};
 pub use filter::Filter;
 pub use gate::{Artifact, Decision, Due, DueAction, Gate, GateKind, GateRow, GateStatus, Progress, Resolution};
 pub use ids::{GateId, RunId, digest, hex};

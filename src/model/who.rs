@@ -15,11 +15,13 @@ pub struct Who {
     pub os_user: Option<String>,
     /// The name came from a token.
     pub verified: bool,
+    /// Names the HTTP request that asked, so that its receipt commits with the change itself.
+    pub request: Option<String>,
 }
 
 impl Who {
     pub fn new(name: impl Into<String>, actor: Actor) -> Self {
-        Self { name: name.into(), actor, assistant: None, os_user: None, verified: false }
+        Self { name: name.into(), actor, assistant: None, os_user: None, verified: false, request: None }
     }
 
     pub fn clock() -> Self {

@@ -10,8 +10,8 @@ use tokio::sync::mpsc;
 
 use super::lineage;
 use crate::model::{
-    Action, Ask, Attempt, Batch, Filter, Gate, GateId, GateRow, Refusal, Result, Run, RunId, RunStatus, Start, Ticked,
-    Time, TraceEntry, Trigger,
+    Action, Ask, Attempt, Batch, Emit, Emitted, Filter, Gate, GateId, GateRow, Refusal, Result, Run, RunId, RunStatus,
+    Start, Ticked, Time, TraceEntry, Trigger,
 };
 
 /// One engine, as seen by one caller.
@@ -97,6 +97,10 @@ pub trait Source: Send + Sync {
     /// A page of what people and agents did, oldest first. Each has a `seq` to pass as `after`.
     async fn audit(&self, _run: Option<&RunId>, _after: i64) -> Result<Vec<Value>> {
         Err(Refusal::not_offered(format!("{} keeps its own audit trail", self.name())))
+    }
+
+    async fn emit(&self, _event: Emit) -> Result<Emitted> {
+        Err(Refusal::not_offered(format!("{} takes no events", self.name())))
     }
 
     async fn triggers(&self) -> Result<Vec<Trigger>> {
