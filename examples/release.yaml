@@ -1,0 +1,44 @@
+name: release
+params:
+  type: object
+  required: [version]
+  properties:
+    version: {type: string, description: The tag to ship}
+    review_within: {type: string, default: 45m}
+    soak: {type: string, default: 1d, description: How long the canary runs}
+pins: [scripts/ship.sh]
+steps:
+  - id: plan
+    pure: [sh, scripts/plan.sh]
+    env: {VERSION: "{{ params.version }}", CRITIQUE: "{{ critique }}"}
+  - id: review
+    gate: approval
+    title: "Ship {{ params.version }}?"
+    with:
+      summary: "{{ steps.plan.summary }}"
+      tests: "{{ steps.plan.tests }}"
+      reversible: "{{ steps.plan.reversible }}"
+    artifacts: ["{{ run.dir }}/plan.diff", "{{ run.dir }}/notes.md"]
+    answer:
+      type: object
+      required: [window]
+      properties:
+        window: {enum: [now, tonight], default: tonight, description: When the canary goes out}
+    policy: {roles: [engineering, security], min_distinct_approvers: 2, exclude_author: true}
+    timeout: "{{ params.review_within }}"
+    on_reject: tell
+  - id: ship
+    effect: [sh, scripts/ship.sh]
+    env: {VERSION: "{{ params.version }}", WINDOW: "{{ steps.review.window }}"}
+  - id: soak
+    gate: timer
+    title: "Canary soak of {{ params.version }}"
+    with: {canary: "{{ steps.ship }}"}
+    for: "{{ params.soak }}"
+    next: completed
+  - id: tell
+    effect: 'echo "told the author: $WHY" >&2'
+    repeatable: true
+    env: {WHY: "{{ gates.review.comment }}"}
+    next: rejected
+output: "{{ steps.ship }}"
