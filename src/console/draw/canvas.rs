@@ -1,0 +1,96 @@
+//! Lines and panes, onto a buffer.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::{Modifier, Style};
+use ratatui::widgets::{Block, BorderType, Clear, Widget};
+
+use crate::console::text::Line;
+use crate::console::theme::{Theme, Tone};
+
+pub struct Canvas<'a> {
+    pub buffer: Buffer,
+    pub theme: &'a Theme,
+}
+
+/// What stands in a pane's border.
+pub struct Frame {
+    pub tone: Tone,
+    pub title: Line,
+    /// Top right.
+    pub note: Line,
+    /// Bottom left.
+    pub hints: Line,
+    /// Bottom right.
+    pub status: Line,
+}
+
+impl Default for Frame {
+    fn default() -> Self {
+        Self {
+            tone: Tone::Border,
+            title: Line::default(),
+            note: Line::default(),
+            hints: Line::default(),
+            status: Line::default(),
+        }
+    }
+}
+
+impl Canvas<'_> {
+    pub fn clear(&mut self, area: Rect) {
+        Clear.render(area, &mut self.buffer);
+        self.buffer.set_style(area, self.theme.style(Tone::Text));
+    }
+
+    /// Pushes what is behind a popup into the background.
+    pub fn fade(&mut self, area: Rect) {
+        let plain = Style::reset().patch(self.theme.style(Tone::Text));
+        self.buffer.set_style(area, plain.patch(self.theme.style(Tone::Muted)));
+    }
+
+    /// In the first row of `area`, cut to fit.
+    pub fn line(&mut self, area: Rect, line: &Line) {
+        let mut x = area.x;
+        for (text, tone) in line.spans().iter().filter(|_| !area.is_empty()) {
+            let style = if *tone == Tone::Text { Style::new() } else { self.theme.style(*tone) };
+            x = self.buffer.set_stringn(x, area.y, text, usize::from(area.right().saturating_sub(x)), style).0;
+        }
+    }
+
+    pub fn lines<'l>(&mut self, area: Rect, lines: impl IntoIterator<Item = &'l Line>) {
+        area.rows().zip(lines).for_each(|(row, line)| self.line(row, line));
+    }
+
+    /// The row under the cursor. Reverse video would turn each colour into a patch, so there it has none.
+    pub fn selected(&mut self, row: Rect, line: Line) {
+        let style = self.theme.style(Tone::Selected);
+        self.line(row, &if style.add_modifier.contains(Modifier::REVERSED) { line.toned(Tone::Text) } else { line });
+        self.buffer.set_style(Rect { x: row.x + 1, width: row.width.saturating_sub(1), ..row }, style);
+    }
+
+    pub fn pane(&mut self, area: Rect, frame: Frame) {
+        if area.width < 8 || area.height < 2 {
+            return;
+        }
+        Block::bordered()
+            .border_type(BorderType::Rounded)
+            .border_style(self.theme.style(frame.tone))
+            .render(area, &mut self.buffer);
+        self.border_text(Rect { height: 1, ..area }, frame.title, frame.note);
+        self.border_text(Rect { y: area.bottom() - 1, height: 1, ..area }, frame.hints, frame.status);
+    }
+
+    fn border_text(&mut self, border: Rect, left: Line, right: Line) {
+        let room = usize::from(border.width) - 4;
+        let right =
+            right.cut(if left.is_empty() { room } else { (room / 3).max(room.saturating_sub(left.width() + 3)) });
+        let left = left.cut(room.saturating_sub(if right.is_empty() { 0 } else { right.width() + 3 }));
+        let right_x = border.right() - 3 - right.width() as u16;
+        for (x, line) in [(border.x + 1, left), (right_x, right)].into_iter().filter(|(_, line)| !line.is_empty()) {
+            let area = Rect { x, width: line.width() as u16 + 2, ..border };
+            self.clear(area);
+            self.line(Rect { x: x + 1, width: area.width - 2, ..area }, &line);
+        }
+    }
+}

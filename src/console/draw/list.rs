@@ -1,0 +1,207 @@
+//! The list pane: gates, runs or triggers.
+
+use super::canvas::{Canvas, Frame};
+use crate::console::commands::Command;
+use crate::console::layout::{self, Layout};
+use crate::console::pages::{kind_tone, overview, sentence, status_tone};
+use crate::console::state::{App, Focus, Health, Item, Row, View};
+use crate::console::text::{Line, table};
+use crate::console::theme::Tone;
+use crate::model::{GateRow, Run, Time, time};
+
+/// From this width a row also says its workflow and who started it.
+const ROOMY: usize = 68;
+
+pub fn list(canvas: &mut Canvas, app: &App, layout: &Layout) {
+    let (list, area) = (app.list(), layout.rows());
+    let filter = Line::new(
+        if list.filter.is_empty() { String::new() } else { format!("  /{}", list.filter.text()) },
+        Tone::Warn,
+    );
+    let marked = if app.view == View::Inbox && !app.marks.is_empty() {
+        format!("{} marked", app.marks.len())
+    } else {
+        String::new()
+    };
+    let listed = if app.view == View::Inbox && list.filter.is_empty() {
+        app.count(app.view).max(list.len())
+    } else {
+        list.len()
+    };
+    let place = if listed > 0 {
+        format!("{} of {listed}{}", list.at + 1, if list.has_more() { "+" } else { "" })
+    } else {
+        String::new()
+    };
+    let frame = Frame {
+        tone: if app.focus == Focus::List { Tone::Focus } else { Tone::Border },
+        title: Line::new(app.view.name(), Tone::Strong).then(filter),
+        note: Line::new(marked, Tone::Warn),
+        status: Line::new(place, Tone::Muted),
+        ..Frame::default()
+    };
+    canvas.pane(layout.list, frame);
+    if list.len() == 0 {
+        let inside = layout::inside(layout.list);
+        let lines = if app.view == View::Triggers && app.triggers().next().is_some() {
+            triggers(app)
+        } else {
+            empty(app, inside.width.into())
+        };
+        return canvas.lines(inside, &lines);
+    }
+    let items: Vec<_> = (list.top..).map_while(|at| list.get(at)).take(area.height.into()).collect();
+    let rows: Vec<_> = items.iter().map(|item| cells(app, item)).collect();
+    let width = usize::from(area.width);
+    let most = [12, usize::MAX, if width >= ROOMY { 14 } else { 0 }, if width >= ROOMY { 10 } else { 0 }, 10, 5, 13];
+    let mut widths: [usize; 7] =
+        std::array::from_fn(|n| rows.iter().map(|row| row[n].width()).max().unwrap_or(0).min(most[n]));
+    widths[0] = widths[0].max(8);
+    widths[6] = widths[6].max(7);
+    widths[1] = 0;
+    widths[1] =
+        width.saturating_sub(3 + widths.iter().filter(|cells| **cells > 0).map(|cells| cells + 2).sum::<usize>());
+    for (n, ((item, cells), place)) in items.iter().zip(rows).zip(area.rows()).enumerate() {
+        let here = list.top + n == list.at;
+        let lead = Line::new(if here { "▌" } else { " " }, Tone::Focus)
+            .with(if app.is_marked(item) { "●" } else { " " }, Tone::Warn);
+        let columns = cells.into_iter().zip(widths).enumerate().filter(|(_, (_, cells))| *cells > 0);
+        let columns = columns
+            .map(|(n, (cell, cells))| if n == 6 { cell.right(cells) } else { cell.fit(cells).with("  ", Tone::Text) });
+        let line = columns.fold(lead, Line::then);
+        if here { canvas.selected(place, line) } else { canvas.line(place, &line) }
+    }
+}
+
+/// Kind or status, title, workflow, starter, source, progress, time.
+fn cells(app: &App, item: &Item) -> [Line; 7] {
+    let mut cells = match &item.row {
+        Row::Gate(row) => gate_cells(row, app.now),
+        Row::Run(run) => run_cells(run, item.title(), app.now),
+    };
+    let source = &app.sources[item.source];
+    if app.sources.len() > 1 {
+        cells[4] = Line::new(&source.name, Tone::Muted);
+    }
+    let word = if item.gone { Some("gone") } else { matches!(source.health, Health::Down(_)).then_some("stale") };
+    if let Some(word) = word {
+        cells = cells.map(|cell| cell.toned(Tone::Muted));
+        cells[6] = Line::new(word, Tone::Warn);
+    }
+    cells
+}
+
+fn gate_cells(row: &GateRow, now: Time) -> [Line; 7] {
+    let wait = match (&row.due, row.wait(now)) {
+        (_, wait) if row.attention.is_some() => Line::new(wait, Tone::Bad),
+        (_, wait) if row.answering => Line::new(wait, Tone::Agent),
+        (Some(due), wait) => Line::new(wait, overview::due_tone(due, now)),
+        (None, _) => Line::new(age(row.opened_at, now), Tone::Muted),
+    };
+    let progress = row.progress.map(|progress| format!("{}/{}", progress.have, progress.need)).unwrap_or_default();
+    // Brackets, so that a gate which is not mine is told by more than its colour.
+    let (kind, title) = match row.mine {
+        true => (Line::new(row.kind.word(), kind_tone(row.kind)), Line::new(&row.title, Tone::Text)),
+        false => (Line::new(row.kind.word(), Tone::Muted), Line::new(format!("({})", row.title), Tone::Muted)),
+    };
+    [
+        kind,
+        title,
+        Line::new(&row.workflow, Tone::Muted),
+        starter(&row.started_by, row.assistant.is_some()),
+        Line::default(),
+        Line::new(progress, Tone::Label),
+        wait,
+    ]
+}
+
+fn run_cells(run: &Run, title: &str, now: Time) -> [Line; 7] {
+    let status = match &run.attention {
+        Some(attention) => Line::new(attention.reason.word().replace('_', " "), Tone::Bad),
+        None => Line::new(run.status.word(), status_tone(run.status)),
+    };
+    let attempt = Line::new(if run.attempt > 1 { format!("#{}", run.attempt) } else { String::new() }, Tone::Label);
+    let by = starter(&run.started_by, run.assistant.is_some());
+    [
+        status,
+        Line::new(title, Tone::Text),
+        Line::new(&run.workflow, Tone::Muted),
+        by,
+        Line::default(),
+        attempt,
+        Line::new(age(run.started_at, now), Tone::Muted),
+    ]
+}
+
+fn starter(name: &str, through_assistant: bool) -> Line {
+    Line::new(name, Tone::Muted).with(if through_assistant { "+ai" } else { "" }, Tone::Agent)
+}
+
+/// In minutes at the finest, so that an idle screen is not rewritten every second.
+fn age(since: Time, now: Time) -> String {
+    match now.since(since).as_secs() {
+        0..60 => "new".into(),
+        60..120 => "1m ago".into(),
+        _ => format!("{} ago", time::brief(now.since(since))),
+    }
+}
+
+fn triggers(app: &App) -> Vec<Line> {
+    let when = |time: Option<Time>| match time {
+        Some(time) => Line::new(time.clock(app.now, &app.zone), Tone::Text)
+            .with(format!(", {}", time.relative(app.now)), Tone::Muted),
+        None => Line::new("-", Tone::Muted),
+    };
+    let heading = ["Workflow", "Fires on", "Next", "Last", "Source"].map(|title| Line::new(title, Tone::Text));
+    let rows = app.triggers().skip(app.trigger_top).map(|(source, trigger)| {
+        [
+            Line::new(&trigger.workflow, Tone::Strong),
+            Line::new(&trigger.on, Tone::Text),
+            when(trigger.next),
+            when(trigger.last),
+            Line::new(source, Tone::Muted),
+        ]
+    });
+    let columns = if app.sources.len() > 1 { 5 } else { 4 };
+    let mut lines =
+        table::table([heading].into_iter().chain(rows).map(|row| row.into_iter().take(columns).collect()).collect());
+    lines.extend([Line::default(), Line::new("Triggers fire while `holdpoint serve` runs.", Tone::Muted)]);
+    lines
+}
+
+fn empty(app: &App, cells: usize) -> Vec<Line> {
+    let say = |text: &str| Line::new(text, Tone::Text);
+    let way = |what: &str, command: &str| Line::new(format!("  {what:<22}"), Tone::Muted).with(command, Tone::Code);
+    let troubles =
+        app.sources.iter().filter_map(|source| if let Health::Down(why) = &source.health { Some(why) } else { None });
+    let mut lines: Vec<_> = troubles
+        .flat_map(|why| {
+            [Line::new(sentence(&why.message), Tone::Bad), Line::new(&why.hint, Tone::Muted), Line::default()]
+        })
+        .collect();
+    let heard = match app.view {
+        View::Inbox | View::Triggers => app.sources.iter().any(|source| matches!(source.health, Health::Ok)),
+        View::Runs | View::Attention => !app.list().answered.is_empty(),
+    };
+    match app.view {
+        _ if !heard => {}
+        _ if !app.list().filter.is_empty() => {
+            lines.push(say(&format!("Nothing matches. Press {} to clear the filter.", app.keymap.key(Command::Back))))
+        }
+        View::Inbox => lines.extend([
+            Line::new("Nothing is waiting.", Tone::Strong),
+            Line::default(),
+            say("A gate shows here the moment it opens. To get one, in another terminal:"),
+            Line::default(),
+            way("ask from any script", "holdpoint ask \"Deploy now?\""),
+            way("run a workflow file", "holdpoint run release.yaml"),
+            way("try a whole example", "holdpoint demo"),
+        ]),
+        View::Runs => lines.push(say("No run has started here yet. Start one with `holdpoint run FILE`.")),
+        View::Attention => lines.push(say("No run is stuck.")),
+        View::Triggers => lines.push(say(
+            "No workflow here has `triggers:`. With one, `holdpoint serve` starts runs on a schedule or an event.",
+        )),
+    }
+    [Line::default()].into_iter().chain(lines.iter().flat_map(|line| line.wrap(cells))).collect()
+}

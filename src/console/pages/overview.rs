@@ -1,0 +1,204 @@
+//! The Overview: what went wrong, if anything; who must sign; and what is being asked.
+
+use jiff::tz::TimeZone;
+use serde_json::Value;
+use unicode_width::UnicodeWidthStr;
+
+use super::{VALUE_LINES, decision_mark, heading, log_lines, sentence, status_tone};
+use crate::console::text::tree::{is_nothing, tree};
+use crate::console::text::{Line, diff, lines};
+use crate::console::theme::Tone;
+use crate::model::{Attention, Due, DueAction, Gate, GateStatus, Run, Time, Verb, same_person, text};
+
+/// The opening lines, which change with the time. Cheap enough for every frame.
+pub fn head(run: &Run, gate: Option<&Gate>, now: Time, zone: &TimeZone) -> Vec<Line> {
+    let attempt = if run.attempt > 1 { format!(", attempt {}", run.attempt) } else { String::new() };
+    let by = run.starter().map(|starter| format!(" by {starter}")).unwrap_or_default();
+    let mut about = Line::new(&run.workflow, Tone::Strong)
+        .with(format!("{attempt}, started{by} {}", run.started_at.relative(now)), Tone::Muted);
+    if gate.is_none() {
+        let step =
+            run.step.as_ref().filter(|_| !run.status.finished()).map(|step| format!(" at {step}")).unwrap_or_default();
+        about = Line::new(format!("{}{step}", sentence(run.status.word())), status_tone(run.status))
+            .with("  ", Tone::Text)
+            .then(about);
+    }
+    let state = gate.and_then(|gate| match gate.status {
+        GateStatus::Pending => gate.due.as_ref().map(|due| Line::new(due.describe(now, zone), due_tone(due, now))),
+        _ => Some(Line::new(format!("This gate {}. The run is {}.", gate.fate(), run.status), Tone::Warn)),
+    });
+    [about].into_iter().chain(state).collect()
+}
+
+pub fn due_tone(due: &Due, now: Time) -> Tone {
+    match due.at.since(now).as_secs() {
+        _ if due.action == DueAction::Wake => Tone::Muted,
+        0..300 => Tone::Bad,
+        300..3_600 => Tone::Warn,
+        _ => Tone::Text,
+    }
+}
+
+/// `me` is who the source takes the user to be.
+pub fn body(run: &Run, gate: Option<&Gate>, me: &str, zone: &TimeZone) -> Vec<Line> {
+    let mut out = Vec::new();
+    if let Some(error) = &run.error {
+        out.extend(lines(&Line::default(), &sentence(error), Tone::Bad));
+        out.extend(run.failure.iter().flat_map(|failure| log_lines(&failure.log, 0, 12)));
+    }
+    if let Some(attention) = run.attention.as_ref().or(gate.and_then(|gate| gate.attention.as_ref())) {
+        out.extend(self::attention(attention, run.updated_at, zone));
+    }
+    let notes =
+        run.notes.iter().chain(gate.iter().flat_map(|gate| &gate.notes).filter(|note| !run.notes.contains(note)));
+    out.extend(notes.map(|note| fact("Note", note, Tone::Warn)));
+    out.extend(run.critique.iter().map(|critique| fact("Critique", critique, Tone::Text)));
+    out.extend(
+        gate.map_or(run.agent.as_ref(), |gate| gate.agent.as_ref())
+            .map(|agent| fact("Agent", &agent.describe(), Tone::Agent)),
+    );
+    if let Some(gate) = gate {
+        signatures(&mut out, gate, me);
+        asked(&mut out, gate);
+    }
+    for (title, value) in [("Output", &run.output), ("Params", &run.params)] {
+        value_under(&mut out, title, value);
+    }
+    if !run.effects.is_empty() {
+        heading(&mut out, "Effects");
+        out.extend(run.effects.iter().map(|effect| {
+            Line::new(format!("  {}", effect.describe()), if effect.certain { Tone::Text } else { Tone::Warn })
+        }));
+    }
+    let ids = [
+        ("run", Some(&run.run_id.0)),
+        ("gate", gate.map(|gate| &gate.gate_id.0)),
+        ("correlation", run.correlation_id.as_ref()),
+    ];
+    let ids: Vec<_> = ids.into_iter().filter_map(|(label, id)| Some(format!("{label} {}", id?))).collect();
+    out.extend([Line::default(), Line::new(ids.join("   "), Tone::Muted)]);
+    out
+}
+
+pub fn attention(attention: &Attention, now: Time, zone: &TimeZone) -> Vec<Line> {
+    let reason = sentence(&attention.reason.word().replace('_', " "));
+    let mut out = vec![Line::new(format!("{reason}: "), Tone::Bad).with(&attention.detail, Tone::Text)];
+    for pin in &attention.pins {
+        let state = match (&pin.diff, pin.missing) {
+            (_, true) => "is missing",
+            (Some(_), _) => "against its pinned text",
+            (None, _) => "has changed, and is too large or not text to compare",
+        };
+        out.extend([Line::default(), Line::new(&pin.path, Tone::Heading).with(format!(" {state}"), Tone::Muted)]);
+        let hunks = pin.diff.as_deref().map(|text| text.find("@@").map_or(text, |at| &text[at..]));
+        out.extend(diff::coloured(hunks.unwrap_or_default(), 2));
+    }
+    if let Some(effect) = &attention.effect {
+        let recover = effect.recover.as_deref().unwrap_or("this step has no recover command");
+        let began = effect.started_at.clock(now, zone);
+        out.push(Line::default());
+        for (label, value) in
+            [("command", &*effect.command), ("key", &effect.operation_key), ("started", &began), ("recover", recover)]
+        {
+            out.push(Line::new(format!("  {label:<9}"), Tone::Label).hang().with(value, Tone::Text));
+        }
+        out.extend(log_lines(&effect.log, 2, 40));
+    }
+    out
+}
+
+fn fact(label: &str, value: &str, tone: Tone) -> Line {
+    Line::new(format!("{label}: "), Tone::Label).hang().with(value, tone)
+}
+
+fn signatures(out: &mut Vec<Line>, gate: &Gate, me: &str) {
+    let pending = gate.status == GateStatus::Pending;
+    if let Some(policy) = &gate.policy {
+        out.extend([Line::default(), Line::new("Needs ", Tone::Heading).hang().with(policy.describe(), Tone::Muted)]);
+    }
+    let width = gate.signoffs.iter().map(|signoff| signoff.role.width()).max().map_or(0, |widest| widest + 2);
+    let role = |name: &str| Line::new(format!("  {name}"), Tone::Label).pad(2 + width);
+    for signoff in &gate.signoffs {
+        let votes = gate.resolutions.iter().filter(|vote| signoff.signed_by.contains(&vote.by));
+        out.extend(votes.map(|vote| {
+            role(&signoff.role).then(decision_mark(vote.decision)).hang().with(vote.describe(), Tone::Text)
+        }));
+        if signoff.signed_by.is_empty() && pending {
+            let mut names: Vec<_> =
+                signoff.waiting_for.iter().map(|name| if same_person(name, me) { "you" } else { name }).collect();
+            names.sort_by_key(|name| *name != "you");
+            let whom = if names.is_empty() { String::new() } else { format!(" for {}", text::list(&names, "or")) };
+            out.push(role(&signoff.role).with("○ ", Tone::Warn).hang().with(format!("waiting{whom}"), Tone::Text));
+        }
+    }
+    let unlisted = gate
+        .resolutions
+        .iter()
+        .filter(|vote| !gate.signoffs.iter().any(|signoff| signoff.signed_by.contains(&vote.by)));
+    out.extend(
+        unlisted.map(|vote| role("").then(decision_mark(vote.decision)).hang().with(vote.describe(), Tone::Text)),
+    );
+    out.extend(
+        gate.voided.iter().map(|vote| {
+            role("").with("- ", Tone::Muted).hang().with(format!("void: {}", vote.describe()), Tone::Muted)
+        }),
+    );
+    let more: Vec<_> = gate
+        .outstanding
+        .iter()
+        .filter(|need| !gate.signoffs.iter().any(|signoff| need.contains(&signoff.role)))
+        .collect();
+    if !more.is_empty() {
+        out.push(role("").with("○ ", Tone::Warn).with(format!("waiting for {}", text::list(&more, "and")), Tone::Text));
+    }
+    match gate.actions.why_not(Verb::Answer) {
+        Some(why) if pending && gate.attention.is_none() => {
+            out.push(Line::new("  You cannot sign: ", Tone::Warn).with(why, Tone::Text))
+        }
+        None if pending && gate.policy.is_some() => out.push(Line::new("  You can sign.", Tone::Good)),
+        _ => {}
+    }
+}
+
+fn asked(out: &mut Vec<Line>, gate: &Gate) {
+    value_under(out, if gate.status == GateStatus::Pending { "Value approved so far" } else { "Answer" }, &gate.answer);
+    heading(out, "Inputs");
+    out.extend(inputs(gate, VALUE_LINES));
+    if is_nothing(&gate.inputs) && gate.absent.is_empty() {
+        out.push(Line::new("  This gate has no inputs.", Tone::Muted));
+    }
+    if !gate.artifacts.is_empty() {
+        heading(out, "Artifacts");
+        out.extend(artifacts(gate));
+    }
+}
+
+pub fn inputs(gate: &Gate, most: usize) -> Vec<Line> {
+    let mut out = if is_nothing(&gate.inputs) { Vec::new() } else { tree(&gate.inputs, 2, most) };
+    let keys = gate.inputs.as_object().into_iter().flatten().filter(|(_, item)| !item.is_object() && !item.is_array());
+    let width = keys.map(|(key, _)| key.width()).max().unwrap_or(0).min(22);
+    let absent = gate.absent.iter().map(|name| {
+        Line::new(format!("  {name}"), Tone::Label).pad(2 + width).with("  absent: it had no value", Tone::Warn)
+    });
+    out.extend(absent);
+    out
+}
+
+pub fn artifacts(gate: &Gate) -> impl Iterator<Item = Line> {
+    let width = gate.artifacts.iter().map(|artifact| artifact.name.width()).max().unwrap_or(0);
+    gate.artifacts.iter().map(move |artifact| {
+        let size = artifact.size.map(|size| format!("  {}", text::size(size))).unwrap_or_default();
+        let digest =
+            artifact.digest.as_ref().map(|digest| format!("  sha256 {}", text::head(digest, 12))).unwrap_or_default();
+        Line::new(format!("  {}", artifact.name), Tone::Label)
+            .pad(2 + width)
+            .with(format!("{digest}{size}"), Tone::Muted)
+    })
+}
+
+fn value_under(out: &mut Vec<Line>, title: &str, value: &Value) {
+    if !is_nothing(value) {
+        heading(out, title);
+        out.extend(tree(value, 2, VALUE_LINES));
+    }
+}
