@@ -1,5 +1,7 @@
 //! Order, paging and id lookup, for engines whose lists offer none that fit.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use crate::model::{Gate, RunId, Time};
 
 const MOST_MATCHES: usize = 6;
@@ -32,4 +34,11 @@ pub fn newest_first<T>(mut rows: Vec<T>, after: Option<&str>, key: impl Fn(&T) -
     }
     rows.sort_by(|a, b| key(b).cmp(&key(a)));
     rows
+}
+
+/// To tell whether a list has changed. Not for keeping.
+pub fn fingerprint(of: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    of.hash(&mut hasher);
+    hasher.finish()
 }

@@ -10,6 +10,8 @@ mod listing;
 mod local;
 mod remote;
 mod set;
+#[cfg(test)]
+mod stub;
 mod swarmkit;
 mod temporal;
 mod wait;
