@@ -1,7 +1,7 @@
 mod anthropic;
 mod assistants;
 mod claude;
-mod client;
+pub mod client;
 mod failures;
 mod openai;
 mod profiles;

@@ -84,7 +84,8 @@ fn a_pin_that_changes_meanwhile_blocks_the_agents_answer() {
     assert_eq!([&held["attention"]["reason"], &held["gate"]["status"]], ["blocked", "pending"]);
     project.refused("BLOCKED", &["ask-again", gate_id(&run)]);
     project.write("plan.txt", "old");
-    project.run_when(run_id(&run), |run| run["attention"]["reason"] != "blocked");
+    let released = project.run_when(run_id(&run), |run| run["attention"]["reason"] != "blocked");
+    assert_failed(&released, "its answer was refused");
     assert_eq!(project.json(&["ask-again", gate_id(&run)])["status"], "completed");
 }
 
