@@ -22,6 +22,7 @@ pub struct Question {
     /// A JSON Schema for the answer: JSON, @FILE, or - for stdin
     #[arg(long, value_name = "SCHEMA")]
     answer: Option<String>,
+    /// Give up after this long, such as 1h
     #[arg(long, value_name = "DURATION", value_parser = time::parse_duration)]
     timeout: Option<Duration>,
     /// A role that must approve; repeatable

@@ -16,6 +16,7 @@ const TABLE_RUNS: usize = 50;
 pub enum Command {
     /// List the pending gates, in inbox order
     Gates {
+        /// Only the first so many
         #[arg(long, value_name = "N")]
         limit: Option<usize>,
         /// Words and fields, as in the console: 'mine kind:approval release'
@@ -32,12 +33,13 @@ pub enum Command {
         /// Only runs that cannot move
         #[arg(long)]
         attention: bool,
+        /// Only runs started with this label
         #[arg(long, value_name = "ID")]
         correlation_id: Option<String>,
         /// Words and fields, as in the console: 'by:carol workflow:release'
         #[arg(long, default_value = "", hide_default_value = true)]
         filter: String,
-        /// [default: 50, or all with --json]
+        /// Only the newest so many [default: 50, or all with --json]
         #[arg(long, value_name = "N")]
         limit: Option<usize>,
     },
@@ -46,8 +48,10 @@ pub enum Command {
     /// List what a run did
     Trace {
         run: String,
+        /// The index of the first entry
         #[arg(long, default_value_t = 0, value_name = "N")]
         start: u64,
+        /// Only so many entries
         #[arg(long, value_name = "N")]
         limit: Option<usize>,
     },

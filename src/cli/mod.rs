@@ -9,6 +9,8 @@ mod housekeeping;
 mod looking;
 mod moving;
 mod output;
+#[cfg(test)]
+mod reference;
 mod screen;
 mod show;
 mod sources;

@@ -76,6 +76,7 @@ pub enum Command {
     /// Give a gate more time
     Extend {
         gate: String,
+        /// Added to the due time, or to now if that has passed
         #[arg(long, value_name = "DURATION", value_parser = time::parse_duration)]
         by: Duration,
         #[command(flatten)]
@@ -87,7 +88,7 @@ pub enum Command {
     /// Put an agent gate to an agent again
     AskAgain {
         gate: String,
-        /// [default: the one that was asked, or that matches]
+        /// The agent profile [default: the one that was asked, or that matches]
         #[arg(long, value_name = "NAME")]
         profile: Option<String>,
         /// Advice to add to the gate's inputs
@@ -101,7 +102,7 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct Ballot {
     gate: String,
-    /// JSON, @FILE, or - for stdin
+    /// The answer: JSON, @FILE, or - for stdin
     #[arg(long, value_name = "JSON", allow_hyphen_values = true)]
     value: Option<String>,
     #[command(flatten)]
