@@ -5,6 +5,7 @@ mod clock;
 mod command;
 mod decide;
 mod drive;
+mod fill;
 mod launch;
 mod open;
 mod pins;

@@ -36,12 +36,7 @@ impl Driver<'_> {
             if agent.is_some() {
                 (run.agent, run.agent_gate) = (agent, Some(gate.id.clone()));
             }
-            tx.record(
-                run,
-                Event::new("gate_opened", &gate.title)
-                    .with("gate_id", gate.id.0.as_str())
-                    .with("gate", gate.kind.word()),
-            )
+            tx.record(run, opened(&gate))
         })
     }
 
@@ -81,4 +76,8 @@ impl Driver<'_> {
         let paths = step.artifacts.iter().map(|path| scope.text(path)).collect::<Result<_, _>>()?;
         Ok((gate, GateContent { inputs, absent, answer_schema, answer: Value::Null }, paths))
     }
+}
+
+pub fn opened(gate: &GateRecord) -> Event {
+    Event::new("gate_opened", &gate.title).with("gate_id", gate.id.0.as_str()).with("gate", gate.kind.word())
 }

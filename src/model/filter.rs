@@ -51,12 +51,7 @@ struct Subject<'a> {
 impl Filter {
     /// Double quotes keep spaces inside one term, and within them `""` is a quote.
     pub fn parse(text: &str) -> Self {
-        let mut quoted = false;
-        let pieces = text.split(|c: char| {
-            quoted ^= c == '"';
-            c.is_whitespace() && !quoted
-        });
-        let terms = pieces.filter_map(|piece| {
+        let terms = pieces(text).filter_map(|piece| {
             let (piece, wanted) = piece.strip_prefix('!').map_or((piece, true), |rest| (rest, false));
             let lower: String = fold(piece).collect();
             let field = lower
@@ -84,6 +79,12 @@ impl Filter {
     /// The text it was parsed from.
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    /// Its text without the `source:` terms, for a server, which does not know what its users call it.
+    pub fn text_without_source(&self) -> String {
+        let is_source = |piece: &&str| matches!(Self::parse(piece).terms[..], [(Term::Field(Field::Source, _), _)]);
+        pieces(&self.text).filter(|piece| !is_source(piece)).collect::<Vec<_>>().join(" ")
     }
 
     pub fn is_empty(&self) -> bool {
@@ -219,6 +220,14 @@ fn fold(text: &str) -> impl Iterator<Item = char> {
         'ς' => 'σ',
         _ if c.is_ascii_control() => ' ',
         _ => c,
+    })
+}
+
+fn pieces(text: &str) -> impl Iterator<Item = &str> {
+    let mut quoted = false;
+    text.split(move |c: char| {
+        quoted ^= c == '"';
+        c.is_whitespace() && !quoted
     })
 }
 

@@ -17,6 +17,7 @@ pub const STORE_DIR: &str = ".holdpoint";
 pub(super) const SCRATCH: &str = "runs";
 const DATABASE: &str = "store.sqlite";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+const BULK_CACHE_KIB: i32 = 256 << 10;
 const IDLE_CONNECTIONS: usize = 4;
 
 /// Cheap to clone. Reading a store that does not exist finds nothing and makes nothing.
@@ -119,6 +120,14 @@ impl Store {
         self.write_with("NORMAL", work)
     }
 
+    /// For a great many rows that can be made again if the power fails.
+    pub fn write_in_bulk<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        self.write_with("OFF", |tx| {
+            tx.sql.pragma_update(None, "cache_size", -BULK_CACHE_KIB)?;
+            work(tx)
+        })
+    }
+
     fn write_with<T>(&self, synchronous: &str, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         self.folder("")?;
         let mut connection = self.connection(true)?.ok_or_else(|| errors::damaged("it has no tables"))?;
@@ -211,6 +220,11 @@ fn transact<T>(
 }
 
 impl Tx<'_> {
+    /// The same transaction, recording as if it were another time.
+    pub fn at(&self, now: Time) -> Self {
+        Self { sql: self.sql, now }
+    }
+
     /// Undoes `work` alone if it fails. The outer error is a failure of the whole transaction.
     pub fn attempt<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<Result<T>> {
         self.execute("SAVEPOINT attempt", [])?;

@@ -24,7 +24,7 @@ pub fn load(file: &Path, roles: &Roles, authors: &[String]) -> Result<Workflow> 
 }
 
 /// `stem` names a workflow that gives no `name`.
-pub fn check(text: &str, stem: &str, roles: &Roles, authors: &[String]) -> Result<Workflow, Vec<Problem>> {
+fn check(text: &str, stem: &str, roles: &Roles, authors: &[String]) -> Result<Workflow, Vec<Problem>> {
     let (value, places) = yaml::parse(text).map_err(|problem| vec![problem])?;
     let root = Field { at: String::new(), value: &value };
     let mut reader = Reader::new(places);

@@ -11,7 +11,7 @@ mod template;
 pub mod triggers;
 mod yaml;
 
-pub use check::{check, load};
+pub use check::load;
 pub use definition::{Command, GateStep, Program, Step, StepKind, Target, Workflow};
 pub use flow::Outcome;
 pub use project::{PROJECT_FILE, Project};

@@ -6,6 +6,7 @@ mod clock;
 mod commands;
 mod crash;
 mod deciding;
+mod filled;
 mod fixture;
 mod flow;
 mod limits;

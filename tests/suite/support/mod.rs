@@ -1,6 +1,6 @@
 pub mod net;
 mod project;
-mod terminal;
+pub mod terminal;
 
 use std::time::{Duration, Instant};
 

@@ -14,25 +14,34 @@ pub struct Terminal {
     seen: Arc<Mutex<(vt100::Parser, Vec<u8>)>>,
 }
 
+/// Starts `command` with only the variables that it sets, and `TERM`.
+pub fn spawn_on_pty(
+    command: &std::process::Command,
+    cols: u16,
+    rows: u16,
+) -> (Box<dyn MasterPty + Send>, Box<dyn Child + Send + Sync>) {
+    let pty = native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() }).unwrap();
+    let mut builder = CommandBuilder::new(command.get_program());
+    builder.args(command.get_args());
+    builder.cwd(command.get_current_dir().unwrap());
+    builder.env_clear();
+    builder.env("TERM", "xterm-256color");
+    command.get_envs().for_each(|(name, value)| builder.env(name, value.unwrap()));
+    (pty.master, pty.slave.spawn_command(builder).unwrap())
+}
+
 impl Terminal {
     pub fn open(project: &Project, args: &[&str], columns: u16, rows: u16) -> Self {
         Self::running(&project.command(args), columns, rows)
     }
 
     pub fn running(command: &std::process::Command, cols: u16, rows: u16) -> Self {
-        let pty = native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() }).unwrap();
-        let mut builder = CommandBuilder::new(command.get_program());
-        builder.args(command.get_args());
-        builder.cwd(command.get_current_dir().unwrap());
-        builder.env_clear();
-        builder.env("TERM", "xterm-256color");
-        command.get_envs().for_each(|(name, value)| builder.env(name, value.unwrap()));
-        let child = pty.slave.spawn_command(builder).unwrap();
+        let (master, child) = spawn_on_pty(command, cols, rows);
         let seen = Arc::new(Mutex::new((
             vt100::Parser::new(rows.try_into().unwrap(), cols.try_into().unwrap(), 0),
             Vec::new(),
         )));
-        let (mut reader, shared) = (pty.master.try_clone_reader().unwrap(), seen.clone());
+        let (mut reader, shared) = (master.try_clone_reader().unwrap(), seen.clone());
         std::thread::spawn(move || {
             let mut buffer = [0; 8192];
             while let Ok(read @ 1..) = reader.read(&mut buffer) {
@@ -41,7 +50,7 @@ impl Terminal {
                 seen.1.extend(&buffer[..read]);
             }
         });
-        Self { child, keys: pty.master.take_writer().unwrap(), master: pty.master, seen }
+        Self { child, keys: master.take_writer().unwrap(), master, seen }
     }
 
     pub fn press(&mut self, keys: &str) {
