@@ -126,7 +126,9 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
         Command::Transcript { run, follow } => {
             let (source, id) = sources.run(&run).await?;
             let (out, batches) = mpsc::channel(4);
-            tokio::join!(source.transcript(&id, 0, follow, out), transcript(batches, json, follow)).0?;
+            let (read, finish) =
+                tokio::join!(source.transcript(&id, 0, follow, out), transcript(batches, json, follow));
+            read.map(|()| finish())?;
         }
         Command::Artifact { reference } => artifact(&sources, &reference).await?,
         Command::Audit { run } => {
@@ -208,7 +210,8 @@ fn partial(reached_any: bool, mut failed: Vec<Refusal>, print: impl FnOnce()) ->
     last.map_or(Ok(if failed.is_empty() { Exit::Done } else { Exit::Failed }), Err)
 }
 
-async fn transcript(mut batches: mpsc::Receiver<Batch>, json: bool, follow: bool) {
+/// Prints what can be printed as it comes. The rest is left to the result, so that an error can stand alone.
+async fn transcript(mut batches: mpsc::Receiver<Batch>, json: bool, follow: bool) -> impl FnOnce() {
     let (mut passage, mut all) = (None, Vec::<crate::model::Chunk>::new());
     while let Some(batch) = batches.recv().await {
         for chunk in batch.chunks {
@@ -226,7 +229,7 @@ async fn transcript(mut batches: mpsc::Receiver<Batch>, json: bool, follow: bool
             }
         }
     }
-    match (json, passage) {
+    move || match (json, passage) {
         (true, _) if follow => {}
         (true, _) => output::json(&all),
         (false, Some(_)) => output::line(""),
