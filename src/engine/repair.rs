@@ -54,6 +54,9 @@ impl Engine {
     pub(super) fn retry(&self, who: &Who, id: RunId) -> Result<RunId> {
         let (run, gate) = self.waiting(&id)?;
         offered(&run, gate.as_ref(), Verb::Retry)?;
+        if run.attention.as_ref().is_some_and(|attention| attention.reason == Reason::Stuck) {
+            return self.redeliver(who, run);
+        }
         let survey = self.survey(&run, gate.as_ref());
         self.moving(&id, |tx| {
             let mut run = tx.run(&id)?;

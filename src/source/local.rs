@@ -10,8 +10,8 @@ use tokio::sync::mpsc;
 use super::{About, Changes, Content, Inbox, InboxQuery, RunPage, RunQuery, Source, lineage};
 use crate::engine::{Engine, view};
 use crate::model::{
-    Action, Ask, Attempt, Batch, Code, Gate, GateId, Refusal, Result, Run, RunId, Start, Ticked, Time, TraceEntry,
-    Trigger, Verb, Who,
+    Action, Ask, Attempt, Batch, Code, Emit, Emitted, Gate, GateId, Refusal, Result, Run, RunId, Start, Ticked, Time,
+    TraceEntry, Trigger, Verb, Who,
 };
 use crate::store::{Bell, RunSearch, Tx};
 
@@ -286,6 +286,10 @@ impl Source for Local {
 
     async fn ask(&self, ask: Ask) -> Result<Run> {
         self.run(&self.blocking(|engine, who| engine.ask(who, ask)).await?).await
+    }
+
+    async fn emit(&self, event: Emit) -> Result<Emitted> {
+        self.blocking(|engine, who| engine.emit(who, event)).await
     }
 
     async fn tick(&self) -> Result<Ticked> {

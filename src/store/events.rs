@@ -31,7 +31,7 @@ impl Event {
     pub fn by(mut self, who: &Who) -> Self {
         self.by = Some(who.name.clone());
         let event = self.with("actor", who.actor.word()).with("verified", who.verified);
-        let known = [("os_user", &who.os_user), ("assistant", &who.assistant)];
+        let known = [("os_user", &who.os_user), ("assistant", &who.assistant), ("request", &who.request)];
         known.into_iter().fold(event, |event, (key, value)| match value {
             Some(value) => event.with(key, value.as_str()),
             None => event,
