@@ -21,5 +21,6 @@ mod wf;
 pub use connect::connect;
 pub use contract::{About, Changes, Content, Inbox, InboxQuery, RunPage, RunQuery, Source};
 pub use local::{LOCAL, Local};
+pub use remote::wire;
 pub use set::Sources;
 pub use wait::wait_until;
