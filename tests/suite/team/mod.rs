@@ -1,1 +1,12 @@
+//! `serve`, tokens, the `holdpoint` source and triggers.
 
+mod asking;
+mod doors;
+mod http;
+mod listening;
+mod retries;
+mod rig;
+mod source;
+mod streams;
+mod tokens;
+mod triggers;

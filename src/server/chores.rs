@@ -1,0 +1,72 @@
+//! What a server does unasked: keeps the clock, recovers runs, fires triggers, feeds streams and tidies up.
+
+use std::time::Duration;
+
+use super::Server;
+use crate::model::{Result, Time};
+use crate::source::Source;
+
+const SECOND: Duration = Duration::from_secs(1);
+const SWEEP_EVERY: Duration = Duration::from_secs(900);
+
+/// Never returns.
+pub async fn run(server: &Server) {
+    let local = &server.local;
+    tokio::join!(
+        repeat(server, "keep the clock", || local.keep_time()),
+        repeat(server, "watch the store", || server.feed.advance(local)),
+        repeat(server, "keep the schedules", || keep_schedules(server)),
+        repeat(server, "start triggered runs", || deliver(server)),
+        repeat(server, "tidy the store", || sweep(server)),
+    );
+}
+
+/// A failure is logged when it first appears, and tried again each second.
+async fn repeat<F: Future<Output = Result<()>>>(server: &Server, what: &str, chore: impl Fn() -> F) {
+    let mut last = None;
+    loop {
+        let failure = chore().await.err();
+        if let Some(refusal) = &failure {
+            if failure != last {
+                (server.log)(&format!("warning: cannot {what}: {refusal}"));
+            }
+            tokio::time::sleep(SECOND).await;
+        }
+        last = failure;
+    }
+}
+
+async fn keep_schedules(server: &Server) -> Result<()> {
+    let mut logged = Vec::new();
+    loop {
+        let queue = server.local.blocking(|engine, _| {
+            let catalog = engine.catalog()?;
+            engine.queue_slots(&catalog, Time::now())?;
+            Ok(catalog.faults().map(|(_, fault)| fault).collect::<Vec<_>>())
+        });
+        let faults = queue.await?;
+        for fault in faults.iter().filter(|fault| !logged.contains(*fault)) {
+            (server.log)(&format!("warning: no trigger in this file will fire: {fault}"));
+        }
+        logged = faults;
+        server.queued.notify_one();
+        tokio::time::sleep(SECOND).await;
+    }
+}
+
+async fn deliver(server: &Server) -> Result<()> {
+    if !server.local.blocking(|engine, _| engine.deliver_next()).await? {
+        drop(tokio::time::timeout(SECOND, server.queued.notified()).await);
+    }
+    Ok(())
+}
+
+async fn sweep(server: &Server) -> Result<()> {
+    let sweep = server.local.blocking(|engine, _| {
+        engine.store.write(|tx| tx.sweep_triggers())?;
+        engine.store.sweep_uploads()
+    });
+    sweep.await?;
+    tokio::time::sleep(SWEEP_EVERY).await;
+    Ok(())
+}
