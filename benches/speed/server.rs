@@ -115,7 +115,7 @@ async fn follow(client: usize, caller: Caller, reports: Sender<Report>) -> reqwe
 
 fn survive_sigkill(project: &Project, server: Background, decider: &Caller, gates: &[&Value]) {
     let (acknowledge, acknowledgements) = mpsc::channel();
-    let (began, mut acknowledged) = (Instant::now(), Vec::new());
+    let (began, mut acknowledged) = (Instant::now(), Vec::<&Value>::new());
     std::thread::scope(|scope| {
         for share in gates.chunks(gates.len().div_ceil(WRITERS)) {
             let acknowledge = acknowledge.clone();

@@ -1,13 +1,11 @@
 //! The console and `mcp`, with a server as their source.
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::Stdio;
-
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::rig::{REVIEW, Team, to_gate};
-use crate::support::{Background, Terminal, gate_id, run_id, text};
+use crate::agents::client::Client;
+use crate::support::{Terminal, gate_id, run_id};
 
 #[test]
 fn the_console_follows_a_server_through_a_restart_and_decides_on_it() {
@@ -42,27 +40,10 @@ fn the_console_follows_a_server_through_a_restart_and_decides_on_it() {
 fn mcp_cannot_approve_even_with_a_persons_token() {
     let team = Team::new();
     let laptop = team.alice().laptop();
-    let mut mcp = Background(Some(laptop.command(&["mcp"]).stdin(Stdio::piped()).spawn().unwrap()));
-    let child = mcp.0.as_mut().unwrap();
-    let (mut input, mut replies) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
-    let client = json!({"name": "my helper", "version": "1"});
-    let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client});
-    writeln!(input, "{}", json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello})).unwrap();
-    replies.next().unwrap().unwrap();
-    writeln!(input, "{}", json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).unwrap();
-    let mut call = |name: &str, arguments: Value| -> Value {
-        let params = json!({"name": name, "arguments": arguments});
-        writeln!(input, "{}", json!({"jsonrpc": "2.0", "id": name, "method": "tools/call", "params": params})).unwrap();
-        let reply: Value = serde_json::from_str(&replies.next().unwrap().unwrap()).unwrap();
-        serde_json::from_str(text(&reply["result"]["content"][0]["text"])).unwrap()
-    };
-
-    let run = call("start_run", json!({"file": "review"}));
+    let mut helper = Client::start(&laptop, "my helper");
+    let run = helper.call("start_run", json!({"file": "review"}));
     let gate = team.alice().listed("/gates", 1).remove(0);
     assert_eq!((&gate["run_id"], &gate["assistant"]), (&run["run_id"], &json!("my helper")));
-    assert_eq!(
-        call("answer_gate", json!({"gate_id": gate["gate_id"], "answer": null}))["error"]["code"],
-        "NOT_ALLOWED"
-    );
+    helper.refused("NOT_ALLOWED", "answer_gate", json!({"gate_id": gate["gate_id"], "answer": null}));
     assert_eq!(laptop.json(&["approve", gate_id(&gate)])["status"], "completed");
 }
