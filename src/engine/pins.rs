@@ -7,7 +7,9 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use super::{Engine, view};
-use crate::model::{AgentStatus, Attention, ChangedPin, Code, Reason, Refusal, Result, RunStatus, Time, digest, text};
+use crate::model::{
+    Agent, AgentStatus, Attention, ChangedPin, Code, Reason, Refusal, Result, RunStatus, Time, digest, text,
+};
 use crate::store::{Event, GateRecord, Pin, RunRecord, Tx, hash_file};
 
 const DIFF_INPUT_BYTES: u64 = 1 << 20;
@@ -139,14 +141,17 @@ pub fn release(tx: &Tx, run: &mut RunRecord, event: Event) -> Result<()> {
     if held_by_pins(run) {
         // The hold may have taken the place of an agent's failure, which still stands.
         let asked = run.agent.as_ref().filter(|_| run.gate.is_some() && run.agent_gate == run.gate);
-        let failed = asked.filter(|agent| agent.status == AgentStatus::Failed);
-        run.attention =
-            failed.map(|agent| Attention::new(Reason::AgentFailed, agent.error.as_deref().unwrap_or_default()));
+        run.attention = asked.filter(|agent| agent.status == AgentStatus::Failed).map(agent_failed);
         if run.gate.is_none() {
             run.status = RunStatus::Running;
         }
     }
     tx.record(run, event)
+}
+
+pub fn agent_failed(agent: &Agent) -> Attention {
+    let why = agent.error.as_deref().unwrap_or_default();
+    Attention::new(Reason::AgentFailed, format!("agent {} failed: {why}", agent.profile))
 }
 
 pub fn restored() -> Event {

@@ -54,6 +54,15 @@ impl Local {
         })?
     }
 
+    /// Makes a change and returns the run. Failing to read it back must not look like a refusal.
+    async fn change(&self, work: impl FnOnce(&Engine, &Who) -> Result<RunId> + Send + 'static) -> Result<Run> {
+        let id = self.blocking(work).await?;
+        self.run(&id).await.map_err(|refusal| {
+            let message = format!("that was recorded, but the run cannot be read back: {refusal}");
+            Refusal::new(Code::Unconfirmed, message, format!("Do not repeat it. Look with `holdpoint show {id}`."))
+        })
+    }
+
     async fn read<T: Send + 'static>(&self, work: impl FnOnce(&Tx, &Who) -> Result<T> + Send + 'static) -> Result<T> {
         self.blocking(|engine, who| engine.store.read(|tx| work(tx, who))).await
     }
@@ -246,7 +255,7 @@ impl Source for Local {
     }
 
     async fn act(&self, action: Action) -> Result<Run> {
-        self.run(&self.blocking(|engine, who| engine.act(who, action)).await?).await
+        self.change(|engine, who| engine.act(who, action)).await
     }
 
     async fn changes(&self, cursor: Option<&str>) -> Result<Changes> {
@@ -281,11 +290,11 @@ impl Source for Local {
     }
 
     async fn start(&self, start: Start) -> Result<Run> {
-        self.run(&self.blocking(|engine, who| engine.start(who, start)).await?).await
+        self.change(|engine, who| engine.start(who, start)).await
     }
 
     async fn ask(&self, ask: Ask) -> Result<Run> {
-        self.run(&self.blocking(|engine, who| engine.ask(who, ask)).await?).await
+        self.change(|engine, who| engine.ask(who, ask)).await
     }
 
     async fn emit(&self, event: Emit) -> Result<Emitted> {

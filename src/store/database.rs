@@ -71,7 +71,10 @@ impl Store {
         let mut connection = match self.connection(false) {
             Ok(Some(connection)) => connection,
             Ok(None) => return self.read_nothing(work),
-            Err(_) if self.sealed() => return transact(&mut self.snapshot()?, TransactionBehavior::Deferred, work),
+            // Even a reader needs side files, which a full or read-only disk will not take.
+            Err(_) if self.checkpointed() => {
+                return transact(&mut self.snapshot()?, TransactionBehavior::Deferred, work);
+            }
             Err(refusal) => return Err(refusal),
         };
         let result = transact(&mut connection, TransactionBehavior::Deferred, work);
@@ -94,10 +97,10 @@ impl Store {
         result
     }
 
-    /// Nobody has the database open, and we may not make the side files that even a reader needs.
-    fn sealed(&self) -> bool {
-        rustix::fs::access(self.dir(), rustix::fs::Access::WRITE_OK).is_err()
-            && !self.dir().join(format!("{DATABASE}-wal")).exists()
+    /// The database file alone holds every commit.
+    fn checkpointed(&self) -> bool {
+        let log = self.dir().join(format!("{DATABASE}-wal")).metadata();
+        log.map_or_else(|error| error.kind() == std::io::ErrorKind::NotFound, |log| log.len() == 0)
     }
 
     /// Reads without side files. It would not notice a later writer, so it serves one transaction only.

@@ -12,6 +12,11 @@ impl From<rusqlite::Error> for Refusal {
     fn from(error: rusqlite::Error) -> Self {
         let (cause, hint) = match (error.sqlite_error_code(), &error) {
             (Some(Sqlite::DiskFull), _) => ("the store's disk is full", FREE_SPACE),
+            (_, rusqlite::Error::SqliteFailure(cause, _))
+                if cause.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_SHMSIZE =>
+            {
+                ("the store's disk has no room for its side files", FREE_SPACE)
+            }
             (Some(Sqlite::ReadOnly | Sqlite::PermissionDenied), _) => ("the store is read-only", MAKE_WRITABLE),
             (Some(Sqlite::CannotOpen), _) => {
                 ("the store cannot be opened", "Check the folder's permissions, or name another with --store.")

@@ -23,7 +23,8 @@ pub fn parse(text: &str) -> Result<(Value, Places), Problem> {
     let root: Spanned<Node> = serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-        at(Problem::new("", format!("this is not valid YAML: {message}")), error.location().as_ref())
+        let problem = at(Problem::new("", format!("this is not valid YAML: {message}")), error.location().as_ref());
+        no_break_space(text, problem.line.unwrap_or(1)).unwrap_or(problem)
     })?;
     let mut places = Places::default();
     Ok((places.record(root, String::new()), places))
@@ -65,6 +66,18 @@ impl Places {
         self.values.insert(pointer, node.referenced);
         value
     }
+}
+
+/// Text copied from a web page breaks at or before `last_line` in a way that nobody can see.
+fn no_break_space(text: &str, last_line: u64) -> Option<Problem> {
+    text.trim_start_matches('\u{feff}').lines().zip(1..=last_line).find_map(|(line, number)| {
+        let (before, _) = line.split_once('\u{a0}')?;
+        (before.ends_with(':') || matches!(before.trim(), "" | "-")).then(|| Problem {
+            line: Some(number),
+            column: Some(before.chars().count() as u64 + 1),
+            ..Problem::new("", "this is a no-break space, which YAML does not take for a space; type an ordinary one")
+        })
+    })
 }
 
 fn at(problem: Problem, place: Option<&Location>) -> Problem {

@@ -37,6 +37,7 @@ const FAULTY: &[(&str, &str)] = &[
     ("steps:\n  - id: a\n    gate: approval\n    ^policy:\n", "anyone could approve"),
     ("steps:\n  - id: a\n    gate: approval\n    policy:\n      ^roles:\n", "has no value"),
     ("steps:\n  - id: a\n    pure: x\n    ^pure: y", "duplicate"),
+    ("name:^\u{a0}x\nsteps:\n  - {id: a, pure: x}", "no-break space"),
     ("^", "needs `steps`"),
 ];
 

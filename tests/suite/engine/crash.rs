@@ -6,7 +6,7 @@
 use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, getsid, kill_process};
 use serde_json::{Value, json};
 
 use super::{column, items};
@@ -183,7 +183,8 @@ impl Trial {
         };
         let pids =
             std::fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        pids.filter(ours).filter_map(Pid::from_raw).collect()
+        // A driver leads a session. Its children look just like it until they have started their own program.
+        pids.filter(ours).filter_map(Pid::from_raw).filter(|pid| getsid(Some(*pid)) == Ok(*pid)).collect()
     }
 
     /// With no more kills, every run can be brought to its end.

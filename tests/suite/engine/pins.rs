@@ -136,3 +136,17 @@ fn a_held_run_can_be_cancelled_and_rerun() {
     project.json(&["answer", gate_id(&child)]);
     assert_eq!(project.read("log"), "new\n");
 }
+
+#[test]
+fn an_agents_failure_needs_attention_again_once_the_pins_are_restored() {
+    let project = Project::new();
+    project
+        .write("holdpoint.toml", "[agents.a]\nprovider = 'replay'\nscript = 'missing'\n[agent_gates]\ndefault = 'a'");
+    project.write("plan.txt", "one");
+    let run = project.start("steps: [{id: g, gate: agent, artifacts: [plan.txt]}]");
+    assert_eq!(run["attention"]["reason"], "agent_failed");
+    project.write("plan.txt", "two");
+    project.refused("BLOCKED", &["answer", gate_id(&run)]);
+    project.write("plan.txt", "one");
+    assert_eq!(project.json(&["show", run_id(&run)])["attention"], run["attention"]);
+}
