@@ -5,16 +5,14 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 
-use super::SwarmKit;
 use super::api::{Item, Job, JobStatus, Verdict};
 use super::queue::{Queue, Round};
 use super::roster::Roster;
 use super::signing::Signing;
-use crate::model::{Gate, GateStatus, Result, RunId, text};
+use super::{SwarmKit, runs};
+use crate::model::{Gate, GateId, GateStatus, Result, RunId, text};
 use crate::source::listing::fingerprint;
 
-/// No list has a job's input, which makes its title. Each listing looks up this many more.
-const TITLES_A_LISTING: usize = 30;
 /// How much of a job's texts is remembered for lists.
 const REMEMBERED_BYTES: usize = 1_000;
 
@@ -25,6 +23,8 @@ pub struct Board {
     pub gates: Vec<Gate>,
     /// The place in `gates` of the one that each run waits at.
     pub waiting: HashMap<RunId, usize>,
+    /// Gates whose job's input is not known.
+    pub untitled: HashSet<GateId>,
 }
 
 /// The newest hundred, and all that the server has touched since it started.
@@ -96,14 +96,11 @@ impl SwarmKit {
         let queue = Queue::new(items);
         let open = self.open_rounds(&queue, &jobs, &roster).await?;
         let inputs = self.workspace_read(|workspace| workspace.waiting_inputs()).await.unwrap_or_default();
-        let mut untitled: Vec<_> = open.iter().map(|(round, _)| *round).collect();
-        untitled.retain(|round| !inputs.contains_key(&round.run) && !self.memory().jobs.contains_key(&round.run));
-        untitled.sort_by_cached_key(|round| roster.open_to_me(round, roster.funnel(round, None)).is_err());
-        try_join_all(untitled.iter().take(TITLES_A_LISTING).map(|round| self.job(&round.run))).await?;
 
-        let (mut gates, mut waiting) = (Vec::new(), HashMap::new());
+        let (mut gates, mut waiting, mut untitled) = (Vec::new(), HashMap::new(), HashSet::new());
         for (round, verdict) in open {
-            let known = [inputs.get(&round.run).cloned(), self.remembered(&round.run)].into_iter().flatten().next();
+            let known = inputs.get(&round.run).cloned().or_else(|| self.remembered(&round.run));
+            untitled.extend(known.is_none().then(|| round.id.clone()));
             let job = known.or_else(|| jobs.listed.get(&round.run).cloned());
             let job = job.map(|job| Job { status: JobStatus::Deferred, ..job });
             let signing = Signing { round, roster: &roster, job: job.as_ref(), verdict: verdict.as_ref() };
@@ -115,7 +112,18 @@ impl SwarmKit {
             waiting.extend(asking.jobs.iter().map(|job| (job.job_id.clone(), gates.len())));
             gates.push(self.asking_gate(&asking, &roster));
         }
-        Ok(Board { roster, jobs, queue, gates, waiting })
+        Ok(Board { roster, jobs, queue, gates, waiting, untitled })
+    }
+
+    /// No list has a job's input, which makes its gate's title. Looks up at most `most` more, from the top.
+    pub async fn entitle(&self, gates: &mut [Gate], untitled: &HashSet<GateId>, most: usize) -> Result<()> {
+        let lookups = gates.iter_mut().filter(|gate| untitled.contains(&gate.gate_id)).take(most).map(async |gate| {
+            if let Some(title) = runs::title(self.job(&gate.run_id).await?.as_ref()) {
+                gate.title = title;
+            }
+            Ok(())
+        });
+        try_join_all(lookups).await.map(drop)
     }
 
     /// A verdict stalls the server, so it is asked for only where the votes might have settled the gate.

@@ -29,12 +29,14 @@ use self::workspace::Workspace;
 use super::http::Http;
 use super::ledger::Ledger;
 use super::watch::Watch;
-use super::{About, Changes, Content, RunPage, RunQuery, Source, lineage, listing};
+use super::{About, Changes, Content, Inbox, InboxQuery, RunPage, RunQuery, Source, lineage, listing};
 use crate::config::SourceSpec;
 use crate::model::{Action, Actor, Attempt, Batch, Code, Gate, GateId, Refusal, Result, Run, RunId, TraceEntry, Who};
 
 /// How long roles and policies are shown without being read again. A decision always reads them.
 const ROSTER_LIFE: Duration = Duration::from_secs(30);
+/// How many gates a listing may look up one by one.
+const SCREENFUL: usize = 50;
 
 struct SwarmKit {
     name: String,
@@ -132,7 +134,25 @@ impl Source for SwarmKit {
     }
 
     async fn gates(&self, limit: Option<usize>) -> Result<Vec<Gate>> {
-        Ok(listing::inbox(self.board().await?.gates, limit))
+        let board = self.board().await?;
+        let mut gates = listing::inbox(board.gates, limit);
+        if gates.len() <= SCREENFUL {
+            self.entitle(&mut gates, &board.untitled, SCREENFUL).await?;
+        }
+        Ok(gates)
+    }
+
+    /// Titles are remembered, so each whole listing adds a screenful. The first paint waits for none.
+    async fn inbox(&self, query: InboxQuery) -> Result<Inbox> {
+        let board = self.board().await?;
+        let (total, mut gates) = (board.gates.len(), listing::inbox(board.gates, None));
+        if let InboxQuery::Of(runs) = &query {
+            gates.retain(|gate| runs.contains(&gate.run_id));
+        }
+        if !matches!(query, InboxQuery::First(_)) {
+            self.entitle(&mut gates, &board.untitled, SCREENFUL).await?;
+        }
+        Ok(Inbox { rows: gates.iter().map(Gate::row).collect(), total })
     }
 
     async fn gate(&self, id: &GateId) -> Result<Gate> {

@@ -62,10 +62,10 @@ pub fn offers(phase: Phase, roster: &Roster) -> Offers {
     }
 }
 
-/// "release: ship 4.2", if the job's input is known.
-pub fn title(topology: &str, job: Option<&Job>) -> Option<String> {
+/// The first line of the job's input, if that is known.
+pub fn title(job: Option<&Job>) -> Option<String> {
     let line = text::head(job?.input.as_deref()?, 300).lines().find(|line| !line.trim().is_empty())?;
-    Some(format!("{topology}: {}", line.trim()))
+    Some(line.trim().into())
 }
 
 /// All of it, as the agent saw it.
@@ -108,7 +108,11 @@ impl SwarmKit {
             _ if job.status == JobStatus::Unknown => Some("SwarmKit gives it a status that holdpoint does not know."),
             _ => None,
         };
-        let gate = gate.filter(|_| matches!(phase, Phase::AtGate | Phase::Asking));
+        let mut gate = gate.filter(|_| matches!(phase, Phase::AtGate | Phase::Asking));
+        let title = title(Some(job));
+        if let (Phase::AtGate, Some(gate), Some(title)) = (phase, &mut gate, &title) {
+            gate.title.clone_from(title);
+        }
         let whole = job.input.as_deref();
         let parts = whole.filter(|_| lineage.parent.is_some()).and_then(|input| input.split_once(CRITIQUE));
         Run {
@@ -128,7 +132,7 @@ impl SwarmKit {
             attempt: lineage.earlier.saturating_add(1),
             critique: parts.map(|(_, critique)| critique.into()),
             correlation_id: job.correlation_id.clone(),
-            title: title(&job.topology, Some(job)).unwrap_or_else(|| job.topology.clone()),
+            title: title.unwrap_or_else(|| job.topology.clone()),
             step: gate.as_ref().map(|gate| gate.step.clone()),
             started_at: job.created_at,
             updated_at: job.completed_at.unwrap_or(job.created_at),

@@ -106,7 +106,7 @@ impl SwarmKit {
             source: self.name.clone(),
             workflow: item.topology_id.clone(),
             step: item.agent_id.clone(),
-            title: runs::title(&item.topology_id, job).unwrap_or_else(|| format!("{}: {}", item.topology_id, round.id)),
+            title: runs::title(job).unwrap_or_else(|| format!("{} {}", item.topology_id, round.run)),
             status,
             inputs: job.map(runs::inputs).unwrap_or_default(),
             policy: funnel.and_then(Funnel::policy),

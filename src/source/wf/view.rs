@@ -29,7 +29,8 @@ pub struct Pause {
 /// wf's own id repeats in a loop. This one leads with the pause, so that no prefix of it fits the run's next gate.
 pub fn gate_id(run: &RunId, state: &State) -> Option<GateId> {
     let pause = state.pause()?;
-    let asked = json!([run, state.trace_count, pause.frame_id, pause.node_id, pause.route, pause.payload]);
+    let mut asked = json!([run, state.trace_count, pause.frame_id, pause.node_id, pause.route, pause.payload]);
+    asked.sort_all_objects();
     Some(GateId(format!("{}-{run}", &digest(asked.to_string())[..STAMP])))
 }
 
@@ -124,7 +125,7 @@ impl Wf {
             source: self.name.clone(),
             step: step.into(),
             kind: if approval { GateKind::Approval } else { GateKind::Input },
-            title: format!("{workflow}: {step}{}", subject(&pause.payload)),
+            title: format!("{step}{}", subject(&pause.payload)),
             workflow,
             inputs: pause.payload.clone(),
             answer_schema: answer.as_ref().map(Form::schema),
@@ -197,5 +198,5 @@ fn blocked(state: &State) -> String {
 /// The payload's first text, to tell one run's gate from another's.
 fn subject(payload: &Value) -> String {
     let mut texts = payload.as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str()?.lines().next());
-    texts.next().map(|line| format!(" ({})", text::head(line, 200))).unwrap_or_default()
+    texts.next().map(|line| format!(": {}", text::head(line, 200))).unwrap_or_default()
 }

@@ -22,10 +22,10 @@ fn listing_asks_for_no_verdicts_and_finds_runs_past_the_newest_hundred() {
     }
     server.world().start("relay", &json!({"input": "go"}));
     server.world().restart();
-    let gates = server.alice.json(&["gates"]);
-    assert_eq!((length(&gates), text(&gates[0]["title"])), (220, "release: ship 0"));
+    assert_eq!(length(&server.alice.json(&["gates"])), 220);
     assert_eq!(server.world().count("GET /gates/"), 0);
-    assert!(server.world().requests.len() < 45);
+    assert!(server.world().requests.len() < 10);
+    assert_eq!(server.alice.json(&["gates", "--limit", "50"])[49]["title"], "ship 147");
     assert_eq!(length(&server.alice.json(&["runs"])), 331);
     assert_eq!(length(&server.alice.json(&["runs", "--status", "completed"])), 110);
 }

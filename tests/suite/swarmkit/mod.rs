@@ -1,6 +1,7 @@
 //! SwarmKit as a source. What is in `scenarios` runs on a fake, and on the real server too.
 
 mod common;
+mod console;
 mod fake;
 mod faults;
 mod scenarios;

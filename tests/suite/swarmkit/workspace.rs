@@ -15,7 +15,7 @@ fn assert_read_from_the_workspace(server: &Server, run: &str) {
     let passages: Vec<_> = transcript.as_array().unwrap().iter().map(|chunk| text(&chunk["text"])).collect();
     assert_eq!(passages, [PROMPT, "mock response"]);
     assert_eq!(server.alice.json(&["show", run])["parent_job_id"], "started-elsewhere");
-    assert_eq!(server.rows(run)[0]["title"], "note: hello");
+    assert_eq!(server.rows(run)[0]["title"], "hello");
     assert!(server.alice.json(&["sources"])[0]["warning"].is_null());
 }
 

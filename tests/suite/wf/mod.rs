@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use self::fake::World;
 use crate::conformance::{self, Rig};
 use crate::support::net::Fake;
-use crate::support::{Project, gate_id, run_id};
+use crate::support::{Project, Terminal, eventually, gate_id, run_id};
 
 const ANA: &str = r#"{"approver": "ana"}"#;
 
@@ -101,4 +101,16 @@ fn the_address_may_name_the_route_and_a_wrong_route_is_not_an_empty_inbox() {
     let at = |path| Project::new().with_flags(&["--source", &format!("wf={}{path}", server.url())]);
     assert_eq!(at("/rpc").json(&["gates"]), json!([]));
     at("/wrong").refused("UNREACHABLE", &["show", "run_1"]);
+}
+
+#[test]
+fn the_console_builds_its_form_from_the_gates_schema() {
+    let server = Server::new();
+    let run = server.start("release");
+    let mut terminal = Terminal::open(&server.plain, &[], 120, 30);
+    terminal.shows("Answering sends the outcome approved");
+    terminal.press("a");
+    terminal.shows("approver");
+    terminal.press("ana\r");
+    eventually("the answer", || (server.answers(&run) == json!([["approved", {"approver": "ana"}]])).then_some(()));
 }
