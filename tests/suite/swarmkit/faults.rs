@@ -184,3 +184,18 @@ fn permissions_and_other_reviews_are_approvals() {
     assert_eq!(server.alice.json(&["reject", gate_id(&gates[1])])["status"], "rejected");
     assert_eq!(server.world().items["relay-rm a/b"]["status"], "approved");
 }
+
+#[test]
+fn several_rules_are_spelled_out_and_one_person_may_sign_each_if_no_floor_forbids_it() {
+    let server = Faked::new();
+    let (_, gate) = server.release();
+    let rule = |role, quorum| json!({"scope": "release:sign", "roles": [role], "quorum": quorum});
+    let rules = [rule("engineering", json!("any")), rule("security", json!({"k-of": 1}))];
+    server.world().fleet["artifacts"]["funnels"][1]["content"]["approve"] = json!({"rules": rules});
+    let bob = server.user("bob");
+    let shown = bob.json(&["approve", &gate, "--value", r#"{"role": "security"}"#])["gate"].take();
+    assert_says(&shown["notes"], "engineering for release:sign; 1 person from security for release:sign");
+    bob.refused("NOT_ALLOWED", &["approve", &gate, "--value", r#"{"role": "security"}"#]);
+    bob.json(&["approve", &gate]);
+    assert!(server.world().items.values().all(|item| item["resolved_by"] == "bob"));
+}

@@ -120,7 +120,7 @@ impl std::ops::Deref for Faked {
 }
 
 #[track_caller]
-fn assert_says(value: &Value, words: &str) {
+pub fn assert_says(value: &Value, words: &str) {
     assert!(value.to_string().contains(words), "expected `{words}` in {value}");
 }
 

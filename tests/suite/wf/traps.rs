@@ -5,11 +5,7 @@ use serde_json::{Value, json};
 
 use super::{ANA, Server};
 use crate::support::{eventually, gate_id, run_id, text};
-
-#[track_caller]
-fn assert_says(value: &Value, words: &str) {
-    assert!(value.to_string().contains(words), "expected `{words}` in {value}");
-}
+use crate::swarmkit::assert_says;
 
 #[test]
 fn a_wrong_answer_would_destroy_the_run_so_it_is_never_sent() {
