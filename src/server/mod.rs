@@ -5,6 +5,7 @@ mod chores;
 mod connection;
 mod input;
 mod listen;
+mod lists;
 mod openapi;
 mod reading;
 mod reply;
@@ -15,21 +16,19 @@ mod writing;
 
 use std::sync::Arc;
 
-use tokio::sync::{Notify, Semaphore, watch};
+use tokio::sync::{Notify, watch};
 
 pub use self::listen::{Listener, Settings};
+use self::lists::Lists;
 use self::streams::Feed;
 use crate::model::Result;
 use crate::source::Local;
-
-/// How many whole lists are built at once. It is what bounds memory when every console reconnects together.
-const LISTINGS: usize = 2;
 
 /// What all requests share.
 struct Server {
     local: Local,
     feed: Feed,
-    listings: Arc<Semaphore>,
+    lists: Lists,
     /// Rung when a delivery may have been queued.
     queued: Notify,
     stopping: watch::Sender<bool>,
@@ -47,7 +46,7 @@ pub async fn serve(local: Local, listener: Listener, log: fn(&str), stop: impl F
     let server = Arc::new(Server {
         feed: Feed::new(&local).await?,
         local,
-        listings: Arc::new(Semaphore::new(LISTINGS)),
+        lists: Lists::new()?,
         queued: Notify::new(),
         stopping: watch::Sender::new(false),
         log,

@@ -3,32 +3,20 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tokio::sync::OwnedSemaphorePermit;
 
 use super::Server;
 use super::input::Query;
 use super::reply::Json;
 use super::route::Call;
 use crate::config::SourceKind;
-use crate::model::{Attempt, Filter, Gate, GateId, GateRow, Result, Run, RunId, TraceEntry, Trigger};
+use crate::model::{Attempt, Filter, Gate, GateId, GateRow, Refusal, Result, Run, RunId, TraceEntry, Trigger};
 use crate::source::wire::{self, Nothing, PAGE};
 use crate::source::{About, Content, Inbox, InboxQuery, RunQuery, Source};
 use crate::store::team::Scope;
 
-/// A list no longer than this does not wait behind whole ones.
-const SHORT: usize = 200;
-
-async fn turn(call: &Call, limit: Option<usize>) -> Option<OwnedSemaphorePermit> {
-    if limit.is_some_and(|limit| limit <= SHORT) {
-        None
-    } else {
-        call.server.listings.clone().acquire_owned().await.ok()
-    }
-}
-
 pub async fn health(server: Arc<Server>) -> Result<Json<Value>> {
     // Anyone may ask, so the store's own words, which name paths, stay out of it.
-    let unwell = |refusal| crate::model::Refusal { message: "the store cannot be read".into(), ..refusal };
+    let unwell = |refusal| Refusal { message: "the store cannot be read".into(), ..refusal };
     server.local.about().await.map(|_| json!({"status": "ok"}).into()).map_err(unwell)
 }
 
@@ -39,11 +27,14 @@ pub async fn about(call: Call, _: Query<Nothing>) -> Result<Json<About>> {
 pub async fn gates(call: Call, Query(query): Query<wire::GatesQuery>) -> Result<Json<Vec<Gate>>> {
     // The engine puts first what this person could decide, which for some tokens is not the order.
     let limit = query.limit.filter(|_| call.caller.has(Scope::Decide));
-    let turn = turn(&call, limit).await;
-    let mut gates: Vec<_> = call.source.gates(limit).await?.into_iter().map(|gate| call.caller.gate(gate)).collect();
-    gates.sort_by_cached_key(Gate::inbox_order);
-    gates.truncate(query.limit.unwrap_or(usize::MAX));
-    Ok(Json { turn, ..gates.into() })
+    let list = async move {
+        let mut gates: Vec<_> =
+            call.source.gates(limit).await?.into_iter().map(|gate| call.caller.gate(gate)).collect();
+        gates.sort_by_cached_key(Gate::inbox_order);
+        gates.truncate(query.limit.unwrap_or(usize::MAX));
+        Ok(gates.into())
+    };
+    call.server.lists.build(limit, list).await
 }
 
 pub async fn inbox(call: Call, Query(query): Query<wire::RowsQuery>) -> Result<Json<Inbox>> {
@@ -55,14 +46,16 @@ pub async fn inbox(call: Call, Query(query): Query<wire::RowsQuery>) -> Result<J
         }
         (None, first) => (first, first.map_or(InboxQuery::All, InboxQuery::First)),
     };
-    let turn = turn(&call, most).await;
-    let mut inbox = call.source.inbox(asked).await?;
-    if !decides {
-        inbox.rows.iter_mut().for_each(|row| row.mine = false);
-        inbox.rows.sort_by_cached_key(GateRow::inbox_order);
-        inbox.rows.truncate(query.first.unwrap_or(usize::MAX));
-    }
-    Ok(Json { turn, ..inbox.into() })
+    let list = async move {
+        let mut inbox = call.source.inbox(asked).await?;
+        if !decides {
+            inbox.rows.iter_mut().for_each(|row| row.mine = false);
+            inbox.rows.sort_by_cached_key(GateRow::inbox_order);
+            inbox.rows.truncate(query.first.unwrap_or(usize::MAX));
+        }
+        Ok(inbox.into())
+    };
+    call.server.lists.build(most, list).await
 }
 
 pub async fn gate(call: Call, _: Query<Nothing>) -> Result<Json<Gate>> {
@@ -70,7 +63,7 @@ pub async fn gate(call: Call, _: Query<Nothing>) -> Result<Json<Gate>> {
 }
 
 pub async fn runs(call: Call, Query(query): Query<wire::RunsQuery>) -> Result<Json<Vec<Run>>> {
-    let turn = turn(&call, query.limit).await;
+    let most = query.limit;
     let query = RunQuery {
         filter: Filter::parse(&query.filter.unwrap_or_default()),
         status: query.status,
@@ -80,9 +73,12 @@ pub async fn runs(call: Call, Query(query): Query<wire::RunsQuery>) -> Result<Js
         limit: query.limit.unwrap_or(PAGE).min(PAGE),
         brief: query.brief.unwrap_or(false),
     };
-    let page = call.source.runs(&query).await?;
-    let runs: Vec<_> = page.runs.into_iter().map(|run| call.caller.run(run)).collect();
-    Ok(Json { turn, ..runs.into() }.with_header(wire::NEXT, page.next.as_deref()))
+    let list = async move {
+        let page = call.source.runs(&query).await?;
+        let runs: Vec<_> = page.runs.into_iter().map(|run| call.caller.run(run)).collect();
+        Ok(Json::from(runs).with_header(wire::NEXT, page.next.as_deref()))
+    };
+    call.server.lists.build(most, list).await
 }
 
 pub async fn run(call: Call, _: Query<Nothing>) -> Result<Json<Run>> {
