@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::LangGraph;
 use super::api::{Thread, Turn};
-use super::snapshot::{CANCELLED, Snapshot, thread_of};
+use super::snapshot::{CANCELLED, thread_of};
 use super::view::{View, outline};
 use crate::model::{
     Action, Code, Gate, GateId, Offers, Refusal, Result, Run, RunId, RunStatus, Time, Verb, Vote, limits,

@@ -28,6 +28,8 @@ use crate::model::{
 };
 
 const AT_ONCE: usize = 8;
+/// How much of a gate's own part a prefix needs, to tell it from the thread's earlier gates.
+const SPECIFIC_DIGITS: usize = 6;
 const FIRST_POLL: Duration = Duration::from_millis(200);
 const POLL: Duration = Duration::from_secs(1);
 
@@ -64,7 +66,7 @@ impl LangGraph {
             let run = view::outline(&self.name, &thread);
             // The server names the graph when the first run starts.
             if !run.workflow.is_empty() {
-                return Ok(Some(View { run, gates: Vec::new() }));
+                return Ok(Some(View { run, gates: Vec::new(), fresh: false }));
             }
         }
         if let Some((version, view)) = self.known.lock().await.get(&thread.thread_id)
@@ -186,18 +188,27 @@ impl Source for LangGraph {
 
     async fn find_gates(&self, prefix: &str) -> Result<Vec<GateId>> {
         let thread = thread_of(prefix);
-        let gates = if is_gate_id(prefix) {
+        let views = if is_gate_id(prefix) {
             return Ok(Vec::from_iter(found(self.api.thread(thread).await)?.map(|_| GateId(prefix.into()))));
         } else if is_thread_id(thread) {
-            found(self.look(thread).await)?.map(|(_, view)| view.gates).unwrap_or_default()
+            Vec::from_iter(found(self.look(thread).await)?.map(|(_, view)| view))
         } else if starts_thread_id(prefix) {
-            let mut threads = self.unfinished(&["interrupted", "error"]).await?;
+            let mut threads = self.api.search_all(json!({})).await?;
             threads.retain(|thread| thread.thread_id.starts_with(prefix));
-            self.views(threads, true).await?.into_iter().flat_map(|view| view.gates).collect()
+            if threads.len() > 1 {
+                return Ok(listing::matching(prefix, threads.into_iter().map(|thread| thread.thread_id)).into_iter().map(GateId).collect());
+            }
+            self.views(threads, true).await?
         } else {
             Vec::new()
         };
-        Ok(listing::matching(prefix, gates.into_iter().map(|gate| gate.gate_id.0)).into_iter().map(GateId).collect())
+        // A prefix that named an earlier gate must not come to name this one.
+        let specific = prefix.len() > thread.len() + SPECIFIC_DIGITS;
+        if !specific && views.iter().any(|view| !view.fresh) {
+            return Ok(Vec::new());
+        }
+        let gates = views.into_iter().flat_map(|view| view.gates);
+        Ok(listing::matching(prefix, gates.map(|gate| gate.gate_id.0)).into_iter().map(GateId).collect())
     }
 
     async fn find_runs(&self, prefix: &str) -> Result<Vec<RunId>> {

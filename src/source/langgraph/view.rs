@@ -16,6 +16,8 @@ const WORKER_WAIT: Duration = Duration::from_secs(30);
 pub struct View {
     pub run: Run,
     pub gates: Vec<Gate>,
+    /// No gate of this thread has been answered yet.
+    pub fresh: bool,
 }
 
 /// As much as a thread's row in a list tells, which is enough for one that has ended.
@@ -74,7 +76,7 @@ impl View {
         }
         run.title = gates.first().map(|gate| gate.title.clone()).unwrap_or_default();
         run.gate = gates.first().cloned().map(Box::new);
-        Self { run, gates }
+        Self { run, gates, fresh: snapshot.turns.len() == 1 }
     }
 }
 

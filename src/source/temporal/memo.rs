@@ -68,7 +68,11 @@ pub struct Cast {
 impl Memo {
     /// None if it follows some other version of the convention, or none.
     pub fn read(value: Value) -> Option<Self> {
-        serde_json::from_value(value).ok().filter(|memo: &Self| memo.v == 1)
+        serde_json::from_value(value).ok().filter(Self::is_published)
+    }
+
+    pub fn is_published(&self) -> bool {
+        self.v == 1
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Published> {

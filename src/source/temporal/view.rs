@@ -131,6 +131,15 @@ impl View {
         Run { gate: self.gates.into_iter().next().map(Box::new), ..self.run }
     }
 
+    /// Closed gates count too, or a prefix that named one would come to name the next.
+    /// The run's own id stands in for those that the memo no longer holds.
+    pub fn gates_ever(self) -> Vec<String> {
+        let from_the_first = self.memo.all().any(|gate| gate.id.ends_with("#1"));
+        let gated = self.memo.is_published() || !self.memo.gates.is_empty();
+        let known = self.memo.all().map(|gate| self.key.gate(&gate.id).0);
+        known.chain((gated && !from_the_first).then(|| self.run.run_id.0.clone())).collect()
+    }
+
     /// The gate as published, open or just closed.
     pub fn published(&self, id: &GateId) -> Result<&Published> {
         self.memo.all().find(|gate| self.key.gate(&gate.id) == *id).ok_or_else(|| self.stale("is no longer waiting"))
