@@ -161,13 +161,18 @@ impl Api {
 
     /// Newest first.
     pub async fn turns(&self, thread: &str) -> Result<Vec<Turn>> {
-        let (mut all, mut seen) = (Vec::new(), HashSet::new());
+        let (mut all, mut seen) = (Vec::<Turn>::new(), HashSet::new());
         for page in 0..MOST_PAGES {
             let query = [("limit", &*PAGE.to_string()), ("offset", &(page * PAGE).to_string())];
             let turns: Vec<Turn> = self.get(&["threads", thread, "runs"], &query).await?;
             let (before, last) = (all.len(), turns.len() < PAGE);
             all.extend(turns.into_iter().filter(|turn| seen.insert(turn.run_id.clone())));
             if last {
+                // A run put off until later is dated then, and would stay the newest even once cancelled.
+                for turn in all.iter_mut().filter(|turn| !turn.active()) {
+                    turn.created_at = turn.created_at.min(turn.updated_at);
+                }
+                all.sort_by_key(|turn| std::cmp::Reverse(turn.created_at));
                 return Ok(all);
             }
             if all.len() == before {

@@ -196,7 +196,10 @@ impl Source for LangGraph {
             let mut threads = self.api.search_all(json!({})).await?;
             threads.retain(|thread| thread.thread_id.starts_with(prefix));
             if threads.len() > 1 {
-                return Ok(listing::matching(prefix, threads.into_iter().map(|thread| thread.thread_id)).into_iter().map(GateId).collect());
+                return Ok(listing::matching(prefix, threads.into_iter().map(|thread| thread.thread_id))
+                    .into_iter()
+                    .map(GateId)
+                    .collect());
             }
             self.views(threads, true).await?
         } else {

@@ -39,7 +39,8 @@ impl Temporal {
             let listed = stream::iter(page.executions).map(|info| self.listed_run(info, query.brief)).buffered(AT_ONCE);
             let mut listed: Vec<_> = listed.try_collect().await?;
             // A row does not show that its work lies unclaimed.
-            let described = stream::iter(std::mem::take(&mut unattended)).map(|info| self.described_run(info, query.brief));
+            let described =
+                stream::iter(std::mem::take(&mut unattended)).map(|info| self.described_run(info, query.brief));
             listed.extend(described.buffered(AT_ONCE).try_collect::<Vec<_>>().await?);
             let mut runs: Vec<_> =
                 listed.into_iter().flatten().filter(|run| query.admits(run, &run.words(), now)).collect();
@@ -114,8 +115,7 @@ impl Temporal {
 
     /// The ids that start with `prefix`. A whole workflow id stands for that workflow alone.
     pub(super) async fn search(&self, prefix: &str, ids: fn(View) -> Vec<String>) -> Result<Vec<String>> {
-        let query =
-            only.map(|only| only + " AND ").unwrap_or_default() + &ids::starts_with(&ids::workflow_part(prefix));
+        let query = ids::starts_with(&ids::workflow_part(prefix));
         let mut found = Vec::new();
         let gather = |info: Info| {
             found.extend(ids(self.view(&info.into())).into_iter().filter(|id| id.starts_with(prefix)));
@@ -128,5 +128,4 @@ impl Temporal {
         }
         Ok(listing::matching(prefix, found))
     }
-
 }

@@ -28,8 +28,7 @@ use super::http::{Http, found};
 use super::{About, Changes, Content, RunPage, RunQuery, Source, listing};
 use crate::config::SourceSpec;
 use crate::model::{
-    Action, Batch, Code, Gate, GateId, Refusal, Result, Run, RunId, TraceEntry, Who, digest, text,
-    time,
+    Action, Batch, Code, Gate, GateId, Refusal, Result, Run, RunId, TraceEntry, Who, digest, text, time,
 };
 
 const RUNNING: &str = "ExecutionStatus='Running'";
@@ -106,7 +105,6 @@ impl Temporal {
         }
         Ok(run)
     }
-
 }
 
 #[async_trait]

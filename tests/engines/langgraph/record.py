@@ -82,7 +82,7 @@ hitl.answer({"decisions": [APPROVE, REJECT]})
 stuck = threads["hitl_stuck"]
 stuck.run(input=None, checkpoint={"checkpoint_id": stuck.stages[-1]["state"]["checkpoint_id"]})
 slow = threads["run_cancelled"] = Thread("slow", input={"tokens": 10_000}, join=False)
-while not call(slow.path + "/state")["next"] == ["write"]:
+while call(slow.path + "/state")["next"] != ["write"]:
     pass
 slow.keep().cancel()
 

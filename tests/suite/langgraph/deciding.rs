@@ -176,7 +176,10 @@ fn each_tool_call_has_its_own_decisions_and_its_arguments_to_edit() {
     let words = |call: &Value| -> Value {
         call["oneOf"].as_array().unwrap().iter().map(|choice| choice["properties"]["type"]["const"].clone()).collect()
     };
-    assert_eq!((text(&calls[0]["title"]), words(&calls[0])), ("send_email", json!(["approve", "edit", "reject", "respond"])));
+    assert_eq!(
+        (text(&calls[0]["title"]), words(&calls[0])),
+        ("send_email", json!(["approve", "edit", "reject", "respond"]))
+    );
     assert_eq!((text(&calls[1]["title"]), words(&calls[1])), ("drop_table", json!(["approve", "reject"])));
     let edited = &calls[0]["oneOf"][1]["properties"]["edited_action"]["properties"];
     assert_eq!(edited["args"]["default"], json!({"to": "ops@example.com"}));
@@ -188,7 +191,9 @@ fn an_edit_must_fit_the_tools_own_schema_too() {
     let gates = super::gates_of(&server.project, &server.add("hitl_per_call"));
     let email = gates.iter().find(|gate| gate["title"] == "Run send_email?").unwrap();
     let edit = |args: Value| json!({"type": "edit", "edited_action": {"name": "send_email", "args": args}});
-    server.project.refused("INVALID_ANSWER", &["answer", gate_id(email), "--value", &edit(json!({"to": 7})).to_string()]);
+    server
+        .project
+        .refused("INVALID_ANSWER", &["answer", gate_id(email), "--value", &edit(json!({"to": 7})).to_string()]);
     server.project.json(&["answer", gate_id(email), "--value", &edit(json!({"to": "me"})).to_string()]);
     assert_eq!(server.resumed(), edit(json!({"to": "me"})));
 }
@@ -230,7 +235,9 @@ fn answering_one_of_two_gates_leaves_the_other_its_id_but_not_its_revision() {
     server.world().advance(&thread);
     let left = server.gate(&thread);
     let shown = before.iter().find(|gate| gate["gate_id"] == left["gate_id"]).unwrap();
-    server.project.refused("STALE_GATE", &["answer", gate_id(shown), "--value", "1", "--seen", text(&shown["revision"])]);
+    server
+        .project
+        .refused("STALE_GATE", &["answer", gate_id(shown), "--value", "1", "--seen", text(&shown["revision"])]);
     assert_eq!(before.len(), 2);
 }
 

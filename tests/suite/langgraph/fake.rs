@@ -147,7 +147,10 @@ impl World {
                 json!({})
             }
             ("PATCH", []) => {
-                now["thread"]["metadata"].as_object_mut().unwrap().extend(body["metadata"].as_object().unwrap().clone());
+                now["thread"]["metadata"]
+                    .as_object_mut()
+                    .unwrap()
+                    .extend(body["metadata"].as_object().unwrap().clone());
                 now["thread"].clone()
             }
             ("POST", ["state"]) => {

@@ -31,5 +31,10 @@ fn gates_of(project: &Project, thread: &str) -> Vec<Value> {
 
 /// Each passage as `kind: text`.
 fn passages(transcript: &Value) -> Vec<String> {
-    transcript.as_array().unwrap().iter().map(|chunk| format!("{}: {}", text(&chunk["kind"]), text(&chunk["text"]))).collect()
+    transcript
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|chunk| format!("{}: {}", text(&chunk["kind"]), text(&chunk["text"])))
+        .collect()
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::fake::{RECORDED, Server};
 use super::{gates_of, passages, project};
-use crate::support::{gate_id, text};
+use crate::support::{Terminal, eventually, gate_id, text};
 
 #[test]
 fn every_shape_has_a_title_a_step_and_a_kind() {
@@ -46,9 +46,47 @@ fn trap_4_a_cancelled_run_is_not_a_breakpoint() {
 }
 
 #[test]
+fn a_cancelled_run_that_was_put_off_does_not_stay_the_newest() {
+    let server = Server::new();
+    let thread = server.add_edited("ask_text", |stages| {
+        stages.remove(0);
+        let runs = stages[0]["runs"].as_array_mut().unwrap();
+        let mut put_off = RECORDED["answer_cancelled"][2]["runs"][0].clone();
+        put_off["updated_at"] = runs[1]["updated_at"].clone();
+        runs.insert(0, put_off);
+    });
+    assert_eq!(server.project.json(&["show", &thread])["status"], "completed");
+}
+
+#[test]
+fn an_idle_console_reads_no_thread_again_and_a_change_costs_only_its_own() {
+    let server = Server::new();
+    server.add("ask_text");
+    let unselected = server.add("ask_object");
+    let terminal = Terminal::open(&server.project, &[], 120, 30);
+    terminal.shows("Refund this order?");
+    let count = |ending: &str| server.world().requests.iter().filter(|(line, _)| line.ends_with(ending)).count();
+    let three_polls = || {
+        let before = count("/count");
+        eventually("three polls", || (count("/count") >= before + 3).then_some(()));
+    };
+    eventually("polls that set nothing off", || {
+        let lists = || count("/search") as i64 - count("/count") as i64;
+        let before = lists();
+        three_polls();
+        (lists() == before).then_some(())
+    });
+    let reads = count(&format!("{unselected}/state"));
+    server.add("nested");
+    terminal.shows("Accept the child");
+    assert_eq!(count(&format!("{unselected}/state")), reads);
+}
+
+#[test]
 fn a_run_that_comes_and_goes_between_two_reads_is_not_a_breakpoint() {
     let server = Server::new();
-    let thread = server.add_edited("ask_text", |stages| stages[0]["state"] = RECORDED["run_cancelled"][1]["state"].clone());
+    let thread =
+        server.add_edited("ask_text", |stages| stages[0]["state"] = RECORDED["run_cancelled"][1]["state"].clone());
     server.world().advance_after_state = true;
     assert_eq!(server.project.json(&["show", &thread])["status"], "completed");
 }
@@ -179,7 +217,8 @@ fn odd_payloads_are_still_gates() {
         json!({"type": "tool_approval"}),
         json!([{"action_request": 1, "config": 2}]),
     ] {
-        let thread = server.add_edited("ask_text", |stages| stages[0]["state"]["tasks"][0]["interrupts"][0]["value"] = value);
+        let thread =
+            server.add_edited("ask_text", |stages| stages[0]["state"]["tasks"][0]["interrupts"][0]["value"] = value);
         let gate = server.gate(&thread);
         assert_eq!([&gate["title"], &gate["kind"]], ["Answer ask", "input"]);
     }

@@ -16,13 +16,15 @@ struct Real {
 
 impl Real {
     fn new() -> Self {
-        let ready = |engine: &RealEngine| send(CLIENT.get(format!("{}/ok", engine.url))).is_ok_and(|reply| reply.0 == 200);
+        let ready =
+            |engine: &RealEngine| send(CLIENT.get(format!("{}/ok", engine.url))).is_ok_and(|reply| reply.0 == 200);
         let engine = RealEngine::start("langgraph", &[("HOLDPOINT_TEST_TOKEN", TOKEN)], ready);
         Self { project: project(&engine.url, ",token_env=KEY").with_env("KEY", TOKEN), engine }
     }
 
     fn post(&self, path: &str, body: &Value) -> Value {
-        let (status, reply) = send(CLIENT.post(format!("{}{path}", self.engine.url)).header("x-api-key", TOKEN).json(body)).unwrap();
+        let (status, reply) =
+            send(CLIENT.post(format!("{}{path}", self.engine.url)).header("x-api-key", TOKEN).json(body)).unwrap();
         assert_eq!(status, 200, "{path}: {reply}");
         reply
     }
@@ -45,7 +47,8 @@ impl Real {
 
     /// As some other client would, with no checks.
     fn resume(&self, run: &Value, value: &Value, after_seconds: u32) -> Value {
-        let body = json!({"assistant_id": run["workflow"], "command": {"resume": value}, "after_seconds": after_seconds});
+        let body =
+            json!({"assistant_id": run["workflow"], "command": {"resume": value}, "after_seconds": after_seconds});
         self.post(&format!("/threads/{}/runs", run_id(run)), &body)
     }
 }

@@ -90,7 +90,8 @@ fn traps_3_and_4_a_doubtful_vote_is_resent_under_its_own_id_and_no_other_is() {
 #[test]
 fn trap_5_an_answer_past_the_due_time_is_not_sent() {
     let server = Server::new();
-    let run = server.add_edited("waiting", |run| edit_memo(run, |memo| memo["gates"][0]["due_at"] = "2020-01-01T00:00:00Z".into()));
+    let run = server
+        .add_edited("waiting", |run| edit_memo(run, |memo| memo["gates"][0]["due_at"] = "2020-01-01T00:00:00Z".into()));
     server.project.refused("STALE_GATE", &["answer", gate_id(&server.gate(&run)), "--value", NOW]);
     assert!(server.world().writes.is_empty());
     assert!(text(&server.project.json(&["runs", "--attention"])[0]["attention"]["detail"]).contains("overdue"));

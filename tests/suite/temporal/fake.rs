@@ -132,7 +132,10 @@ impl World {
             }
             ("POST", ["workflows", workflow]) => {
                 let info = info(self.add("waiting", workflow));
-                info["memo"]["fields"].as_object_mut().unwrap().extend(body["memo"]["fields"].as_object().unwrap().clone());
+                info["memo"]["fields"]
+                    .as_object_mut()
+                    .unwrap()
+                    .extend(body["memo"]["fields"].as_object().unwrap().clone());
                 (200, json!({"runId": info["execution"]["runId"]}))
             }
             (_, ["workflows", workflow, rest @ ..]) => self.about_run(workflow, rest, params, &body),
@@ -141,7 +144,8 @@ impl World {
     }
 
     fn about_run(&mut self, workflow: &str, rest: &[&str], params: &Params, body: &Value) -> (u16, Value) {
-        let pinned = params.get("execution.runId").map_or_else(|| text(&body["workflowExecution"]["runId"]), String::as_str);
+        let pinned =
+            params.get("execution.runId").map_or_else(|| text(&body["workflowExecution"]["runId"]), String::as_str);
         let execution = json!({"workflowId": workflow, "runId": pinned});
         let found = self.runs.iter_mut().find(|run| run["describe"]["workflowExecutionInfo"]["execution"] == execution);
         let Some(run) = found.filter(|_| !workflow.contains('/')) else {

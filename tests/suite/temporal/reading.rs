@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::fake::{RECORDED, Server, edit_memo, info};
 use super::{DRAFT, texts};
-use crate::support::{gate_id, run_id, text};
+use crate::support::{Terminal, gate_id, run_id, text};
 
 const LONG_AGO: &str = "2020-01-01T00:00:00Z";
 
@@ -97,7 +97,10 @@ fn the_trace_has_every_event_and_names_who_voted() {
     assert_eq!(server.project.json(&["show", &run])["trace_count"], trace.len());
     let of = |kind: &str| trace.iter().find(|entry| entry["kind"] == kind).unwrap();
     assert_eq!([&of("decision")["by"], &of("decision")["text"]], ["bo", "approved: \"diff is small\""]);
-    assert_eq!([&of("step_finished")["step"], &of("step_finished")["data"]["output"]], ["draft_notes", "2 changes reviewed"]);
+    assert_eq!(
+        [&of("step_finished")["step"], &of("step_finished")["data"]["output"]],
+        ["draft_notes", "2 changes reviewed"]
+    );
     assert_eq!(server.project.json(&["trace", &run, "--start", "5", "--limit", "2"]), json!(trace[5..7]));
 }
 
@@ -119,4 +122,17 @@ fn a_wrong_setup_names_its_remedy() {
     server.with(",worker_wait=soon").refused("INVALID_CONFIG", &["gates"]);
     server.world().failing = Some((200, json!({"nextPageToken": "again"})));
     server.project.refused("UNREACHABLE", &["gates"]);
+}
+
+#[test]
+fn the_console_sees_a_new_gate_and_a_vote_that_changes_no_count() {
+    let server = Server::new();
+    server.add_edited("half_signed", |run| edit_memo(run, |memo| memo["gates"][0]["votes"] = json!([])));
+    let terminal = Terminal::open(&server.project, &[], 140, 30);
+    terminal.shows("0/2");
+    server.add("waiting");
+    terminal.shows("Ship it?");
+    let vote = json!([{"by": "bo", "decision": "approve"}]);
+    edit_memo(&mut server.world().runs[0], |memo| memo["gates"][0]["votes"] = vote);
+    terminal.shows("1/2");
 }

@@ -85,16 +85,25 @@ fn a_release_goes_through_its_agent_its_quorum_and_its_form(real: &Real) {
     assert_eq!(run["gate"]["due"]["action"], "timeout");
 
     let half = real.project.by("bo").json(&["approve", gate_id(&run)]);
-    assert_eq!((&half["gate"]["progress"], &half["gate"]["revision"]), (&json!({"have": 1, "need": 2}), &run["gate"]["revision"]));
+    assert_eq!(
+        (&half["gate"]["progress"], &half["gate"]["revision"]),
+        (&json!({"have": 1, "need": 2}), &run["gate"]["revision"])
+    );
     for (by, code) in [("ANA", "own_run"), ("zed", "not_approver"), ("Bo", "already_voted"), (" ", "bad_answer")] {
         assert_eq!(real.refusal(&run, json!({"by": by, "decision": "approve"})), code);
     }
-    assert_eq!(real.refusal(&run, json!({"by": "cy", "decision": "approve", "comment": "x".repeat(17_000)})), "bad_answer");
+    assert_eq!(
+        real.refusal(&run, json!({"by": "cy", "decision": "approve", "comment": "x".repeat(17_000)})),
+        "bad_answer"
+    );
 
     let form = real.project.by("cy").json(&["approve", gate_id(&run)]);
     assert_eq!(form["gate"]["kind"], "input");
     assert_eq!(real.refusal(&run, json!({"by": "cy", "decision": "approve"})), "stale_gate");
-    assert_eq!(real.refusal(&run, json!({"gate": "rollout#2", "by": "cy", "decision": "approve", "value": {}})), "bad_value");
+    assert_eq!(
+        real.refusal(&run, json!({"gate": "rollout#2", "by": "cy", "decision": "approve", "value": {}})),
+        "bad_value"
+    );
     let done = real.project.json(&["answer", gate_id(&form), "--value", r#"{"percent": 5}"#]);
     assert_eq!(done["output"]["rollout"]["votes"][0]["value"], json!({"percent": 5}));
     assert_eq!(real.project.run(&["artifact", text(&run["gate"]["artifacts"][0]["ref"])]).stdout, "2 changes reviewed");
@@ -121,7 +130,9 @@ fn traps_1_and_13_a_rerun_copies_its_input_exactly(real: &Real) {
 
 fn traps_7_and_8_odd_ids_and_terminated_runs(real: &Real) {
     let listed = |title: &str| {
-        eventually(title, || real.project.json(&["gates"]).as_array().unwrap().iter().find(|gate| gate["title"] == title).cloned())
+        eventually(title, || {
+            real.project.json(&["gates"]).as_array().unwrap().iter().find(|gate| gate["title"] == title).cloned()
+        })
     };
     for odd in ["a b#c?d:e%41é", "o'brien\\x", "ana@example.com", "x:cancel"] {
         real.server.begin(odd, "Single", &[json!({"title": odd})]);
@@ -132,13 +143,23 @@ fn traps_7_and_8_odd_ids_and_terminated_runs(real: &Real) {
     real.project.refused("NOT_FOUND", &["show", "' OR WorkflowId != '"]);
 
     let mut start = Command::new(real.server.0.cache.join("cli/bin/temporal"));
-    start.args(["workflow", "start", "--address", &real.server.grpc(), "--task-queue", "holdpoint", "--type", "Single"]);
+    start.args([
+        "workflow",
+        "start",
+        "--address",
+        &real.server.grpc(),
+        "--task-queue",
+        "holdpoint",
+        "--type",
+        "Single",
+    ]);
     start.args(["--workflow-id", "orders/7", "--input", r#"{"title": "slash"}"#]);
     assert!(start.env_clear().env("HOME", real.server.0.data.path()).output().unwrap().status.success());
     real.project.refused("NOT_OFFERED", &["approve", gate_id(&listed("slash"))]);
 
     let run = real.waiting("Parallel", &[]);
-    let gates = eventually("two gates", || Some(gates_of(&real.project, run_id(&run))).filter(|gates| gates.len() == 2));
+    let gates =
+        eventually("two gates", || Some(gates_of(&real.project, run_id(&run))).filter(|gates| gates.len() == 2));
     assert_eq!(gate_id(&real.project.json(&["approve", gate_id(&gates[1])])), gate_id(&gates[0]));
     real.server.post(workflow(&run), "/terminate", &json!({}));
     real.project.refused("STALE_GATE", &["approve", gate_id(&gates[0])]);
@@ -171,7 +192,8 @@ fn traps_3_5_9_and_11_an_outage(real: &Real, worker: Background) {
     eventually("the due time", || (jiff::Timestamp::now().as_second() > due.as_second() + 1).then_some(()));
 
     let _worker = real.server.worker();
-    let ended = |run: &Value| real.project.run_when(run_id(run), |run| !matches!(text(&run["status"]), "waiting" | "running"));
+    let ended =
+        |run: &Value| real.project.run_when(run_id(run), |run| !matches!(text(&run["status"]), "waiting" | "running"));
     assert_eq!(ended(&voted)["output"]["votes"].as_array().unwrap().len(), 1);
     assert_eq!(ended(&cancelled)["status"], "cancelled");
     assert_eq!(ended(&late)["output"], json!({"status": "timed_out", "votes": []}));

@@ -18,7 +18,7 @@ fn api(engine: &RealEngine, path: &str) -> String {
 
 impl RealTemporal {
     pub fn start() -> Self {
-        Self(RealEngine::start("temporal", &[], |engine| count(engine).is_some()))
+        Self(RealEngine::start("temporal", &[], |engine| waiting(engine).is_some()))
     }
 
     pub fn grpc(&self) -> String {
@@ -31,12 +31,7 @@ impl RealTemporal {
         python.args(["-B", &format!("{root}/tests/engines/temporal/worker.py"), &self.grpc()]);
         python.env_clear().env("PYTHONPATH", format!("{root}/examples/temporal"));
         let log = std::fs::File::create(self.0.data.path().join("worker.log")).unwrap();
-        Background(Some(python.stdin(Stdio::null()).stderr(log).spawn().unwrap()))
-    }
-
-    /// How many runs wait at a gate.
-    pub fn waiting(&self) -> usize {
-        count(&self.0).unwrap()
+        Background(Some(python.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap()))
     }
 
     pub fn post(&self, workflow: &str, rest: &str, body: &Value) -> (u16, Value) {
@@ -56,8 +51,8 @@ impl RealTemporal {
     }
 }
 
-/// None until the server knows the search attribute.
-fn count(engine: &RealEngine) -> Option<usize> {
+/// How many runs wait at a gate, once the server knows the search attribute.
+pub fn waiting(engine: &RealEngine) -> Option<usize> {
     let query = [("query", "ExecutionStatus='Running' AND HoldpointGates IS NOT NULL")];
     let (status, reply) = send(CLIENT.get(api(engine, "workflow-count")).query(&query)).ok()?;
     (status == 200).then(|| reply["count"].as_str().map_or(0, |count| count.parse().unwrap()))
