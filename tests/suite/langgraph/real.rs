@@ -72,6 +72,7 @@ impl Rig for Real {
 fn real_langgraph_conforms_and_answers_every_gate_shape() {
     let real = Real::new();
     project(&real.engine.url, "").refused("NOT_ALLOWED", &["gates"]);
+    assert!(real.project.run(&["sources"]).stdout.contains("0.16.7"));
     conformance::check(&real);
     plain_shapes_get_their_values(&real);
     tool_calls_are_decided_one_by_one(&real);

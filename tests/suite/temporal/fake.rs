@@ -112,6 +112,9 @@ impl World {
     }
 
     fn reply(&mut self, method: &Method, path: &str, params: &Params, body: &str) -> (u16, Value) {
+        if path == "/api/v1/system-info" {
+            return (200, json!({"serverVersion": "1.31.0"}));
+        }
         let parts: Vec<_> = path.split('/').skip(5).map(|part| percent_decode_str(part).decode_utf8_lossy()).collect();
         let parts: Vec<&str> = parts.iter().map(AsRef::as_ref).collect();
         let body: Value = serde_json::from_str(body).unwrap_or_default();

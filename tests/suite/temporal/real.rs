@@ -65,6 +65,7 @@ fn real_temporal_conforms_and_keeps_the_gate_convention() {
     let worker = server.worker();
     let real = Real { project: project(&server.0.url, ",worker_wait=80s"), server, started: Cell::new(0) };
     project(&real.server.0.url, ",namespace=nope").refused("INVALID_CONFIG", &["gates"]);
+    assert!(real.project.run(&["sources"]).stdout.contains("1.31.0"));
     let stuck = real.begin("Ordinary", &[json!("stuck")]);
     conformance::check(&real);
     a_release_goes_through_its_agent_its_quorum_and_its_form(&real);
