@@ -16,8 +16,12 @@ const KEEP_FOR: Duration = Duration::from_secs(4 * 86_400);
 
 pub fn run(args: &[String]) {
     let args: Vec<_> = args.iter().map(String::as_str).collect();
-    if let ["floor", store] = args[..] {
-        return floor::run(Path::new(store));
+    match args[..] {
+        ["floor", store] => return floor::run(Path::new(store)),
+        ["fill", store, runs, gates] => {
+            return holdpoint::fill(Path::new(store), runs.parse().unwrap(), gates.parse().unwrap(), |_| {}).unwrap();
+        }
+        _ => {}
     }
     println!("Times are the median / the 95th percentile, on a terminal of {} by {}.", pty::COLUMNS, pty::ROWS);
     for part in if args.is_empty() { vec!["100000", "1000000", "gates", "artifacts", "tokens"] } else { args } {
@@ -38,7 +42,16 @@ fn filled(runs: usize, gates: usize) -> (Project, String) {
     if !done.metadata().is_ok_and(|about| about.modified().unwrap().elapsed().is_ok_and(|age| age < KEEP_FOR)) {
         eprintln!("Filling {} …", store.display());
         let _ = std::fs::remove_dir_all(&folder);
-        holdpoint::fill(&store, runs, gates, |_| {}).unwrap();
+        // In another process: the memory it leaves in this one would slow every start that is timed.
+        let mut fill = std::process::Command::new(std::env::current_exe().unwrap());
+        assert!(
+            fill.args(["console", "fill"])
+                .arg(&store)
+                .args([runs, gates].map(|n| n.to_string()))
+                .status()
+                .unwrap()
+                .success()
+        );
         std::fs::write(done, "").unwrap();
     }
     let store = store.display().to_string();

@@ -5,8 +5,8 @@ use std::io::{IsTerminal, Read};
 use tokio::sync::mpsc;
 
 use super::{Context, Exit, output, show};
-use crate::model::{Batch, ChunkKind, Code, Filter, Gate, Refusal, Result, Run, RunStatus, Time, text};
-use crate::source::{Content, RunQuery, Source, Sources};
+use crate::model::{Batch, ChunkKind, Code, Filter, Gate, GateRow, Refusal, Result, Run, RunStatus, Time, text};
+use crate::source::{Content, InboxQuery, RunQuery, Source, Sources};
 
 const PAGE: usize = 500;
 /// How many runs a table for people shows unless told.
@@ -86,7 +86,8 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
             .for_each(|refusal| output::note(&format!("warning: the clock did not tick: {refusal}")));
     }
     match command {
-        Command::Gates { limit, filter } => return gates(&sources, limit, &Filter::parse(&filter), json).await,
+        Command::Gates { limit, filter } if json => return gates(&sources, limit, &Filter::parse(&filter)).await,
+        Command::Gates { limit, filter } => return inbox(&sources, limit, &Filter::parse(&filter)).await,
         Command::Runs { status, attention, correlation_id, filter, limit } => {
             let correlation =
                 correlation_id.map(|id| format!("correlation:{} ", Filter::quote(&id))).unwrap_or_default();
@@ -147,23 +148,31 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-async fn gates(sources: &Sources, limit: Option<usize>, filter: &Filter, json: bool) -> Result<Exit> {
+async fn gates(sources: &Sources, limit: Option<usize>, filter: &Filter) -> Result<Exit> {
     let (reached, failed) = sources.gather(|source| source.gates(limit.filter(|_| filter.is_empty()))).await;
-    let reached_any = !reached.is_empty();
-    let mut gates: Vec<Gate> = reached.into_iter().flat_map(|(_, gates)| gates).collect();
-    if !filter.is_empty() {
-        let now = Time::now();
-        gates.retain(|gate| {
-            Some(gate.row()).is_some_and(|row| filter.matches_gate(&gate.source, &row, &row.words(), now))
-        });
-    }
-    gates.sort_by_cached_key(Gate::inbox_order);
+    let mut gates: Vec<&Gate> = reached.iter().flat_map(|(_, gates)| gates).collect();
+    gates.retain(|gate| filter.is_empty() || passes(filter, &gate.source, &gate.row()));
+    gates.sort_by_cached_key(|gate| gate.inbox_order());
     gates.truncate(limit.unwrap_or(usize::MAX));
-    partial(reached_any, failed, || match gates.as_slice() {
-        _ if json => output::json(&gates),
-        [] => output::line("No gate is waiting."),
-        gates => show::gates(gates, sources.0.len() > 1),
+    partial(!reached.is_empty(), failed, || output::json(&gates))
+}
+
+/// The table needs only rows, which spares reading each gate's inputs.
+async fn inbox(sources: &Sources, limit: Option<usize>, filter: &Filter) -> Result<Exit> {
+    let query = limit.filter(|_| filter.is_empty()).map_or(InboxQuery::All, InboxQuery::First);
+    let (reached, failed) = sources.gather(|source| source.inbox(query.clone())).await;
+    let rows = reached.iter().flat_map(|(source, inbox)| inbox.rows.iter().map(|row| (source.name(), row)));
+    let mut rows: Vec<_> = rows.filter(|(source, row)| filter.is_empty() || passes(filter, source, row)).collect();
+    rows.sort_by_key(|(_, row)| row.inbox_order());
+    rows.truncate(limit.unwrap_or(usize::MAX));
+    partial(!reached.is_empty(), failed, || match rows.as_slice() {
+        [] => output::line(if filter.is_empty() { "No gate is waiting." } else { "No gate matches." }),
+        rows => show::gates(rows, sources.0.len() > 1),
     })
+}
+
+fn passes(filter: &Filter, source: &str, row: &GateRow) -> bool {
+    filter.matches_gate(source, row, &row.words(), Time::now())
 }
 
 async fn runs(sources: &Sources, query: &RunQuery, limit: Option<usize>, json: bool) -> Result<Exit> {

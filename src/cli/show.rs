@@ -4,23 +4,16 @@ use jiff::tz::TimeZone;
 use serde_json::Value;
 
 use super::output::{self, Facts};
-use crate::model::{Attention, Effect, Gate, GateStatus, Run, Time, TraceEntry, Verb, text};
+use crate::model::{Attention, Effect, Gate, GateRow, GateStatus, Run, Time, TraceEntry, Verb, text};
 
-pub fn gates(gates: &[Gate], several_sources: bool) {
+/// Each row comes with its source's name.
+pub fn gates(gates: &[(&str, &GateRow)], several_sources: bool) {
     let now = Time::now();
-    let rows = gates.iter().map(|gate| {
+    let rows = gates.iter().map(|(source, gate)| {
         let signed = gate.progress.map(|progress| format!("{}/{}", progress.have, progress.need)).unwrap_or_default();
-        let source = if several_sources { gate.source.clone() } else { String::new() };
+        let source = if several_sources { (*source).into() } else { String::new() };
         let title = text::cut(&gate.title, 50).into_owned();
-        [
-            gate.gate_id.to_string(),
-            gate.kind.to_string(),
-            title,
-            signed,
-            gate.row().wait(now),
-            gate.workflow.clone(),
-            source,
-        ]
+        [gate.gate_id.to_string(), gate.kind.to_string(), title, signed, gate.wait(now), gate.workflow.clone(), source]
     });
     output::table(["GATE", "KIND", "TITLE", "SIGNED", "DUE", "WORKFLOW", "SOURCE"], rows);
 }

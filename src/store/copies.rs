@@ -54,9 +54,11 @@ impl Store {
 
     /// Where the copy with this digest, or the only one whose digest starts so, is.
     pub fn copy(&self, digest: &str) -> Result<PathBuf> {
-        let sql = "SELECT DISTINCT digest FROM copies WHERE digest >= ?1 AND digest < ?1 || '~' LIMIT 2";
-        match self.read(|tx| tx.all(sql, [digest.to_lowercase()], |row| Ok(row.get::<_, String>(0)?)))?.as_slice() {
-            [only] if !digest.is_empty() => Ok(self.dir().join(COPIES).join(only)),
+        // The two ends of the range, since every run that uses a copy has a row within it.
+        let end = |which| format!("(SELECT {which}(digest) FROM copies WHERE digest >= ?1 AND digest < ?1 || '~')");
+        let sql = format!("SELECT {0} WHERE {0} = {1}", end("min"), end("max"));
+        match self.read(|tx| tx.first(&sql, [digest.to_lowercase()], |row| Ok(row.get::<_, String>(0)?)))? {
+            Some(only) if !digest.is_empty() => Ok(self.dir().join(COPIES).join(only)),
             _ => {
                 let hint = "`holdpoint gate GATE` lists a gate's artifacts with their refs.";
                 Err(Refusal::new(Code::NotFound, format!("no single artifact has the ref `{digest}`"), hint))

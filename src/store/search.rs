@@ -1,12 +1,14 @@
 //! Finds runs, newest first, by whichever index narrows them most.
 
-use rusqlite::params_from_iter;
 use rusqlite::types::Value as Sql;
+use rusqlite::{params, params_from_iter};
 
 use super::runs::read_run;
 use super::{RunRecord, Tx, errors};
 use crate::model::{Result, RunId, RunStatus};
 
+/// Reading this many runs is quicker than reading every run that has a common word.
+const FEW_RUNS: i64 = 30_000;
 /// The most trigrams in one full-text query.
 const MOST_TRIGRAMS: usize = 200;
 /// Past this many, the caller's own check deals with the rest; SQLite bounds the depth of an expression.
@@ -34,8 +36,11 @@ impl Tx<'_> {
         mut visit: impl FnMut(RunRecord, &str) -> Result<bool>,
     ) -> Result<()> {
         let few = search.attention || search.parent.is_some();
-        let unfinished = search.status.is_some_and(|status| !status.finished());
-        let matching = if few || unfinished { None } else { self.full_text(&search.needles)? };
+        let by_status = match search.status.filter(|_| !few && !search.needles.is_empty()) {
+            Some(status) => self.is_rare(status)?,
+            None => false,
+        };
+        let matching = if few || by_status { None } else { self.full_text(&search.needles)? };
         let (from, order) = match matching {
             None => ("runs", "seq"),
             Some(_) => ("run_words(?) AS found CROSS JOIN runs ON seq = found.rowid", "found.rowid"),
@@ -61,6 +66,11 @@ impl Tx<'_> {
         self.each(&format!("{sql} ORDER BY {order} DESC"), params_from_iter(values), |row| {
             visit(read_run(row, 0)?, row.get_ref(2)?.as_str().map_err(errors::damaged)?)
         })
+    }
+
+    fn is_rare(&self, status: RunStatus) -> Result<bool> {
+        let sql = "SELECT count(*) FROM (SELECT 1 FROM runs WHERE status = ? LIMIT ?)";
+        Ok(self.number(sql, params![status.word(), FEW_RUNS])? < FEW_RUNS)
     }
 
     /// A query that every row holding the needles matches, if the index can help.

@@ -28,6 +28,7 @@ fn the_inbox_is_what_i_can_decide_then_soonest_due_then_oldest() {
     assert_eq!(column(&project.json(&["gates", "--filter", "!mine work"]), "title"), ["my own work"]);
     let table = project.run(&["gates"]).stdout;
     assert!(table.starts_with("GATE ") && table.lines().count() == 7, "{table}");
+    assert!(table.lines().skip(1).zip(order).all(|(line, title)| line.contains(title)), "{table}");
 }
 
 #[test]
@@ -62,6 +63,7 @@ fn runs_are_found_by_any_part_of_their_words() {
         ("-10", refund),
         ("correlation:t-1", release),
         ("status:rej", refund),
+        ("status:comp carol", release),
         ("status:blocked", &[]),
         ("* OR NEAR( %", &[]),
         ("source:elsewhere", &[]),

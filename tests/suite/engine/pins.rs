@@ -50,6 +50,7 @@ fn an_artifact_is_the_copy_made_when_the_gate_opened() {
     assert_eq!((text(&artifact["name"]), &artifact["size"]), ("out.bin", &json!(3)));
     project.write(&format!(".holdpoint/runs/{}/out.bin", run_id(&run)), "later");
     assert_eq!(project.command(&["artifact", text(&artifact["ref"])]).output().unwrap().stdout, b"\xff\0\x1b");
+    assert_eq!(project.run(&["artifact", &text(&artifact["ref"])[..6]]).status, 0);
     for reference in ["", "../store.sqlite", "log-x-1"] {
         project.refused("NOT_FOUND", &["artifact", reference]);
     }
