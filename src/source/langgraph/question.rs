@@ -23,6 +23,7 @@ struct Call {
     allowed: Vec<&'static str>,
 }
 
+const STOCK_DESCRIPTION: &str = "Tool execution requires approval\n\nTool: ";
 const DECISIONS: [&str; 4] = ["approve", "edit", "reject", "respond"];
 const INBOX_DECISIONS: [(&str, &str); 4] =
     [("accept", "allow_accept"), ("edit", "allow_edit"), ("ignore", "allow_ignore"), ("response", "allow_respond")];
@@ -66,10 +67,22 @@ impl Question {
     }
 
     pub fn inputs(&self) -> Value {
-        match &self.interrupt.value {
-            Value::Object(_) => self.interrupt.value.clone(),
-            other => json!({"question": other}),
+        let mut inputs = match &self.interrupt.value {
+            Value::Object(fields) => fields.clone(),
+            other if self.reviews_calls() => return json!({"requests": other}),
+            other => return json!({"question": other}),
+        };
+        // What the schema and the arguments already say would push the later calls out of sight.
+        if matches!(self.review, Some((Style::Batched, _))) {
+            inputs.shift_remove("review_configs");
+            let requests = inputs.get_mut("action_requests").and_then(Value::as_array_mut).into_iter().flatten();
+            for request in requests.filter_map(Value::as_object_mut) {
+                request.retain(|key, value| {
+                    key != "description" || !value.as_str().is_some_and(|words| words.starts_with(STOCK_DESCRIPTION))
+                });
+            }
         }
+        inputs.into()
     }
 
     pub fn schema(&self) -> Option<Value> {

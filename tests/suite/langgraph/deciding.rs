@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::fake::{RECORDED, Server};
 use crate::conformance::{self, Rig};
-use crate::support::{Project, gate_id, run_id, text};
+use crate::support::{Project, Terminal, eventually, gate_id, run_id, text};
 
 impl Rig for Server {
     fn project(&self) -> &Project {
@@ -183,6 +183,7 @@ fn each_tool_call_has_its_own_decisions_and_its_arguments_to_edit() {
     assert_eq!((text(&calls[1]["title"]), words(&calls[1])), ("drop_table", json!(["approve", "reject"])));
     let edited = &calls[0]["oneOf"][1]["properties"]["edited_action"]["properties"];
     assert_eq!(edited["args"]["default"], json!({"to": "ops@example.com"}));
+    assert_eq!(gate["inputs"]["action_requests"][1], json!({"name": "drop_table", "args": {"name": "staging"}}));
 }
 
 #[test]
@@ -262,4 +263,22 @@ fn an_answer_that_no_worker_takes_does_not_hang_the_command() {
     });
     let run = server.project.json(&["answer", gate_id(&server.gate(&thread)), "--value", "1"]);
     assert!(text(&run["attention"]["detail"]).starts_with("No worker"), "{run}");
+}
+
+#[test]
+fn the_console_decides_each_call_by_itself() {
+    let server = Server::new();
+    server.add("hitl");
+    let mut terminal = Terminal::open(&server.project, &[], 120, 40);
+    terminal.shows("action_requests");
+    terminal.press("a");
+    terminal.shows("drop_table*");
+    // Right picks Approve for the first call; Tab and two more pick Reject for the second.
+    terminal.press("\x1b[C\t\x1b[C\x1b[C");
+    terminal.shows("Why");
+    eventually("the answer", || {
+        terminal.press("\r");
+        server.sent().pop()
+    });
+    assert_eq!(server.resumed(), json!({"decisions": [{"type": "approve"}, {"type": "reject"}]}));
 }
