@@ -61,7 +61,8 @@ pub fn run(runs: usize) {
     times_the_floor("Key to paint, runs", &console.time_each(&there_and_back()), &bare);
     let (ours, floor) = searches(console, &store);
     row("Text search of all runs, for one of the oldest", &spread(&ours), &spread(&floor), "200 ms");
-    for filter in ["ship checkout 3.1", "by:release", "返金", "status:failed refund", "mine kind:input", "!ops"] {
+    // The last matches no run and no index can tell, so it reads them all.
+    for filter in ["ship checkout 3.1", "by:release", "返金", "status:failed refund", "mine kind:input", "!by:"] {
         let samples = repeat(5, || drop(project.json(&["runs", "--limit", "100", "--filter", filter])));
         row(&format!("`runs --filter '{filter}'`, whole command"), &spread(&samples), "", "200 ms");
     }
