@@ -4,6 +4,9 @@ params:
   properties:
     alert: {type: integer, default: 4411}
     service: {type: string, default: checkout}
+triggers:
+  - event: {source: monitoring, type: alert}
+    params: {alert: "{{ event.data.id }}", service: "{{ event.data.service }}"}
 steps:
   - id: gather
     pure: [sh, scripts/gather.sh]

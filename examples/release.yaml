@@ -6,6 +6,9 @@ params:
     version: {type: string, description: The tag to ship}
     review_within: {type: string, default: 45m}
     soak: {type: string, default: 1d, description: How long the canary runs}
+triggers:
+  - cron: "0 9 * * mon-fri"
+    params: {version: nightly}
 pins: [scripts/ship.sh]
 steps:
   - id: plan

@@ -11,8 +11,10 @@ use super::theme::Tone;
 
 pub const SMALLEST: (u16, u16) = (30, 8);
 const SIDE_BY_SIDE: u16 = 110;
-/// A detail this tall shows a second tab under the overview.
-pub const TALL: u16 = 34;
+/// From this height there is room for spacing, and perhaps for more panes.
+pub const TALL: u16 = 30;
+/// An extra pane with fewer rows than this is not worth having.
+const EXTRA_ROWS: u16 = 10;
 
 /// Panes include their borders. One that is hidden has no area.
 #[derive(Default)]
@@ -20,8 +22,10 @@ pub struct Layout {
     pub header: Rect,
     pub list: Rect,
     pub detail: Rect,
-    pub companion: Rect,
+    /// Under the overview, and under a short list: other tabs, where there is room for them.
+    pub extras: Vec<(Tab, Rect)>,
     pub footer: Rect,
+    spaced: bool,
 }
 
 impl Layout {
@@ -32,7 +36,7 @@ impl Layout {
         }
         let body = Rect::new(0, 1, width, height - 2);
         let in_detail = app.focus == Focus::Detail;
-        let (list, mut detail) = match () {
+        let (list, detail) = match () {
             () if app.view == View::Triggers || app.detail.target.is_none() => (body, Rect::ZERO),
             () if app.full_screen || (in_detail && width < SIDE_BY_SIDE) => (Rect::ZERO, body),
             () if width >= SIDE_BY_SIDE => {
@@ -42,17 +46,41 @@ impl Layout {
             () if height < 16 => (body, Rect::ZERO),
             () => split(body, (body.height * 4 / 11).max(5)),
         };
-        let mut companion = Rect::ZERO;
-        if app.detail.tab == Tab::Overview && detail.height >= TALL && app.detail.shown.is_some() {
-            let overview = app.document(Tab::Overview);
-            let rows: usize = (0..overview.len().min(detail.height.into()))
-                .map(|at| overview.line(at).wrap(inside(detail).width.into()).len())
-                .sum();
-            if rows + 3 + 10 <= detail.height.into() {
-                (detail, companion) = split(detail, rows as u16 + 3);
+        let (header, footer) = (Rect::new(0, 0, width, 1), Rect::new(0, height - 1, width, 1));
+        let mut layout = Self { header, list, detail, extras: Vec::new(), footer, spaced: height >= TALL };
+        if layout.spaced && !detail.is_empty() {
+            layout.add_extras(app);
+        }
+        layout
+    }
+
+    fn add_extras(&mut self, app: &App) {
+        let beside = self.list.y == self.detail.y && !self.list.is_empty();
+        // By the unfiltered count, so that the panes hold still while a filter is typed.
+        if beside
+            && app.view != View::Runs
+            && app.detail.tab != Tab::Timeline
+            && app.count(app.view) + 3 <= usize::from(self.list.height * 2 / 5)
+        {
+            let (list, below) = split(self.list, self.list.height * 2 / 5);
+            self.list = list;
+            self.extras.push((Tab::Timeline, below));
+        }
+        let companion = app.detail.companion();
+        if app.detail.tab == Tab::Overview
+            && app.detail.shown.is_some()
+            && self.extras.iter().all(|(tab, _)| *tab != companion)
+        {
+            let (overview, page) = (app.document(Tab::Overview), self.page());
+            let rows: usize =
+                (0..overview.len().min(page.height.into())).map(|at| overview.line(at).height(page.width.into())).sum();
+            if let Some(spare @ EXTRA_ROWS..) = u16::try_from(rows).ok().and_then(|rows| page.height.checked_sub(rows))
+            {
+                let (detail, below) = split(self.detail, self.detail.height - spare);
+                self.detail = detail;
+                self.extras.push((companion, below));
             }
         }
-        Self { header: Rect::new(0, 0, width, 1), list, detail, companion, footer: Rect::new(0, height - 1, width, 1) }
     }
 
     /// The list's rows, which reach its borders.
@@ -67,7 +95,7 @@ impl Layout {
 
     /// The detail's text, under its tabs.
     pub fn page(&self) -> Rect {
-        split(inside(self.detail), 1).1
+        split(inside(self.detail), 1 + u16::from(self.spaced)).1
     }
 }
 

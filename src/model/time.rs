@@ -43,7 +43,9 @@ impl Time {
     pub fn relative(self, now: Self) -> String {
         match now.since(self).as_secs() {
             _ if self > now => format!("in {}", brief(self.since(now))),
+            // Minutes at the finest, so that an idle screen is not rewritten every second.
             0..60 => "just now".into(),
+            60..120 => "1m ago".into(),
             _ => format!("{} ago", brief(now.since(self))),
         }
     }
@@ -100,22 +102,14 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     Duration::try_from(signed).map_err(|_| wrong("is a negative duration"))
 }
 
-/// The largest unit only: "45s", "12m", "3h", "2d".
+/// Rounded down: "45s", "12m", "3h 59m", "20h", "2d".
 pub fn brief(duration: Duration) -> String {
     match duration.as_secs() {
         seconds @ 0..120 => format!("{seconds}s"),
-        seconds @ 120..7_200 => format!("{}m", seconds / 60),
-        seconds @ 7_200..172_800 => format!("{}h", seconds / 3_600),
+        seconds @ 120..3_600 => format!("{}m", seconds / 60),
+        seconds @ 3_600..36_000 if seconds % 3_600 >= 60 => format!("{}h {}m", seconds / 3_600, seconds / 60 % 60),
+        seconds @ 3_600..172_800 => format!("{}h", seconds / 3_600),
         seconds => format!("{}d", seconds / 86_400),
-    }
-}
-
-/// As [`brief`], with the next unit too once that is hours or days: "3h 59m".
-pub fn closely(duration: Duration) -> String {
-    match duration.as_secs() {
-        0..7_200 => brief(duration),
-        seconds @ 7_200..172_800 => format!("{} {}m", brief(duration), seconds / 60 % 60),
-        seconds => format!("{} {}h", brief(duration), seconds / 3_600 % 24),
     }
 }
 

@@ -88,10 +88,8 @@ impl Demo {
         self.vote("bob", &soaking, Action::Answer, window(), "routine").await?;
         self.by("dana").act(Action::Answer(vote(&soaking, window(), "no new endpoints"))).await?;
 
-        let assistant =
-            self.local.for_caller(Who { assistant: Some("example".into()), ..Who::new("carol", Actor::Assistant) });
         let ticket = Start { correlation_id: Some("SHOP-2210".into()), ..Start::default() };
-        let first = self.start(&assistant, "release.yaml", json!({"version": "1.4.0"}), ticket).await?;
+        let first = self.start(&self.assistant(), "release.yaml", json!({"version": "1.4.0"}), ticket).await?;
         self.vote("dana", &first, Action::Reject, None, "The migration has no rollback.").await?;
         let second = self.by("carol").act(Action::Rerun { run: first.run_id, params: None, critique: None }).await?;
         self.vote("bob", &self.settled(second).await?, Action::Answer, window(), "diff is small").await.map(drop)
@@ -99,26 +97,28 @@ impl Demo {
 
     async fn refunds(&self) -> Result<()> {
         let refund = async |params: Value| self.start(&self.by("carol"), "refund.yaml", params, Start::default()).await;
-        let answer = |amount: f64| Some(json!({"amount": amount, "method": "card"}));
-        let crashing = refund(json!({"order": 1038, "amount": 64.0, "drill": true})).await?;
-        self.by("bob").act(Action::Answer(vote(&crashing, answer(64.0), "receipt matches"))).await?;
+        let answer = |amount: u32| Some(json!({"amount": amount, "method": "card"}));
+        let crashing = refund(json!({"order": 1038, "amount": 64, "drill": true})).await?;
+        self.by("bob").act(Action::Answer(vote(&crashing, answer(64), "receipt matches"))).await?;
         self.vote(
             "bob",
-            &refund(json!({"order": 1036, "amount": 24.5})).await?,
+            &refund(json!({"order": 1036, "amount": 25})).await?,
             Action::Answer,
-            answer(24.5),
+            answer(25),
             "within policy",
         )
         .await?;
         self.vote(
             "bob",
-            &refund(json!({"order": 1040, "amount": 1290.0})).await?,
+            &refund(json!({"order": 1040, "amount": 1290})).await?,
             Action::Answer,
-            answer(1290.0),
+            answer(1290),
             "never delivered",
         )
         .await?;
-        refund(json!({"order": 1042, "amount": 189.0})).await.map(drop)
+        self.start(&self.assistant(), "refund.yaml", json!({"order": 1042, "amount": 189}), Start::default())
+            .await
+            .map(drop)
     }
 
     async fn incidents(&self) -> Result<()> {
@@ -137,6 +137,10 @@ impl Demo {
         let edit = std::fs::read_to_string(&script)
             .and_then(|text| std::fs::write(&script, text.replace("traffic=5", "traffic=100")));
         edit.map_err(|error| Refusal::io("edit the demo's script", &error))
+    }
+
+    fn assistant(&self) -> Local {
+        self.local.for_caller(Who { assistant: Some("example".into()), ..Who::new("carol", Actor::Assistant) })
     }
 
     fn by(&self, name: &str) -> Local {

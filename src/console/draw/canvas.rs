@@ -1,6 +1,6 @@
 //! Lines and panes, onto a buffer.
 
-use ratatui::buffer::Buffer;
+use ratatui::buffer::{Buffer, Cell};
 use ratatui::layout::Rect;
 use ratatui::style::{Modifier, Style};
 use ratatui::widgets::{Block, BorderType, Clear, Widget};
@@ -10,7 +10,7 @@ use crate::console::theme::{Theme, Tone};
 
 pub struct Canvas<'a> {
     pub buffer: Buffer,
-    pub theme: &'a Theme,
+    theme: &'a Theme,
 }
 
 /// What stands in a pane's border.
@@ -37,7 +37,15 @@ impl Default for Frame {
     }
 }
 
-impl Canvas<'_> {
+impl<'a> Canvas<'a> {
+    pub fn blank(mut buffer: Buffer, screen: Rect, theme: &'a Theme) -> Self {
+        let mut cell = Cell::EMPTY;
+        cell.set_style(theme.style(Tone::Text));
+        buffer.resize(screen);
+        buffer.content.fill(cell);
+        Self { buffer, theme }
+    }
+
     pub fn clear(&mut self, area: Rect) {
         Clear.render(area, &mut self.buffer);
         self.buffer.set_style(area, self.theme.style(Tone::Text));
@@ -54,7 +62,17 @@ impl Canvas<'_> {
         let mut x = area.x;
         for (text, tone) in line.spans().iter().filter(|_| !area.is_empty()) {
             let style = if *tone == Tone::Text { Style::new() } else { self.theme.style(*tone) };
-            x = self.buffer.set_stringn(x, area.y, text, usize::from(area.right().saturating_sub(x)), style).0;
+            let room = usize::from(area.right() - x);
+            // Most text is ASCII, where a byte is a cell and nothing needs measuring.
+            if text.is_ascii() && room > 0 {
+                let (start, count) = (self.buffer.index_of(x, area.y), text.len().min(room));
+                for (n, cell) in self.buffer.content[start..start + count].iter_mut().enumerate() {
+                    cell.set_symbol(&text[n..=n]).set_style(style);
+                }
+                x += count as u16;
+            } else {
+                x = self.buffer.set_stringn(x, area.y, text, room, style).0;
+            }
         }
     }
 

@@ -1,4 +1,4 @@
-//! The detail pane, and the second tab that goes under it on a tall screen.
+//! The detail pane, and the other tabs that a large screen has room for.
 
 use ratatui::layout::Rect;
 
@@ -28,10 +28,9 @@ pub fn detail(canvas: &mut Canvas, app: &App, layout: &Layout) {
         Frame { tone, title: Line::new(title, Tone::Strong), ..Frame::default() },
     );
     canvas.line(layout.tabs(), &layout::tabs(app).line);
-    if !layout.companion.is_empty() {
-        let tab = app.detail.companion();
+    for (tab, pane) in layout.extras.iter().copied() {
         let frame = Frame { title: Line::new(tab.name(), Tone::Strong), ..Frame::default() };
-        page(canvas, app, tab, (layout.companion, layout::inside(layout.companion)), frame);
+        page(canvas, app, tab, (pane, layout::inside(pane)), frame);
     }
 }
 

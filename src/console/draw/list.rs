@@ -7,7 +7,7 @@ use crate::console::pages::{kind_tone, overview, sentence, status_tone};
 use crate::console::state::{App, Focus, Health, Item, Row, View};
 use crate::console::text::{Line, table};
 use crate::console::theme::Tone;
-use crate::model::{GateRow, Run, Time, time};
+use crate::model::{GateRow, Run, Time};
 
 /// From this width a row also says its workflow and who started it.
 const ROOMY: usize = 68;
@@ -96,7 +96,7 @@ fn gate_cells(row: &GateRow, now: Time) -> [Line; 7] {
         (_, wait) if row.attention.is_some() => Line::new(wait, Tone::Bad),
         (_, wait) if row.answering => Line::new(wait, Tone::Agent),
         (Some(due), wait) => Line::new(wait, overview::due_tone(due, now)),
-        (None, _) => Line::new(age(row.opened_at, now), Tone::Muted),
+        (None, _) => Line::new(row.opened_at.min(now).relative(now), Tone::Muted),
     };
     let progress = row.progress.map(|progress| format!("{}/{}", progress.have, progress.need)).unwrap_or_default();
     // Brackets, so that a gate which is not mine is told by more than its colour.
@@ -129,21 +129,12 @@ fn run_cells(run: &Run, title: &str, now: Time) -> [Line; 7] {
         by,
         Line::default(),
         attempt,
-        Line::new(age(run.started_at, now), Tone::Muted),
+        Line::new(run.started_at.min(now).relative(now), Tone::Muted),
     ]
 }
 
 fn starter(name: &str, through_assistant: bool) -> Line {
     Line::new(name, Tone::Muted).with(if through_assistant { "+ai" } else { "" }, Tone::Agent)
-}
-
-/// In minutes at the finest, so that an idle screen is not rewritten every second.
-fn age(since: Time, now: Time) -> String {
-    match now.since(since).as_secs() {
-        0..60 => "new".into(),
-        60..120 => "1m ago".into(),
-        _ => format!("{} ago", time::brief(now.since(since))),
-    }
 }
 
 fn triggers(app: &App) -> Vec<Line> {

@@ -15,10 +15,10 @@ use super::state::{App, Overlay};
 use super::text::Line;
 use super::theme::Tone;
 
-pub fn draw(app: &App) -> Buffer {
+/// `spare` is an old frame, whose memory is used again.
+pub fn draw(app: &App, spare: Buffer) -> Buffer {
     let screen = Rect::new(0, 0, app.size.width, app.size.height);
-    let mut canvas = Canvas { buffer: Buffer::empty(screen), theme: &app.theme };
-    canvas.clear(screen);
+    let mut canvas = Canvas::blank(spare, screen, &app.theme);
     let layout = Layout::of(app);
     if layout.header.is_empty() {
         let notice = Line::new(format!("Too small: holdpoint needs {}x{}.", SMALLEST.0, SMALLEST.1), Tone::Warn);

@@ -158,8 +158,8 @@ impl Field {
                 schema::pointer("", &if by_key { child.key.clone() } else { n.to_string() })
             };
             let rest = pointer.strip_prefix(&own).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
-            (!matches!(child.kind, Kind::Fixed(_) | Kind::Add(_)) && !(is_choice && rest.is_empty()))
-                .then_some((child, rest))
+            let passed_over = matches!(child.kind, Kind::Fixed(_) | Kind::Add(_)) || (is_choice && rest.is_empty());
+            (!passed_over).then_some((child, rest))
         });
         match inner {
             Some((child, rest)) => child.blame(rest, message),

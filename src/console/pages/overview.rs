@@ -15,7 +15,7 @@ pub fn head(run: &Run, gate: Option<&Gate>, now: Time, zone: &TimeZone) -> Vec<L
     let attempt = if run.attempt > 1 { format!(", attempt {}", run.attempt) } else { String::new() };
     let by = run.starter().map(|starter| format!(" by {starter}")).unwrap_or_default();
     let mut about = Line::new(&run.workflow, Tone::Strong)
-        .with(format!("{attempt}, started{by} {}", run.started_at.relative(now)), Tone::Muted);
+        .with(format!("{attempt}, started{by} {}", run.started_at.min(now).relative(now)), Tone::Muted);
     if gate.is_none() {
         let step =
             run.step.as_ref().filter(|_| !run.status.finished()).map(|step| format!(" at {step}")).unwrap_or_default();
@@ -118,6 +118,7 @@ fn signatures(out: &mut Vec<Line>, gate: &Gate, me: &str) {
     }
     let width = gate.signoffs.iter().map(|signoff| signoff.role.width()).max().map_or(0, |widest| widest + 2);
     let role = |name: &str| Line::new(format!("  {name}"), Tone::Label).pad(2 + width);
+    let mut named_me = false;
     for signoff in &gate.signoffs {
         let votes = gate.resolutions.iter().filter(|vote| signoff.signed_by.contains(&vote.by));
         out.extend(votes.map(|vote| {
@@ -127,6 +128,7 @@ fn signatures(out: &mut Vec<Line>, gate: &Gate, me: &str) {
             let mut names: Vec<_> =
                 signoff.waiting_for.iter().map(|name| if same_person(name, me) { "you" } else { name }).collect();
             names.sort_by_key(|name| *name != "you");
+            named_me |= names.contains(&"you");
             let whom = if names.is_empty() { String::new() } else { format!(" for {}", text::list(&names, "or")) };
             out.push(role(&signoff.role).with("○ ", Tone::Warn).hang().with(format!("waiting{whom}"), Tone::Text));
         }
@@ -155,18 +157,18 @@ fn signatures(out: &mut Vec<Line>, gate: &Gate, me: &str) {
         Some(why) if pending && gate.attention.is_none() => {
             out.push(Line::new("  You cannot sign: ", Tone::Warn).with(why, Tone::Text))
         }
-        None if pending && gate.policy.is_some() => out.push(Line::new("  You can sign.", Tone::Good)),
+        None if pending && gate.policy.is_some() && !named_me => out.push(Line::new("  You can sign.", Tone::Good)),
         _ => {}
     }
 }
 
 fn asked(out: &mut Vec<Line>, gate: &Gate) {
-    value_under(out, if gate.status == GateStatus::Pending { "Value approved so far" } else { "Answer" }, &gate.answer);
     heading(out, "Inputs");
     out.extend(inputs(gate, VALUE_LINES));
     if is_nothing(&gate.inputs) && gate.absent.is_empty() {
         out.push(Line::new("  This gate has no inputs.", Tone::Muted));
     }
+    value_under(out, if gate.status == GateStatus::Pending { "Value approved so far" } else { "Answer" }, &gate.answer);
     if !gate.artifacts.is_empty() {
         heading(out, "Artifacts");
         out.extend(artifacts(gate));

@@ -65,7 +65,7 @@ pub async fn open(options: Options) -> Result<()> {
         interrupted,
     };
     while !console.quitting {
-        if console.terminal.paint(draw(&console.app)).is_err() {
+        if console.terminal.paint(|spare| draw(&console.app, spare)).is_err() {
             break;
         }
         let next_second = Duration::from_millis(1_000 - Time::now().0.rem_euclid(1_000).unsigned_abs());

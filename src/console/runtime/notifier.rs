@@ -35,7 +35,7 @@ impl Notifier {
                         .for_each(|why| drop(events.send(Event::Said(Err(why)))))
                 };
                 futures_util::stream::poll_fn(|context| waiting.poll_recv(context))
-                    .for_each_concurrent(AT_ONCE, |event| each(event))
+                    .for_each_concurrent(AT_ONCE, each)
                     .await;
             });
         }

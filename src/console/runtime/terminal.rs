@@ -26,6 +26,7 @@ static TAKEN: AtomicBool = AtomicBool::new(false);
 pub struct Terminal {
     /// What is on the screen.
     painted: Buffer,
+    spare: Buffer,
     mouse: bool,
     title: String,
 }
@@ -61,7 +62,8 @@ impl Terminal {
             // On any thread: a console with a dead task would show stale rows as if they were live.
             std::process::exit(101);
         }));
-        let mut terminal = Self { painted: Buffer::default(), mouse, title: "holdpoint".into() };
+        let mut terminal =
+            Self { painted: Buffer::default(), spare: Buffer::default(), mouse, title: "holdpoint".into() };
         terminal.resume().map(|()| terminal)
     }
 
@@ -90,7 +92,8 @@ impl Terminal {
     }
 
     /// Writes only the cells that changed, and nothing at all if none did.
-    pub fn paint(&mut self, frame: Buffer) -> io::Result<()> {
+    pub fn paint(&mut self, draw: impl FnOnce(Buffer) -> Buffer) -> io::Result<()> {
+        let frame = draw(std::mem::take(&mut self.spare));
         let mut bytes = Vec::new();
         if self.painted.area != frame.area {
             queue!(bytes, terminal::Clear(ClearType::All))?;
@@ -100,7 +103,7 @@ impl Terminal {
         if !changed.is_empty() {
             CrosstermBackend::new(&mut bytes).draw(changed.into_iter())?;
         }
-        self.painted = frame;
+        self.spare = std::mem::replace(&mut self.painted, frame);
         io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush())
     }
 

@@ -54,10 +54,10 @@ impl App {
                 _ => &shown.run.actions,
             },
         };
+        if self.detail.gate().is_none() && matches!(verb, Verb::Answer | Verb::Reject | Verb::Extend | Verb::AskAgain) {
+            return Some("this run is not waiting at a gate".into());
+        }
         let otherwise = match verb {
-            Verb::Answer | Verb::Reject | Verb::Extend if self.detail.gate().is_none() => {
-                "this run is not waiting at a gate"
-            }
             Verb::Repin => "no pinned file is known to have changed",
             Verb::Resolve => "this run has no ambiguous effect",
             Verb::AskAgain => "this is not a gate that an agent answers",

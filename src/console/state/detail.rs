@@ -132,9 +132,17 @@ impl App {
         );
         let Some(shown) = &detail.shown else { return document };
         match tab {
-            Tab::Overview => document
-                .with(overview::head(&shown.run, shown.gate.as_ref(), self.now, &self.zone))
-                .with(&shown.overview),
+            Tab::Overview => {
+                let mut head = overview::head(&shown.run, shown.gate.as_ref(), self.now, &self.zone);
+                // On a short screen the first sections close up, so that what is asked shows without scrolling.
+                let (close, rest) = shown.overview.split_at(if self.size.height < layout::TALL {
+                    shown.overview.len().min(24)
+                } else {
+                    0
+                });
+                head.extend(close.iter().filter(|line| !line.is_empty()).cloned());
+                document.with(head).with(rest)
+            }
             Tab::Timeline => document.with(&detail.timeline),
             Tab::Attempts => document.with(detail.chain.as_ref().map_or(&[][..], |chain| &chain.lines)),
             Tab::Transcript if detail.transcript.is_empty() && detail.transcript_tail.is_empty() => {
@@ -210,8 +218,12 @@ impl App {
         let Some(shown) = &self.detail.shown else { return };
         let is_rerun = shown.run.attempt > 1;
         let layout = Layout::of(self);
-        let panes = [(self.detail.tab, layout.page()), (self.detail.companion(), layout::inside(layout.companion))];
-        for (tab, area) in panes.into_iter().filter(|(_, area)| !area.is_empty()) {
+        let panes = layout
+            .extras
+            .iter()
+            .map(|(tab, pane)| (*tab, layout::inside(*pane)))
+            .chain([(self.detail.tab, layout.page())]);
+        for (tab, area) in panes.filter(|(_, area)| !area.is_empty()) {
             // The chain also holds a finished run's artifacts, and what earlier attempts cost.
             if tab == Tab::Attempts
                 || (tab == Tab::Transcript && is_rerun)

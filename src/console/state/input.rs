@@ -73,8 +73,8 @@ impl App {
             Command::Find | Command::SavedFilters if self.view == View::Triggers => {
                 self.say("Triggers cannot be filtered.", Tone::Muted)
             }
-            Command::Find if in_list => self.open_prompt(Prompt::Filter, &self.list().filter.text().to_owned()),
-            Command::Find => self.open_prompt(Prompt::Search, ""),
+            Command::Find if in_list => self.open_prompt(Prompt::Filter, self.list().filter.text().into()),
+            Command::Find => self.open_prompt(Prompt::Search, String::new()),
             Command::NextMatch => self.find(false),
             Command::PreviousMatch => self.find(true),
             Command::SavedFilters => self.open_saved_filters(),
@@ -133,7 +133,9 @@ impl App {
                 }
             }
             (0, None) if layout.detail.contains(at) => self.focus = Focus::Detail,
-            (_, None) if layout.companion.contains(at) => self.detail.tab = self.detail.companion(),
+            (_, None) if let Some((tab, _)) = layout.extras.iter().find(|(_, pane)| pane.contains(at)) => {
+                self.detail.tab = *tab
+            }
             (0, None) => {}
             (_, None) if layout.list.contains(at) => self.step_list(wheel),
             (_, None) => self.scroll(wheel * WHEEL_ROWS),

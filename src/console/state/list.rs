@@ -27,6 +27,8 @@ pub struct List {
     items: Vec<Item>,
     /// The items that pass the filter.
     visible: Vec<usize>,
+    /// How many have not gone.
+    pub live_count: usize,
     cursor: Option<Target>,
     /// Where the cursor is among the visible, and the first of them on screen.
     pub at: usize,
@@ -134,6 +136,7 @@ impl List {
         };
         self.visible =
             (0..self.items.len()).filter(|index| Some(*index) == held || passes(&self.items[*index])).collect();
+        self.live_count = self.live().count();
         self.at = held.and_then(|held| self.visible.binary_search(&held).ok()).unwrap_or(0);
         self.cursor = self.selected().map(Item::target);
     }

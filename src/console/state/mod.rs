@@ -193,7 +193,7 @@ impl App {
     /// Its rows, whatever the filter.
     pub fn count(&self, view: View) -> usize {
         let unlisted = self.sources.iter().map(|source| source.unlisted).filter(|_| view == View::Inbox);
-        self.list_of(view).live().count() + unlisted.sum::<usize>()
+        self.list_of(view).live_count + unlisted.sum::<usize>()
     }
 
     pub fn triggers(&self) -> impl Iterator<Item = (&str, &Trigger)> {

@@ -51,15 +51,18 @@ impl App {
             available: true,
             choice,
         };
-        let commands = COMMANDS.iter().filter(|spec| !(self.read_only && spec.verb.is_some())).map(|spec| {
-            let why_not = self.why_not(spec.command);
-            let key = self.keymap.keys(spec.command).next().unwrap_or_default().into();
-            Entry {
-                key,
-                available: why_not.is_none(),
-                ..entry(spec.name.into(), why_not.as_deref().unwrap_or(spec.help), Choice::Command(spec.command))
-            }
-        });
+        let commands = COMMANDS
+            .iter()
+            .filter(|spec| spec.command != Command::SavedFilters && !(self.read_only && spec.verb.is_some()))
+            .map(|spec| {
+                let why_not = self.why_not(spec.command);
+                let key = self.keymap.keys(spec.command).next().unwrap_or_default().into();
+                Entry {
+                    key,
+                    available: why_not.is_none(),
+                    ..entry(spec.name.into(), why_not.as_deref().unwrap_or(spec.help), Choice::Command(spec.command))
+                }
+            });
         let filters =
             self.filters.iter().map(|(name, text)| entry(format!("saved {name}"), text, Choice::Filter(text.clone())));
         let current = self.list().filter.text();
@@ -78,7 +81,7 @@ impl App {
         entries
     }
 
-    pub(super) fn open_prompt(&mut self, prompt: Prompt, text: &str) {
+    pub(super) fn open_prompt(&mut self, prompt: Prompt, text: String) {
         self.overlay = Some(Overlay::Prompt(prompt, Editor::new(text)));
     }
 
@@ -173,7 +176,7 @@ impl App {
         match choice {
             Choice::Command(command) => self.run(command),
             Choice::Theme(name) => self.effects.push(Effect::LoadTheme(name)),
-            Choice::SaveFilter => self.open_prompt(Prompt::NameFilter, ""),
+            Choice::SaveFilter => self.open_prompt(Prompt::NameFilter, String::new()),
             Choice::Filter(text) => {
                 self.focus = Focus::List;
                 self.set_filter(&text);
@@ -186,7 +189,7 @@ impl App {
             true if self.list().filter.is_empty() => {
                 self.say("No filter is saved yet. Type one first, then come back to name it.", Tone::Muted)
             }
-            true => self.open_prompt(Prompt::NameFilter, ""),
+            true => self.open_prompt(Prompt::NameFilter, String::new()),
             false => self.overlay = Some(Overlay::Palette(Editor::new("saved "), 0)),
         }
     }

@@ -120,7 +120,7 @@ impl App {
             (_, tab) => format!("{}.txt", tab.name().to_lowercase()),
         };
         if self.detail.shown.is_some() {
-            self.open_prompt(Prompt::SaveAs, &name);
+            self.open_prompt(Prompt::SaveAs, name);
         }
     }
 

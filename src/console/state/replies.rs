@@ -42,7 +42,7 @@ impl App {
                 && item.as_gate().is_some_and(|row| only.as_ref().is_none_or(|runs| runs.contains(&row.run_id)))
         };
         if announce {
-            self.alert_new(&covered, &items);
+            self.alert_new(covered, &items);
         }
         self.lists[View::Inbox as usize].replace(covered, items);
         self.inbox_changed();

@@ -31,6 +31,11 @@ pub fn pieces(line: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// Clean ASCII has no controls, so its length is its width.
+fn width(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { text.width() }
+}
+
 impl Line {
     pub fn new(text: impl AsRef<str>, tone: Tone) -> Self {
         Self::default().with(text, tone)
@@ -103,7 +108,7 @@ impl Line {
         let (mut out, mut column) = (Self::default(), 0);
         for (grapheme, tone) in self.graphemes() {
             let start = column;
-            column += grapheme.width();
+            column += width(grapheme);
             if column > from + cells {
                 break;
             }
@@ -123,7 +128,7 @@ impl Line {
     }
 
     pub fn width(&self) -> usize {
-        self.spans.iter().map(|(text, _)| text.width()).sum()
+        self.spans.iter().map(|(text, _)| width(text)).sum()
     }
 
     pub fn text(&self) -> String {
@@ -149,6 +154,11 @@ impl Line {
         out
     }
 
+    /// How many rows it wraps to.
+    pub fn height(&self, cells: usize) -> usize {
+        if self.width() <= cells { 1 } else { self.wrap(cells).len() }
+    }
+
     /// Rows of at most `cells`, broken after a space where there is one. Never empty.
     pub fn wrap(&self, cells: usize) -> Vec<Self> {
         if self.width() <= cells || cells < 2 {
@@ -161,9 +171,9 @@ impl Line {
             let indent = if rows.is_empty() { 0 } else { hang };
             let (mut used, mut end, mut after_space) = (indent, start, None);
             while let Some((grapheme, _)) =
-                graphemes.get(end).filter(|(next, _)| end == start || used + next.width() <= cells)
+                graphemes.get(end).filter(|(next, _)| end == start || used + width(next) <= cells)
             {
-                (used, end) = (used + grapheme.width(), end + 1);
+                (used, end) = (used + width(grapheme), end + 1);
                 after_space = if *grapheme == " " && used > hang + 1 { Some(end) } else { after_space };
             }
             let breaks_here = graphemes.get(end).is_none_or(|next| *next == (" ", next.1));
@@ -178,7 +188,10 @@ impl Line {
     }
 
     fn graphemes(&self) -> impl Iterator<Item = (&str, Tone)> {
-        self.spans.iter().flat_map(|(text, tone)| text.graphemes(true).map(|grapheme| (grapheme, *tone)))
+        self.spans.iter().flat_map(|(text, tone)| {
+            let (ascii, other) = if text.is_ascii() { (text.len(), "") } else { (0, text.as_str()) };
+            (0..ascii).map(|at| &text[at..=at]).chain(other.graphemes(true)).map(|grapheme| (grapheme, *tone))
+        })
     }
 
     fn push_clean(&mut self, text: &str, tone: Tone) {

@@ -28,7 +28,7 @@ impl Viewport {
     }
 
     pub fn at_end(&self, document: &Document, size: Size) -> bool {
-        self.top(document, size) == self.last_top(document, size)
+        self.follow || (!self.far_from_end(document, size) && self.top(document, size) == self.last_top(document, size))
     }
 
     pub fn rows(&self, document: &Document, size: Size, search: Option<&Regex>) -> Vec<Line> {
@@ -51,7 +51,8 @@ impl Viewport {
                 (false, ..) => (line, row - 1),
             };
         }
-        (self.top, self.follow, self.found) = ((line, row).min(self.last_top(document, size)), false, None);
+        (self.top, self.follow, self.found) = ((line, row), false, None);
+        self.top = self.top(document, size);
     }
 
     pub fn go_to(&mut self, line: usize) {
@@ -81,10 +82,14 @@ impl Viewport {
         let held = (line, if row == 0 { 0 } else { row.min(self.height(document, line, size) - 1) });
         match self.follow {
             true => self.last_top(document, size),
-            // Far from the end there is no need to measure it.
-            false if line + usize::from(size.height) < document.len() => held,
+            false if self.far_from_end(document, size) => held,
             false => held.min(self.last_top(document, size)),
         }
+    }
+
+    /// Then there is no need to measure the end.
+    fn far_from_end(&self, document: &Document, size: Size) -> bool {
+        self.top.0 + usize::from(size.height) < document.len()
     }
 
     /// The top that puts the last row at the bottom.
@@ -100,8 +105,7 @@ impl Viewport {
     }
 
     fn height(&self, document: &Document, line: usize, size: Size) -> usize {
-        let line = document.line(line);
-        if self.no_wrap || line.width() <= size.width.into() { 1 } else { line.wrap(size.width.into()).len() }
+        if self.no_wrap { 1 } else { document.line(line).height(size.width.into()) }
     }
 
     fn split(&self, line: &Line, size: Size) -> Vec<Line> {
