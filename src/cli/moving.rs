@@ -84,7 +84,11 @@ pub enum Command {
     },
     /// Try a held or stopped run again
     #[command(visible_alias = "resume")]
-    Retry { run: String },
+    Retry {
+        run: String,
+        #[command(flatten)]
+        why: Why,
+    },
     /// Put an agent gate to an agent again
     AskAgain {
         gate: String,
@@ -164,7 +168,10 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
             let (source, gate) = sources.gate(gate).await?;
             (source, Action::Extend { gate, by, comment: why.comment })
         }
-        Command::Retry { ref run } => sources.run(run).await.map(|(source, run)| (source, Action::Retry { run }))?,
+        Command::Retry { ref run, why } => {
+            let (source, run) = sources.run(run).await?;
+            (source, Action::Retry { run, comment: why.comment })
+        }
         Command::AskAgain { ref gate, profile, hint } => {
             let (source, gate) = sources.gate(gate).await?;
             (source, Action::AskAgain { gate, profile, hint })

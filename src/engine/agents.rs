@@ -6,8 +6,8 @@ use super::command::Group;
 use super::{Engine, pins, repair, view};
 use crate::agent::{Profiles, Provider, Question, Transcript, Verdict};
 use crate::model::{
-    Actor, Agent, AgentStatus, Attention, ChunkKind, Code, Decision, GateId, GateKind, Reason, Refusal, Result, RunId,
-    Usage, Verb, Vote, Who,
+    Actor, Agent, AgentStatus, ChunkKind, Code, Decision, GateId, GateKind, Refusal, Result, RunId, Usage, Verb, Vote,
+    Who,
 };
 use crate::store::{Event, GateRecord, Lock, RunRecord, Tx};
 use crate::workflow::{PROJECT_FILE, Step, Workflow};
@@ -193,10 +193,10 @@ impl Try<'_> {
                 None => format!("Stopped: this gate {}.", view::gate(&gate, &run, &self.who()).fate()),
                 Some(agent) => {
                     (agent.status, agent.error) = (AgentStatus::Failed, Some(why.into()));
-                    let detail = format!("agent {} failed: {why}", agent.profile);
+                    let attention = pins::agent_failed(agent);
                     match pins::held_by_pins(&run) {
-                        true => tx.record(&mut run, Event::new("agent_failed", detail))?,
-                        false => pins::flag(tx, &mut run, Attention::new(Reason::AgentFailed, detail))?,
+                        true => tx.record(&mut run, Event::new("agent_failed", attention.detail))?,
+                        false => pins::flag(tx, &mut run, attention)?,
                     }
                     format!("Failed: {why}")
                 }

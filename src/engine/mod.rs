@@ -48,7 +48,7 @@ impl Engine {
             }
             Action::Cancel { run, gate, comment } => self.cancel(who, run, gate, comment),
             Action::Rerun { run, params, critique } => self.rerun(who, &run, params, critique),
-            Action::Retry { run } => self.retry(who, run),
+            Action::Retry { run, comment } => self.retry(who, run, comment),
             Action::Repin { run, seen, comment } => self.repin(who, run, seen, comment),
             Action::Extend { gate, by, comment } => self.extend(who, &gate, by, comment),
             Action::Resolve { run, happened, output, seen, comment } => {

@@ -58,7 +58,7 @@ impl Engine {
         };
         let (old, new) = (read(self.store.copy(&pin.digest).ok()?)?, read(run.dir.join(&pin.path))?);
         let diff = similar::TextDiff::configure().timeout(Duration::from_millis(200)).diff_lines(&old, &new);
-        let diff = diff.unified_diff().header("pinned", "now").to_string();
+        let diff = diff.unified_diff().context_radius(2).header("pinned", "now").to_string();
         Some(if diff.len() > DIFF_BYTES {
             format!("{}\n… the diff goes on\n", text::head(&diff, DIFF_BYTES))
         } else {

@@ -51,11 +51,12 @@ impl Engine {
     }
 
     /// Looks at the pins again now, or asks an ambiguous effect's `recover` again.
-    pub(super) fn retry(&self, who: &Who, id: RunId) -> Result<RunId> {
+    pub(super) fn retry(&self, who: &Who, id: RunId, comment: Option<String>) -> Result<RunId> {
+        let event = deed("retried", "tried again", who, comment.as_deref())?;
         let (run, gate) = self.waiting(&id)?;
         offered(&run, gate.as_ref(), Verb::Retry)?;
         if run.attention.as_ref().is_some_and(|attention| attention.reason == Reason::Stuck) {
-            return self.redeliver(who, run);
+            return self.redeliver(run, event);
         }
         let survey = self.survey(&run, gate.as_ref());
         self.moving(&id, |tx| {
@@ -64,9 +65,9 @@ impl Engine {
             offered(&run, gate.as_ref(), Verb::Retry)?;
             if !pins::held_by_pins(&run) {
                 (run.status, run.attention) = (RunStatus::Running, None);
-                return tx.record(&mut run, deed("retried", "tried again", who, None)?).map(Ok);
+                return tx.record(&mut run, event).map(Ok);
             }
-            tx.record(&mut run, deed("retried", "tried again", who, None)?)?;
+            tx.record(&mut run, event)?;
             Ok(self.reconcile(tx, &mut run, gate.as_mut(), &survey)?.map_or(Ok(()), |_| Err(pins::blocked(&run))))
         })??;
         Ok(id)

@@ -28,6 +28,7 @@ pub enum Action {
     },
     Retry {
         run: RunId,
+        comment: Option<String>,
     },
     Repin {
         run: RunId,

@@ -49,8 +49,8 @@ pub fn table() -> Vec<Route> {
         act("/runs/{id}/rerun", Verb::Rerun, "Start a new attempt", |id, wire::Rerun { params, critique }| {
             Action::Rerun { run: RunId(id), params, critique }
         }),
-        act("/runs/{id}/retry", Verb::Retry, "Try a held or stuck run again", |id, Nothing {}| Action::Retry {
-            run: RunId(id),
+        act("/runs/{id}/retry", Verb::Retry, "Try a held or stuck run again", |id, wire::Retry { comment }| {
+            Action::Retry { run: RunId(id), comment }
         }),
         act("/runs/{id}/repin", Verb::Repin, "Accept a run's changed files", |id, wire::Repin { seen, comment }| {
             Action::Repin { run: RunId(id), seen, comment }

@@ -129,7 +129,12 @@ impl std::fmt::Display for Program {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Shell(text) => f.write_str(text.trim_end()),
-            Self::Argv(argv) => write!(f, "{}", Value::from(argv.as_slice())),
+            Self::Argv(argv) => {
+                let bare =
+                    |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./=:".contains(c));
+                let words = argv.iter().map(|word| if bare(word) { word.clone() } else { format!("{word:?}") });
+                f.write_str(&words.collect::<Vec<_>>().join(" "))
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::Catalog;
-use crate::engine::{Engine, pins, progress, repair};
+use crate::engine::{Engine, pins, progress};
 use crate::model::{Attention, Code, Reason, Refusal, Result, RunId, RunStatus, Start, Who, text};
 use crate::store::team::{Delivery, Emitter};
 use crate::store::{Event, Part, RunRecord, Tx, new_id};
@@ -44,7 +44,7 @@ impl Engine {
     }
 
     /// Tries a stuck delivery again. If it works, the stuck run itself starts.
-    pub(in crate::engine) fn redeliver(&self, who: &Who, mut run: RunRecord) -> Result<RunId> {
+    pub(in crate::engine) fn redeliver(&self, mut run: RunRecord, retried: Event) -> Result<RunId> {
         let (id, gone) = (run.id.clone(), || Refusal::not_offered("this run is no longer stuck"));
         let delivery = self.store.read(|tx| tx.stuck_delivery(&id))?.ok_or_else(gone)?;
         let catalog = self.catalog()?;
@@ -65,7 +65,7 @@ impl Engine {
             tx.set_value(&run, Part::Params, &params)?;
             tx.keep_copies(&run, &run.pins)?;
             tx.finish_delivery(&delivery, &id)?;
-            tx.record(&mut run, repair::deed("retried", "tried again", who, None)?)
+            tx.record(&mut run, retried)
         })?;
         Ok(id)
     }

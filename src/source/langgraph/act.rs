@@ -20,7 +20,7 @@ impl LangGraph {
             Action::Reject(vote) => self.vote(vote, Verb::Reject).await,
             Action::Cancel { run, gate, comment } => self.cancel(&run, gate, comment).await,
             Action::Rerun { run, params, critique } => self.rerun(&run, params, critique).await,
-            Action::Retry { run } => self.reopen(&run).await,
+            Action::Retry { run, .. } => self.reopen(&run).await,
             Action::Extend { .. } => Err(Refusal::not_offered("LangGraph has no due times")),
             Action::Repin { .. } => Err(Refusal::not_offered("LangGraph pins no files")),
             Action::Resolve { .. } => Err(Refusal::not_offered("LangGraph does not track effects")),

@@ -174,7 +174,7 @@ impl Source for Remote {
             Action::Rerun { run, params, critique } => {
                 self.post(&["runs", &run.0, "rerun"], &wire::Rerun { params, critique }).await
             }
-            Action::Retry { run } => self.post(&["runs", &run.0, "retry"], &Nothing {}).await,
+            Action::Retry { run, comment } => self.post(&["runs", &run.0, "retry"], &wire::Retry { comment }).await,
             Action::Repin { run, seen, comment } => {
                 self.post(&["runs", &run.0, "repin"], &wire::Repin { seen, comment }).await
             }

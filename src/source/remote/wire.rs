@@ -118,6 +118,10 @@ requests! {
         pub critique: Option<String>,
     }
 
+    pub struct Retry {
+        pub comment: Option<String>,
+    }
+
     pub struct Repin {
         /// Refuse unless the run's `attention` still has this `revision`.
         pub seen: Option<String>,

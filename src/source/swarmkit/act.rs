@@ -26,7 +26,7 @@ impl SwarmKit {
                 }
                 self.command(&run.run_id, "stop").await
             }
-            Action::Retry { run } => self.command(&self.offering(&run, Verb::Retry).await?.run_id, "resume").await,
+            Action::Retry { run, .. } => self.command(&self.offering(&run, Verb::Retry).await?.run_id, "resume").await,
             Action::Rerun { run, params, critique } => {
                 self.rerun(self.offering(&run, Verb::Rerun).await?, params, critique).await
             }

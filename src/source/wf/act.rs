@@ -20,7 +20,7 @@ impl Wf {
             Action::Answer(vote) => self.resume(vote, Verb::Answer).await,
             Action::Reject(vote) => self.resume(vote, Verb::Reject).await,
             Action::Rerun { run, params, critique } => self.rerun(&run, params, critique).await,
-            Action::Retry { run } => self.reopen(&run).await,
+            Action::Retry { run, .. } => self.reopen(&run).await,
             Action::Cancel { .. } => Err(Refusal::not_offered(NO_CANCEL)),
             Action::Extend { .. } => Err(Refusal::not_offered(NO_DUE_TIME)),
             Action::Repin { .. } => Err(Refusal::not_offered("wf's pins are repaired in wf; then answer again")),
