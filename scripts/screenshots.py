@@ -119,7 +119,7 @@ def paint(pen: ImageDraw.ImageDraw, x: int, y: int, cell: pyte.screens.Char, bac
 
 
 def stills(demo: list[str]) -> None:
-    console = Console(demo, (150, 42), "dark")
+    console = Console(demo, (170, 48), "dark")
     console.press(until="Attention 2")
     console.save("inbox")
     console.press("[", until="Since attempt 1")

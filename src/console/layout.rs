@@ -35,6 +35,7 @@ impl Layout {
             return Self::default();
         }
         let body = Rect::new(0, 1, width, height - 2);
+        let stacked = (body.height * 4 / 11).max(5);
         let in_detail = app.focus == Focus::Detail;
         let (list, detail) = match () {
             () if app.view == View::Triggers || app.detail.target.is_none() => (body, Rect::ZERO),
@@ -44,7 +45,9 @@ impl Layout {
                 (Rect { width: left, ..body }, Rect { x: left, width: width - left, ..body })
             }
             () if height < 16 => (body, Rect::ZERO),
-            () => split(body, (body.height * 4 / 11).max(5)),
+            // A short list leaves its rows to the detail. Runs are counted after the filter, so they keep theirs.
+            () if app.view != View::Runs => split(body, (app.count(app.view) + 3).min(stacked.into()) as u16),
+            () => split(body, stacked),
         };
         let (header, footer) = (Rect::new(0, 0, width, 1), Rect::new(0, height - 1, width, 1));
         let mut layout = Self { header, list, detail, extras: Vec::new(), footer, spaced: height >= TALL };

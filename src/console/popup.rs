@@ -66,7 +66,6 @@ impl Popup {
             Stage::Over(result) => rows = wrap(result),
             // The list of many scrolls, and its one field stays in view.
             _ if dialog.bulk => drop(below.splice(..0, [Line::default()].into_iter().chain(form))),
-            _ if dialog.form.is_empty() => {}
             _ => {
                 rows.push(Line::default());
                 rows.extend(wrap(&form[..focused.start]));

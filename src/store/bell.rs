@@ -75,3 +75,32 @@ impl Listener<'_> {
         self.watched = self.watched || self.bell.watch();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_store_that_cannot_be_watched_is_polled_and_says_so() {
+        let folder = tempfile::tempdir().unwrap();
+        let bell = Bell::new(Store::at(folder.path().into(), false));
+        *bell.watcher.lock().unwrap() = Some(Err(notify::Error::new(notify::ErrorKind::MaxFilesWatch)));
+        let mut listener = bell.listen();
+        listener.wait().await;
+        assert!(!listener.watched);
+        assert!(bell.trouble().unwrap().contains("polled"));
+    }
+
+    #[test]
+    fn reads_and_empty_writes_do_not_ring() {
+        let folder = tempfile::tempdir().unwrap();
+        let (store, bell) = (Store::at(folder.path().into(), false), folder.path().join(BELL));
+        store.write(|tx| tx.freeze(&1)).unwrap();
+        std::fs::remove_file(&bell).unwrap();
+        store.read(|tx| tx.cursor()).unwrap();
+        store.write(|tx| tx.freeze(&1)).unwrap();
+        assert!(!bell.exists());
+        store.write(|tx| tx.freeze(&2)).unwrap();
+        assert!(bell.exists());
+    }
+}

@@ -71,7 +71,8 @@ impl<'a> Canvas<'a> {
                 }
                 x += count as u16;
             } else {
-                x = self.buffer.set_stringn(x, area.y, text, room, style).0;
+                // A no-break space has done its work once the line is wrapped.
+                x = self.buffer.set_stringn(x, area.y, text.replace('\u{a0}', " "), room, style).0;
             }
         }
     }

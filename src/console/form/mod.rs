@@ -60,10 +60,6 @@ impl Form {
         self
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.parts.is_empty()
-    }
-
     pub fn value(&self, name: &str) -> Option<Value> {
         self.parts.iter().find(|part| part.name == name)?.field.value().ok()?
     }

@@ -102,7 +102,10 @@ pub fn attention(attention: &Attention, now: Time, zone: &TimeZone) -> Vec<Line>
         {
             out.push(Line::new(format!("  {label:<9}"), Tone::Label).hang().with(value, Tone::Text));
         }
-        out.extend(log_lines(&effect.log, 2, 40));
+        let mut log = log_lines(&effect.log, 11, 40).into_iter();
+        out.extend(
+            log.next().map(|first| first.overwrite_start(Line::new("  log", Tone::Label))).into_iter().chain(log),
+        );
     }
     out
 }

@@ -89,7 +89,7 @@ impl Jobs {
 
     fn read(&mut self, read: Read) {
         let (slot, subject) = match &read {
-            Read::Runs(view, source, _) => (Slot::Runs(*view, *source), Default::default()),
+            Read::Runs(view, source, query) => (Slot::Runs(*view, *source), (0, query.filter.text().into())),
             Read::Triggers(source) => (Slot::Triggers(*source), Default::default()),
             Read::Detail(ticket, _, question) => {
                 // Whatever is still being read for another row, a followed transcript above all, is no longer wanted.

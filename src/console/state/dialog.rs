@@ -185,7 +185,7 @@ impl Dialog {
                     profile: self.form.text(PROFILE),
                     hint: comment,
                 }),
-                _ => Deed::One(Action::Retry { run }),
+                _ => Deed::One(Action::Retry { run, comment }),
             };
             (source, deed)
         };
@@ -245,7 +245,6 @@ fn form(command: Command, run: &Run, gate: Option<&Gate>) -> Form {
             "profile",
             run.agent.as_ref().map(|agent| agent.profile.as_str()),
         ),
-        (Command::Retry, _) => form,
         _ => form.with_text(COMMENT, "why", None),
     }
 }

@@ -251,7 +251,7 @@ fn each_repair_is_on_a_key_and_carries_what_was_seen() {
     let (run, seen) = (RunId("run-one".into()), Some("r1".to_owned()));
     let gate = GateId("one".into());
     let cases = [
-        ("t enter", Verb::Retry, Action::Retry { run: run.clone() }),
+        ("t y enter", Verb::Retry, Action::Retry { run: run.clone(), comment: Some("y".into()) }),
         ("p y enter", Verb::Repin, Action::Repin { run: run.clone(), seen: seen.clone(), comment: Some("y".into()) }),
         (
             "e enter",

@@ -167,10 +167,7 @@ impl Console {
 
     pub fn screen(&self) -> String {
         let buffer = draw(&self.app, Default::default());
-        let rows = buffer
-            .area
-            .rows()
-            .map(|row| row.positions().map(|at| buffer[at].symbol()).collect::<String>().replace('\u{a0}', " "));
+        let rows = buffer.area.rows().map(|row| row.positions().map(|at| buffer[at].symbol()).collect::<String>());
         rows.map(|row| row.trim_end().to_owned() + "\n").collect()
     }
 

@@ -93,7 +93,7 @@ fn the_mouse_selects_and_scrolls_but_never_decides() {
     assert!(console.cursor().contains("three"));
     mouse(&mut console, MouseEventKind::ScrollUp, 10, 4);
     assert!(console.cursor().contains("two"));
-    mouse(&mut console, click, 14, 10);
+    mouse(&mut console, click, 14, 8);
     console.shows("There are no artifacts here.");
     console.press("a");
     (0..24).for_each(|row| mouse(&mut console, click, 10, row));
@@ -139,4 +139,15 @@ fn triggers_are_listed_with_their_next_and_last_firing() {
         vec![Trigger { workflow: "nightly".into(), on: "cron 0 * * * *".into(), next, last, last_run: None }],
     ));
     console.shows("nightly  │ cron 0 * * * * │ 14:00, in 2h │ 11:55, 5m ago");
+}
+
+#[test]
+fn a_sources_warning_is_said_once() {
+    let mut console = Console::with(&[]);
+    let about = || Event::About(0, crate::source::About { warning: Some("it is polled".into()), ..Default::default() });
+    console.send(about());
+    console.shows("it is polled");
+    console.pass(10);
+    console.send(about());
+    console.lacks("it is polled");
 }
