@@ -39,6 +39,10 @@ pub fn one_line(text: &str) -> String {
 
 /// Cuts to `cells` columns by grapheme, ending in an ellipsis if anything was lost.
 pub fn cut(text: &str, cells: usize) -> Cow<'_, str> {
+    // No character takes more cells than bytes.
+    if text.len() <= cells {
+        return text.into();
+    }
     let (mut used, mut end) = (0, 0);
     for (at, grapheme) in text.grapheme_indices(true) {
         used += grapheme.width();

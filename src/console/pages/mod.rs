@@ -53,7 +53,11 @@ fn log_lines(log: &str, indent: usize, most: usize) -> Vec<Line> {
     all
 }
 
+/// Capitalises the first word, unless it is a file name or an id, which must stay as spelled.
 pub fn sentence(text: &str) -> String {
+    if !text.split(' ').next().is_some_and(|word| word.chars().all(char::is_alphabetic)) {
+        return text.into();
+    }
     let mut chars = text.chars();
     chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).collect()
 }

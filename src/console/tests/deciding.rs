@@ -139,7 +139,7 @@ fn a_refusal_keeps_what_was_typed_and_an_unconfirmed_vote_is_not_sent_again() {
     let mut console = Console::with(&["one"]);
     console.world().refusals.insert("one".into(), Refusal::new(Code::Blocked, "plan.diff has changed", "Restore it."));
     console.press("a o k enter");
-    console.shows("Plan.diff has changed");
+    console.shows("plan.diff has changed");
     console.shows("comment   ok");
     console
         .world()
