@@ -135,7 +135,7 @@ def stills(demo: list[str]) -> None:
     console.save("small")
     console.close()
 
-    console = Console(demo, (110, 30), "light")
+    console = Console(demo, (120, 28), "light")
     console.press(until="Attention 2")
     console.press("/", "refund order", "Enter", "a", until="In euros")
     console.save("form")
@@ -143,7 +143,7 @@ def stills(demo: list[str]) -> None:
 
 
 def recording(demo: list[str]) -> None:
-    console = Console(demo, (116, 30), "dark")
+    console = Console(demo, (132, 29), "dark")
     console.press(until="Attention 2")
     frames = [(console.picture(), 2200)]
     steps = [("]", 1800), ("[", 300), ("[", 2200), ("]", 400), ("a", 1200), ("Tab", 300), ("rollback is there", 1200)]

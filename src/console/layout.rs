@@ -41,7 +41,7 @@ impl Layout {
             () if app.view == View::Triggers || app.detail.target.is_none() => (body, Rect::ZERO),
             () if app.full_screen || (in_detail && width < SIDE_BY_SIDE) => (Rect::ZERO, body),
             () if width >= SIDE_BY_SIDE => {
-                let left = (width / 5 * 2).clamp(46, 90);
+                let left = (width / 5 * 2).clamp(52, 90);
                 (Rect { width: left, ..body }, Rect { x: left, width: width - left, ..body })
             }
             () if height < 16 => (body, Rect::ZERO),

@@ -53,24 +53,40 @@ pub fn list(canvas: &mut Canvas, app: &App, layout: &Layout) {
     let items: Vec<_> = (list.top..).map_while(|at| list.get(at)).take(area.height.into()).collect();
     let rows: Vec<_> = items.iter().map(|item| cells(app, item)).collect();
     let width = usize::from(area.width);
-    let most = [12, usize::MAX, if width >= ROOMY { 14 } else { 0 }, if width >= ROOMY { 10 } else { 0 }, 10, 5, 13];
-    let mut widths: [usize; 7] =
-        std::array::from_fn(|n| rows.iter().map(|row| row[n].width()).max().unwrap_or(0).min(most[n]));
-    widths[0] = widths[0].max(8);
-    widths[6] = widths[6].max(7);
-    widths[1] = 0;
-    widths[1] =
-        width.saturating_sub(3 + widths.iter().filter(|cells| **cells > 0).map(|cells| cells + 2).sum::<usize>());
+    let widths = column_widths(&rows, width);
     for (n, ((item, cells), place)) in items.iter().zip(rows).zip(area.rows()).enumerate() {
         let here = list.top + n == list.at;
         let lead = Line::new(if here { "▌" } else { " " }, Tone::Focus)
             .with(if app.is_marked(item) { "●" } else { " " }, Tone::Warn);
+        // In a narrow list each title takes whatever its own row leaves.
+        let widths = if width < ROOMY {
+            fill_with_title(
+                std::array::from_fn(|n| if n == 0 { widths[0] } else { widths[n].min(cells[n].width()) }),
+                width,
+            )
+        } else {
+            widths
+        };
         let columns = cells.into_iter().zip(widths).enumerate().filter(|(_, (_, cells))| *cells > 0);
         let columns = columns
             .map(|(n, (cell, cells))| if n == 6 { cell.right(cells) } else { cell.fit(cells).with("  ", Tone::Text) });
         let line = columns.fold(lead, Line::then);
         if here { canvas.selected(place, line) } else { canvas.line(place, &line) }
     }
+}
+
+fn column_widths(rows: &[[Line; 7]], width: usize) -> [usize; 7] {
+    let roomy = usize::from(width >= ROOMY);
+    let (least, most) = ([8, 0, 0, 0, 0, 0, 7], [12, 0, 14 * roomy, 10 * roomy, 10, 5, 13]);
+    let widest = |n: usize| rows.iter().map(|row| row[n].width()).max().unwrap_or(0).clamp(least[n], most[n]);
+    fill_with_title(std::array::from_fn(widest), width)
+}
+
+fn fill_with_title(mut widths: [usize; 7], width: usize) -> [usize; 7] {
+    widths[1] = 0;
+    widths[1] =
+        width.saturating_sub(3 + widths.iter().filter(|cells| **cells > 0).map(|cells| cells + 2).sum::<usize>());
+    widths
 }
 
 /// Kind or status, title, workflow, starter, source, progress, time.
