@@ -158,7 +158,7 @@ fn signatures(out: &mut Vec<Line>, gate: &Gate, me: &str) {
     }
     match gate.actions.why_not(Verb::Answer) {
         Some(why) if pending && gate.attention.is_none() => {
-            out.push(Line::new("  You cannot sign: ", Tone::Warn).with(why, Tone::Text))
+            out.push(Line::new("  You cannot sign: ", Tone::Warn).hang().with(why, Tone::Text))
         }
         None if pending && gate.policy.is_some() && !named_me => out.push(Line::new("  You can sign.", Tone::Good)),
         _ => {}

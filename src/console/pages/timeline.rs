@@ -41,7 +41,8 @@ pub fn timeline(run: &Run, entries: &[TraceEntry], now: Time, zone: &TimeZone) -
             .pad(time_width)
             .then(Line::new(step, Tone::Label).fit(step_width))
             .with(" ", Tone::Text);
-        let indent = lead.width();
+        // Capped, so that long step names do not squeeze logs and outputs.
+        let indent = lead.width().min(16);
         out.push(lead.with(format!("{mark} "), tone).hang().with(text::cut(&entry.text, 600), text_tone));
         out.extend(entry.log.iter().flat_map(|log| log_lines(log, indent, LOG_LINES)));
         for value in ["output", "value"].map(|key| &entry.data[key]).into_iter().filter(|value| !is_nothing(value)) {
