@@ -42,7 +42,7 @@ fn stderr_is_the_live_log() {
     let project = Project::new();
     let id = project.launch("steps:\n- id: a\n  pure: echo early >&2; UNTIL_GO; echo late >&2");
     let started = eventually("the log", || {
-        Some(project.json(&["trace", &id])[1].take()).filter(|entry| entry["log"] == "early\n")
+        project.json(&["trace", &id]).get(1).cloned().filter(|entry| entry["log"] == "early\n")
     });
     project.write("go", "");
     project.stopped(&id);
