@@ -13,6 +13,7 @@ mod mcp;
 mod model;
 mod net;
 mod server;
+mod signals;
 mod source;
 mod store;
 mod workflow;

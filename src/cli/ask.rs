@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::moving::json_argument;
 use super::{Context, Exit, output};
 use crate::model::{Action, Ask, Code, Gate, GateStatus, Reason, Refusal, Result, Run, Time, text, time};
+use crate::signals::{SignalKind, listen};
 use crate::source::{Source, wait_until};
 use crate::store::hash_file;
 
@@ -47,7 +47,6 @@ pub async fn ask(context: &Context, question: Question) -> Result<Exit> {
         key: question.key,
     };
     // Before the gate exists, so that no signal can leave one behind.
-    let listen = |kind| signal(kind).map_err(|error| Refusal::io("listen for signals", &error));
     let (mut interrupt, mut terminate, mut hangup) =
         (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?, listen(SignalKind::hangup())?);
     let run = source.ask(ask.clone()).await?;

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use jiff::tz::TimeZone;
 use serde_json::json;
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::moving::json_argument;
 use super::{Context, Exit, output};
 use crate::model::{Code, Emit, Refusal, Result, Time, text};
 use crate::server::{self, Listener, Settings};
+use crate::signals::{SignalKind, listen};
 use crate::source::LOCAL;
 use crate::store::team::{Scope, Token};
 
@@ -105,7 +105,6 @@ fn only_here(context: &Context, command: &str) -> Result<()> {
 async fn serve(context: &Context, flags: Serve) -> Result<()> {
     context.may_write()?;
     only_here(context, "serve")?;
-    let listen = |kind| signal(kind).map_err(|error| Refusal::io("listen for signals", &error));
     let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
     let tls = flags.tls_cert.zip(flags.tls_key);
     let listener =

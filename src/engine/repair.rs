@@ -202,7 +202,7 @@ fn offered(run: &RunRecord, gate: Option<&GateRecord>, verb: Verb) -> Result<()>
         (Verb::Resolve, _) => "this run has no ambiguous effect",
         _ => "nothing is holding this run",
     };
-    if offers.has(verb) { Ok(()) } else { Err(Refusal::not_offered(offers.why_not(verb).unwrap_or(otherwise))) }
+    offers.check(verb, otherwise)
 }
 
 fn moved_on(run: &RunRecord) -> Refusal {

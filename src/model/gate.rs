@@ -194,8 +194,7 @@ impl Gate {
         } else {
             return Ok(());
         };
-        let hint = format!("Nothing was recorded. See where the run is with `holdpoint show {}`.", self.run_id);
-        Err(Refusal::new(Code::StaleGate, message, hint))
+        Err(Refusal::stale_gate(message, &self.run_id))
     }
 
     /// Completes "this gate …", naming who decided it.

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{Refusal, Result};
+
 super::words! {
     Verb {
         Answer = "answer",
@@ -52,6 +54,11 @@ impl Offers {
 
     pub fn why_not(&self, verb: Verb) -> Option<&str> {
         self.0.get(&verb)?.why.as_deref()
+    }
+
+    /// Refuses a verb that is not offered. `otherwise` is the reason for one that was left out.
+    pub fn check(&self, verb: Verb, otherwise: &str) -> Result<()> {
+        if self.has(verb) { Ok(()) } else { Err(Refusal::not_offered(self.why_not(verb).unwrap_or(otherwise))) }
     }
 
     pub fn offered(&self) -> impl Iterator<Item = Verb> {

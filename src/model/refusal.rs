@@ -72,6 +72,11 @@ impl Refusal {
         Self::new(Code::NotFound, format!("there is no gate `{id}`"), hint)
     }
 
+    pub fn stale_gate(message: impl Into<String>, run: impl std::fmt::Display) -> Self {
+        let hint = format!("Nothing was recorded. See where the run is with `holdpoint show {run}`.");
+        Self::new(Code::StaleGate, message, hint)
+    }
+
     pub fn read_only() -> Self {
         Self::new(Code::NotAllowed, "holdpoint is read-only", "Leave out --read-only to make changes.")
     }

@@ -10,7 +10,6 @@ pub(super) mod writes;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 
 use self::jobs::Jobs;
@@ -21,7 +20,8 @@ use super::event::{Effect, Event, OnTerminal};
 use super::state::{Alerts, App, Settings};
 use super::theme::{self, Theme};
 use crate::config::Config;
-use crate::model::{Refusal, Result, Time};
+use crate::model::{Result, Time};
+use crate::signals::{Signal, SignalKind, listen};
 use crate::source::Sources;
 
 /// How long a frame waits for the detail that a key asked for, so that the pane does not blink.
@@ -98,10 +98,6 @@ pub async fn open(options: Options) -> Result<()> {
     }
     drop(console.terminal);
     console.jobs.finish().await
-}
-
-fn listen(kind: SignalKind) -> Result<Signal> {
-    signal(kind).map_err(|error| Refusal::io("listen for signals", &error))
 }
 
 fn settings(options: &Options) -> Result<Settings> {

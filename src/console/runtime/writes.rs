@@ -45,10 +45,8 @@ async fn act(source: &dyn Source, deed: Deed) -> Result<Run> {
             source.act(action).await
         }
         Deed::Both(first, second) => {
-            let (new_run_first, done) = (
-                matches!(first, Action::Rerun { .. }),
-                if matches!(first, Action::Rerun { .. }) { "re-run" } else { "rejection" },
-            );
+            let new_run_first = matches!(first, Action::Rerun { .. });
+            let done = if new_run_first { "re-run" } else { "rejection" };
             let first = source.act(first).await?;
             // Not a plain refusal, since confirming again would repeat the first half.
             let half = |refusal: Refusal| {

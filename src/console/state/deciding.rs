@@ -63,7 +63,7 @@ impl App {
             Verb::AskAgain => "this is not a gate that an agent answers",
             _ => "this run does not offer that",
         };
-        (!offers.has(verb)).then(|| offers.why_not(verb).unwrap_or(otherwise).into())
+        offers.check(verb, otherwise).err().map(|refusal| refusal.message)
     }
 
     pub(super) fn begin(&mut self, command: Command) {

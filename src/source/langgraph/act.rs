@@ -155,19 +155,15 @@ impl LangGraph {
 
 impl View {
     pub fn pending(&self, id: &GateId) -> Result<&Gate> {
-        self.gates.iter().find(|gate| gate.gate_id == *id).ok_or_else(|| {
-            let hint = format!("Nothing was recorded. See where the run is with `holdpoint show {}`.", self.run.run_id);
-            Refusal::new(Code::StaleGate, "this gate is no longer waiting", hint)
-        })
+        self.gates
+            .iter()
+            .find(|gate| gate.gate_id == *id)
+            .ok_or_else(|| Refusal::stale_gate("this gate is no longer waiting", &self.run.run_id))
     }
 }
 
 fn offered(actions: &Offers, verb: Verb) -> Result<()> {
-    match actions.why_not(verb) {
-        _ if actions.has(verb) => Ok(()),
-        Some(why) => Err(Refusal::not_offered(why)),
-        None => Err(Refusal::not_offered(format!("as it stands, this run has nothing to {verb}"))),
-    }
+    actions.check(verb, &format!("as it stands, this run has nothing to {verb}"))
 }
 
 /// What LangGraph forgets between runs. Without its breakpoints, one approval would pass all the later ones.

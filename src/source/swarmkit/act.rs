@@ -42,11 +42,8 @@ impl SwarmKit {
         if let Some(why) = self.roster().await?.read_only() {
             return Err(Refusal::new(Code::NotAllowed, why, "Use a key that may run jobs."));
         }
-        if run.actions.has(verb) {
-            return Ok(run);
-        }
-        let why = run.actions.why_not(verb).map(String::from);
-        Err(Refusal::not_offered(why.unwrap_or_else(|| format!("a run that is {} has no {verb}", run.status))))
+        run.actions.check(verb, &format!("a run that is {} has no {verb}", run.status))?;
+        Ok(run)
     }
 
     async fn command(&self, run: &RunId, verb: &str) -> Result<Run> {

@@ -146,8 +146,7 @@ impl View {
     }
 
     fn stale(&self, why: &str) -> Refusal {
-        let hint = format!("Nothing was recorded. See where the run is with `holdpoint show {}`.", self.run.run_id);
-        Refusal::new(Code::StaleGate, format!("this gate {why}"), hint)
+        Refusal::stale_gate(format!("this gate {why}"), &self.run.run_id)
     }
 
     /// Why `user` cannot vote on an open gate. The workflow checks again, but only if it has a worker.

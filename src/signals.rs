@@ -1,0 +1,10 @@
+//! Unix signals, for the commands that wait.
+
+pub use tokio::signal::unix::{Signal, SignalKind};
+
+use crate::model::{Refusal, Result};
+
+/// From here on the signal no longer ends the process by itself.
+pub fn listen(kind: SignalKind) -> Result<Signal> {
+    tokio::signal::unix::signal(kind).map_err(|error| Refusal::io("listen for signals", &error))
+}
