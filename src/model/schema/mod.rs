@@ -1,8 +1,18 @@
 //! JSON Schema checks, with errors that name the field.
 
+mod defaults;
+mod formats;
+mod marks;
+pub mod resolve;
+#[cfg(test)]
+mod tests;
+
 use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::Value;
 
+pub use self::defaults::fill_defaults;
+pub use self::formats::format_problems;
+pub use self::marks::{MASK, Mark, masked, secrets};
 use super::{Code, Problem, Refusal, Result, text};
 
 const MOST_PROBLEMS: usize = 20;
@@ -21,12 +31,16 @@ pub fn fault(schema: &Value) -> Option<Problem> {
     Some(Problem::new(error.instance_path().as_str(), message))
 }
 
-/// Each way that `value` does not fit.
+/// Each way that `value` does not fit. No message quotes a secret.
 pub fn problems(schema: &Value, value: &Value) -> Vec<Problem> {
     let validator = match jsonschema::validator_for(schema) {
         Ok(validator) => validator,
         Err(error) => return vec![Problem::new("", format!("its schema cannot be used: {error}"))],
     };
+    if validator.is_valid(value) {
+        return Vec::new();
+    }
+    let quotable = masked(schema, &[schema], value);
     let problems = validator.iter_errors(value).take(MOST_PROBLEMS).map(|error| {
         let at = error.instance_path().as_str();
         match error.kind() {
@@ -36,7 +50,8 @@ pub fn problems(schema: &Value, value: &Value) -> Vec<Problem> {
                 Problem::new(at, format!("must be {}", text::cut(&text::list(&options, "or"), 200)))
             }
             _ => {
-                let shown = text::cut(&error.instance().to_string(), 40).into_owned();
+                let quoted = quotable.pointer(at).map_or_else(|| MASK.to_owned(), Value::to_string);
+                let shown = text::cut(&quoted, 40).into_owned();
                 Problem::new(at, text::cut(&error.masked_with(shown).to_string(), 200))
             }
         }
@@ -67,18 +82,4 @@ pub fn describe(problem: &Problem) -> String {
 /// The JSON Pointer to `key` inside `parent`.
 pub fn pointer(parent: &str, key: &str) -> String {
     format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
-}
-
-/// Adds each missing property that has a `default`.
-pub fn fill_defaults(schema: &Value, value: &mut Value) {
-    let (Some(properties), Some(object)) = (schema["properties"].as_object(), value.as_object_mut()) else {
-        return;
-    };
-    for (name, property) in properties {
-        match (object.get_mut(name), property.get("default")) {
-            (Some(inner), _) => fill_defaults(property, inner),
-            (None, Some(default)) => drop(object.insert(name.clone(), default.clone())),
-            (None, None) => {}
-        }
-    }
 }
