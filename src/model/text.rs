@@ -1,10 +1,14 @@
 //! Makes outside text safe to show, and phrases small things.
 
+mod output;
+
 use std::borrow::Cow;
 
 use serde_json::Value;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
+
+pub use output::{readable, rows, style_codes, without_ending, without_styles};
 
 /// Characters that a terminal would obey, or that reorder or hide the text around them.
 pub fn is_unsafe(c: char) -> bool {
