@@ -5,7 +5,11 @@ use rusqlite::{Connection, TransactionBehavior};
 use crate::model::{Code, Refusal, Result};
 
 /// Format N is the result of the first N. A released one is never edited.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/001_runs.sql"), include_str!("migrations/002_teams.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/001_runs.sql"),
+    include_str!("migrations/002_teams.sql"),
+    include_str!("migrations/003_asks_and_passed_gates.sql"),
+];
 
 /// How many migrations the database has had. One from a newer release is refused.
 pub fn version(connection: &Connection) -> Result<usize> {

@@ -1,4 +1,4 @@
-//! A store written by the first release, which every later one must open. Never make it again.
+//! Stores of each older format, which every later release must open. Never make them again.
 
 use std::path::Path;
 
@@ -18,12 +18,13 @@ fn copy(from: &Path, project: &Project, to: &str) {
 }
 
 /// The fixture's project, moved to a scratch folder.
-fn format_1() -> Project {
-    let (project, fixture) = (Project::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1"));
+fn of_format(format: u32) -> Project {
+    let project = Project::new();
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{format}"));
     copy(&fixture.join("project"), &project, ".");
     copy(&fixture.join("store"), &project, ".holdpoint");
     let database = project.database();
-    assert_eq!(database.pragma_query_value(None, "user_version", |row| row.get(0)), Ok(1));
+    assert_eq!(database.pragma_query_value(None, "user_version", |row| row.get(0)), Ok(format));
     let moved = "UPDATE runs SET state = replace(state, '/srv/project', ?)";
     database.execute(moved, [project.dir().to_str().unwrap()]).unwrap();
     project
@@ -34,8 +35,8 @@ fn labelled(project: &Project, label: &str) -> Value {
 }
 
 #[test]
-fn everything_in_it_can_be_read() {
-    let project = format_1();
+fn everything_in_format_1_can_be_read() {
+    let project = of_format(1);
     // First as it is, then migrated.
     for project in [project.with_flags(&["--read-only"]), project] {
         let runs = project.json(&["runs"]);
@@ -62,8 +63,8 @@ fn everything_in_it_can_be_read() {
 }
 
 #[test]
-fn every_run_in_it_can_be_finished() {
-    let project = format_1();
+fn every_run_in_format_1_can_be_finished() {
+    let project = of_format(1);
     let blocked = labelled(&project, "blocked");
     mentions(&blocked["attention"]["pins"][0]["diff"], "+second");
     project.json(&["repin", run_id(&blocked)]);
@@ -76,4 +77,26 @@ fn every_run_in_it_can_be_finished() {
     assert_eq!(items(&project.json(&["runs", "--status", "completed"])).len(), 5);
     assert_eq!(project.json(&["rerun", run_id(&again)])["attempt"], 3);
     assert_eq!(project.json(&["prune", "--older-than", "0s"])["runs"], 5);
+}
+
+#[test]
+fn every_run_in_format_2_can_be_read_and_finished() {
+    let project = of_format(2);
+    // First as it is, then migrated.
+    for project in [project.with_flags(&["--read-only"]), project.clone()] {
+        let statuses = ["waiting", "completed", "waiting", "waiting", "waiting"];
+        assert_eq!(column(&project.json(&["runs"]), "status"), statuses);
+        assert_eq!(column(&project.json(&["gates"]), "step"), ["soak", "ask", "review"]);
+        assert_eq!(column(&project.json(&["token", "list"]), "name"), ["ci"]);
+    }
+    let crashed = labelled(&project, "crash");
+    project.json(&["resolve", run_id(&crashed), "--not-happened"]);
+    assert_eq!(project.read("live"), format!("crash {}-apply-3\n", run_id(&crashed)));
+    project.json(&["approve", gate_id(&labelled(&project, "soaking"))]);
+    let soaking = project.by("sam").json(&["approve", gate_id(&labelled(&project, "half-signed"))]);
+    project.json(&["approve", gate_id(&soaking)]);
+    project.json(&["approve", gate_id(&project.json(&["gates"])[0])]);
+    assert_eq!(project.run(&["ask", "Rotate the keys?", "--key", "rotate"]).status, 0);
+    assert_eq!(column(&project.json(&["runs"]), "status"), ["completed"; 5]);
+    assert_eq!(project.json(&["emit", "ci", "tag", "--key", "k1"])["duplicate"], true);
 }
