@@ -18,7 +18,7 @@ impl Step {
         match (outcome, self.gate(), &self.route) {
             (Outcome::Done, _, None) => Ok(self.next),
             (Outcome::Done, _, Some(route)) => {
-                let label = scope.text(route).map_err(|why| format!("its route cannot be chosen: {why}"))?;
+                let label = scope.label(route).map_err(|why| format!("its route cannot be chosen: {why}"))?;
                 self.routes.get(label.trim()).copied().ok_or_else(|| {
                     let labels: Vec<_> = self.routes.keys().collect();
                     format!(

@@ -1,13 +1,17 @@
 //! Templates. A template is expanded once, and what it yields is only ever data.
 
-use minijinja::value::ValueKind;
-use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior};
-use serde_json::{Map, Number, Value};
+mod builtins;
+mod compile;
+mod number;
+#[cfg(test)]
+mod tests;
+mod value;
 
-use crate::model::{limits, schema, text};
+use minijinja::{Error, ErrorKind};
+use serde_json::{Map, Value};
 
-/// Enough for any honest template, and a bound on a runaway loop.
-const FUEL: u64 = 1_000_000;
+use self::compile::{Compiled, Undefined};
+use crate::model::{schema, text};
 
 /// What templates can see: `params`, `steps`, `gates`, `critique` and `run`.
 pub struct Scope {
@@ -22,7 +26,32 @@ pub fn is_template(text: &str) -> bool {
 
 /// Why `text` is not a well-formed template.
 pub fn fault(text: &str) -> Option<String> {
-    is_template(text).then(|| environment().template_from_str(text).err().as_ref().map(describe))?
+    is_template(text).then(|| Compiled::text(text).err().as_ref().map(describe))?
+}
+
+/// Each name that `text` reads, such as `["steps", "plan", "risk"]`, as far as it is spelt out.
+pub fn names(text: &str) -> Vec<Vec<String>> {
+    if let Some(path) = plain_path(text) {
+        return vec![path.split('.').map(str::to_owned).collect()];
+    }
+    let compiled = is_template(text).then(|| Compiled::text(text).ok()).flatten();
+    compiled.map(|compiled| compiled.names()).unwrap_or_default()
+}
+
+/// What stands inside `text`, if that is one whole `{{ }}`.
+fn whole_expression(text: &str) -> Option<&str> {
+    let inner = text.trim().strip_prefix("{{")?.strip_suffix("}}")?;
+    // A sign that touches the braces controls white space. It is no part of the expression.
+    let usable = !inner.contains("{{") && !inner.starts_with(['-', '+']);
+    usable.then_some(inner)
+}
+
+/// `params.dry-run`, if `text` is only that. Here a hyphen is part of the name.
+fn plain_path(text: &str) -> Option<&str> {
+    let path = whole_expression(text)?.trim();
+    let plain = path.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
+    let subtracts = path.split('-').skip(1).any(|after| after.starts_with(char::is_numeric) || after.contains('.'));
+    (plain && !subtracts && path.contains('.') && path.starts_with(char::is_alphabetic)).then_some(path)
 }
 
 /// The first of `ids` that follows `steps.` or `gates.` inside a tag, where its hyphen is a minus sign.
@@ -63,7 +92,7 @@ impl Scope {
     /// Expands every string in `value`. An undefined member is left out and its path added to `absent`.
     pub fn inputs(&self, value: &Value, path: &str, absent: &mut Vec<String>) -> Result<Option<Value>, String> {
         Ok(Some(match value {
-            Value::String(text) => match self.expand(text)? {
+            Value::String(text) => match self.expand(text, Undefined::IsFalse)? {
                 Some(value) => value,
                 None => {
                     absent.push(if path.is_empty() { text.clone() } else { path.into() });
@@ -96,17 +125,19 @@ impl Scope {
 
     /// Text with a hole in it is an error: an empty path or variable does harm quietly.
     pub fn text(&self, template: &str) -> Result<String, String> {
-        match self.expand(template)? {
-            Some(Value::Null) => Ok(String::new()),
-            Some(value) => Ok(text::plain(&value).into_owned()),
-            None => Err(format!("`{template}` uses something undefined; correct the name, or add `| default(…)`")),
-        }
+        self.whole_text(template, Undefined::IsFalse)
+    }
+
+    /// A route's label. A misspelt name must not choose a branch, so even testing one is an error.
+    pub fn label(&self, template: &str) -> Result<String, String> {
+        self.whole_text(template, Undefined::IsAnError)
     }
 
     /// Text for a person, in which a hole says that it is one.
     pub fn title(&self, template: &str) -> Result<String, String> {
-        self.text(template)
-            .or_else(|_| self.render(template, Some("(absent)")).map_err(|error| failed(template, &error)))
+        self.text(template).or_else(|_| {
+            self.render(template, Undefined::IsFalse, Some("(absent)")).map_err(|error| failed(template, &error))
+        })
     }
 
     /// Expands each `default` in a schema, and drops those that are undefined.
@@ -122,54 +153,63 @@ impl Scope {
         Ok(())
     }
 
+    fn whole_text(&self, template: &str, undefined: Undefined) -> Result<String, String> {
+        match self.expand(template, undefined)? {
+            Some(value) => Ok(value::printed(&value)),
+            None => Err(self.name_the_undefined(template)),
+        }
+    }
+
+    fn name_the_undefined(&self, template: &str) -> String {
+        let mut missing = Vec::new();
+        for name in names(template).into_iter().filter(|name| self.find(name.iter().map(String::as_str)).is_none()) {
+            let name = format!("`{}`", name.join("."));
+            if !missing.contains(&name) {
+                missing.push(name);
+            }
+        }
+        let what = match missing.as_slice() {
+            [] => "something undefined".into(),
+            [one] => format!("{one}, which is undefined"),
+            many => format!("{}, which are undefined", text::list(many, "and")),
+        };
+        format!("`{template}` uses {what}; correct the name, or add `| default(…)`")
+    }
+
+    fn find<'a>(&self, mut path: impl Iterator<Item = &'a str>) -> Option<&Value> {
+        path.try_fold(&self.values, |value, key| value.get(key))
+    }
+
     /// `None` is undefined. One whole `{{ }}` keeps its JSON type.
-    fn expand(&self, text: &str) -> Result<Option<Value>, String> {
+    fn expand(&self, text: &str, undefined: Undefined) -> Result<Option<Value>, String> {
         if self.literal || !is_template(text) {
             return Ok(Some(text.into()));
         }
-        let inner = text.trim().strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
-        // Straight from the JSON where possible, so that a number keeps every digit.
-        let found = inner.and_then(|path| path.trim().split('.').try_fold(&self.values, |value, key| value.get(key)));
-        if let Some(value) = found {
+        let inner = whole_expression(text);
+        if let Some(value) = inner.and_then(|path| self.find(path.trim().split('.'))) {
             return Ok(Some(value.clone()));
         }
-        let environment = environment();
-        let expanded =
-            match inner.filter(|inner| !inner.contains("{{")).map(|inner| environment.compile_expression(inner)) {
-                Some(Ok(expression)) => expression.eval(to_template(&self.values)).map(|value| to_json(&value)),
-                _ => self.render(text, None).map(|text| Some(text.into())),
-            };
+        let expanded = match inner.map(Compiled::expression) {
+            Some(Ok(expression)) => expression.evaluate(&self.values, undefined),
+            _ => self.render(text, undefined, None).map(|text| Some(text.into())),
+        };
         match expanded {
-            Err(error) if error.kind() == ErrorKind::UndefinedError => Ok(None),
+            Err(error) if is_about_undefined(&error) => Ok(None),
             Err(error) => Err(failed(text, &error)),
             Ok(value) => Ok(value),
         }
     }
 
-    fn render(&self, template: &str, hole: Option<&'static str>) -> Result<String, Error> {
-        let mut environment = environment();
-        let written = std::sync::atomic::AtomicUsize::new(0);
-        environment.set_formatter(move |out, _, value| {
-            let text = match to_json(value) {
-                None => hole.ok_or(ErrorKind::UndefinedError)?.into(),
-                Some(Value::Null) => String::new(),
-                Some(value) => text::plain(&value).into_owned(),
-            };
-            if written.fetch_add(text.len(), std::sync::atomic::Ordering::Relaxed) > limits::VALUE_BYTES {
-                return Err(Error::new(ErrorKind::WriteFailure, "TOO_LARGE: the result is past the limit of 4 MiB"));
-            }
-            Ok(out.write_str(&text)?)
-        });
+    fn render(&self, template: &str, undefined: Undefined, hole: Option<&'static str>) -> Result<String, Error> {
         // The engine drops one final newline, which in a YAML block is the author's own.
-        environment.render_str(&format!("{template}\n"), to_template(&self.values))
+        Compiled::text(&format!("{template}\n"))?.render(&self.values, undefined, hole)
     }
 }
 
-fn environment() -> Environment<'static> {
-    let mut environment = Environment::new();
-    environment.set_undefined_behavior(UndefinedBehavior::Chainable);
-    environment.set_fuel(Some(FUEL));
-    environment
+/// A filter may wrap the error in one of its own.
+fn is_about_undefined(error: &Error) -> bool {
+    let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<Error>());
+    error.kind() == ErrorKind::UndefinedError || cause.is_some_and(is_about_undefined)
 }
 
 fn describe(error: &Error) -> String {
@@ -178,38 +218,4 @@ fn describe(error: &Error) -> String {
 
 fn failed(template: &str, error: &Error) -> String {
     format!("`{}` failed: {}", text::cut(template, 80), describe(error))
-}
-
-// By hand, because serde would hand over a big-number JSON value as a map.
-fn to_template(value: &Value) -> minijinja::Value {
-    match value {
-        Value::Null => ().into(),
-        Value::Bool(flag) => (*flag).into(),
-        Value::Number(number) => match (number.as_i64(), number.as_i128()) {
-            (Some(small), _) => small.into(),
-            (None, Some(big)) => big.into(),
-            (None, None) => number.as_f64().into(),
-        },
-        Value::String(text) => text.into(),
-        Value::Array(items) => items.iter().map(to_template).collect(),
-        Value::Object(map) => minijinja::Value::from_pairs(map.iter().map(|(key, item)| (key, to_template(item)))),
-    }
-}
-
-fn to_json(value: &minijinja::Value) -> Option<Value> {
-    Some(match value.kind() {
-        ValueKind::Undefined => return None,
-        ValueKind::None => Value::Null,
-        ValueKind::Bool => value.is_true().into(),
-        ValueKind::Number => value.to_string().parse::<Number>().map_or(Value::Null, Value::Number),
-        ValueKind::Seq | ValueKind::Iterable => {
-            value.try_iter().ok()?.map(|item| to_json(&item).unwrap_or_default()).collect()
-        }
-        ValueKind::Map => {
-            let pairs =
-                value.try_iter().ok()?.filter_map(|key| Some((key.to_string(), to_json(&value.get_item(&key).ok()?)?)));
-            Value::Object(pairs.collect())
-        }
-        _ => value.to_string().into(),
-    })
 }

@@ -1,0 +1,215 @@
+//! The engine's filters and tests, taught about spelled numbers and undefined values.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
+
+use minijinja::value::{Rest, ValueKind, ValueOrKwargs};
+use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value};
+
+use super::number;
+
+/// Enough for any honest template, and a bound on a runaway loop.
+pub const FUEL: u64 = 2_000_000;
+
+const TESTS: &[&str] = &[
+    "boolean",
+    "divisibleby",
+    "endingwith",
+    "even",
+    "false",
+    "float",
+    "ge",
+    "greaterthan",
+    "gt",
+    "int",
+    "integer",
+    "iterable",
+    "le",
+    "lessthan",
+    "lower",
+    "lt",
+    "mapping",
+    "none",
+    "number",
+    "odd",
+    "sameas",
+    "sequence",
+    "startingwith",
+    "string",
+    "true",
+    "upper",
+    "<",
+    "<=",
+    ">",
+    ">=",
+];
+
+// The engine as it comes, for our filters and tests to call its own.
+static LENIENT: LazyLock<Environment> = LazyLock::new(|| stock(UndefinedBehavior::Chainable));
+static STRICT: LazyLock<Environment> = LazyLock::new(|| stock(UndefinedBehavior::Strict));
+
+/// One call of one of the engine's own filters.
+struct Call<'a> {
+    state: &'a State<'a, 'a>,
+    filter: &'static str,
+    /// The value to filter, and then the filter's arguments.
+    args: Vec<Value>,
+}
+
+type Wrapper = fn(Call) -> Result<Value, Error>;
+
+const FILTERS: &[(Wrapper, &[&str])] = &[
+    (on_text, &["capitalize", "lower", "replace", "string", "title", "trim", "upper"]),
+    (on_numbers, &["abs", "float", "int", "round", "sum"]),
+    (in_order, &["dictsort", "max", "min", "sort", "unique"]),
+    (formatted, &["format"]),
+    (as_json, &["tojson"]),
+];
+
+fn stock(undefined: UndefinedBehavior) -> Environment<'static> {
+    let mut environment = Environment::new();
+    environment.set_fuel(Some(FUEL));
+    environment.set_undefined_behavior(undefined);
+    environment
+}
+
+pub fn environment(undefined: UndefinedBehavior) -> Environment<'static> {
+    let mut environment = stock(undefined);
+    for (wrapper, filters) in FILTERS {
+        for filter in *filters {
+            environment.add_filter(*filter, move |state: &State, value: Value, more: Rest<ValueOrKwargs>| {
+                let args = std::iter::once(value).chain(more.0.into_iter().map(Value::from)).collect();
+                wrapper(Call { state, filter, args })
+            });
+        }
+    }
+    for name in TESTS {
+        add_test(&mut environment, name, |args| {
+            let args: Vec<_> = args.iter().map(number::ordinary).collect();
+            STRICT.empty_state().perform_test(name, &args)
+        });
+    }
+    for (name, wanted) in [("eq", true), ("equalto", true), ("==", true), ("ne", false), ("!=", false)] {
+        add_test(&mut environment, name, move |args| match args {
+            [a, b] => Ok((a == b || number::same(a, b)) == wanted),
+            _ => STRICT.empty_state().perform_test(name, args),
+        });
+    }
+    add_test(&mut environment, "in", |args| match args {
+        [item, all] => STRICT.empty_state().perform_test("in", &[as_listed(item, all), all.clone()]),
+        _ => STRICT.empty_state().perform_test("in", args),
+    });
+    environment
+}
+
+/// A name that has no value. `{{ 'x' if false }}` is undefined too, but on purpose, and reads as nothing.
+pub fn is_missing(value: &Value) -> bool {
+    value.is_undefined() && STRICT.empty_state().apply_filter("string", std::slice::from_ref(value)).is_err()
+}
+
+/// The member of `all` that is the same number as `item`; failing that, `item`.
+pub fn as_listed(item: &Value, all: &Value) -> Value {
+    let members = all.as_object().and_then(|all| all.try_iter()).into_iter().flatten();
+    members.take(FUEL as usize).find(|member| number::same(item, member)).unwrap_or_else(|| item.clone())
+}
+
+/// `left ~ right`. Text made from a missing name is missing too, or `'builds/' ~ steps.typo` would be `builds/`.
+pub fn join_text(left: &Value, right: &Value) -> Value {
+    if is_missing(left) || is_missing(right) {
+        return Value::UNDEFINED;
+    }
+    Value::from(format!("{}{}", as_printed(left), as_printed(right)))
+}
+
+/// The engine would write `True` for a step that printed `true`.
+fn as_printed(value: &Value) -> Value {
+    match value.kind() {
+        ValueKind::Bool => Value::from(value.is_true().to_string()),
+        _ => value.clone(),
+    }
+}
+
+/// Where undefined is an error, it is one for a test too. The engine lets tests pass it.
+fn add_test(
+    environment: &mut Environment<'static>,
+    name: &'static str,
+    test: impl Fn(&[Value]) -> Result<bool, Error> + Send + Sync + 'static,
+) {
+    environment.add_test(name, move |state: &State, args: Rest<Value>| {
+        if state.undefined_behavior() == UndefinedBehavior::Strict && args.iter().any(is_missing) {
+            return Err(Error::from(ErrorKind::UndefinedError));
+        }
+        test(&args)
+    });
+}
+
+impl Call<'_> {
+    fn apply(&self) -> Result<Value, Error> {
+        let stock = if self.state.undefined_behavior() == UndefinedBehavior::Strict { &STRICT } else { &LENIENT };
+        stock.empty_state().apply_filter(self.filter, &self.args)
+    }
+
+    /// `value` with each number in it, however deep, put through `change`.
+    fn each_number(&self, value: &Value, change: &dyn Fn(&Value) -> Value) -> Result<Value, Error> {
+        self.state.consume_fuel(1)?;
+        match value.kind() {
+            _ if number::is_number(value) => Ok(change(value)),
+            ValueKind::Seq | ValueKind::Iterable => {
+                value.try_iter()?.map(|item| self.each_number(&item, change)).collect()
+            }
+            ValueKind::Map => {
+                let mut pairs = Vec::new();
+                for key in value.try_iter()? {
+                    let item = self.each_number(&value.get_item(&key)?, change)?;
+                    pairs.push((key, item));
+                }
+                Ok(Value::from_pairs(pairs))
+            }
+            _ => Ok(value.clone()),
+        }
+    }
+}
+
+fn on_text(mut call: Call) -> Result<Value, Error> {
+    if is_missing(&call.args[0]) {
+        return Ok(Value::UNDEFINED);
+    }
+    call.args[0] = as_printed(&call.args[0]);
+    call.apply()
+}
+
+fn on_numbers(mut call: Call) -> Result<Value, Error> {
+    call.args[0] = call.each_number(&number::operand(&call.args[0]), &number::ordinary)?;
+    call.apply()
+}
+
+fn in_order(mut call: Call) -> Result<Value, Error> {
+    call.args[0] = call.each_number(&call.args[0], &number::sortable)?;
+    call.each_number(&call.apply()?, &number::simplest)
+}
+
+/// `%s` takes a number as it is spelled, and `%.2f` takes only an ordinary one.
+fn formatted(mut call: Call) -> Result<Value, Error> {
+    let given = call.args.clone();
+    call.args = given.iter().map(number::ordinary).collect();
+    for (n, spelled) in given.into_iter().enumerate().filter(|(_, arg)| number::is_spelled(arg)) {
+        let ordinary = std::mem::replace(&mut call.args[n], spelled);
+        if call.apply().is_err() {
+            call.args[n] = ordinary;
+        }
+    }
+    call.apply()
+}
+
+/// The engine writes a spelled number as a string, so each goes in between marks, and loses its quotes afterwards.
+fn as_json(mut call: Call) -> Result<Value, Error> {
+    // Random, so that no text in the value can hold it.
+    let mark = format!("#{:x}#", RandomState::new().hash_one(0));
+    let marked = |number: &Value| match number::is_spelled(number) {
+        true => Value::from(format!("{mark}{number}{mark}")),
+        false => number.clone(),
+    };
+    call.args[0] = call.each_number(&call.args[0], &marked)?;
+    let json = call.apply()?.to_string();
+    Ok(Value::from(json.replace(&format!("\"{mark}"), "").replace(&format!("{mark}\""), "")))
+}

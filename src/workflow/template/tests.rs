@@ -1,0 +1,151 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+
+use super::{Scope, names};
+
+fn scope(steps: &str) -> Scope {
+    Scope { values: json!({"steps": serde_json::from_str::<Value>(steps).unwrap()}), literal: false }
+}
+
+/// Ways to write `steps.v` that should all read the same.
+const SPELLINGS: &[&str] = &[
+    "{{ steps.v }}",
+    "{{ steps['v'] }}",
+    "{{- steps.v }}",
+    "{{ steps.v ~ '' }}",
+    "{{ steps.v | string }}",
+    "{{ steps.v | default('x') }}",
+    "{{ steps.nothing | default(steps.v) }}",
+    "{{ steps.v if steps.v is defined else 'x' }}",
+    "{{ steps.v | replace('\u{1}\u{2}', '') }}",
+    "{{ '%s' | format(steps.v) }}",
+    "{{ [steps.v] | join }}",
+    "{{ [steps.v] | sort | first }}",
+    "{{ [steps.v, steps.v] | max }}",
+    "{{ [{'k': steps.v}] | map(attribute='k') | first }}",
+    "{% set v = steps.v %}{{ v }}",
+    "{% for v in [steps.v] %}{{ v }}{% endfor %}",
+];
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_number_reads_as_it_was_spelled(number in r"-?(0|[1-9][0-9]{0,44})(\.[0-9]{1,24})?(e[+-][0-9]{1,4})?") {
+        let scope = scope(&format!(r#"{{"v": {number}}}"#));
+        for spelling in SPELLINGS.iter().chain(&["{{ steps.v | tojson }}", "{{ steps.v | trim }}"]) {
+            prop_assert_eq!(&scope.text(spelling).unwrap(), &number, "{}", spelling);
+            prop_assert_eq!(scope.label(&format!("<{spelling}>")).unwrap(), format!("<{number}>"), "{}", spelling);
+        }
+    }
+
+    #[test]
+    fn text_reads_as_it_was_written(text in r"\PC{0,12}|[{}%#\x22'\\ \n\t<&e0-9]{0,12}") {
+        let scope = scope(&json!({"v": text}).to_string());
+        for spelling in SPELLINGS {
+            prop_assert_eq!(scope.title(&format!("<{spelling}>")).unwrap(), format!("<{text}>"), "{}", spelling);
+        }
+    }
+}
+
+#[test]
+fn a_spelled_number_is_still_a_number() {
+    let scope =
+        scope(r#"{"v": 1.10, "zero": 0.00, "all": [2.50, 1, 10.0, 1.5], "e": "1e3", "huge": 1e+999, "n": "010"}"#);
+    for (expression, expected) in [
+        ("steps.v * 10", "11.0"),
+        ("2 - steps.all[0]", "-0.5"),
+        ("-steps.v", "-1.1"),
+        ("[steps.v > 1, steps.v < 2, 1 < steps.v < 2, steps.huge > 1]", "[true,true,true,true]"),
+        ("[steps.v == 1.1, steps.v == '1.10', steps.v == '1.1', steps.v != 1.1]", "[true,true,false,false]"),
+        ("[steps.v in [1.1], steps.v in ['1.10'], steps.v in ['1.1'], 2.5 in steps.all]", "[true,true,false,true]"),
+        ("'yes' if steps.zero else 'no'", r#""no""#),
+        ("[steps.v is number, steps.v is string, steps.v is gt(1), steps.v is eq(1.1)]", "[true,false,true,true]"),
+        ("[steps.v | int, steps.v | float, steps.v | round, steps.v | abs]", "[1,1.1,1.0,1.1]"),
+        ("[steps.all | sum, steps.all | min, steps.all | max]", "[15.0,1,10.0]"),
+        ("steps.all | sort(reverse=true)", "[10.0,2.50,1.5,1]"),
+        ("steps.all | select('>', 2) | list", "[2.50,10.0]"),
+        ("range(steps.all | min) | list", "[0]"),
+        ("'%s is %.3f' | format(steps.v, steps.v)", r#""1.10 is 1.100""#),
+        ("{'a': steps.all[:2], 'b': '<'} | tojson", r#""{\"a\": [2.50, 1], \"b\": \"\\u003c\"}""#),
+        ("[steps.e + 1, steps.e > 2000, steps.e == 1000, steps.n > 20]", "[1001.0,false,true,false]"),
+        ("'0' * 3 ~ true", r#""000true""#),
+    ] {
+        let value = scope.value(&json!(format!("{{{{ {expression} }}}}")));
+        assert_eq!(value.map(|value| value.to_string()).as_deref(), Ok(expected), "{expression}");
+    }
+    assert!(scope.text("builds/{{ steps.huge * 2 }}").unwrap_err().contains("it comes to inf"));
+}
+
+#[test]
+fn a_route_may_not_test_or_compare_an_undefined_name() {
+    let scope = scope(r#"{"plan": {"destroys": 4}}"#);
+    for test in [
+        "X",
+        "not X",
+        "X > 0",
+        "X == 4",
+        "X != 4",
+        "0 < X < 9",
+        "X in [1]",
+        "1 in X",
+        "X or false",
+        "true and X",
+        "X is none",
+        "X is true",
+        "X is gt(0)",
+        "X is eq(4)",
+        "X | int > 0",
+        "X | bool",
+        "X | lower == 'yes'",
+        "X | list | length",
+        "X ~ '' == '4'",
+        "X.deeper",
+    ] {
+        for name in ["steps.plan.destroy", "steps['plan']['destroy']"] {
+            let test = test.replace('X', name);
+            for route in [format!("{{{{ 'a' if {test} else 'b' }}}}"), format!("{{% if {test} %}}a{{% endif %}}")] {
+                let error = scope.label(&route).expect_err(&route);
+                assert!(error.contains("uses `steps.plan.destroy"), "{error}");
+            }
+        }
+    }
+    assert!(scope.label("{% for row in steps.plan.rows %}ask{% else %}go{% endfor %}").is_err());
+}
+
+#[test]
+fn a_route_may_ask_whether_a_name_is_defined() {
+    let scope = scope(r#"{"plan": {"destroys": 4}}"#);
+    for route in [
+        "{{ 'a' if steps.later.risk is defined else 'b' }}",
+        "{{ 'b' if steps['later']['risk'] is undefined else 'a' }}",
+        "{{ 'a' if steps.later.risk | default(0) > 0 else 'b' }}",
+        "{{ 'a' if steps.later is defined and steps.later.risk > 0 else 'b' }}",
+        "{{ steps.later.risk | lower | default('b') }}",
+        "{{ 'b' if steps.plan.destroys else steps.later.risk }}",
+        "{{ 'a' if false }}b",
+    ] {
+        assert_eq!(scope.label(route).as_deref(), Ok("b"), "{route}");
+    }
+}
+
+#[test]
+fn outside_a_route_an_undefined_name_is_false_but_never_empty_text() {
+    let scope = scope("{}");
+    assert_eq!(scope.text("{{ 'a' if steps.x else 'b' }}{{ '!' if steps.x }}").as_deref(), Ok("b"));
+    for template in ["{{ 'builds/' ~ steps.x }}", "builds/{{ steps.x | trim }}", "builds/{{ steps.x | string }}"] {
+        assert!(scope.text(template).unwrap_err().contains("`steps.x`, which is undefined"), "{template}");
+    }
+    assert_eq!(scope.title("Ship {{ 'v' ~ steps.x }}?").as_deref(), Ok("Ship (absent)?"));
+}
+
+#[test]
+fn names_are_found_in_either_spelling_and_a_templates_own_are_left_out() {
+    let found = |text| names(text).iter().map(|name| name.join("/")).collect::<Vec<_>>();
+    assert_eq!(found("{{ steps['a-b'].c ~ gates.g[params.k] }}"), ["steps/a-b/c", "gates/g", "params/k"]);
+    assert_eq!(found("{% for x in range(run.attempt) %}{{ x.y }}{{ loop.index }}{% endfor %}"), ["run/attempt"]);
+    assert_eq!(found("{{ params.dry-run }}"), ["params/dry-run"]);
+    assert_eq!(found("{{ steps.count-1 }}"), ["steps/count"]);
+    assert!(found("steps.a {# steps.b #} {{ 'steps.c' }}").is_empty());
+}
