@@ -135,7 +135,9 @@ impl Profile {
     }
 
     pub(super) fn usage(&self, tokens: Tokens) -> Usage {
-        let cost = self.input_price.zip(self.output_price).map(|(input, output)| {
+        // Some servers report no tokens, and that does not make the request free.
+        let prices = self.input_price.zip(self.output_price).filter(|_| tokens.input > 0 || tokens.output > 0);
+        let cost = prices.map(|(input, output)| {
             let fresh = tokens.input.saturating_sub(tokens.cached) as f64 * input;
             let cached = tokens.cached as f64 * self.cached_input_price.unwrap_or(input);
             (fresh + cached + tokens.output as f64 * output) / 1e6

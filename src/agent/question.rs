@@ -36,6 +36,11 @@ impl Question {
         if !gate.absent.is_empty() {
             prompt += &format!("\n\nInputs that had no value: {}", gate.absent.join(", "));
         }
+        if !gate.artifacts.is_empty() {
+            let names: Vec<_> = gate.artifacts.iter().map(|artifact| artifact.name.as_str()).collect();
+            prompt +=
+                &format!("\n\nFiles that a person would be shown, and that you are not given: {}", names.join(", "));
+        }
         if let Some(hint) = hint {
             prompt += &format!("\n\nAdvice from the person who asked you again: {hint}");
         }

@@ -36,7 +36,7 @@ pub struct Global {
     #[arg(long, global = true)]
     pub read_only: bool,
     /// Use only these: a configured NAME, `local`, or KIND=URL[,token_env=VAR][,key=value]
-    #[arg(long = "source", global = true, value_name = "SOURCE")]
+    #[arg(long = "source", global = true, env = "HOLDPOINT_SOURCE", hide_env_values = true, value_name = "SOURCE")]
     pub sources: Vec<String>,
     /// Return at once, without waiting for a moved run to stop
     #[arg(long, global = true)]

@@ -1,12 +1,13 @@
 //! `holdpoint ask`: one gate for a script.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
 use super::moving::json_argument;
-use super::{Context, Exit, output};
-use crate::model::{Action, Ask, Code, Gate, GateStatus, Reason, Refusal, Result, Run, Time, text, time};
+use super::{Context, Exit, output, pipes};
+use crate::model::{Action, Ask, Code, Gate, GateStatus, Lease, Reason, Refusal, Result, Run, Time, text, time};
 use crate::signals::{SignalKind, listen};
 use crate::source::{Source, wait_until};
 use crate::store::hash_file;
@@ -16,9 +17,12 @@ const RECONNECT: Duration = Duration::from_secs(1);
 #[derive(clap::Args)]
 pub struct Question {
     title: String,
-    /// A file to show, and to bind the approval to; repeatable
+    /// A file to show, and to bind the approval to; a pipe, or - for stdin; repeatable
     #[arg(long = "artifact", value_name = "FILE")]
     artifacts: Vec<String>,
+    /// Inputs to show: JSON, @FILE, or - for stdin
+    #[arg(long, value_name = "JSON")]
+    with: Option<String>,
     /// A JSON Schema for the answer: JSON, @FILE, or - for stdin
     #[arg(long, value_name = "SCHEMA")]
     answer: Option<String>,
@@ -35,15 +39,25 @@ pub struct Question {
 
 pub async fn ask(context: &Context, question: Question) -> Result<Exit> {
     context.may_write()?;
-    let sources = context.sources()?;
-    let source = sources.first().as_ref();
+    let source = context.destination()?;
+    let source = source.as_ref();
+    let from_stdin =
+        question.artifacts.iter().chain(&question.with).chain(&question.answer).filter(|value| *value == "-");
+    if from_stdin.count() > 1 {
+        let hint = "Give `-` to one flag, and files to the others.";
+        return Err(Refusal::new(Code::InvalidWorkflow, "stdin can be read only once", hint));
+    }
+    let (artifacts, _spools) = pipes::read(&context.cwd, question.artifacts)?;
     let ask = Ask {
         title: question.title,
         dir: context.cwd.clone(),
-        artifacts: question.artifacts,
+        artifacts,
+        with: json_argument("--with", question.with.as_deref(), Code::InvalidWorkflow)?,
         answer: json_argument("--answer", question.answer.as_deref(), Code::InvalidWorkflow)?,
         timeout: question.timeout,
         roles: question.roles,
+        // A gate with a key is meant to outlive the script, so that the script can rejoin it.
+        lease: question.key.is_none().then_some(Lease::Process),
         key: question.key,
     };
     // Before the gate exists, so that no signal can leave one behind.
@@ -52,6 +66,7 @@ pub async fn ask(context: &Context, question: Question) -> Result<Exit> {
     let run = source.ask(ask.clone()).await?;
     let given_up = tokio::select! {
         given_up = wait(source, &run) => given_up?,
+        never = keep_lease(source, &run), if ask.lease.is_some() => match never {},
         _ = async { tokio::select! { _ = interrupt.recv() => (), _ = terminate.recv() => (), _ = hangup.recv() => () } } => {
             if ask.key.is_some() {
                 output::note("The gate stays open; ask again with the same --key to rejoin it.");
@@ -117,6 +132,14 @@ async fn wait(source: &dyn Source, run: &Run) -> Result<Option<&'static str>> {
     }
 }
 
+async fn keep_lease(source: &dyn Source, run: &Run) -> Infallible {
+    loop {
+        tokio::time::sleep(Lease::RENEW_EVERY).await;
+        // One that is lost or slow does no harm, as long as the next is on time.
+        drop(tokio::time::timeout(Lease::RENEW_EVERY, source.renew_lease(&run.run_id)).await);
+    }
+}
+
 fn announce(gate: &Gate) {
     let whom = gate.policy.as_ref().map(|policy| format!(" from {}", policy.describe())).unwrap_or_default();
     let until = gate
@@ -141,11 +164,11 @@ async fn asked_gate(source: &dyn Source, run: &Run) -> Result<Option<Gate>> {
 
 /// The script is about to use its own files, which a server has never seen change.
 fn check_unchanged(ask: &Ask, gate: &Gate) -> Result<()> {
-    for (path, artifact) in ask.artifacts.iter().zip(&gate.artifacts) {
-        if hash_file(&ask.dir.join(path)).ok() != artifact.digest {
+    for (file, artifact) in ask.artifacts.iter().zip(&gate.artifacts) {
+        if hash_file(&file.path(&ask.dir)).ok() != artifact.digest {
             return Err(Refusal::new(
                 Code::Blocked,
-                format!("{path} is no longer what was approved"),
+                format!("{} is no longer what was approved", file.name),
                 "Ask again about the file as it is now.",
             ));
         }

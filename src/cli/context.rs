@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::args::Global;
+use super::output;
 use crate::config::{Config, SourceSpec};
-use crate::engine::Engine;
+use crate::engine::{Engine, view};
 use crate::model::{Actor, Code, Refusal, Result, Who, text};
 use crate::source::{self, LOCAL, Local, Source, Sources};
 use crate::store::{STORE_DIR, Store};
@@ -21,7 +22,11 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(flags: Global) -> Result<Self> {
+    pub fn new(mut flags: Global) -> Result<Self> {
+        // An empty HOLDPOINT_SOURCE is as good as none.
+        if flags.sources == [""] && std::env::var_os("HOLDPOINT_SOURCE").is_some_and(|source| source.is_empty()) {
+            flags.sources.clear();
+        }
         let cwd = std::env::current_dir().map_err(|error| Refusal::io("find the current folder", &error))?;
         let dir =
             flags.store.as_ref().filter(|dir| !dir.is_empty()).map_or_else(|| find_store(&cwd), |dir| cwd.join(dir));
@@ -32,7 +37,36 @@ impl Context {
 
     /// Those named by `--source`, or else the local store and every configured source.
     pub fn sources(&self) -> Result<Sources> {
-        let named = &self.flags.sources;
+        self.connect(&self.flags.sources)
+    }
+
+    /// The one source that takes a new run, ask or event, or gives the audit.
+    pub fn destination(&self) -> Result<Arc<dyn Source>> {
+        if !self.flags.sources.is_empty() {
+            return Ok(self.sources()?.first().clone());
+        }
+        let config = Config::load()?;
+        let others: Vec<_> = config.sources.keys().collect();
+        let name = config.default_source.unwrap_or_else(|| {
+            if !others.is_empty() {
+                output::note(&format!(
+                    "note: using the local store, not {}. Choose with --source, HOLDPOINT_SOURCE, or `default_source` in config.toml.",
+                    text::list(&others, "or")
+                ));
+            }
+            LOCAL.into()
+        });
+        if name != LOCAL && !config.sources.contains_key(&name) {
+            let message = format!(
+                "`default_source` in config.toml is `{name}`, which is not a source; {}",
+                text::suggest(&name, &others)
+            );
+            return Err(Refusal::new(Code::InvalidConfig, message, "Name one that `holdpoint sources` lists."));
+        }
+        Ok(self.connect(&[name])?.first().clone())
+    }
+
+    fn connect(&self, named: &[String]) -> Result<Sources> {
         let needs_config = named.is_empty() || named.iter().any(|flag| !flag.contains('=') && flag != LOCAL);
         let configured = if needs_config { Config::load()?.sources } else { Default::default() };
         let known: Vec<_> = std::iter::once(LOCAL.to_owned()).chain(configured.keys().cloned()).collect();
@@ -77,7 +111,7 @@ fn find_store(cwd: &Path) -> PathBuf {
 }
 
 fn person(claimed: Option<&str>) -> Result<Who> {
-    let os_user = whoami::username().unwrap_or_else(|_| format!("uid {}", rustix::process::getuid().as_raw()));
+    let os_user = view::OS_USER.clone();
     let name = claimed.map(str::trim).filter(|name| !name.is_empty()).unwrap_or(&os_user).to_owned();
     if name.len() > NAME_BYTES || name.contains(text::is_unsafe) {
         let message = "a name must be one short line with no control characters";

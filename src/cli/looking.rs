@@ -2,10 +2,13 @@
 
 use std::io::{IsTerminal, Read};
 
+use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::{Context, Exit, output, show};
-use crate::model::{Batch, ChunkKind, Code, Filter, Gate, GateRow, Refusal, Result, Run, RunStatus, Time, text};
+use crate::model::{
+    Batch, ChunkKind, Code, Filter, Gate, GateRow, Refusal, Result, Run, RunId, RunStatus, Time, TraceEntry, text,
+};
 use crate::source::{Content, InboxQuery, RunQuery, Source, Sources};
 
 const PAGE: usize = 500;
@@ -71,6 +74,9 @@ pub enum Command {
     Audit {
         /// Only this run's
         run: Option<String>,
+        /// Also those of its earlier and later attempts
+        #[arg(long, requires = "run")]
+        chain: bool,
     },
 }
 
@@ -103,25 +109,16 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
         Command::Gate { gate } => {
             let (source, id) = sources.gate(&gate).await?;
             let gate = source.gate(&id).await?;
-            if json { output::json(&gate) } else { show::gate(&gate) }
+            if json { output::json(&gate) } else { show::gate(&gate, &source.run(&gate.run_id).await?) }
         }
         Command::Show { run } => {
             let (source, id) = sources.run(&run).await?;
             let run = source.run(&id).await?;
-            if json { output::json(&run) } else { show::run(&run) }
+            if json { output::json(&run) } else { show::run(&run, other_decisions(source, &run).await) }
         }
         Command::Trace { run, start, limit } => {
             let (source, id) = sources.run(&run).await?;
-            let (mut entries, limit) = (Vec::new(), limit.unwrap_or(usize::MAX));
-            while entries.len() < limit {
-                let page = source
-                    .trace(&id, start.saturating_add(entries.len() as u64), PAGE.min(limit - entries.len()))
-                    .await?;
-                if page.is_empty() {
-                    break;
-                }
-                entries.extend(page);
-            }
+            let entries = trace(source, &id, start, limit.unwrap_or(usize::MAX)).await?;
             if json { output::json(&entries) } else { show::trace(&entries) }
         }
         Command::Transcript { run, follow } => {
@@ -132,20 +129,70 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
             read.map(|()| finish())?;
         }
         Command::Artifact { reference } => artifact(&sources, &reference).await?,
-        Command::Audit { run } => {
-            let (source, id) = match &run {
-                Some(run) => sources.run(run).await.map(|(source, id)| (source, Some(id)))?,
-                None => (sources.first().as_ref(), None),
+        Command::Audit { run: None, .. } => {
+            audit(context.destination()?.as_ref(), None, |line| output::json(&line)).await?
+        }
+        Command::Audit { run: Some(run), chain } => {
+            let (source, id) = sources.run(&run).await?;
+            let runs = match chain {
+                true => source.attempts(&id).await?.into_iter().map(|attempt| attempt.run.run_id).collect(),
+                false => vec![id],
             };
-            let mut after = Some(0);
-            while let Some(seq) = after {
-                let lines = source.audit(id.as_ref(), seq).await?;
-                lines.iter().for_each(output::json);
-                after = lines.last().and_then(|line| line["seq"].as_i64());
+            let mut lines = Vec::new();
+            for run in &runs {
+                audit(source, Some(run), |line| lines.push(line)).await?;
             }
+            lines.sort_by_key(|line| line["seq"].as_i64());
+            lines.iter().for_each(output::json);
         }
     }
     Ok(Exit::Done)
+}
+
+async fn audit(source: &dyn Source, run: Option<&RunId>, mut take: impl FnMut(Value)) -> Result<()> {
+    let mut after = Some(0);
+    while let Some(seq) = after {
+        let lines = source.audit(run, seq).await?;
+        after = lines.last().and_then(|line| line["seq"].as_i64());
+        lines.into_iter().for_each(&mut take);
+    }
+    Ok(())
+}
+
+async fn trace(source: &dyn Source, run: &RunId, start: u64, limit: usize) -> Result<Vec<TraceEntry>> {
+    let mut entries = Vec::new();
+    while entries.len() < limit {
+        let page =
+            source.trace(run, start.saturating_add(entries.len() as u64), PAGE.min(limit - entries.len())).await?;
+        if page.is_empty() {
+            break;
+        }
+        entries.extend(page);
+    }
+    Ok(entries)
+}
+
+/// The decisions that the run does not list itself: an earlier attempt's, or those in an outside engine's trace.
+/// The run is worth showing without them, so a failure to read them is passed over.
+async fn other_decisions(source: &dyn Source, run: &Run) -> Vec<String> {
+    let mut said = Vec::new();
+    if run.parent_job_id.is_some() {
+        let attempts = source.attempts(&run.run_id).await.unwrap_or_default();
+        for earlier in attempts.iter().map(|attempt| &attempt.run).take_while(|earlier| earlier.run_id != run.run_id) {
+            said.extend(
+                earlier.decisions.iter().map(|decided| format!("attempt {}, {}", earlier.attempt, decided.describe())),
+            );
+        }
+    }
+    if run.decisions.is_empty() {
+        let entries =
+            trace(source, &run.run_id, run.trace_count.saturating_sub(PAGE as u64), PAGE).await.unwrap_or_default();
+        said.extend(entries.iter().filter(|entry| entry.kind == "decision").map(|entry| {
+            let step = entry.step.as_ref().map(|step| format!("{step}: ")).unwrap_or_default();
+            format!("{step}{}", entry.text_with_actor())
+        }));
+    }
+    said
 }
 
 async fn gates(sources: &Sources, limit: Option<usize>, filter: &Filter) -> Result<Exit> {
@@ -165,7 +212,9 @@ async fn inbox(sources: &Sources, limit: Option<usize>, filter: &Filter) -> Resu
     let mut rows: Vec<_> = rows.filter(|(source, row)| filter.is_empty() || passes(filter, source, row)).collect();
     rows.sort_by_key(|(_, row)| row.inbox_order());
     rows.truncate(limit.unwrap_or(usize::MAX));
+    let heard_from_all = failed.is_empty();
     partial(!reached.is_empty(), failed, || match rows.as_slice() {
+        [] if !heard_from_all => output::line(&nothing_known(&reached)),
         [] => output::line(if filter.is_empty() { "No gate is waiting." } else { "No gate matches." }),
         rows => show::gates(rows, sources.0.len() > 1),
     })
@@ -180,6 +229,7 @@ async fn runs(sources: &Sources, query: &RunQuery, limit: Option<usize>, json: b
     let (reached, failed) =
         sources.gather(|source| Box::pin(newest(source, query.clone(), most.saturating_add(1)))).await;
     let reached_any = !reached.is_empty();
+    let unsure = (!failed.is_empty()).then(|| nothing_known(&reached));
     let mut runs: Vec<Run> = reached.into_iter().flat_map(|(_, runs)| runs).collect();
     runs.sort_by_cached_key(|run| std::cmp::Reverse(run.started_at));
     let more = runs.len() > most && limit.is_none();
@@ -187,6 +237,7 @@ async fn runs(sources: &Sources, query: &RunQuery, limit: Option<usize>, json: b
     partial(reached_any, failed, || {
         match runs.as_slice() {
             _ if json => output::json(&runs),
+            [] if let Some(unsure) = &unsure => output::line(unsure),
             [] => output::line(if query.attention { "No run needs attention." } else { "No run found." }),
             runs => show::runs(runs, sources.0.len() > 1),
         }
@@ -207,6 +258,12 @@ async fn newest(source: &dyn Source, mut query: RunQuery, most: usize) -> Result
         }
         query.after = page.next;
     }
+}
+
+/// For an empty list that a source is missing from.
+fn nothing_known<T>(reached: &[(&dyn Source, T)]) -> String {
+    let names: Vec<_> = reached.iter().map(|(source, _)| source.name()).collect();
+    format!("The list is incomplete: {} had nothing, and the rest did not answer.", text::list(&names, "and"))
 }
 
 /// Prints what could be reached, and names what could not.
@@ -274,7 +331,7 @@ async fn artifact(sources: &Sources, reference: &str) -> Result<()> {
         bytes.by_ref().take(if terminal { u64::MAX } else { 1 << 20 }).read_to_end(&mut piece).map_err(cannot)?;
         match terminal {
             _ if piece.is_empty() => return Ok(()),
-            true => output::raw(text::clean(&String::from_utf8_lossy(&piece)).as_bytes()),
+            true => output::raw(text::readable(&String::from_utf8_lossy(&piece)).as_bytes()),
             false => output::raw(&piece),
         }
     }

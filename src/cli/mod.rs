@@ -9,6 +9,7 @@ mod housekeeping;
 mod looking;
 mod moving;
 mod output;
+mod pipes;
 #[cfg(test)]
 mod reference;
 mod screen;

@@ -8,7 +8,9 @@ use serde_json::Value;
 
 use super::{Context, Exit, output, show};
 use crate::files;
-use crate::model::{Action, Code, Effect, Refusal, Result, Run, RunStatus, Start, Ticked, Vote, limits, text, time};
+use crate::model::{
+    Action, Code, Effect, Refusal, Result, Run, RunStatus, Start, Ticked, Vote, limits, schema, text, time,
+};
 use crate::source::{Source, Sources, wait_until};
 
 #[derive(clap::Subcommand)]
@@ -67,7 +69,7 @@ pub enum Command {
         #[command(flatten)]
         why: Why,
     },
-    /// Accept a run's changed files as they are now, voiding its gate's votes
+    /// Accept a run's changed files as they are now; whoever approved the old ones is asked again
     Repin {
         run: String,
         #[command(flatten)]
@@ -131,8 +133,10 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
         Command::Run { file, params, correlation_id, no_agents } => {
             let params = json_argument("--params", params.as_deref(), Code::InvalidParams)?;
             let start = Start { file, dir: context.cwd.clone(), params, correlation_id, no_agents, ..Start::default() };
-            let source = sources.first().as_ref();
-            return Ok(match report(context, source, source.start(start).await?).await?.status {
+            let source = context.destination()?;
+            let run = source.start(start).await?;
+            warn_of_start(&run);
+            return Ok(match report(context, source.as_ref(), run).await?.status {
                 RunStatus::Completed => Exit::Done,
                 RunStatus::Running | RunStatus::Waiting if context.flags.detach => Exit::Done,
                 RunStatus::Running | RunStatus::Waiting => Exit::Waiting,
@@ -140,7 +144,9 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
             });
         }
         Command::Answer(ref ballot) => {
-            vote(&sources, ballot).await.map(|(source, vote)| (source, Action::Answer(vote)))?
+            let (source, vote) = vote(&sources, ballot).await?;
+            warn_of_answer(source, &vote).await;
+            (source, Action::Answer(vote))
         }
         Command::Reject(ref ballot) => {
             vote(&sources, ballot).await.map(|(source, vote)| (source, Action::Reject(vote)))?
@@ -177,7 +183,33 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
             (source, Action::AskAgain { gate, profile, hint })
         }
     };
-    report(context, source, source.act(action).await?).await.map(|_| Exit::Done)
+    let starts_a_run = matches!(action, Action::Rerun { .. });
+    let run = source.act(action).await?;
+    if starts_a_run {
+        warn_of_start(&run);
+    }
+    report(context, source, run).await.map(|_| Exit::Done)
+}
+
+fn warn_of_start(run: &Run) {
+    run.warnings.iter().for_each(|warning| output::warn(warning));
+    warn_of_formats(run.params_schema.as_ref(), &run.params);
+}
+
+async fn warn_of_answer(source: &dyn Source, vote: &Vote) {
+    // If the gate cannot be read, the answer itself will be refused with the reason.
+    if let Some(value) = &vote.value
+        && let Ok(gate) = source.gate(&vote.gate).await
+    {
+        warn_of_formats(gate.answer_schema.as_ref(), value);
+    }
+}
+
+/// The console's form refuses these. Scripts may rely on their being accepted.
+fn warn_of_formats(schema: Option<&Value>, value: &Value) {
+    for problem in schema.map(|schema| schema::format_problems(schema, value)).unwrap_or_default() {
+        output::warn(&schema::describe(&problem));
+    }
 }
 
 async fn vote<'a>(sources: &'a Sources, ballot: &'a Ballot) -> Result<(&'a dyn Source, Vote)> {
@@ -197,7 +229,7 @@ async fn report(context: &Context, source: &dyn Source, run: Run) -> Result<Run>
     if context.flags.json {
         output::json(&run)
     } else {
-        show::run(&run)
+        show::run(&run, Vec::new())
     }
     Ok(run)
 }

@@ -32,6 +32,10 @@ pub fn note(text: &str) {
     let _ = writeln!(std::io::stderr(), "{}", text::clean(text));
 }
 
+pub fn warn(text: &str) {
+    note(&format!("warning: {}", text::one_line(text)));
+}
+
 /// One line of JSON, with the controls that JSON itself lets through escaped as well.
 pub fn json(value: &impl Serialize) {
     let mut line = serde_json::to_string(value).unwrap_or_default();

@@ -4,7 +4,9 @@ use jiff::tz::TimeZone;
 use serde_json::Value;
 
 use super::output::{self, Facts};
-use crate::model::{Attention, Effect, Gate, GateRow, GateStatus, Run, Time, TraceEntry, Verb, text};
+use crate::model::{
+    Agent, Attention, Effect, Gate, GateRow, GateStatus, Run, Sequel, Then, Time, TraceEntry, Verb, text,
+};
 
 /// Each row comes with its source's name.
 pub fn gates(gates: &[(&str, &GateRow)], several_sources: bool) {
@@ -23,7 +25,10 @@ pub fn runs(runs: &[Run], several_sources: bool) {
     let rows = runs.iter().map(|run| {
         let (status, about) = match &run.attention {
             Some(attention) => (attention.reason.to_string(), attention.detail.clone()),
-            None => (run.status.to_string(), text::cut(run.error.as_ref().unwrap_or(&run.title), 50).into_owned()),
+            None => (run.status.to_string(), {
+                let error = run.error.as_deref().filter(|_| !run.went_on_after_failure());
+                text::cut(&error.map_or_else(|| run.headline(), str::to_owned), 50).into_owned()
+            }),
         };
         let source = if several_sources { run.source.clone() } else { String::new() };
         [
@@ -54,30 +59,33 @@ pub fn trace(entries: &[TraceEntry]) {
     output::table(["#", "AT", "STEP", "EVENT", "WHAT"], rows);
 }
 
-pub fn gate(gate: &Gate) {
+/// `run` is the gate's own.
+pub fn gate(gate: &Gate, run: &Run) {
     let mut facts = Facts::default();
-    facts.add("run", format!("{} ({})", gate.run_id, gate.workflow));
+    facts.add("run", format!("{} ({}, {})", gate.run_id, gate.workflow, run.status));
     gate.attention.iter().for_each(|attention| attention_facts(&mut facts, attention));
+    origin_facts(&mut facts, run);
+    facts.maybe("agent", gate.agent.as_ref().map(agent));
+    earlier_facts(&mut facts, run, Some(gate));
     gate_facts(&mut facts, gate);
     facts.print();
 }
 
-/// What went wrong comes first.
-pub fn run(run: &Run) {
+/// What went wrong comes first. `other_decisions` are those that the run does not list itself.
+pub fn run(run: &Run, other_decisions: Vec<String>) {
     let mut facts = Facts::default();
     facts.add("run", format!("{} ({})", run.run_id, run.workflow));
     facts.add("status", run.status);
-    facts.maybe("error", run.error.as_ref());
-    facts.maybe("log", run.failure.as_ref().map(|failure| last_lines(&failure.log)));
+    facts.maybe("step", run.step.as_ref().filter(|_| !run.status.finished() && run.gate.is_none()));
+    if !run.went_on_after_failure() {
+        facts.maybe("error", run.error.as_ref());
+        facts.maybe("log", run.failure.as_ref().map(|failure| last_lines(&failure.log)));
+    }
     run.attention.iter().for_each(|attention| attention_facts(&mut facts, attention));
-    let by = run.starter().map(|starter| format!(" by {starter}")).unwrap_or_default();
-    facts.add("started", format!("{}{by}", run.started_at.relative(Time::now())));
-    facts.maybe("attempt", run.parent_job_id.as_ref().map(|parent| format!("{}, after {parent}", run.attempt)));
-    facts.maybe("critique", run.critique.as_ref());
-    facts.maybe("correlation", run.correlation_id.as_ref());
-    facts.maybe("agent", run.agent.as_ref().map(|agent| format!("{}; {}", agent.describe(), agent.usage.describe())));
-    facts.add("effects", run.effects.iter().map(Effect::describe).collect::<Vec<_>>().join(", "));
-    facts.add("params", readable(&run.params));
+    origin_facts(&mut facts, run);
+    facts.maybe("agent", run.agent.as_ref().map(agent));
+    other_decisions.iter().for_each(|decided| facts.add("decided", decided));
+    earlier_facts(&mut facts, run, run.gate.as_deref());
     facts.add("output", readable(&run.output));
     run.notes.iter().for_each(|note| facts.add("note", note));
     match &run.gate {
@@ -87,10 +95,39 @@ pub fn run(run: &Run) {
     facts.print();
 }
 
+fn origin_facts(facts: &mut Facts, run: &Run) {
+    let by = run.starter().map(|starter| format!(" by {starter}")).unwrap_or_default();
+    facts.add("started", format!("{}{by}", run.started_at.relative(Time::now())));
+    facts.maybe("attempt", run.parent_job_id.as_ref().map(|parent| format!("{}, after {parent}", run.attempt)));
+    facts.maybe("critique", run.critique.as_ref());
+    facts.maybe("correlation", run.correlation_id.as_ref());
+    facts.add("params", readable(&run.shown_params()));
+}
+
+/// What has happened so far, apart from the votes that `gate` lists itself.
+fn earlier_facts(facts: &mut Facts, run: &Run, gate: Option<&Gate>) {
+    run.decisions_beside(gate).for_each(|decided| facts.add("decided", decided.describe()));
+    facts.add("effects", run.effects.iter().map(Effect::describe).collect::<Vec<_>>().join(", "));
+    if let (Some(failure), true) = (&run.failure, run.went_on_after_failure()) {
+        facts.maybe("earlier", run.error.as_ref());
+        facts.add("log", last_lines(&failure.log));
+    }
+}
+
+fn agent(agent: &Agent) -> String {
+    format!("{}; {}", agent.describe(), agent.usage.describe())
+}
+
 fn gate_facts(facts: &mut Facts, gate: &Gate) {
     let pending = gate.status == GateStatus::Pending;
     facts.add("gate", format!("{} ({}, {})", gate.gate_id, gate.kind, gate.status));
+    facts.add("step", &gate.step);
     facts.add("title", &gate.title);
+    gate.notes.iter().for_each(|note| facts.add("note", note));
+    for repinned in &gate.repinned {
+        facts.add("note", repinned.describe());
+        repinned.files.iter().for_each(|file| facts.maybe(&file.path, file.diff.as_ref()));
+    }
     facts.maybe("due", gate.due.as_ref().filter(|_| pending).map(|due| due.describe(Time::now(), &TimeZone::system())));
     facts.maybe("policy", gate.policy.as_ref().map(|policy| policy.describe()));
     for vote in &gate.resolutions {
@@ -98,24 +135,50 @@ fn gate_facts(facts: &mut Facts, gate: &Gate) {
             if vote.roles.is_empty() { String::new() } else { format!(" (as {})", text::list(&vote.roles, "and")) };
         facts.add("decision", format!("{}{roles}", vote.describe()));
     }
-    facts.add("outstanding", gate.outstanding.join(", "));
+    gate.voided.iter().for_each(|vote| facts.add("void", vote.describe()));
+    facts
+        .add("outstanding", gate.outstanding.iter().map(|need| outstanding(gate, need)).collect::<Vec<_>>().join(", "));
     facts.add("inputs", readable(&gate.inputs));
     facts.add("absent", gate.absent.join(", "));
     for artifact in &gate.artifacts {
-        facts.add("artifact", format!("{}  {}", text::one_line(&artifact.name), artifact.reference));
+        let size = artifact.size.map(|size| format!("  {}", text::size(size))).unwrap_or_default();
+        facts.add("artifact", format!("{}  {}{size}", text::one_line(&artifact.name), artifact.reference));
     }
     facts.maybe("schema", gate.answer_schema.as_ref().filter(|_| pending));
-    facts.maybe("value", Some(&gate.answer).filter(|answer| !answer.is_null()));
-    gate.notes.iter().for_each(|note| facts.add("note", note));
+    facts.maybe("to reject", gate.reject_schema.as_ref().filter(|_| pending));
+    facts.maybe("value", Some(gate.shown_answer()).filter(|answer| !answer.is_null()));
+    if let Some(then) = &gate.then {
+        facts.add("if approved", account(gate, then, true));
+        facts.add("if rejected", account(gate, then, false));
+    }
     if pending {
+        facts.add("revision", &gate.revision);
         facts.maybe("not for you", gate.actions.why_not(Verb::Answer).filter(|_| gate.attention.is_none()));
         facts.add("you can", verbs(gate.actions.offered()));
     }
 }
 
+/// A role with those who could sign for it.
+fn outstanding(gate: &Gate, need: &str) -> String {
+    match gate.signoffs.iter().find(|signoff| signoff.role == need && !signoff.waiting_for.is_empty()) {
+        Some(signoff) => format!("{need} ({})", text::list(&signoff.waiting_for, "or")),
+        None => need.into(),
+    }
+}
+
+fn account(gate: &Gate, then: &Then, approved: bool) -> String {
+    let lines = then.account(approved).into_iter().map(|line| match line {
+        Sequel::Command(next) => format!("{} ({}): {}", next.step, next.class, next.command.replace('\n', "\n  ")),
+        Sequel::Remark(remark) => remark,
+    });
+    let runner = gate.runner(approved).map(|runner| format!("commands get {runner}"));
+    lines.chain(runner).collect::<Vec<_>>().join("\n")
+}
+
 fn attention_facts(facts: &mut Facts, attention: &Attention) {
     facts.add(attention.reason.word(), &attention.detail);
     attention.pins.iter().for_each(|pin| facts.maybe(&pin.path, pin.diff.as_ref()));
+    facts.maybe("to repin", attention.repin_asks_again());
     if let Some(effect) = &attention.effect {
         facts.add("command", &effect.command);
         facts.add("key", &effect.operation_key);
@@ -131,6 +194,7 @@ fn verbs(offered: impl Iterator<Item = Verb>) -> String {
 }
 
 fn last_lines(log: &str) -> String {
+    let log = text::readable(log);
     let lines: Vec<_> = log.lines().collect();
     lines[lines.len().saturating_sub(12)..].join("\n")
 }
@@ -140,11 +204,11 @@ fn readable(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::Object(map) => {
-            let lines = map
-                .iter()
-                .map(|(key, item)| format!("{}: {}", text::one_line(key), text::plain(item).replace('\n', "\n  ")));
+            let lines = map.iter().map(|(key, item)| {
+                format!("{}: {}", text::one_line(key), text::readable(&text::plain(item)).replace('\n', "\n  "))
+            });
             lines.collect::<Vec<_>>().join("\n")
         }
-        other => text::plain(other).into_owned(),
+        other => text::readable(&text::plain(other)).into_owned(),
     }
 }

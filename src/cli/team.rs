@@ -165,7 +165,7 @@ fn when(time: Option<Time>) -> String {
 
 async fn emit(context: &Context, event: Emit) -> Result<()> {
     context.may_write()?;
-    let emitted = context.sources()?.first().emit(event).await?;
+    let emitted = context.destination()?.emit(event).await?;
     match emitted.workflows.as_slice() {
         _ if context.flags.json => output::json(&emitted),
         _ if emitted.duplicate => output::line("That source has used that key before, so the event was dropped."),

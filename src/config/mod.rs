@@ -20,6 +20,8 @@ pub struct Config {
     pub theme: Option<String>,
     pub mouse: Option<bool>,
     pub sources: BTreeMap<String, BTreeMap<String, String>>,
+    /// Where `run`, `ask`, `emit` and `audit` go when no source is named.
+    pub default_source: Option<String>,
     /// Command name to its keys.
     pub keys: BTreeMap<String, OneOrMore>,
     /// Saved filters by name.

@@ -31,6 +31,7 @@ impl Engine {
         if self.store.read_only() || !self.store.exists() {
             return Ok(ticked);
         }
+        self.withdraw_abandoned_asks()?;
         let mut ids = self.store.read(|tx| Ok([tx.runs_due()?, tx.runs_held_by_pins()?].concat()))?;
         let mut seen = HashSet::new();
         ids.retain(|id| seen.insert(id.clone()));

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Engine, pins, view};
 use crate::model::{
     Actor, AgentStatus, Code, Decision, GateKind, GateStatus, Refusal, Resolution, Result, RunId, Vote, Who, limits,
-    same_person,
+    same_person, schema,
 };
 use crate::store::{Event, GateRecord, RunRecord, Tx};
 
@@ -13,8 +13,13 @@ impl Engine {
     /// Checks, in one transaction, that the gate is pending and not past due, the voter, the pins and the schema.
     pub(super) fn decide(&self, who: &Who, decision: Decision, vote: Vote) -> Result<RunId> {
         limits::check_comment(vote.comment.as_deref())?;
+        self.withdraw_abandoned_asks()?;
         let (gate, run) = self.store.read(|tx| tx.gate(&vote.gate))?;
         view::gate(&gate, &run, who).check_current(vote.seen.as_deref())?;
+        if decision == Decision::Approve {
+            // What cannot be shown cannot be approved.
+            gate.artifacts.iter().try_for_each(|pin| self.store.checked_copy(pin).map(drop))?;
+        }
         let survey = self.survey(&run, Some(&gate));
         // The inner result is a refusal whose own changes must be kept: a timeout, or an attention.
         self.moving(&run.id, |tx| {
@@ -46,6 +51,7 @@ impl Engine {
     ) -> Result<()> {
         let comment = vote.comment.clone().filter(|comment| !comment.trim().is_empty());
         let mut value = Value::Null;
+        let mut on_record = Value::Null;
         if decision == Decision::Approve {
             let mut content = tx.gate_content(&gate.id)?;
             let asked = crate::model::Gate {
@@ -54,6 +60,7 @@ impl Engine {
                 ..Default::default()
             };
             value = asked.checked_answer(vote.value.clone())?;
+            on_record = schema::without_secrets(content.answer_schema.as_ref(), &value);
             if !same_value(&value, &content.answer) {
                 void_votes(tx, run, gate, &format!("{} approved a different value", who.name))?;
                 content.answer = value.clone();
@@ -67,7 +74,7 @@ impl Engine {
         if let Some(agent) = run.agent.as_mut().filter(|_| who.actor == Actor::Agent) {
             agent.status = AgentStatus::Answered;
         }
-        resolve(tx, run, gate, who, decision, comment, &value)?;
+        resolve(tx, run, gate, who, decision, comment, &on_record)?;
         if gate.status == GateStatus::Pending {
             return Ok(());
         }
@@ -118,7 +125,12 @@ pub fn resolve(
     let digests = |pins: &[crate::store::Pin]| -> Value {
         pins.iter().map(|pin| json!({"name": view::shown_path(run, &pin.path), "digest": pin.digest})).collect()
     };
-    let event = Event::new("decision", resolution.describe())
+    // A model is given a gate's inputs and never its files, so the record must not say that it judged them.
+    let (judged, unseen) = match who.actor {
+        Actor::Agent | Actor::Assistant => (&[][..], &gate.artifacts[..]),
+        Actor::Person | Actor::Clock => (&gate.artifacts[..], &[][..]),
+    };
+    let mut event = Event::new("decision", resolution.describe())
         .by(who)
         .with("gate_id", gate.id.0.as_str())
         .with("title", gate.title.as_str())
@@ -126,8 +138,11 @@ pub fn resolve(
         .with("value", value.clone())
         .with("comment", resolution.comment.clone())
         .with("roles", resolution.roles.clone())
-        .with("artifacts", digests(&gate.artifacts))
+        .with("artifacts", digests(judged))
         .with("pins", digests(&run.pins));
+    if !unseen.is_empty() {
+        event = event.with("unseen_artifacts", digests(unseen));
+    }
     gate.resolutions.push(resolution);
     gate.status = match decision {
         Decision::Approve if gate.standing().is_some_and(|standing| !standing.outstanding.is_empty()) => {

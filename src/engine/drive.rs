@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::command::{self, Ending};
 use super::progress::{Progress, coded};
-use super::{Engine, pins};
+use super::{Engine, approvals, pins};
 use crate::model::{Code, Result, RunId, RunStatus, limits, text, time};
-use crate::store::{Event, InFlight, Lock, RunRecord, Tx};
+use crate::store::{Event, InFlight, Lock, RunRecord, Tx, hash_file};
 use crate::workflow::{Command, Program, StepKind};
 
 /// How much of one step's log is kept: its end.
@@ -51,12 +51,15 @@ impl Engine {
 impl Driver<'_> {
     fn resume(&mut self) -> Result<()> {
         let engine = self.engine;
-        let survey = engine.survey(&self.run, None);
-        if let Some(attention) = survey.attention(engine, &self.run, None, false) {
-            return self.commit(|tx, run, _| pins::flag(tx, run, attention));
-        }
         engine.store.folder(engine.store.scratch(&self.run.id))?;
+        let mut resuming = true;
         while self.run.status == RunStatus::Running {
+            if std::mem::take(&mut resuming) || approvals::await_an_effect(&self.run) {
+                let survey = engine.survey(&self.run, None);
+                if let Some(attention) = survey.attention(engine, &self.run, None, false) {
+                    return self.commit(|tx, run, _| pins::flag(tx, run, attention));
+                }
+            }
             match self.progress.step(&self.run).kind.clone() {
                 StepKind::Gate(gate) => self.open_gate(&gate)?,
                 StepKind::Command(command) => match self.input(&command) {
@@ -83,13 +86,16 @@ impl Driver<'_> {
 
     pub fn run_step(&mut self, command: &Command, input: &Input) -> Result<()> {
         let key = command.effect.then(|| self.operation_key());
-        self.commit(|tx, run, _| {
+        self.commit(|tx, run, progress| {
+            if command.effect {
+                approvals::effect_begins(run);
+            }
             let tries = run.in_flight.as_ref().map_or(1, |flight| flight.tries + 1);
             run.in_flight =
                 Some(InFlight { entry: run.trace_count, started_at: tx.now, effect: command.effect, tries });
             let event = Event::new("step_started", command.program.to_string())
-                .with("class", if command.effect { "effect" } else { "pure" })
-                .with("input", input.with.clone())
+                .with("class", command.class().word())
+                .with("input", progress.secrets.mask(&input.with))
                 .with("operation_key", key)
                 .with("log_ref", format!("log-{}-{}", run.id, run.trace_count));
             tx.record(run, event)
@@ -98,7 +104,9 @@ impl Driver<'_> {
             return Ok(());
         }
         let doubt = if command.effect { "; it may also have happened" } else { "" };
-        match self.execute(&command.program, command, input, command.timeout)? {
+        let ending = self.execute(&command.program, command, input, command.timeout)?;
+        self.unpin_own_changes()?;
+        match ending {
             Ending::Exited(status, stdout) if status.success() => match read_output(&stdout) {
                 Ok(output) => self.commit(|tx, run, progress| {
                     progress.finish_command(tx, run, output, Event::new("step_finished", "finished"))
@@ -131,6 +139,17 @@ impl Driver<'_> {
         }
     }
 
+    /// The approved files were as approved when this step began, so a change since then is taken for its work.
+    fn unpin_own_changes(&mut self) -> Result<()> {
+        let changed = approvals::pinned(&self.run)
+            .filter(|pin| !hash_file(&self.run.dir.join(&pin.path)).is_ok_and(|digest| digest == pin.digest));
+        let changed: Vec<_> = changed.cloned().collect();
+        if changed.is_empty() {
+            return Ok(());
+        }
+        self.commit(|tx, run, _| approvals::unpin(tx, run, &changed))
+    }
+
     /// Runs the step's program, or its `recover`, with the log going to the step in flight.
     pub fn execute(
         &self,
@@ -140,10 +159,7 @@ impl Driver<'_> {
         timeout: Option<std::time::Duration>,
     ) -> Result<Ending> {
         let (store, run) = (&self.engine.store, &self.run);
-        let argv = match program {
-            Program::Shell(text) => &["/bin/sh".into(), "-c".into(), text.clone()][..],
-            Program::Argv(argv) => argv,
-        };
+        let argv = command.argv(program);
         let mut process = Process::new(&argv[0]);
         process.args(&argv[1..]).current_dir(&run.dir).envs(input.env.iter().cloned());
         process.env("HOLDPOINT_RUN_ID", &run.id.0).env("HOLDPOINT_RUN_DIR", store.scratch(&run.id));
@@ -171,24 +187,26 @@ impl Driver<'_> {
     fn input(&self, command: &Command) -> Result<Input, String> {
         let with = match &self.progress.step(&self.run).with {
             Value::Null => json!({}),
-            with => self.progress.values(with, "`with`")?,
+            with => self.progress.values(&self.run, with, "`with`")?,
         };
         let env = command.env.iter().map(|(name, value)| match value {
             Value::String(template) => {
-                Ok((name.clone(), self.progress.scope.text(template).map_err(|why| format!("{name}: {why}"))?))
+                Ok((name.clone(), self.progress.text(&self.run, template).map_err(|why| format!("{name}: {why}"))?))
             }
             Value::Null => Ok((name.clone(), String::new())),
-            other => Ok((name.clone(), self.progress.values(other, name)?.to_string())),
+            other => Ok((name.clone(), self.progress.values(&self.run, other, name)?.to_string())),
         });
         Ok(Input { with, env: env.collect::<Result<_, String>>()? })
     }
 }
 
-/// JSON if it parses, else text.
+/// JSON if it parses, else text. A number that JSON would spell another way stays text.
 pub fn read_output(stdout: &[u8]) -> Result<Value, String> {
     let text = String::from_utf8_lossy(stdout);
     let text = text.trim_end_matches(['\r', '\n']);
     match limits::parse_value("its output", text, Code::InvalidParams) {
+        // JSON would turn the commit `12e4567` into `12e+4567`.
+        Ok(Value::Number(number)) if !text.contains(number.as_str()) => Ok(text.into()),
         Ok(value) => Ok(value),
         Err(refusal) if refusal.code == Code::TooLarge => Err(coded(&refusal)),
         Err(_) => Ok(text.into()),

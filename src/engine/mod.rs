@@ -1,6 +1,8 @@
 //! The embedded engine: starts runs, decides gates, drives steps, keeps the clock and repairs.
 
 mod agents;
+mod approvals;
+mod ask;
 mod clock;
 mod command;
 mod decide;
@@ -13,15 +15,17 @@ mod progress;
 mod prune;
 mod recovery;
 mod repair;
+mod repin;
+mod secrets;
 mod start;
 pub mod triggers;
 pub mod view;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use crate::model::{Action, Actor, Code, Decision, Refusal, Result, RunId, Who};
-use crate::store::Store;
+use crate::store::{Lock, Store};
 
 /// Cheap to clone. Every method blocks.
 #[derive(Clone)]
@@ -30,12 +34,14 @@ pub struct Engine {
     /// The program to start as a driver.
     program: PathBuf,
     digests: Arc<pins::Digests>,
+    /// The locks that show this process to be waiting for its asks.
+    leases: Arc<Mutex<Vec<Lock>>>,
 }
 
 impl Engine {
     pub fn new(store: Store) -> Result<Self> {
         let program = std::env::current_exe().map_err(|error| Refusal::io("find holdpoint's own program", &error))?;
-        Ok(Self { store, program, digests: Arc::default() })
+        Ok(Self { store, program, digests: Arc::default(), leases: Arc::default() })
     }
 
     /// Returns the run that moved, or for a re-run the new one.

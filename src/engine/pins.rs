@@ -1,12 +1,12 @@
 //! Compares pinned files with their copies, and raises or clears the attention that follows.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use super::{Engine, view};
+use super::{Engine, approvals, view};
 use crate::model::{
     Agent, AgentStatus, Attention, ChangedPin, Code, Reason, Refusal, Result, RunStatus, Time, digest, text,
 };
@@ -24,8 +24,11 @@ pub struct Digests(Mutex<HashMap<PathBuf, ([i64; 4], String)>>);
 /// Each pinned path's digest now, or `None` if it cannot be read. Taken outside the write lock: files can be large.
 pub struct Survey(HashMap<String, Option<String>>);
 
-fn all_pins<'a>(run: &'a RunRecord, gate: Option<&'a GateRecord>) -> impl Iterator<Item = &'a Pin> {
-    run.pins.iter().chain(gate.into_iter().flat_map(|gate| &gate.artifacts))
+/// The workflow's pins, the approved artifacts that are still pins, and the pending gate's artifacts, once each.
+pub fn all_pins<'a>(run: &'a RunRecord, gate: Option<&'a GateRecord>) -> impl Iterator<Item = &'a Pin> {
+    let shown = gate.into_iter().flat_map(|gate| &gate.artifacts);
+    let mut seen = HashSet::new();
+    run.pins.iter().chain(approvals::pinned(run)).chain(shown).filter(move |pin| seen.insert((&pin.path, &pin.digest)))
 }
 
 impl Engine {
@@ -51,12 +54,20 @@ impl Engine {
         })
     }
 
+    /// How the file differs from its pin.
+    pub(super) fn changed_pin(&self, run: &RunRecord, pin: &Pin, missing: bool) -> ChangedPin {
+        ChangedPin { path: view::shown_path(run, &pin.path).into(), missing, diff: self.diff(run, pin) }
+    }
+
     fn diff(&self, run: &RunRecord, pin: &Pin) -> Option<String> {
+        if pin.size > DIFF_INPUT_BYTES {
+            return None;
+        }
         let read = |path: PathBuf| {
             path.metadata().ok().filter(|about| about.is_file() && about.len() <= DIFF_INPUT_BYTES)?;
             std::fs::read_to_string(path).ok()
         };
-        let (old, new) = (read(self.store.copy(&pin.digest).ok()?)?, read(run.dir.join(&pin.path))?);
+        let (old, new) = (read(self.store.checked_copy(pin).ok()?)?, read(run.dir.join(&pin.path))?);
         let diff = similar::TextDiff::configure().timeout(Duration::from_millis(200)).diff_lines(&old, &new);
         let diff = diff.unified_diff().context_radius(2).header("pinned", "now").to_string();
         Some(if diff.len() > DIFF_BYTES {
@@ -92,11 +103,7 @@ impl Survey {
         overdue: bool,
     ) -> Option<Attention> {
         let revision = self.revision(run, gate)?;
-        let changed = self.changed(run, gate).map(|(pin, now)| ChangedPin {
-            path: view::shown_path(run, &pin.path).into(),
-            missing: now.is_none(),
-            diff: engine.diff(run, pin),
-        });
+        let changed = self.changed(run, gate).map(|(pin, now)| engine.changed_pin(run, pin, now.is_none()));
         let pins: Vec<_> = changed.collect();
         let facts: Vec<_> = pins
             .iter()
@@ -107,8 +114,12 @@ impl Survey {
             (false, Some(_)) => (Reason::Blocked, "so the gate cannot be decided"),
             (false, None) => (Reason::Blocked, "so the run cannot go on"),
         };
-        let detail = format!("{} since it was pinned, {outcome}", text::list(&facts, "and"));
-        Some(Attention { pins, revision, ..Attention::new(reason, detail) })
+        let approved = self.changed(run, gate).all(|(pin, _)| approvals::pinned(run).any(|other| other == pin));
+        let since = if approved { "approved" } else { "pinned" };
+        let detail = format!("{} since it was {since}, {outcome}", text::list(&facts, "and"));
+        let asks_again = approvals::covering(run, &self.changed(run, gate).map(|(pin, _)| pin).collect::<Vec<_>>());
+        let asks_again = asks_again.into_iter().map(|approval| approval.step.clone()).collect();
+        Some(Attention { pins, revision, asks_again, ..Attention::new(reason, detail) })
     }
 
     fn changed<'a>(

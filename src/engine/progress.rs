@@ -2,15 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::Engine;
+use super::secrets::Secrets;
+use super::{Engine, approvals, view};
 use crate::model::{AgentStatus, Code, Effect, Failure, GateStatus, Refusal, Result, RunStatus, limits};
-use crate::store::{Event, GateRecord, Part, RunRecord, Tx};
+use crate::store::{Event, GateRecord, Part, Pin, RunRecord, Store, Tx};
 use crate::workflow::{Outcome, Scope, Step, Target, Workflow};
 
 /// A run's frozen workflow, and what its templates can see.
 pub struct Progress {
     pub workflow: Workflow,
     pub scope: Scope,
+    pub secrets: Secrets,
+    store: Store,
 }
 
 impl Engine {
@@ -32,7 +35,11 @@ impl Engine {
         for (part, name, value) in tx.results(run)? {
             values[part][name] = value;
         }
-        Ok(Progress { scope: Scope { values, literal: workflow.literal }, workflow })
+        let secrets = Secrets::of(&workflow, &values);
+        let scope = Scope { values, literal: workflow.literal };
+        let mut progress = Progress { workflow, scope, secrets, store: self.store.clone() };
+        progress.name_approved_copies(run);
+        Ok(progress)
     }
 }
 
@@ -43,9 +50,10 @@ impl Progress {
 
     pub fn finish_command(&mut self, tx: &Tx, run: &mut RunRecord, output: Value, event: Event) -> Result<()> {
         settle_flight(run, true);
-        tx.record(run, event.with("output", output.clone()))?;
+        self.forget_cured_failure(run);
+        tx.record(run, event.with("output", self.secrets.mask(&output)))?;
         self.set(tx, run, Part::Step(&run.step), Some(output))?;
-        self.go_on(tx, run, Outcome::Done)
+        self.go_on(tx, run, self.step(run).after(Outcome::Done, &self.scope))
     }
 
     /// `why` completes "step NAME …".
@@ -57,7 +65,8 @@ impl Progress {
         tx.record(run, Event::new("step_failed", why).with("exit_status", exit_status))?;
         self.scope.values["run"]["error"] = run.error.clone().into();
         self.set(tx, run, Part::Step(&run.step), None)?;
-        self.go_on(tx, run, Outcome::Failed)
+        run.resume_at = None;
+        self.go_on(tx, run, self.step(run).after(Outcome::Failed, &self.scope))
     }
 
     /// `gate` has its final status and resolution, and `answer` is the approved value.
@@ -77,7 +86,51 @@ impl Progress {
             GateStatus::TimedOut => Outcome::TimedOut,
             _ => Outcome::Rejected,
         };
-        self.go_on(tx, run, outcome)
+        let earlier = approvals::replace(run, gate);
+        self.name_approved_copies(run);
+        if outcome == Outcome::Done {
+            self.forget_cured_failure(run);
+            // Asks have no file, and nothing to do with each other.
+            if run.file.is_some() {
+                tx.note_passed(run)?;
+            }
+        }
+        let mut next = self.step(run).after(outcome, &self.scope);
+        let led_to = next.as_ref().map_or("", |target| self.workflow.name_of(*target));
+        if let Some(index) = approvals::lead_on(run, earlier, led_to) {
+            next = Ok(Target::Step(index));
+        }
+        self.go_on(tx, run, next)
+    }
+
+    /// The step that had failed has now succeeded.
+    fn forget_cured_failure(&mut self, run: &mut RunRecord) {
+        if run.failure.take_if(|failure| failure.step == run.step).is_some() {
+            run.error = None;
+            self.scope.values["run"]["error"] = Value::Null;
+        }
+    }
+
+    /// Fills in `gates.ID.artifacts`.
+    fn name_approved_copies(&mut self, run: &RunRecord) {
+        for approval in run.approvals.iter().filter(|approval| !approval.artifacts.is_empty()) {
+            let named = approval.artifacts.iter().map(|pin| {
+                let path = self.store.approved_path(&run.id, pin);
+                (view::shown_path(run, &pin.path).to_owned(), Value::from(path.to_string_lossy()))
+            });
+            self.scope.values["gates"][&approval.step]["artifacts"] = Value::Object(named.collect());
+        }
+    }
+
+    /// Makes each approved copy that `value` gives the path of. Most workflows use none, and pay for none.
+    pub fn lay_out_copies(&self, run: &RunRecord, value: &Value) -> Result<(), String> {
+        let mut approved = run.approvals.iter().flat_map(|approval| &approval.artifacts).peekable();
+        let text = approved.peek().map(|_| value.to_string()).unwrap_or_default();
+        let named = |pin: &&Pin| text.contains(&pin.digest);
+        approved
+            .filter(named)
+            .try_for_each(|pin| self.store.lay_out_approved(&run.id, pin))
+            .map_err(|refusal| coded(&refusal))
     }
 
     /// A step with no result this time must not show the one from its last visit.
@@ -96,10 +149,10 @@ impl Progress {
         Ok(())
     }
 
-    fn go_on(&self, tx: &Tx, run: &mut RunRecord, outcome: Outcome) -> Result<()> {
+    fn go_on(&self, tx: &Tx, run: &mut RunRecord, next: Result<Target, String>) -> Result<()> {
         run.steps_taken += 1;
         run.attention = None;
-        let error = match self.step(run).after(outcome, &self.scope) {
+        let error = match next {
             Ok(Target::Step(_)) if run.steps_taken >= limits::RUN_STEPS => {
                 coded(&limits::too_large("this run", "100,000 steps"))
             }
@@ -107,7 +160,7 @@ impl Progress {
                 (run.at, run.step, run.status) = (index, self.workflow.steps[index].id.clone(), RunStatus::Running);
                 return tx.save_run(run);
             }
-            Ok(Target::End(RunStatus::Completed)) => match self.values(&self.workflow.output, "the output") {
+            Ok(Target::End(RunStatus::Completed)) => match self.values(run, &self.workflow.output, "the output") {
                 Ok(output) => {
                     (run.error, run.failure) = (None, None);
                     tx.set_value(run, Part::Output, &output)?;
@@ -124,17 +177,24 @@ impl Progress {
     }
 
     /// Expands a value, within the limits.
-    pub fn values(&self, template: &Value, what: &str) -> Result<Value, String> {
+    pub fn values(&self, run: &RunRecord, template: &Value, what: &str) -> Result<Value, String> {
         let value = self.scope.value(template)?;
         limits::check_value(what, &value).map_err(|refusal| coded(&refusal))?;
+        self.lay_out_copies(run, &value)?;
         Ok(value)
+    }
+
+    pub fn text(&self, run: &RunRecord, template: &str) -> Result<String, String> {
+        let text = self.scope.text(template)?;
+        self.lay_out_copies(run, &text.as_str().into())?;
+        Ok(text)
     }
 }
 
 /// A refusal as a run's error, where there is no field for its code.
 pub fn coded(refusal: &Refusal) -> String {
     match refusal.code {
-        Code::TooLarge => format!("{}: {}", refusal.code, refusal.message),
+        Code::TooLarge | Code::StoreError => format!("{}: {}", refusal.code, refusal.message),
         _ => refusal.message.clone(),
     }
 }
@@ -142,6 +202,8 @@ pub fn coded(refusal: &Refusal) -> String {
 pub fn end(tx: &Tx, run: &mut RunRecord, status: RunStatus) -> Result<()> {
     run.status = status;
     run.attention = None;
+    run.approvals.clear();
+    tx.remove_lease(run)?;
     tx.record(
         run,
         Event::new("run_ended", status.word()).with("status", status.word()).with("error", run.error.clone()),

@@ -2,12 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::pins::{self, Survey};
-use super::{Engine, decide, progress, view};
-use crate::model::{Code, Decision, GateId, Reason, Refusal, Result, RunId, RunStatus, Verb, Who, limits, text, time};
-use crate::store::{Event, GateRecord, Pin, RunRecord};
+use super::{Engine, decide, pins, progress, view};
+use crate::model::{Code, Decision, GateId, Reason, Refusal, Result, RunId, RunStatus, Verb, Who, limits, time};
+use crate::store::{Event, GateRecord, RunRecord};
 
 /// A little longer than a driver takes to stop its step by force.
 const STOP_WAIT: Duration = Duration::from_secs(5);
@@ -73,60 +72,6 @@ impl Engine {
         Ok(id)
     }
 
-    pub(super) fn repin(&self, who: &Who, id: RunId, seen: Option<String>, comment: Option<String>) -> Result<RunId> {
-        let (before, gate) = self.waiting(&id)?;
-        let unchanged = || Refusal::not_offered("no pinned file of this run has changed");
-        if before.status != RunStatus::Waiting {
-            return Err(Refusal::not_offered(format!(
-                "this run is {}; only a waiting run can be repinned",
-                before.status
-            )));
-        }
-        let copier = self.store.copier();
-        let copy = |pins: &[Pin]| -> Result<Vec<Pin>> {
-            let copies = pins.iter().map(|pin| copier.pin(&before.dir, &pin.path));
-            copies.collect::<Result<_>>().map_err(|refusal| match refusal.code {
-                Code::NotFound => Refusal::new(
-                    Code::Blocked,
-                    refusal.message,
-                    "A missing file cannot be pinned. Restore it, cancel or re-run.",
-                ),
-                _ => refusal,
-            })
-        };
-        let (new_pins, new_artifacts) = (copy(&before.pins)?, copy(gate.as_ref().map_or(&[], |gate| &gate.artifacts))?);
-        let fresh = [&new_pins[..], &new_artifacts].concat();
-        let survey = Survey::of(&fresh);
-        self.moving(&id, |tx| {
-            let mut run = tx.run(&id)?;
-            let mut gate = tx.pending_gate(&run)?;
-            let revision = survey.revision(&run, gate.as_ref()).ok_or_else(unchanged)?;
-            if (run.status, &run.gate) != (before.status, &before.gate) || seen.is_some_and(|seen| seen != revision) {
-                return Err(moved_on(&run));
-            }
-            let old = run.pins.iter().chain(gate.iter().flat_map(|gate| &gate.artifacts));
-            let changed: Vec<_> = old.zip(&fresh).filter(|(old, new)| old != new).collect();
-            let names: Vec<_> = changed.iter().map(|(old, _)| view::shown_path(&run, &old.path)).collect();
-            let files: Value = changed
-                .iter()
-                .map(|(old, new)| json!({"path": old.path, "from": old.digest, "to": new.digest}))
-                .collect();
-            let event = deed("repinned", &format!("{} repinned", text::list(&names, "and")), who, comment.as_deref())?
-                .with("files", files);
-            run.pins = new_pins;
-            tx.keep_copies(&run, &fresh)?;
-            pins::release(tx, &mut run, event)?;
-            if let Some(gate) = &mut gate {
-                (gate.artifacts, gate.revision) = (new_artifacts, gate.revision + 1);
-                decide::void_votes(tx, &mut run, gate, "the files were repinned")?;
-                tx.save_gate(gate)?;
-                self.reconcile(tx, &mut run, Some(gate), &survey)?;
-            }
-            Ok(())
-        })?;
-        Ok(id)
-    }
-
     pub(super) fn extend(&self, who: &Who, id: &GateId, by: Duration, comment: Option<String>) -> Result<RunId> {
         let event = deed("extended", &format!("given {} more", time::exact(by)), who, comment.as_deref())?;
         let (gate, run) = self.store.read(|tx| tx.gate(id))?;
@@ -180,7 +125,7 @@ impl Engine {
         Ok(id)
     }
 
-    fn waiting(&self, id: &RunId) -> Result<(RunRecord, Option<GateRecord>)> {
+    pub(super) fn waiting(&self, id: &RunId) -> Result<(RunRecord, Option<GateRecord>)> {
         self.store.read(|tx| {
             let run = tx.run(id)?;
             tx.pending_gate(&run).map(|gate| (run, gate))
@@ -205,7 +150,7 @@ fn offered(run: &RunRecord, gate: Option<&GateRecord>, verb: Verb) -> Result<()>
     offers.check(verb, otherwise)
 }
 
-fn moved_on(run: &RunRecord) -> Refusal {
+pub fn moved_on(run: &RunRecord) -> Refusal {
     let hint = format!("Nothing was recorded. Look again with `holdpoint show {}`.", run.id);
     Refusal::new(Code::StaleGate, "this run changed after it was shown", hint)
 }

@@ -1,17 +1,13 @@
-//! Makes new runs: from a file, from an `ask`, or from an earlier run.
+//! Makes new runs: from a file, or from an earlier run.
 
 use std::path::Path;
 
 use serde_json::{Value, json};
 
 use super::{Engine, view};
-use crate::model::policy::Policy;
-use crate::model::{
-    Ask, Code, GateKind, Reason, Refusal, Result, RunId, RunStatus, Start, Who, digest, limits, same_person, schema,
-    time,
-};
-use crate::store::{Copier, Event, Part, RunRecord, hash_file, new_id};
-use crate::workflow::{self, GateStep, Project, Step, StepKind, Target, Workflow};
+use crate::model::{Code, Lease, Reason, Refusal, Result, RunId, Start, Who, limits, same_person, schema};
+use crate::store::{Copier, Event, Part, RunRecord, new_id};
+use crate::workflow::{self, Project, Report, Workflow};
 
 impl Engine {
     pub fn start(&self, who: &Who, start: Start) -> Result<RunId> {
@@ -20,6 +16,7 @@ impl Engine {
         let workflow = self.load(&start.file, &authors)?;
         let file = std::path::absolute(&start.file).map_err(|error| Refusal::io("find the workflow file", &error))?;
         let run = RunRecord {
+            id: RunId(new_id()?),
             key: start.key.map(|key| (key, String::new())),
             file: Some(file),
             dir: start.dir,
@@ -29,7 +26,7 @@ impl Engine {
             trigger: start.trigger,
             ..RunRecord::default()
         };
-        self.begin(who, run, &workflow, start.params)
+        self.begin(who, run, &workflow, start.params, None)
     }
 
     pub(super) fn rerun(
@@ -62,6 +59,7 @@ impl Engine {
         }
         let workflow = self.load(&file, &authors)?;
         let run = RunRecord {
+            id: RunId(new_id()?),
             file: Some(file),
             dir: parent.dir,
             authors,
@@ -72,32 +70,17 @@ impl Engine {
             no_agents: parent.no_agents,
             ..RunRecord::default()
         };
-        self.begin(who, run, &workflow, Some(params.unwrap_or(old_params)))
-    }
-
-    pub fn ask(&self, who: &Who, ask: Ask) -> Result<RunId> {
-        let invalid = |message: String| Refusal::new(Code::InvalidWorkflow, message, "Correct it and ask again.");
-        limits::check_comment(Some(&ask.title))?;
-        if ask.title.trim().is_empty() {
-            return Err(invalid("the question is empty".into()));
-        }
-        if let Some(problem) = ask.answer.as_ref().and_then(schema::fault) {
-            return Err(invalid(format!("--answer is not a valid JSON Schema: {}", schema::describe(&problem))));
-        }
-        let digests = ask.artifacts.iter().map(|path| hash_file(&ask.dir.join(path))).collect::<Result<Vec<_>>>()?;
-        let asked = digest(json!([ask.title, ask.artifacts, digests, ask.answer, ask.roles]).to_string());
-        let authors = vec![who.name.clone()];
-        let workflow = one_gate(&ask, Project::load(self.store.project())?);
-        if let Some(problem) = workflow.policy_problems(&authors).pop() {
-            return Err(invalid(problem.message));
-        }
-        let key = ask.key.map(|key| (format!("ask:{key}"), asked));
-        self.begin(who, RunRecord { key, dir: ask.dir, authors, ..RunRecord::default() }, &workflow, None)
+        self.begin(who, run, &workflow, Some(params.unwrap_or(old_params)), None)
     }
 
     /// Reads and checks a workflow file against the project's roles.
     pub fn load(&self, file: &Path, authors: &[String]) -> Result<Workflow> {
         workflow::load(file, &Project::load(self.store.project())?.roles, authors)
+    }
+
+    /// Everything that is wrong with a workflow file, or looks it.
+    pub fn check(&self, file: &Path) -> Result<Report> {
+        workflow::check(file, &Project::load(self.store.project())?.roles, &[])
     }
 
     /// Checks the params and copies the pins. Returns the params with their defaults, and the copier to keep until
@@ -130,9 +113,15 @@ impl Engine {
         Ok((params, copier))
     }
 
-    fn begin(&self, who: &Who, mut run: RunRecord, workflow: &Workflow, params: Option<Value>) -> Result<RunId> {
+    pub(super) fn begin(
+        &self,
+        who: &Who,
+        mut run: RunRecord,
+        workflow: &Workflow,
+        params: Option<Value>,
+        lease: Option<Lease>,
+    ) -> Result<RunId> {
         let (params, _copier) = self.prepare(&mut run, workflow, params)?;
-        run.id = RunId(new_id()?);
         run.workflow.clone_from(&workflow.name);
         run.step.clone_from(&workflow.steps[0].id);
         run.attempt = run.attempt.max(1);
@@ -154,6 +143,9 @@ impl Engine {
             run.started_at = tx.now;
             tx.insert_run(&mut run, &params)?;
             tx.keep_copies(&run, &run.pins)?;
+            if let Some(lease) = lease {
+                tx.insert_lease(&run, lease)?;
+            }
             let text = format!("started by {}", run.outline().starter().unwrap_or_default());
             let event = Event::new("run_started", text)
                 .by(who)
@@ -162,33 +154,4 @@ impl Engine {
         })?;
         Ok(earlier.unwrap_or(run.id))
     }
-}
-
-fn one_gate(ask: &Ask, project: Project) -> Workflow {
-    let gate = GateStep {
-        kind: GateKind::Approval,
-        title: Some(ask.title.clone()),
-        artifacts: ask.artifacts.clone(),
-        answer: ask.answer.clone(),
-        policy: (!ask.roles.is_empty()).then(|| Policy {
-            roles: ask.roles.clone(),
-            min_distinct_approvers: 1,
-            ..Policy::default()
-        }),
-        after: ask.timeout.map(time::exact),
-        until: None,
-        agent: None,
-        on_reject: Target::End(RunStatus::Rejected),
-        on_timeout: Target::End(RunStatus::Rejected),
-    };
-    let step = Step {
-        id: "ask".into(),
-        kind: StepKind::Gate(Box::new(gate)),
-        with: Value::Null,
-        next: Target::End(RunStatus::Completed),
-        on_failure: Target::End(RunStatus::Failed),
-        route: None,
-        routes: [].into(),
-    };
-    Workflow { name: "ask".into(), steps: vec![step], roles: project.roles, literal: true, ..Workflow::default() }
 }

@@ -1,11 +1,21 @@
 //! Stored records as one caller sees them, with what that caller may do.
 
-use super::{decide, pins};
-use crate::model::{Actor, Artifact, Gate, GateKind, GateStatus, Offers, Reason, Result, Run, Verb, Who};
-use crate::store::{GateRecord, Part, RunRecord, Tx};
+use std::sync::LazyLock;
+
+use super::{approvals, decide, pins};
+use crate::model::{
+    Actor, Artifact, Decided, Gate, GateKind, GateStatus, Offers, Reason, Result, Run, RunsAs, Then, Verb, Who,
+};
+use crate::store::{APPROVED, GateRecord, Part, RunRecord, Tx};
 use crate::workflow::Workflow;
 
 pub(super) const PEOPLE_ONLY: &str = "only a person may do that";
+/// How many of a run's latest gates its `decisions` cover. The audit has them all.
+const GATES_RECALLED: u32 = 200;
+
+/// The operating system's name for the user of this process.
+pub static OS_USER: LazyLock<String> =
+    LazyLock::new(|| whoami::username().unwrap_or_else(|_| format!("uid {}", rustix::process::getuid().as_raw())));
 
 /// The gate without its inputs, schema and answer.
 pub fn gate(gate: &GateRecord, run: &RunRecord, who: &Who) -> Gate {
@@ -38,6 +48,7 @@ pub fn gate(gate: &GateRecord, run: &RunRecord, who: &Who) -> Gate {
         agent: run.agent.clone().filter(|_| run.agent_gate.as_ref() == Some(&gate.id)),
         attention: run.attention.clone().filter(|_| pending),
         revision: gate.revision.to_string(),
+        summary: gate.summary.clone(),
         ..Gate::default()
     };
     if let Some(standing) = standing {
@@ -56,8 +67,24 @@ pub fn gate(gate: &GateRecord, run: &RunRecord, who: &Who) -> Gate {
     view
 }
 
-pub fn with_content(tx: &Tx, gate: Gate) -> Result<Gate> {
+pub fn with_content(tx: &Tx, run: &RunRecord, who: &Who, mut gate: Gate) -> Result<Gate> {
     let content = tx.gate_content(&gate.gate_id)?;
+    if gate.status == GateStatus::Pending && run.file.is_some() {
+        let then = match content.then {
+            Some(then) => then,
+            None => tx.definition::<Workflow>(run)?.then(run.at, None),
+        };
+        // The driver is a child of the process that takes the decision, which for a token is the server.
+        let runs_as = RunsAs { user: OS_USER.clone(), on_server: who.verified };
+        gate.then = Some(Then { runs_as: Some(runs_as), ..then });
+        gate.repinned = approvals::of_this_gate(run).map(|approval| approval.repinned.clone()).unwrap_or_default();
+        gate.notes.extend(tx.overtaker(run)?.map(|newer| {
+            format!(
+                "A newer run of {} has already gone past this gate: {}, \"{}\".",
+                run.workflow, newer.id, newer.title
+            )
+        }));
+    }
     Ok(Gate {
         inputs: content.inputs,
         absent: content.absent,
@@ -74,13 +101,26 @@ pub fn run(tx: &Tx, run: &RunRecord, who: &Who) -> Result<Run> {
     Ok(Run { gate, actions, ..run.outline() })
 }
 
-pub fn with_values(tx: &Tx, record: &RunRecord, run: Run) -> Result<Run> {
+pub fn with_values(tx: &Tx, record: &RunRecord, who: &Who, run: Run) -> Result<Run> {
+    let workflow: Workflow = tx.definition(record)?;
     Ok(Run {
-        gate: run.gate.map(|gate| with_content(tx, *gate).map(Box::new)).transpose()?,
+        gate: run.gate.map(|gate| with_content(tx, record, who, *gate).map(Box::new)).transpose()?,
         params: tx.value(record, Part::Params)?,
         output: tx.value(record, Part::Output)?,
-        params_schema: tx.definition::<Workflow>(record)?.params,
+        params_schema: workflow.params,
+        warnings: workflow.warnings,
+        decisions: tx.recent_gates(record, GATES_RECALLED)?.iter().flat_map(decisions).collect(),
         ..run
+    })
+}
+
+fn decisions(gate: &GateRecord) -> impl Iterator<Item = Decided> {
+    let votes = gate.voided.iter().map(|vote| (vote, true)).chain(gate.resolutions.iter().map(|vote| (vote, false)));
+    votes.map(|(vote, void)| Decided {
+        gate_id: gate.id.clone(),
+        step: gate.step.clone(),
+        void,
+        resolution: vote.clone(),
     })
 }
 
@@ -105,9 +145,9 @@ pub fn repairs(run: &RunRecord, gate: Option<&GateRecord>) -> Offers {
     match &run.attention {
         Some(attention) if pins::held_by_pins(run) => {
             let missing = attention.pins.iter().find(|pin| pin.missing);
-            offers
-                .offer(Verb::Retry)
-                .unless(Verb::Repin, missing.map(|pin| format!("{} is missing, so it cannot be pinned", pin.path)))
+            let missing = missing.map(|pin| format!("{} is missing, so it cannot be pinned", pin.path));
+            let unsure = why_not_ask_again(run).filter(|_| !attention.asks_again.is_empty());
+            offers.offer(Verb::Retry).unless(Verb::Repin, missing.or(unsure))
         }
         Some(attention) if attention.reason == Reason::Ambiguous => {
             let can_ask = attention.effect.as_ref().is_some_and(|effect| effect.recover.is_some());
@@ -118,6 +158,12 @@ pub fn repairs(run: &RunRecord, gate: Option<&GateRecord>) -> Offers {
         Some(attention) if attention.reason == Reason::Stuck => offers.offer(Verb::Retry),
         _ => offers,
     }
+}
+
+/// Going back to a gate would lose track of an effect that a crash left in doubt.
+pub fn why_not_ask_again(run: &RunRecord) -> Option<String> {
+    let unsure = run.in_flight.as_ref().is_some_and(|flight| flight.effect);
+    unsure.then(|| format!("effect {} began with the approved files; restore them, or cancel the run", run.step))
 }
 
 pub fn why_no_rerun(run: &RunRecord) -> Option<String> {
@@ -134,5 +180,6 @@ pub fn why_no_rerun(run: &RunRecord) -> Option<String> {
 
 /// A file in the run's scratch folder goes by its name there.
 pub fn shown_path<'a>(run: &RunRecord, path: &'a str) -> &'a str {
-    path.split_once(&format!("/runs/{}/", run.id)).map_or(path, |(_, name)| name)
+    let name = path.split_once(&format!("/runs/{}/", run.id)).map_or(path, |(_, name)| name);
+    name.strip_prefix(APPROVED).and_then(|copy| copy.rsplit_once('/')).map_or(name, |(_, file)| file)
 }

@@ -1,6 +1,6 @@
 //! What a caller can ask a source to do.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -83,11 +83,45 @@ pub struct Ask {
     pub title: String,
     /// Where relative artifact paths start.
     pub dir: PathBuf,
-    pub artifacts: Vec<String>,
+    pub artifacts: Vec<AskedFile>,
+    /// The inputs that the gate shows.
+    pub with: Option<Value>,
     pub answer: Option<Value>,
     pub timeout: Option<Duration>,
     pub roles: Vec<String>,
     pub key: Option<String>,
+    /// With none, the gate stays whatever becomes of the script that asked.
+    pub lease: Option<Lease>,
+}
+
+#[derive(Clone, Debug)]
+pub struct AskedFile {
+    /// Its path, or what to call it if it came through a pipe.
+    pub name: String,
+    /// Holds what was read from the pipe, for as long as the request takes.
+    pub piped: Option<PathBuf>,
+}
+
+/// How the engine knows that the script which asked is still waiting.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lease {
+    /// The process that calls the engine is the script.
+    Process,
+    /// The script says so to a server, every [`Lease::RENEW_EVERY`].
+    Renewed,
+}
+
+impl Lease {
+    pub const RENEW_EVERY: Duration = Duration::from_secs(4);
+    /// Several renewals may be lost before a server gives the script up.
+    pub const LAPSES_AFTER: Duration = Duration::from_secs(20);
+}
+
+impl AskedFile {
+    /// Where its bytes are, for an ask made in `dir`.
+    pub fn path(&self, dir: &Path) -> PathBuf {
+        self.piped.clone().unwrap_or_else(|| dir.join(&self.name))
+    }
 }
 
 /// What one tick of the clock did.

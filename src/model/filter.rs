@@ -277,7 +277,9 @@ impl Run {
             (Field::Assistant, self.assistant.as_deref()),
             (Field::Correlation, self.correlation_id.as_deref()),
         ];
-        lines(&[&self.title, &self.run_id.0, &params], &fields)
+        let mut free = vec![self.title.as_str(), &self.run_id.0, &params];
+        free.extend(self.latest_title.as_deref());
+        lines(&free, &fields)
     }
 }
 

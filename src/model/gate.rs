@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::policy::{Policy, Signoff};
 use super::{
-    Actor, Agent, Attention, Code, GateId, Offers, Reason, Refusal, Result, RunId, Time, Verb, limits, schema, time,
+    Actor, Agent, Attention, Code, GateId, Offers, Reason, Refusal, Repinned, Result, RunId, Then, Time, Verb, limits,
+    same_person, schema, time,
 };
 
 super::words! {
@@ -73,6 +74,13 @@ pub struct Gate {
     pub revision: String,
     /// The schema of a value that a rejection needs, on engines that want one.
     pub reject_schema: Option<Value>,
+    /// The places where its answer itself says yes or no, as it does for each of an agent's tool calls.
+    pub verdicts: Vec<Verdict>,
+    /// What each decision leads to, where the engine says.
+    pub then: Option<Then>,
+    /// Why it is asked again: each repin of files that it had approved.
+    pub repinned: Vec<Repinned>,
+    pub summary: Summary,
     /// What the caller may do, to the gate and to its run.
     pub actions: Offers,
 }
@@ -84,6 +92,45 @@ pub struct Due {
     /// The step, or the ending, that the clock leads to.
     #[serde(default)]
     pub then: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Verdict {
+    /// A JSON Pointer into the answer.
+    pub at: String,
+    /// The words there that approve.
+    pub approving: Vec<String>,
+    pub rejecting: Vec<String>,
+}
+
+impl Verdict {
+    /// What `answer` amounts to, if all of `verdicts` agree.
+    pub fn of_all(verdicts: &[Self], answer: &Value) -> Option<Decision> {
+        let all = |words: fn(&Self) -> &Vec<String>| {
+            verdicts.iter().all(|verdict| {
+                answer.pointer(&verdict.at).is_some_and(|word| words(verdict).iter().any(|known| word == known))
+            })
+        };
+        if verdicts.is_empty() {
+            None
+        } else if all(|verdict| &verdict.approving) {
+            Some(Decision::Approve)
+        } else {
+            all(|verdict| &verdict.rejecting).then_some(Decision::Reject)
+        }
+    }
+}
+
+/// A few words on a gate, for when many are listed together.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Summary {
+    /// The run's params, such as `version: 1.4.0`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub params: String,
+    /// The commands that an approval leads to, such as `build and ship`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub runs_next: String,
 }
 
 /// Approvals so far, out of those needed.
@@ -135,6 +182,10 @@ pub struct GateRow {
     /// The caller can decide it.
     pub mine: bool,
     pub revision: String,
+    #[serde(default)]
+    pub step: String,
+    #[serde(default)]
+    pub summary: Summary,
 }
 
 impl Gate {
@@ -155,11 +206,33 @@ impl Gate {
             answering: self.agent.as_ref().is_some_and(Agent::at_work),
             mine: self.actions.has(Verb::Answer),
             revision: self.revision.clone(),
+            step: self.step.clone(),
+            summary: self.summary.clone(),
         }
     }
 
     pub fn inbox_order(&self) -> (bool, Time, Time) {
         inbox_order(self.actions.has(Verb::Answer), self.due.as_ref(), self.opened_at)
+    }
+
+    /// Whose user and environment run the commands that follow an approval, or else a rejection.
+    pub fn runner(&self, approved: bool) -> Option<String> {
+        let others_to_come = approved && self.progress.is_some_and(|progress| progress.need > progress.have + 1);
+        self.then.as_ref()?.runner(approved, others_to_come)
+    }
+
+    /// `name` may vote, but only for roles that have signed, and no more people are needed.
+    pub fn has_no_need_of(&self, name: &str) -> bool {
+        let mine =
+            self.signoffs.iter().filter(|signoff| signoff.waiting_for.iter().any(|other| same_person(other, name)));
+        let signed: Vec<_> = mine.map(|signoff| !signoff.signed_by.is_empty()).collect();
+        let only_roles = self.outstanding.iter().all(|need| self.signoffs.iter().any(|signoff| signoff.role == *need));
+        !signed.is_empty() && !signed.contains(&false) && only_roles
+    }
+
+    /// The answer, without what its schema marks as secret.
+    pub fn shown_answer(&self) -> Value {
+        schema::without_secrets(self.answer_schema.as_ref(), &self.answer)
     }
 
     pub fn takes_value(&self) -> bool {
@@ -215,6 +288,15 @@ impl Gate {
 impl GateRow {
     pub fn inbox_order(&self) -> (bool, Time, Time) {
         inbox_order(self.mine, self.due.as_ref(), self.opened_at)
+    }
+
+    /// As [`GateRow::inbox_order`], but what needs me comes before what will move by itself.
+    pub fn needs_me_first(&self) -> (bool, (bool, Time, Time)) {
+        (!self.needs_me(), inbox_order(!self.moves_by_itself(), self.due.as_ref(), self.opened_at))
+    }
+
+    fn moves_by_itself(&self) -> bool {
+        self.attention.is_none() && (self.answering || self.kind == GateKind::Timer)
     }
 
     /// It is mine, and will not move unless a person moves it.

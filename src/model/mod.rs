@@ -11,20 +11,24 @@ mod refusal;
 mod run;
 pub mod schema;
 pub mod text;
+mod then;
 pub mod time;
 mod trace;
 mod who;
 
-pub use action::{Action, Ask, Emit, Emitted, Skipped, Start, Ticked, Vote};
+pub use action::{Action, Ask, AskedFile, Emit, Emitted, Lease, Skipped, Start, Ticked, Vote};
 pub use filter::Filter;
-pub use gate::{Artifact, Decision, Due, DueAction, Gate, GateKind, GateRow, GateStatus, Progress, Resolution};
+pub use gate::{
+    Artifact, Decision, Due, DueAction, Gate, GateKind, GateRow, GateStatus, Progress, Resolution, Summary, Verdict,
+};
 pub use ids::{GateId, RunId, digest, hex};
 pub use offers::{Offers, Verb};
 pub use refusal::{Code, Problem, Refusal, Result};
 pub use run::{
-    Agent, AgentStatus, Attempt, Attention, ChangedPin, Effect, Failure, Reason, Run, RunStatus, Trigger, UnsureEffect,
-    Usage,
+    Agent, AgentStatus, Attempt, Attention, ChangedPin, Decided, Effect, Failure, Reason, Repinned, Run, RunStatus,
+    Trigger, UnsureEffect, Usage,
 };
+pub use then::{NextStep, RunsAs, Sequel, StepClass, Stop, Then};
 pub use time::Time;
 pub use trace::{Batch, Chunk, ChunkKind, TraceEntry};
 pub use who::{Actor, Who, same_person};

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Gate, Offers, RunId, Time};
+use super::{Gate, GateId, Offers, Resolution, RunId, Time, schema, text};
 
 super::words! {
     #[derive(Default)]
@@ -63,6 +63,8 @@ pub struct Run {
     pub agent: Option<Agent>,
     /// What it is about: the title of its first gate.
     pub title: String,
+    /// The title of its latest gate, if that is not its first.
+    pub latest_title: Option<String>,
     /// The step it is at.
     pub step: Option<String>,
     /// The assistant that started it for `started_by`.
@@ -75,7 +77,28 @@ pub struct Run {
     pub effects: Vec<Effect>,
     pub params_schema: Option<Value>,
     pub notes: Vec<String>,
+    /// What looks wrong in its workflow file.
+    pub warnings: Vec<String>,
+    /// What was decided at its gates, oldest first.
+    pub decisions: Vec<Decided>,
     pub actions: Offers,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Decided {
+    pub gate_id: GateId,
+    pub step: String,
+    /// A changed value or a repin set it aside.
+    pub void: bool,
+    #[serde(flatten)]
+    pub resolution: Resolution,
+}
+
+/// Someone accepted changes to files that a gate had approved.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Repinned {
+    pub by: String,
+    pub files: Vec<ChangedPin>,
 }
 
 /// Why a run cannot move.
@@ -86,6 +109,9 @@ pub struct Attention {
     pub detail: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pins: Vec<ChangedPin>,
+    /// The gates that approved the old files under a policy, and that a repin would ask again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub asks_again: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub effect: Option<Box<UnsureEffect>>,
     /// Changes whenever what needs repair changes. Send it back as `seen`.
@@ -180,6 +206,34 @@ impl Run {
         self.status != RunStatus::Running && !self.agent.as_ref().is_some_and(Agent::at_work)
     }
 
+    /// What it is about now. Between gates that is its step, since the last title may be about another one.
+    pub fn headline(&self) -> String {
+        let title = self.latest_title.as_ref().unwrap_or(&self.title);
+        let at_a_command = self.gate.is_none() && (!self.status.finished() || self.status == RunStatus::Failed);
+        match (&self.gate, self.step.as_ref().filter(|step| at_a_command && !step.is_empty())) {
+            (Some(gate), _) if !gate.title.is_empty() => gate.title.clone(),
+            (_, Some(step)) if title.is_empty() || *title == self.workflow => format!("{} at {step}", self.workflow),
+            (_, Some(step)) => format!("{step}, after \"{title}\""),
+            _ if title.is_empty() => self.workflow.clone(),
+            _ => title.clone(),
+        }
+    }
+
+    /// The params, without what their schema marks as secret.
+    pub fn shown_params(&self) -> Value {
+        schema::without_secrets(self.params_schema.as_ref(), &self.params)
+    }
+
+    /// Its decisions, less those that `gate` lists itself.
+    pub fn decisions_beside(&self, gate: Option<&Gate>) -> impl Iterator<Item = &Decided> {
+        self.decisions.iter().filter(move |decided| gate.is_none_or(|gate| gate.gate_id != decided.gate_id))
+    }
+
+    /// A step failed, and `on_failure` took the run on from there.
+    pub fn went_on_after_failure(&self) -> bool {
+        self.failure.is_some() && !matches!(self.status, RunStatus::Failed | RunStatus::Cancelled)
+    }
+
     /// "carol", "carol's assistant (claude-code)" or the trigger.
     pub fn starter(&self) -> Option<String> {
         match (&self.trigger, &self.assistant) {
@@ -191,9 +245,36 @@ impl Run {
     }
 }
 
+impl Decided {
+    /// `review: approved by bob`.
+    pub fn describe(&self) -> String {
+        format!("{}: {}{}", self.step, self.resolution.describe(), if self.void { " (void)" } else { "" })
+    }
+}
+
+impl Repinned {
+    pub fn describe(&self) -> String {
+        let names: Vec<_> = self.files.iter().map(|file| &file.path).collect();
+        format!("{} repinned {} after this gate was approved, so it is asked again", self.by, text::list(&names, "and"))
+    }
+}
+
 impl Attention {
     pub fn new(reason: Reason, detail: impl Into<String>) -> Self {
-        Self { reason, detail: detail.into(), pins: Vec::new(), effect: None, revision: String::new() }
+        Self {
+            reason,
+            detail: detail.into(),
+            pins: Vec::new(),
+            asks_again: Vec::new(),
+            effect: None,
+            revision: String::new(),
+        }
+    }
+
+    /// "asks review again, …", if a repin would.
+    pub fn repin_asks_again(&self) -> Option<String> {
+        let gates = text::list(&self.asks_again, "and");
+        (!gates.is_empty()).then(|| format!("asks {gates} again, since the old files were approved there"))
     }
 }
 
@@ -216,15 +297,38 @@ impl Agent {
 
 impl Usage {
     pub fn plus(self, other: Self) -> Self {
+        // The known part of a sum would pass for all of it.
+        let unknown = self.cost_is_unknown() || other.cost_is_unknown();
+        let cost = self.cost_usd.into_iter().chain(other.cost_usd).reduce(|a, b| a + b);
         Self {
             input_tokens: self.input_tokens.saturating_add(other.input_tokens),
             output_tokens: self.output_tokens.saturating_add(other.output_tokens),
-            cost_usd: self.cost_usd.into_iter().chain(other.cost_usd).reduce(|a, b| a + b),
+            cost_usd: cost.filter(|_| !unknown),
         }
     }
 
     pub fn describe(self) -> String {
-        let cost = self.cost_usd.map(|cost| format!(", ${cost:.4}")).unwrap_or_default();
+        let cost = match self.cost_usd {
+            None => String::new(),
+            Some(cost) if cost > 0.0 && cost < 0.0001 => ", under $0.0001".into(),
+            Some(cost) => format!(", ${cost:.4}"),
+        };
         format!("{} tokens in, {} out{cost}", self.input_tokens, self.output_tokens)
+    }
+
+    fn cost_is_unknown(self) -> bool {
+        self.cost_usd.is_none() && (self.input_tokens > 0 || self.output_tokens > 0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cost_that_is_unknown_or_tiny_never_reads_as_nothing() {
+        let usage = |cost_usd| Usage { input_tokens: 9, output_tokens: 1, cost_usd };
+        assert_eq!(usage(Some(0.5)).plus(usage(None)).describe(), "18 tokens in, 2 out");
+        assert_eq!(Usage::default().plus(usage(Some(0.000_02))).describe(), "9 tokens in, 1 out, under $0.0001");
     }
 }

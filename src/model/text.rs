@@ -75,6 +75,17 @@ pub fn plain(value: &Value) -> Cow<'_, str> {
     value.as_str().map_or_else(|| value.to_string().into(), Cow::from)
 }
 
+/// `version: 1.4.0, replicas: 3`; nothing for an empty value.
+pub fn pairs(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::Object(map) => {
+            map.iter().map(|(key, item)| format!("{key}: {}", plain(item))).collect::<Vec<_>>().join(", ")
+        }
+        other => plain(other).into_owned(),
+    }
+}
+
 /// "1 gate", "2 gates".
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })

@@ -25,6 +25,16 @@ pub struct TraceEntry {
     pub log: Option<String>,
 }
 
+impl TraceEntry {
+    /// Its text, with who did it if the text leaves that out.
+    pub fn text_with_actor(&self) -> String {
+        match self.by.as_ref().filter(|by| self.kind == "decision" && !self.text.contains(*by)) {
+            Some(by) => format!("{} ({by})", self.text),
+            None => self.text.clone(),
+        }
+    }
+}
+
 super::words! {
     ChunkKind {
         /// What the model was told.

@@ -1,9 +1,10 @@
 //! What a server does unasked: keeps the clock, recovers runs, fires triggers, feeds streams and tidies up.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use super::Server;
-use crate::model::{Result, Time};
+use crate::model::{Lease, Result, RunId, Time};
 use crate::source::Source;
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -17,6 +18,7 @@ pub async fn run(server: &Server) {
         repeat(server, "watch the store", || server.feed.advance(local)),
         repeat(server, "keep the schedules", || keep_schedules(server)),
         repeat(server, "start triggered runs", || deliver(server)),
+        repeat(server, "withdraw abandoned asks", || watch_leases(server)),
         repeat(server, "tidy the store", || sweep(server)),
     );
 }
@@ -59,6 +61,22 @@ async fn deliver(server: &Server) -> Result<()> {
         drop(tokio::time::timeout(SECOND, server.queued.notified()).await);
     }
     Ok(())
+}
+
+/// Counts the seconds that this server has itself watched go by, so that its own downtime costs no script its gate.
+async fn watch_leases(server: &Server) -> Result<()> {
+    let mut silence: HashMap<(RunId, i64), Duration> = HashMap::new();
+    loop {
+        let leases = server.local.blocking(|engine, _| engine.store.read(|tx| tx.renewed_leases())).await?;
+        // A renewal changes the lease's count, and so starts its silence afresh.
+        let longer = |lease: &(RunId, i64)| silence.get(lease).map_or(Duration::ZERO, |so_far| *so_far + SECOND);
+        silence = leases.iter().map(|lease| (lease.clone(), longer(lease))).collect();
+        for ((run, _), _) in silence.iter().filter(|(_, silence)| **silence >= Lease::LAPSES_AFTER) {
+            let run = run.clone();
+            server.local.blocking(move |engine, _| engine.withdraw(run)).await?;
+        }
+        tokio::time::sleep(SECOND).await;
+    }
 }
 
 async fn sweep(server: &Server) -> Result<()> {

@@ -39,6 +39,12 @@ pub fn table() -> Vec<Route> {
         post("/runs", Scope::Start, "Start one of the project's workflows", writing::start),
         post("/uploads", Scope::Start, "Send a file for an ask to show", writing::upload),
         post("/asks", Scope::Start, "Open one gate, with no workflow", writing::ask),
+        post(
+            "/asks/{id}/renew",
+            Scope::Start,
+            "Keep open an ask that was sent with `Holdpoint-Lease: true`",
+            writing::renew,
+        ),
         post("/runs/{id}/cancel", Scope::Read, "End a run: any with `operate`, your own with `start`", writing::cancel),
         post("/gates/{id}/extend", scope_for(Verb::Extend), "Give a gate more time", writing::extend),
         act("/gates/{id}/answer", Verb::Answer, "Approve or answer a gate", |id, body| Action::Answer(vote(id, body))),

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use super::input::{Posted, Terms, Upload};
+use super::input::{Posted, Query, Terms, Upload};
 use super::reply::Json;
 use super::route::Call;
-use crate::model::{Action, Ask, Code, Emit, Emitted, GateId, Refusal, Result, Run, RunId, Start, Verb, Who, time};
+use crate::model::{
+    Action, Ask, AskedFile, Code, Emit, Emitted, GateId, Lease, Refusal, Result, Run, RunId, Start, Verb, Who, time,
+};
 use crate::source::{Local, Source, wire};
 
 const REPLAYED: &str = "idempotent-replayed";
@@ -43,16 +45,23 @@ pub async fn upload(call: Call, Upload(file): Upload) -> Result<Json<wire::Uploa
 }
 
 pub async fn ask(call: Call, Posted { body, terms }: Posted<wire::Question>) -> Result<Json<Run>> {
-    let wire::Question { title, artifacts: attached, answer, timeout, roles, key } = body;
+    let wire::Question { title, artifacts: attached, with, answer, timeout, roles, key } = body;
     let timeout = timeout.as_deref().map(duration).transpose()?;
-    let artifacts = attached.iter().map(|file| file.name.clone()).collect();
+    let artifacts = attached.iter().map(|file| AskedFile { name: file.name.clone(), piped: None }).collect();
+    let lease = call.header(wire::LEASE).filter(|wanted| wanted == "true").map(|_| Lease::Renewed);
     once(&call, terms, |source| async move {
         let dir = source.blocking(move |engine, _| {
             engine.store.stage_uploads(attached.iter().map(|file| (file.name.as_str(), file.reference.as_str())))
         });
-        source.ask(Ask { title, dir: dir.await?, artifacts, answer, timeout, roles, key }).await
+        source.ask(Ask { title, dir: dir.await?, artifacts, with, answer, timeout, roles, key, lease }).await
     })
     .await
+}
+
+pub async fn renew(call: Call, _: Query<wire::Nothing>) -> Result<Json<wire::Nothing>> {
+    let run = RunId(call.id);
+    call.source.blocking(move |engine, _| engine.store.write_lightly(|tx| tx.renew_lease(&run))).await?;
+    Ok(wire::Nothing {}.into())
 }
 
 /// An event with no key of its own is de-duplicated by its request.

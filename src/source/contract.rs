@@ -84,6 +84,11 @@ pub trait Source: Send + Sync {
         Err(Refusal::not_offered(format!("{} cannot hold a gate for a script", self.name())))
     }
 
+    /// Says that the script which asked is still waiting, to a source that cannot see that for itself.
+    async fn renew_lease(&self, _run: &RunId) -> Result<()> {
+        Ok(())
+    }
+
     /// Acts on due times, for an engine that does not do so by itself.
     async fn tick(&self) -> Result<Ticked> {
         Ok(Ticked::default())

@@ -13,7 +13,7 @@ use crate::model::{
     Action, Ask, Attempt, Batch, Code, Emit, Emitted, Gate, GateId, Refusal, Result, Run, RunId, Start, Ticked, Time,
     TraceEntry, Trigger, Verb, Who,
 };
-use crate::store::{Bell, RunSearch, Tx};
+use crate::store::{Bell, RunRecord, RunSearch, Tx};
 
 pub const LOCAL: &str = "local";
 /// How much of each step's log comes with the trace. The rest is at its `log_ref`.
@@ -78,7 +78,12 @@ fn named_run(mut run: Run) -> Run {
 }
 
 /// The top of the inbox, read from the index: first what `who` can decide, then the rest.
-fn in_inbox_order<T>(tx: &Tx, who: &Who, limit: Option<usize>, show: impl Fn(Gate) -> Result<T>) -> Result<Vec<T>> {
+fn in_inbox_order<T>(
+    tx: &Tx,
+    who: &Who,
+    limit: Option<usize>,
+    show: impl Fn(Gate, &RunRecord) -> Result<T>,
+) -> Result<Vec<T>> {
     let (mut mine, mut others) = (Vec::new(), Vec::new());
     let most = limit.unwrap_or(usize::MAX);
     let mut pass = |signer: Option<&str>, take_mine: bool, take_others: bool| {
@@ -88,8 +93,8 @@ fn in_inbox_order<T>(tx: &Tx, who: &Who, limit: Option<usize>, show: impl Fn(Gat
             }
             let gate = view::gate(&record, &run, who);
             match gate.actions.has(Verb::Answer) {
-                true if take_mine => mine.push(show(gate)?),
-                false if take_others => others.push(show(gate)?),
+                true if take_mine => mine.push(show(gate, &run)?),
+                false if take_others => others.push(show(gate, &run)?),
                 _ => {}
             }
             Ok(true)
@@ -116,13 +121,15 @@ impl Source for Local {
     }
 
     async fn gates(&self, limit: Option<usize>) -> Result<Vec<Gate>> {
-        self.read(move |tx, who| in_inbox_order(tx, who, limit, |gate| view::with_content(tx, gate).map(named_gate)))
-            .await
+        self.read(move |tx, who| {
+            in_inbox_order(tx, who, limit, |gate, run| view::with_content(tx, run, who, gate).map(named_gate))
+        })
+        .await
     }
 
     async fn inbox(&self, query: InboxQuery) -> Result<Inbox> {
         self.read(move |tx, who| {
-            let top = |limit| in_inbox_order(tx, who, limit, |gate| Ok(gate.row()));
+            let top = |limit| in_inbox_order(tx, who, limit, |gate, _| Ok(gate.row()));
             let rows = match query {
                 InboxQuery::First(limit) => top(Some(limit))?,
                 InboxQuery::All => top(None)?,
@@ -143,7 +150,9 @@ impl Source for Local {
     async fn gate(&self, id: &GateId) -> Result<Gate> {
         let id = id.clone();
         self.read(move |tx, who| {
-            tx.gate(&id).and_then(|(gate, run)| view::with_content(tx, view::gate(&gate, &run, who))).map(named_gate)
+            tx.gate(&id)
+                .and_then(|(gate, run)| view::with_content(tx, &run, who, view::gate(&gate, &run, who)))
+                .map(named_gate)
         })
         .await
     }
@@ -170,7 +179,7 @@ impl Source for Local {
                 }
                 let run = named_run(view::run(tx, &record, who)?);
                 if query.admits(&run, words, tx.now) {
-                    page.runs.push(if query.brief { run } else { view::with_values(tx, &record, run)? });
+                    page.runs.push(if query.brief { run } else { view::with_values(tx, &record, who, run)? });
                 }
                 Ok(true)
             })?;
@@ -182,7 +191,7 @@ impl Source for Local {
     async fn run(&self, id: &RunId) -> Result<Run> {
         let id = id.clone();
         self.read(move |tx, who| {
-            tx.run(&id).and_then(|run| view::with_values(tx, &run, view::run(tx, &run, who)?)).map(named_run)
+            tx.run(&id).and_then(|run| view::with_values(tx, &run, who, view::run(tx, &run, who)?)).map(named_run)
         })
         .await
     }
@@ -246,7 +255,8 @@ impl Source for Local {
             let attempts = chain.into_iter().map(|run| {
                 let record = tx.run(&run.run_id)?;
                 let gates = tx.latest_gates(&record)?.into_iter();
-                let gates = gates.map(|gate| view::with_content(tx, view::gate(&gate, &record, who)).map(named_gate));
+                let gates = gates
+                    .map(|gate| view::with_content(tx, &record, who, view::gate(&gate, &record, who)).map(named_gate));
                 Ok(Attempt { run, gates: gates.collect::<Result<_>>()? })
             });
             attempts.collect()

@@ -1,19 +1,23 @@
 //! Copies of artifacts and pins, kept by SHA-256.
 
 use std::cell::OnceCell;
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use rusqlite::params;
 use sha2::{Digest, Sha256};
 
 use super::{Pin, RunRecord, Store, Tx};
-use crate::model::{Code, Refusal, Result, hex, limits};
+use crate::model::{Code, Refusal, Result, RunId, hex, limits};
 
 pub(super) const COPIES: &str = "artifacts";
 /// Starts the name of a copy that is still being made.
 pub(super) const DRAFT: &str = ".copying-";
+
+/// In a run's scratch folder: the copies that its steps are given.
+pub const APPROVED: &str = ".approved/";
 
 /// Makes copies. Keep it until the runs that use them are committed: while it lives, pruning removes none.
 pub struct Copier<'a> {
@@ -24,10 +28,21 @@ pub struct Copier<'a> {
 impl Copier<'_> {
     /// Copies the file at `path`, which starts from `dir`.
     pub fn pin(&self, dir: &Path, path: &str) -> Result<Pin> {
+        self.hold()?;
+        self.store.pin(dir, path)
+    }
+
+    /// Makes the scratch folder of a run that is still to be committed.
+    pub fn scratch(&self, run: &RunId) -> Result<PathBuf> {
+        self.hold()?;
+        self.store.folder(self.store.scratch(run))
+    }
+
+    fn hold(&self) -> Result<()> {
         if self.hold.get().is_none() {
             drop(self.hold.set(self.store.lock_copies(File::lock_shared)?));
         }
-        self.store.pin(dir, path)
+        Ok(())
     }
 }
 
@@ -52,13 +67,51 @@ impl Store {
         Ok(Pin { path: path.into(), digest, size })
     }
 
-    /// Where the copy with this digest, or the only one whose digest starts so, is.
+    /// Where the pin's copy is, once it is known to hold the pinned bytes.
+    pub fn checked_copy(&self, pin: &Pin) -> Result<PathBuf> {
+        self.check(&pin.digest, &pin.path)
+    }
+
+    /// Where the run's steps find an approved artifact. It keeps its file name, which some programs go by.
+    pub fn approved_path(&self, run: &RunId, pin: &Pin) -> PathBuf {
+        let name = Path::new(&pin.path).file_name().unwrap_or_default();
+        self.scratch(run).join(APPROVED).join(&pin.digest).join(name)
+    }
+
+    /// Sees to it that [`Store::approved_path`] holds the approved bytes, whatever has been done to it.
+    pub fn lay_out_approved(&self, run: &RunId, pin: &Pin) -> Result<()> {
+        let path = self.approved_path(run, pin);
+        if hash_file(&path).is_ok_and(|digest| digest == pin.digest) {
+            return Ok(());
+        }
+        let folder = self.folder(path.parent().unwrap_or(&path))?;
+        let cannot = |error| self.cannot_write(&error);
+        let mut draft = tempfile::NamedTempFile::with_prefix_in(DRAFT, folder).map_err(cannot)?;
+        // Checked as it is copied, so that the bytes which are checked are the bytes which are given.
+        match read_through(&self.dir().join(COPIES).join(&pin.digest), |bytes| draft.write_all(bytes).map_err(cannot)) {
+            Ok((digest, _)) if digest == pin.digest => {}
+            Err(refusal) if refusal.code == Code::StoreError => return Err(refusal),
+            _ => return Err(damaged_copy(&pin.path)),
+        }
+        draft.as_file().set_permissions(Permissions::from_mode(0o444)).map_err(cannot)?;
+        draft.persist(path).map(drop).map_err(|failed| cannot(failed.error))
+    }
+
+    fn check(&self, digest: &str, name: &str) -> Result<PathBuf> {
+        let path = self.dir().join(COPIES).join(digest);
+        match hash_file(&path) {
+            Ok(found) if found == digest => Ok(path),
+            _ => Err(damaged_copy(name)),
+        }
+    }
+
+    /// As [`Store::checked_copy`], for the copy with this digest, or the only one whose digest starts so.
     pub fn copy(&self, digest: &str) -> Result<PathBuf> {
         // The two ends of the range, since every run that uses a copy has a row within it.
         let end = |which| format!("(SELECT {which}(digest) FROM copies WHERE digest >= ?1 AND digest < ?1 || '~')");
         let sql = format!("SELECT {0} WHERE {0} = {1}", end("min"), end("max"));
         match self.read(|tx| tx.first(&sql, [digest.to_lowercase()], |row| Ok(row.get::<_, String>(0)?)))? {
-            Some(only) if !digest.is_empty() => Ok(self.dir().join(COPIES).join(only)),
+            Some(only) if !digest.is_empty() => self.check(&only, &format!("artifact {}", &only[..12.min(only.len())])),
             _ => {
                 let hint = "`holdpoint gate GATE` lists a gate's artifacts with their refs.";
                 Err(Refusal::new(Code::NotFound, format!("no single artifact has the ref `{digest}`"), hint))
@@ -74,6 +127,13 @@ impl Tx<'_> {
             self.execute("INSERT OR IGNORE INTO copies VALUES (?, ?)", params![run.seq, pin.digest]).map(drop)
         })
     }
+}
+
+fn damaged_copy(name: &str) -> Refusal {
+    let message = format!("the store's copy of {name} is missing or does not match its digest");
+    let hint =
+        "It cannot be shown, approved or used. Restore .holdpoint/artifacts from a backup, or re-run to copy it again.";
+    Refusal::new(Code::StoreError, message, hint)
 }
 
 pub fn hash_file(path: &Path) -> Result<String> {

@@ -241,6 +241,11 @@ impl Tx<'_> {
         self.execute("RELEASE attempt", []).map(|_| result)
     }
 
+    /// `--read-only` leaves an older store as it is, without the tables of later formats.
+    pub(super) fn has_format(&self, format: i64) -> Result<bool> {
+        Ok(self.number("SELECT user_version FROM pragma_user_version", [])? >= format)
+    }
+
     pub(super) fn execute(&self, sql: &str, params: impl Params) -> Result<usize> {
         Ok(self.sql.prepare_cached(sql)?.execute(params)?)
     }

@@ -34,6 +34,29 @@ impl Tx<'_> {
         self.all(sql, [run.seq], |row| from_json(row, 0))
     }
 
+    /// The last `most` of the run's gates, oldest first.
+    pub fn recent_gates(&self, run: &RunRecord, most: u32) -> Result<Vec<GateRecord>> {
+        let sql =
+            "SELECT state FROM (SELECT seq, state FROM gates WHERE run = ? ORDER BY seq DESC LIMIT ?) ORDER BY seq";
+        self.all(sql, [run.seq, most.into()], |row| from_json(row, 0))
+    }
+
+    /// Notes that the run has gone past the gate that it is at.
+    pub fn note_passed(&self, run: &RunRecord) -> Result<()> {
+        let sql = "INSERT INTO passed VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET run = max(run, excluded.run)";
+        self.execute(sql, params![run.workflow, run.step, run.seq]).map(drop)
+    }
+
+    /// The newest run of the same workflow that began after `run` and has gone past the gate that `run` is at.
+    pub fn overtaker(&self, run: &RunRecord) -> Result<Option<RunRecord>> {
+        if !self.has_format(3)? {
+            return Ok(None);
+        }
+        let sql = "SELECT runs.seq, runs.state FROM passed CROSS JOIN runs ON runs.seq = passed.run
+                   WHERE workflow = ? AND step = ? AND passed.run > ?";
+        self.first(sql, params![run.workflow, run.step, run.seq], |row| read_run(row, 0))
+    }
+
     /// A few of the ids that start so. Decided gates count, so that an old prefix never finds a new gate.
     pub fn gates_starting(&self, prefix: &str) -> Result<Vec<GateId>> {
         let sql = "SELECT id FROM gates WHERE id >= ?1 AND id < ?1 || '~' LIMIT 5";

@@ -124,8 +124,10 @@ impl Store {
 
     /// Removes the scratch folders of runs that are gone. Returns why any had to stay.
     pub fn remove_unused_scratch(&self) -> Result<Vec<String>> {
-        // Listed first: a folder is made only after its run is committed.
+        // Listed first, and while no run is between making its folder and being committed.
+        let alone = self.lock_copies(File::lock)?;
         let folders = self.entries(SCRATCH, is_id)?;
+        drop(alone);
         let mut orphans = Vec::new();
         self.read(|tx| {
             folders.into_iter().try_for_each(|(id, path)| {

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use crate::model::policy::{Rules, Standing};
 use crate::model::{
-    Agent, Attention, Code, Decision, Due, Effect, Failure, GateId, GateKind, GateStatus, Refusal, Resolution, Result,
-    Run, RunId, RunStatus, Time,
+    Agent, Attention, Code, Decision, Due, Effect, Failure, GateId, GateKind, GateStatus, Refusal, Repinned,
+    Resolution, Result, Run, RunId, RunStatus, Summary, Then, Time,
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -73,6 +73,34 @@ pub struct RunRecord {
     /// The latest rejection's comment: the next attempt's critique.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rejection: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latest_title: Option<String>,
+    /// The gates that have approved files, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub approvals: Vec<Approval>,
+    /// While earlier gates are asked again: the index of the step that the run then returns to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resume_at: Option<usize>,
+}
+
+/// A gate's approval of its artifacts and of the run's pins.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Approval {
+    /// The index and id of the gate's step.
+    pub at: usize,
+    pub step: String,
+    pub has_policy: bool,
+    pub artifacts: Vec<Pin>,
+    /// Those of the artifacts that are still pins.
+    pub pinned: Vec<Pin>,
+    /// An effect lies between the gate and where the run is, so the run cannot simply go back to it.
+    pub acted_on: bool,
+    /// The step or ending that it led to.
+    pub led_to: String,
+    /// If there are any, the approval no longer stands.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub repinned: Vec<Repinned>,
 }
 
 /// A command that has started and has no result yet.
@@ -114,6 +142,7 @@ pub struct GateRecord {
     pub voided: Vec<Resolution>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub artifacts: Vec<Pin>,
+    pub summary: Summary,
 }
 
 /// The bulky part of a gate, which lists leave unread.
@@ -124,6 +153,8 @@ pub struct GateContent {
     pub absent: Vec<String>,
     pub answer_schema: Option<Value>,
     pub answer: Value,
+    /// Missing from a gate that a store of format 1 or 2 opened.
+    pub then: Option<Then>,
 }
 
 impl RunRecord {
@@ -138,6 +169,7 @@ impl RunRecord {
             run_id: self.id.clone(),
             workflow: self.workflow.clone(),
             title: self.title.clone(),
+            latest_title: self.latest_title.clone(),
             status: self.status,
             error: self.error.clone(),
             attention: self.attention.clone(),

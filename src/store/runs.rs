@@ -71,12 +71,15 @@ impl Tx<'_> {
         self.set_value(run, Part::Params, params)
     }
 
-    /// Gives an untitled run its title, which joins the words it is found by.
+    /// Notes the title of a gate that has opened, which joins the words that the run is found by.
     pub fn title_run(&self, run: &mut RunRecord, title: &str) -> Result<()> {
-        if !run.title.is_empty() {
+        if run.title.is_empty() {
+            run.title = title.into();
+        } else if run.latest_title.as_ref().unwrap_or(&run.title) != title {
+            run.latest_title = (run.title != title).then(|| title.into());
+        } else {
             return Ok(());
         }
-        run.title = title.into();
         let words = Run { params: self.value(run, Part::Params)?, ..run.outline() }.words();
         self.forget_words(run.seq)?;
         self.execute("UPDATE runs SET words = ? WHERE seq = ?", params![words, run.seq])?;

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::triggers::Declared;
 use crate::model::policy::{Policy, Roles, Rules};
-use crate::model::{GateKind, Problem, RunStatus, text};
+use crate::model::{GateKind, Problem, RunStatus, StepClass, text};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -22,6 +22,9 @@ pub struct Workflow {
     pub roles: Roles,
     /// Nothing in it is a template: it was built from a caller's own text.
     pub literal: bool,
+    /// What `run` says about the file, each with its line and column.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     #[serde(skip)]
     pub triggers: Vec<Declared>,
 }
@@ -47,6 +50,9 @@ pub enum StepKind {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Command {
     pub program: Program,
+    /// The program and flags that command text is given to, if not `sh -c`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shell: Option<Vec<String>>,
     /// It touches the world, so a crash leaves it in doubt.
     pub effect: bool,
     pub env: BTreeMap<String, Value>,
@@ -85,6 +91,24 @@ pub enum Target {
     /// An index into the workflow's steps.
     Step(usize),
     End(RunStatus),
+}
+
+impl Command {
+    /// The program and its arguments, for the step's command or its `recover`.
+    pub fn argv(&self, program: &Program) -> Vec<String> {
+        match program {
+            Program::Argv(argv) => argv.clone(),
+            Program::Shell(text) => {
+                let mut argv = self.shell.clone().unwrap_or_else(|| vec!["/bin/sh".into(), "-c".into()]);
+                argv.push(text.clone());
+                argv
+            }
+        }
+    }
+
+    pub fn class(&self) -> StepClass {
+        if self.effect { StepClass::Effect } else { StepClass::Pure }
+    }
 }
 
 impl Step {

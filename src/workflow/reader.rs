@@ -39,15 +39,19 @@ impl<'a> Field<'a> {
 }
 
 pub struct Reader {
-    places: Places,
+    pub places: Places,
     pub problems: Vec<Problem>,
+    /// What is allowed, but is probably not what was meant.
+    pub warnings: Vec<Problem>,
+    /// Each name that a template reads, with the template's place.
+    pub names: Vec<(String, Vec<String>)>,
     /// Step ids that a template cannot name after a dot.
     pub hyphenated: Vec<String>,
 }
 
 impl Reader {
     pub fn new(places: Places) -> Self {
-        Self { places, problems: Vec::new(), hyphenated: Vec::new() }
+        Self { places, problems: Vec::new(), warnings: Vec::new(), names: Vec::new(), hyphenated: Vec::new() }
     }
 
     pub fn report(&mut self, problem: Problem) {
@@ -60,6 +64,10 @@ impl Reader {
 
     pub fn fault_key(&mut self, field: &Field, message: impl Into<String>) {
         self.problems.push(self.places.locate_key(Problem::new(&field.at, message)));
+    }
+
+    pub fn warn(&mut self, field: &Field, message: impl Into<String>) {
+        self.warnings.push(self.places.locate_key(Problem::new(&field.at, message)));
     }
 
     /// The entries of a mapping.
@@ -87,6 +95,9 @@ impl Reader {
     }
 
     pub fn text(&mut self, field: &Field) -> Option<String> {
+        if let Some(written) = self.places.respelled(&field.at) {
+            return Some(written.into());
+        }
         match field.value {
             Value::Null => None,
             Value::Array(_) | Value::Object(_) => {
@@ -139,7 +150,9 @@ impl Reader {
     }
 
     pub fn template(&mut self, field: &Field) -> Option<String> {
-        self.check_templates(field);
+        if field.value.is_string() {
+            self.check_templates(field);
+        }
         self.text(field)
     }
 
@@ -150,11 +163,18 @@ impl Reader {
                     self.fault(field, format!("this template is broken: {why}"));
                 } else if let Some((group, id)) = template::subtraction(text, &self.hyphenated) {
                     self.fault(field, format!("`{group}.{id}` reads as a subtraction; write {group}['{id}']"));
+                } else {
+                    self.names.extend(template::names(text).into_iter().map(|name| (field.at.clone(), name)));
                 }
             }
             Value::Array(_) => field.items().iter().for_each(|item| self.check_templates(item)),
             Value::Object(map) => map.keys().for_each(|key| self.check_templates(&field.get(key))),
-            _ => {}
+            value => {
+                if let Some(written) = self.places.respelled(&field.at) {
+                    let message = format!("YAML reads `{written}` as {value}; quote it if it is meant as text");
+                    self.warnings.push(self.places.locate(Problem::new(&field.at, message)));
+                }
+            }
         }
     }
 }

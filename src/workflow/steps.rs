@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::reader::{Field, Reader};
-use super::{Command, GateStep, Program, Step, StepKind, Target, policy, template};
+use super::{Command, GateStep, Program, Step, StepKind, Target, policy, shell, template};
 use crate::model::{GateKind, RunStatus, Time, text, time};
 
 const CLASSES: [&str; 3] = ["pure", "effect", "gate"];
@@ -24,6 +24,7 @@ const KEYS: &[(&str, &[&str])] = &[
     ("routes", &[]),
     ("on_failure", &[]),
     ("env", &["pure", "effect"]),
+    ("shell", &["pure", "effect"]),
     ("timeout", &["pure", "effect", "approval", "input", "agent"]),
     ("repeatable", &["effect"]),
     ("recover", &["effect"]),
@@ -41,16 +42,18 @@ const KEYS: &[(&str, &[&str])] = &[
 struct Steps<'r> {
     reader: &'r mut Reader,
     targets: HashMap<String, Target>,
+    /// The workflow's, for steps that name none.
+    shell: Option<Vec<String>>,
 }
 
-pub fn read(reader: &mut Reader, field: &Field) -> Vec<Step> {
+pub fn read(reader: &mut Reader, field: &Field, shell: Option<Vec<String>>) -> Vec<Step> {
     if field.value.as_array().is_none_or(Vec::is_empty) {
         reader.fault(field, "a workflow needs `steps`: a list of at least one, each starting `- id: NAME`");
         return Vec::new();
     }
     let fields = field.items();
     let targets = ENDS.iter().map(|end| (end.word().into(), Target::End(*end))).collect();
-    let mut steps = Steps { reader, targets };
+    let mut steps = Steps { reader, targets, shell };
     let ids: Vec<_> = fields.iter().enumerate().map(|(index, field)| steps.declare(field, index)).collect();
     steps.reader.hyphenated = ids.iter().filter(|id| id.contains('-')).cloned().collect();
     let following =
@@ -83,7 +86,7 @@ impl Steps<'_> {
         let classes: Vec<_> = CLASSES.into_iter().filter(|class| field.value.get(class).is_some()).collect();
         let kind = match classes.last() {
             Some(&"gate") => StepKind::Gate(Box::new(self.gate(field))),
-            class => StepKind::Command(self.command(field, class.copied())),
+            class => StepKind::Command(self.command(field, &id, class.copied())),
         };
         match (classes.as_slice(), &kind) {
             ([], _) => {
@@ -139,17 +142,25 @@ impl Steps<'_> {
         })
     }
 
-    fn command(&mut self, field: &Field, class: Option<&str>) -> Command {
+    fn command(&mut self, field: &Field, id: &str, class: Option<&str>) -> Command {
         let mut env = std::collections::BTreeMap::new();
         for (name, value) in self.reader.entries(&field.get("env")) {
             if name.is_empty() || name.contains(['=', '\0']) {
                 self.reader.fault_key(&value, format!("`{name}` cannot be the name of a variable"));
             }
-            env.insert(name.to_owned(), self.reader.templates(&value));
+            // A variable is text, so a number goes as the file spells it.
+            let respelled = self.reader.places.respelled(&value.at).map(Value::from);
+            env.insert(name.to_owned(), respelled.unwrap_or_else(|| self.reader.templates(&value)));
         }
         let recover = field.get("recover");
+        let program = class.map_or(Program::Argv(Vec::new()), |class| self.program(&field.get(class)));
+        let shell = shell::read(self.reader, &field.get("shell")).or_else(|| self.shell.clone());
+        if let (Some(class), Program::Shell(text), None) = (class, &program, &shell) {
+            shell::warn_if_it_goes_on(self.reader, &field.get(class), id, text);
+        }
         Command {
-            program: class.map_or(Program::Argv(Vec::new()), |class| self.program(&field.get(class))),
+            program,
+            shell,
             effect: class == Some("effect"),
             env,
             timeout: self.reader.parsed(&field.get("timeout"), time::parse_duration),
@@ -188,6 +199,10 @@ impl Steps<'_> {
         let (after, until) = (field.get(if timer { "for" } else { "timeout" }), field.get("until"));
         if timer && after.given() == until.given() {
             self.reader.fault(&class, "a timer needs exactly one of `for: 30s` or `until: TIMESTAMP`");
+        }
+        if kind == Some(GateKind::Agent) && field.get("artifacts").given() {
+            let message = "an agent is not given `artifacts`, only a person is; put what it must read under `with`";
+            self.reader.warn(&field.get("artifacts"), message);
         }
         let on_reject = self.target(&field.get("on_reject")).unwrap_or(Target::End(RunStatus::Rejected));
         GateStep {

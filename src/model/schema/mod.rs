@@ -79,6 +79,11 @@ pub fn describe(problem: &Problem) -> String {
     }
 }
 
+/// `value` as it may be shown or exported.
+pub fn without_secrets(schema: Option<&Value>, value: &Value) -> Value {
+    schema.filter(|_| !value.is_null()).map_or_else(|| value.clone(), |schema| masked(schema, &[schema], value))
+}
+
 /// The JSON Pointer to `key` inside `parent`.
 pub fn pointer(parent: &str, key: &str) -> String {
     format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))

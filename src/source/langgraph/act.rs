@@ -8,7 +8,8 @@ use super::api::{Thread, Turn};
 use super::snapshot::{CANCELLED, thread_of};
 use super::view::{View, outline};
 use crate::model::{
-    Action, Code, Gate, GateId, Offers, Refusal, Result, Run, RunId, RunStatus, Time, Verb, Vote, limits,
+    Action, Code, Decision, Gate, GateId, Offers, Refusal, Result, Run, RunId, RunStatus, Time, Verb, Verdict, Vote,
+    limits,
 };
 use crate::source::http;
 use crate::store::new_id;
@@ -36,6 +37,8 @@ impl LangGraph {
         offered(&gate.actions, verb)?;
         let pause = snapshot.pauses().into_iter().find(|pause| pause.id == vote.gate);
         let mut body = continuation(&snapshot.turns);
+        let amounts_to = vote.value.as_ref().and_then(|value| Verdict::of_all(&gate.verdicts, value));
+        let did = if verb == Verb::Reject || amounts_to == Some(Decision::Reject) { "rejected" } else { "answered" };
         match pause.and_then(|pause| pause.question) {
             Some(question) => {
                 let value = match verb {
@@ -47,7 +50,6 @@ impl LangGraph {
             }
             None => body["input"] = gate.checked_answer(vote.value)?,
         }
-        let did = if verb == Verb::Reject { "rejected" } else { "answered" };
         self.start_turn(&view.run, body, json!({"did": did, "step": gate.step, "comment": vote.comment})).await
     }
 

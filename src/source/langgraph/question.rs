@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::api::Interrupt;
-use crate::model::{Code, GateKind, Refusal, Result, limits, schema, text};
+use crate::model::{Code, Decision, GateKind, Refusal, Result, Verdict, limits, schema, text};
 
 /// The conventions for reviewing tool calls. They differ in their words and their wrapping.
 #[derive(Clone, Copy, PartialEq)]
@@ -96,6 +96,11 @@ impl Question {
         })
     }
 
+    /// Where an answer approves or rejects each call.
+    pub fn verdicts(&self) -> Vec<Verdict> {
+        self.review.as_ref().map(|(style, calls)| style.verdicts(calls.len())).unwrap_or_default()
+    }
+
     /// The value to resume with. With none given, every tool call is approved.
     pub fn answer(&self, value: Option<Value>) -> Result<Value> {
         let refused = |message: String, hint: &str| Refusal::new(Code::InvalidAnswer, message, hint);
@@ -170,7 +175,30 @@ impl Question {
     }
 }
 
+/// What an answer that was sent amounts to, if it has the shape of a review of tool calls.
+pub fn decision_in(answer: &Value) -> Option<Decision> {
+    let verdicts = match (answer["decisions"].as_array(), answer.as_array()) {
+        (Some(decisions), _) => Style::Batched.verdicts(decisions.len()),
+        (None, Some(decisions)) => Style::AgentInbox.verdicts(decisions.len()),
+        (None, None) => Style::PerCall.verdicts(1),
+    };
+    Verdict::of_all(&verdicts, answer)
+}
+
 impl Style {
+    fn verdicts(self, calls: usize) -> Vec<Verdict> {
+        let verdict = |n| Verdict {
+            at: match self {
+                Self::Batched => format!("/decisions/{n}/type"),
+                Self::PerCall => "/type".into(),
+                Self::AgentInbox => format!("/{n}/type"),
+            },
+            approving: ["approve", "accept", "edit"].map(String::from).into(),
+            rejecting: ["reject", "ignore"].map(String::from).into(),
+        };
+        (0..calls).map(verdict).collect()
+    }
+
     fn wrap(self, decisions: Vec<Value>) -> Value {
         match self {
             Self::Batched => json!({"decisions": decisions}),

@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::api::{Api, State, Turn};
+use super::question::decision_in;
 use super::snapshot::Snapshot;
-use crate::model::{Result, TraceEntry, text};
+use crate::model::{Decision, Result, TraceEntry, text};
 
 /// Checkpoints are numbered from -1. A forked thread has more than this.
 pub fn count(snapshot: &Snapshot) -> u64 {
@@ -32,6 +33,10 @@ fn turn(turn: &Turn) -> TraceEntry {
         _ if input.is_null() => ("decision", "continued", json!({})),
         _ => ("run_started", "started", json!({"params": input})),
     };
+    let decision = if ours["did"] == "rejected" { Some(Decision::Reject) } else { decision_in(&data["value"]) };
+    if let Some(decision) = decision {
+        data["decision"] = decision.word().into();
+    }
     data["langgraph_run_id"] = turn.run_id.as_str().into();
     let comment = ours["comment"].as_str().map(|comment| format!(": \"{comment}\"")).unwrap_or_default();
     let fate = match turn.status.as_str() {

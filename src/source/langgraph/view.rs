@@ -112,6 +112,7 @@ fn gate(snapshot: &Snapshot, run: &Run, pause: &Pause) -> Gate {
         },
         inputs: question.map_or_else(|| json!({"state": snapshot.state.values}), |question| question.inputs()),
         answer_schema: question.and_then(|question| question.schema()),
+        verdicts: question.map(|question| question.verdicts()).unwrap_or_default(),
         opened_at: opened.map_or(run.updated_at, |turn| turn.updated_at),
         started_by: run.started_by.clone(),
         correlation_id: run.correlation_id.clone(),

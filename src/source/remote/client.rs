@@ -45,11 +45,21 @@ impl Client {
         refusal(&reply).map_or(Ok(reply), Err)
     }
 
-    /// Every try has the same `Idempotency-Key`, so the server applies the write once however often it arrives.
     pub async fn post<T: DeserializeOwned>(&self, path: &[&str], body: &impl Serialize) -> Result<T> {
+        self.post_with(path, &[], body).await
+    }
+
+    /// Every try has the same `Idempotency-Key`, so the server applies the write once however often it arrives.
+    pub async fn post_with<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        headers: &[(&str, &str)],
+        body: &impl Serialize,
+    ) -> Result<T> {
         let key = new_id()? + &new_id()?;
         let send = async |again: bool| {
             let request = self.request(Method::POST, path)?.query(&wire::WriteQuery { detach: Some(true) });
+            let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
             let reply = self.http.write(request.header(wire::IDEMPOTENCY_KEY, &key).json(body)).await?;
             match refusal(&reply) {
                 // It was turned away before the server looked for an earlier try.

@@ -35,14 +35,14 @@ impl Client {
     pub async fn upload(&self, ask: &Ask) -> Result<Vec<Attachment>> {
         let mut sent: Vec<Attachment> = Vec::new();
         for artifact in &ask.artifacts {
-            let path = ask.dir.join(artifact);
+            let path = artifact.path(&ask.dir);
             // Refuses what a local `ask` would, before anything is sent.
             hash_file(&path)?;
             let file = tokio::fs::File::open(&path).await;
             let file = file.map_err(|error| Refusal::io(format_args!("read {}", path.display()), &error))?;
             let request = self.request(Method::POST, &["uploads"])?.timeout(UPLOAD_TIME).body(file);
             let Uploaded { reference } = self.read(request).await?.json()?;
-            sent.push(Attachment { name: name_for(artifact, &sent), reference });
+            sent.push(Attachment { name: name_for(&artifact.name, &sent), reference });
         }
         Ok(sent)
     }

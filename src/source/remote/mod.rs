@@ -195,9 +195,15 @@ impl Source for Remote {
 
     async fn ask(&self, ask: Ask) -> Result<Run> {
         let artifacts = self.client.upload(&ask).await?;
-        let Ask { title, answer, timeout, roles, key, .. } = ask;
+        let Ask { title, with, answer, timeout, roles, key, lease, .. } = ask;
         let timeout = timeout.map(time::exact);
-        self.post(&["asks"], &wire::Question { title, artifacts, answer, timeout, roles, key }).await
+        let question = wire::Question { title, artifacts, with, answer, timeout, roles, key };
+        let headers: &[_] = if lease.is_some() { &[(wire::LEASE, "true")] } else { &[] };
+        self.client.post_with(&["asks"], headers, &question).await.map(|run| self.named_run(run))
+    }
+
+    async fn renew_lease(&self, run: &RunId) -> Result<()> {
+        self.client.read(self.client.request(Method::POST, &["asks", &run.0, "renew"])?).await.map(drop)
     }
 
     async fn emit(&self, event: Emit) -> Result<Emitted> {

@@ -13,6 +13,8 @@ use crate::source::Changes;
 pub const ASSISTANT: &str = "holdpoint-assistant";
 pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
 pub const LAST_EVENT_ID: &str = "last-event-id";
+/// On an ask: withdraw it unless it is renewed. A header, because a server that does not know a field refuses it.
+pub const LEASE: &str = "holdpoint-lease";
 /// On a page of runs: the `after` of the next page.
 pub const NEXT: &str = "holdpoint-next";
 /// The most runs or trace entries in one reply.
@@ -149,6 +151,9 @@ requests! {
         pub title: String,
         #[serde(default)]
         pub artifacts: Vec<Attachment>,
+        /// The inputs that the gate shows.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub with: Option<Value>,
         /// A JSON Schema for the answer.
         pub answer: Option<Value>,
         /// A duration, such as `2h`.

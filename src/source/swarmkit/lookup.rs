@@ -157,6 +157,8 @@ impl SwarmKit {
                 cost_usd: total("cost_usd").as_f64(),
             };
         }
+        // SwarmKit reports 0 for a model whose price it does not know.
+        usage.cost_usd.take_if(|cost| *cost == 0.0);
         let status = match status {
             RunStatus::Running => AgentStatus::Answering,
             RunStatus::Failed => AgentStatus::Failed,

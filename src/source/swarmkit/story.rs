@@ -6,7 +6,7 @@ use tokio::sync::mpsc;
 
 use super::SwarmKit;
 use super::api::{Event, JobStatus};
-use crate::model::{Batch, Chunk, ChunkKind, Refusal, Result, RunId, TraceEntry};
+use crate::model::{Batch, Chunk, ChunkKind, Decision, Refusal, Result, RunId, TraceEntry};
 
 /// The stream never says that its replay is over, and stays open on a job that waits.
 const QUIET: Duration = Duration::from_millis(500);
@@ -47,8 +47,19 @@ pub fn entry(index: usize, event: Event) -> TraceEntry {
         Some((_, agent)) if event.run_id.is_none() => (Some(agent.into()), event.agent_id.clone()),
         _ => (event.agent_id.clone(), None),
     };
+    let decision = match (kind, outcome, event.says("answer")) {
+        ("decision", "approve", _) => Some(Decision::Approve),
+        ("decision", "reject", _) => Some(Decision::Reject),
+        ("decision", "", "") if event.says("responder") == "timeout" => Some(Decision::Timeout),
+        ("decision", "", "") => Some(Decision::Reject),
+        _ => None,
+    };
     let kind = kind.into();
-    TraceEntry { index: index as u64, at: Some(event.timestamp), kind, step, by, text, data: event.payload, log: None }
+    let mut data = event.payload;
+    if let (Some(decision), Some(data)) = (decision, data.as_object_mut()) {
+        data.insert("decision".into(), decision.word().into());
+    }
+    TraceEntry { index: index as u64, at: Some(event.timestamp), kind, step, by, text, data, log: None }
 }
 
 impl SwarmKit {

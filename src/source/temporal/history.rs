@@ -92,7 +92,7 @@ impl Timeline {
             entry.text = vote["comment"].as_str().map_or(did.into(), |comment| format!("{did}: \"{comment}\""));
             (entry.kind, entry.by) = ("decision".into(), vote["by"].as_str().map(String::from));
             entry.step = vote["gate"].as_str().map(|gate| gate.rsplit_once('#').map_or(gate, |(step, _)| step).into());
-            entry.data = json!({"value": vote["value"]});
+            entry.data = json!({"decision": vote["decision"], "value": vote["value"]});
         }
         if let Some(gate) = memo(event).and_then(|mut memo| memo.gates.pop()) {
             let kind = if gate.votes.is_empty() { "gate_opened" } else { "gate_waiting" };

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::rpc::Interrupt;
-use crate::model::{Code, Refusal, Result, limits, schema};
+use crate::model::{Code, Decision, Refusal, Result, limits, schema};
 
 /// Outcomes are the author's own words. Any that is not among these must be chosen by name.
 const APPROVING: [&str; 8] = ["approved", "approve", "accepted", "accept", "confirmed", "submitted", "yes", "ok"];
@@ -31,6 +31,14 @@ impl Refusing {
 
     pub fn has(&self, outcome: &str) -> bool {
         self.0.contains(&outcome.to_lowercase())
+    }
+
+    /// `None` for an outcome that is neither a yes nor a no.
+    pub fn decision(&self, outcome: &str) -> Option<Decision> {
+        if self.has(outcome) {
+            return Some(Decision::Reject);
+        }
+        APPROVING.contains(&outcome.to_lowercase().as_str()).then_some(Decision::Approve)
     }
 }
 

@@ -222,7 +222,9 @@ impl Source for Wf {
             let Traced { trace } =
                 found(self.rpc.read("runs.trace", params).await)?.ok_or_else(|| Refusal::no_run(run))?;
             let more = trace.len() >= most;
-            entries.extend((0..).zip(trace).take(most).map(|(n, data)| view::entry(from.saturating_add(n), data)));
+            entries.extend(
+                (0..).zip(trace).take(most).map(|(n, data)| view::entry(from.saturating_add(n), data, &self.refusing)),
+            );
             if !more {
                 break;
             }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Wf;
-use super::form::{Form, copied_fields};
+use super::form::{Form, Refusing, copied_fields};
 use super::rpc::{Interrupt, Row, State};
 use super::sent::{self, Sent};
 use crate::model::{
@@ -44,7 +44,7 @@ pub fn may_start_id(prefix: &str) -> bool {
     prefix.chars().take(STAMP).all(|c| c.is_ascii_hexdigit())
 }
 
-pub fn entry(index: u64, data: Value) -> TraceEntry {
+pub fn entry(index: u64, mut data: Value, refusing: &Refusing) -> TraceEntry {
     let outcome = data["outcome"].as_str().unwrap_or_default();
     let (kind, text) = match data["step_type"].as_str() {
         _ if outcome == "interrupt" => ("gate_opened", "waits for an answer"),
@@ -52,7 +52,11 @@ pub fn entry(index: u64, data: Value) -> TraceEntry {
         _ => ("step_finished", outcome),
     };
     let step = data["node_id"].as_str().map(String::from);
-    TraceEntry { index, kind: kind.into(), step, text: text.into(), data, ..TraceEntry::default() }
+    let text = text.to_owned();
+    if let Some(decision) = refusing.decision(&text).filter(|_| kind == "decision") {
+        data["decision"] = decision.word().into();
+    }
+    TraceEntry { index, kind: kind.into(), step, text, data, ..TraceEntry::default() }
 }
 
 fn run_offers() -> Offers {

@@ -12,8 +12,7 @@ use super::Tx;
 use crate::model::Result;
 
 impl Tx<'_> {
-    /// `--read-only` leaves a format 1 store as it is, without these tables.
     fn has_team_tables(&self) -> Result<bool> {
-        Ok(self.number("SELECT user_version FROM pragma_user_version", [])? >= 2)
+        self.has_format(2)
     }
 }

@@ -1,0 +1,125 @@
+//! What a decision on a gate leads to.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{RunStatus, text};
+
+super::words! {
+    StepClass { Pure = "pure", Effect = "effect" }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Then {
+    /// The commands that follow an approval, up to the next gate or branch.
+    pub approve: Vec<NextStep>,
+    pub reject: Vec<NextStep>,
+    /// Where the run is once those have run.
+    pub after_approve: Stop,
+    pub after_reject: Stop,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runs_as: Option<RunsAs>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NextStep {
+    pub step: String,
+    pub class: StepClass,
+    pub command: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Stop {
+    End {
+        status: RunStatus,
+    },
+    Gate {
+        step: String,
+    },
+    /// `steps` run once the timer wakes, with nobody asked again.
+    Timer {
+        step: String,
+        steps: Vec<NextStep>,
+        after: Box<Stop>,
+    },
+    /// A `route` chooses one of these steps or endings.
+    Branch {
+        to: Vec<String>,
+    },
+    /// The run goes back to a step that is already listed.
+    Loop {
+        step: String,
+    },
+}
+
+/// Whose user and environment the commands get, if this caller's decision moves the run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RunsAs {
+    /// The user of the operating system.
+    pub user: String,
+    /// The environment is a server's, and not the decider's own.
+    pub on_server: bool,
+}
+
+/// One line of the account of what follows a decision.
+pub enum Sequel<'a> {
+    Command(&'a NextStep),
+    Remark(String),
+}
+
+impl Then {
+    /// What follows an approval, or else a rejection, in order.
+    pub fn account(&self, approved: bool) -> Vec<Sequel<'_>> {
+        let (mut steps, mut stop) = self.side(approved);
+        let mut lines = Vec::new();
+        loop {
+            lines.extend(steps.iter().map(Sequel::Command));
+            lines.push(Sequel::Remark(stop.describe()));
+            let Stop::Timer { steps: later, after, .. } = stop else { return lines };
+            steps = later;
+            stop = after;
+        }
+    }
+
+    /// The ids of the commands that a decision leads to with nobody asked again.
+    pub fn commands(&self, approved: bool) -> Vec<&str> {
+        let commands = self.account(approved).into_iter().filter_map(|line| match line {
+            Sequel::Command(next) => Some(next.step.as_str()),
+            Sequel::Remark(_) => None,
+        });
+        commands.collect()
+    }
+
+    /// Whose user and environment those commands get. With `others_to_come`, this vote may not be the last.
+    pub fn runner(&self, approved: bool, others_to_come: bool) -> Option<String> {
+        let RunsAs { user, on_server } = self.runs_as.as_ref()?;
+        let all = self.commands(approved).len();
+        let at_once = self.side(approved).0.len();
+        let mover = if others_to_come { "whoever approves last".into() } else { format!("you ({user})") };
+        let whose = match (at_once, all) {
+            (_, 0) => return None,
+            _ if *on_server => format!("the server ({user})"),
+            (0, _) => "whoever wakes the timer".into(),
+            _ if at_once == all => mover,
+            _ => format!("{mover}, then whoever wakes the timer"),
+        };
+        Some(format!("the user and environment of {whose}"))
+    }
+
+    fn side(&self, approved: bool) -> (&[NextStep], &Stop) {
+        if approved { (&self.approve, &self.after_approve) } else { (&self.reject, &self.after_reject) }
+    }
+}
+
+impl Stop {
+    fn describe(&self) -> String {
+        match self {
+            Self::End { status } => format!("the run ends as {status}"),
+            Self::Gate { step } => format!("the run waits at the gate {step}"),
+            Self::Timer { step, .. } => format!("the run waits for the timer {step}"),
+            Self::Branch { to } => format!("a route leads to {}", text::list(to, "or")),
+            Self::Loop { step } => format!("the run goes back to {step}"),
+        }
+    }
+}
