@@ -7,12 +7,14 @@ use ratatui::layout::{Rect, Size};
 use super::commands::{COMMANDS, Command, DIALOG_KEYS, Group};
 use super::form::Editor;
 use super::pages::sentence;
-use super::state::{App, Dialog, Health, Stage};
+use super::state::{App, Dialog, Section, Stage};
 use super::text::{Line, lines};
 use super::theme::Tone;
-use crate::model::text;
 
 const DIALOG_WIDTH: u16 = 92;
+/// A dialog's head gives way, so that its form and inputs keep this many rows.
+const LEAST_BODY_ROWS: usize = 8;
+const CUT: &str = " … more below";
 const HELP_COLUMN: usize = 48;
 const PALETTE_ROWS: usize = 12;
 
@@ -35,16 +37,35 @@ pub fn hints<K: AsRef<str>, L: AsRef<str>>(pairs: impl IntoIterator<Item = (K, L
     each.reduce(|all, next| all.with("  ", Tone::Text).then(next)).unwrap_or_default()
 }
 
+/// The rows of a dialog's head that stay in view, and the rows that must scroll with the `body` instead.
+fn fit_head(head: &[Section], cells: usize, room: usize, body: usize) -> (Vec<Line>, Vec<Line>) {
+    let wrapped: Vec<Vec<_>> =
+        head.iter().map(|section| section.lines.iter().flat_map(|line| line.wrap(cells)).collect()).collect();
+    let whole: usize = wrapped.iter().map(Vec::len).sum();
+    let most = room.saturating_sub(body.min(LEAST_BODY_ROWS));
+    if whole <= most {
+        return (wrapped.concat(), Vec::new());
+    }
+    let (mut fixed, mut scrolling) = (Vec::new(), Vec::new());
+    for (section, rows) in head.iter().zip(wrapped) {
+        let kept = section.least_rows.min(most.max(1).saturating_sub(fixed.len()));
+        fixed.extend(rows.iter().take(kept).cloned());
+        if rows.len() > kept {
+            if let Some(last) = fixed.last_mut().filter(|_| kept > 0) {
+                *last = last.slice(0, cells.saturating_sub(CUT.chars().count())).with(CUT, Tone::Warn);
+            }
+            scrolling.extend(rows);
+        }
+    }
+    (fixed, scrolling)
+}
+
 impl Popup {
     pub fn of_dialog(app: &App, dialog: &Dialog) -> Self {
         let width = app.size.width.saturating_sub(2).min(DIALOG_WIDTH);
         let wrap = |lines: &[Line]| -> Vec<Line> {
             lines.iter().flat_map(|line| line.wrap(width.saturating_sub(4).into())).collect()
         };
-        let name = dialog
-            .only()
-            .map_or_else(|| text::count(dialog.subjects.len(), "marked gate"), |subject| subject.title.clone());
-        let above = wrap(&[Line::new(name, Tone::Strong)]).into_iter().take(3).collect();
         let mut below = Vec::new();
         if let Some(why) = dialog.only().and_then(|subject| subject.stale.as_ref()) {
             below.push(Line::new(format!("{}. Nothing was sent from here.", sentence(why)), Tone::Bad));
@@ -56,9 +77,14 @@ impl Popup {
                     .chain([Line::new(&refusal.hint, Tone::Muted)]),
             );
         }
-        let listed = dialog.subjects.iter().filter(|_| dialog.bulk).map(|subject| match &subject.stale {
-            Some(why) => Line::new(format!("✗ {}", subject.title), Tone::Muted).with(format!("  {why}"), Tone::Warn),
-            None => Line::new("• ", Tone::Muted).hang().with(&subject.title, Tone::Text),
+        let listed = dialog.subjects.iter().filter(|_| dialog.bulk).flat_map(|subject| match &subject.stale {
+            Some(why) => {
+                vec![Line::new(format!("✗ {}", subject.title), Tone::Muted).with(format!("  {why}"), Tone::Warn)]
+            }
+            None => vec![
+                Line::new("• ", Tone::Muted).hang().with(&subject.title, Tone::Text),
+                Line::default().pad(2).hang().with(&subject.particulars, Tone::Muted),
+            ],
         });
         let (form, focused) = dialog.form.lines(dialog.can_confirm());
         let (mut rows, mut focus) = (wrap(&dialog.about.iter().cloned().chain(listed).collect::<Vec<_>>()), 0..0);
@@ -75,21 +101,27 @@ impl Popup {
                 rows.extend(wrap(&form[focused.end..]));
             }
         }
+        let below = wrap(&below);
+        let room = usize::from(app.size.height.saturating_sub(4)).saturating_sub(below.len());
+        let (above, overflow) = fit_head(&dialog.head, width.saturating_sub(4).into(), room, rows.len());
+        focus = if focus.is_empty() { focus } else { focus.start + overflow.len()..focus.end + overflow.len() };
+        rows.splice(..0, overflow);
+        let (command, verb) = dialog.intent();
         let hints = match dialog.stage {
             Stage::Sending => Line::new("sending…", Tone::Warn),
             _ if !dialog.can_confirm() => hints([("esc", "close")]),
             _ => {
-                let confirm = (if dialog.form.wants_enter() { "ctrl-s" } else { "enter" }, dialog.verb);
+                let confirm = (if dialog.form.wants_enter() { "ctrl-s" } else { "enter" }, verb);
                 hints([confirm, ("esc", "leave")].into_iter().chain(dialog.form.hints()))
             }
         };
-        let tone = match dialog.command {
+        let tone = match command {
             Command::Approve => Tone::Good,
             Command::Reject | Command::Cancel | Command::DidNot => Tone::Warn,
             _ => Tone::Focus,
         };
-        let title = Line::new(sentence(dialog.verb), tone);
-        Self { area: Rect::ZERO, title, tone, hints, rows, above, below: wrap(&below), top: 0 }.placed(
+        let title = Line::new(sentence(verb), tone);
+        Self { area: Rect::ZERO, title, tone, hints, rows, above, below, top: 0 }.placed(
             app.size,
             width,
             dialog.scrolled,
@@ -127,11 +159,8 @@ impl Popup {
             }
         }
         let width = (columns * HELP_COLUMN + 4).min(app.size.width.into());
-        let troubles = app
-            .sources
-            .iter()
-            .filter_map(|source| if let Health::Down(why) = &source.health { Some(why) } else { None });
-        let mut rows: Vec<_> = troubles
+        let mut rows: Vec<_> = app
+            .outages()
             .flat_map(|why| {
                 Line::new(format!("{}. {}", sentence(&why.message), why.hint), Tone::Bad).wrap(width.saturating_sub(4))
             })

@@ -16,7 +16,7 @@ pub fn detail(canvas: &mut Canvas, app: &App, layout: &Layout) {
     let title = app
         .detail
         .gate()
-        .map(|gate| gate.title.as_str())
+        .map(|gate| gate.title.as_str().into())
         .or_else(|| Some(app.list().selected()?.title()))
         .unwrap_or_default();
     let tone = if app.focus == Focus::Detail { Tone::Focus } else { Tone::Border };

@@ -7,10 +7,11 @@ use crate::console::pages::{kind_tone, overview, sentence, status_tone};
 use crate::console::state::{App, Focus, Health, Item, Row, View};
 use crate::console::text::{Line, table};
 use crate::console::theme::Tone;
-use crate::model::{GateRow, Run, Time};
+use crate::model::{GateRow, Run, Time, text};
 
-/// From this width a row also says its workflow and who started it.
-const ROOMY: usize = 68;
+const TITLE: usize = 1;
+/// The starter, the workflow and the source, in the order in which they give way to the title.
+const SPARE_COLUMNS: [usize; 3] = [3, 2, 4];
 
 pub fn list(canvas: &mut Canvas, app: &App, layout: &Layout) {
     let (list, area) = (app.list(), layout.rows());
@@ -37,8 +38,9 @@ pub fn list(canvas: &mut Canvas, app: &App, layout: &Layout) {
         tone: if app.focus == Focus::List { Tone::Focus } else { Tone::Border },
         title: Line::new(app.view.name(), Tone::Strong).then(filter),
         note: Line::new(marked, Tone::Warn),
+        // An empty list says it in full instead.
+        hints: Line::new(app.outages().next().filter(|_| list.len() > 0).map_or("", |why| &why.message), Tone::Bad),
         status: Line::new(place, Tone::Muted),
-        ..Frame::default()
     };
     canvas.pane(layout.list, frame);
     if list.len() == 0 {
@@ -58,15 +60,7 @@ pub fn list(canvas: &mut Canvas, app: &App, layout: &Layout) {
         let here = list.top + n == list.at;
         let lead = Line::new(if here { "▌" } else { " " }, Tone::Focus)
             .with(if app.is_marked(item) { "●" } else { " " }, Tone::Warn);
-        // In a narrow list each title takes whatever its own row leaves.
-        let widths = if width < ROOMY {
-            fill_with_title(
-                std::array::from_fn(|n| if n == 0 { widths[0] } else { widths[n].min(cells[n].width()) }),
-                width,
-            )
-        } else {
-            widths
-        };
+        let widths = make_room_for_title(widths, &cells, width);
         let columns = cells.into_iter().zip(widths).enumerate().filter(|(_, (_, cells))| *cells > 0);
         let columns = columns
             .map(|(n, (cell, cells))| if n == 6 { cell.right(cells) } else { cell.fit(cells).with("  ", Tone::Text) });
@@ -76,15 +70,36 @@ pub fn list(canvas: &mut Canvas, app: &App, layout: &Layout) {
 }
 
 fn column_widths(rows: &[[Line; 7]], width: usize) -> [usize; 7] {
-    let roomy = usize::from(width >= ROOMY);
-    let (least, most) = ([8, 0, 0, 0, 0, 0, 7], [12, 0, 14 * roomy, 10 * roomy, 10, 5, 13]);
+    let (least, most) = ([8, 0, 0, 0, 0, 0, 7], [12, 0, 14, 10, 10, 5, 13]);
     let widest = |n: usize| rows.iter().map(|row| row[n].width()).max().unwrap_or(0).clamp(least[n], most[n]);
-    fill_with_title(std::array::from_fn(widest), width)
+    let mut titles: Vec<_> = rows.iter().map(|row| row[TITLE].width()).collect();
+    titles.sort_unstable();
+    // Columns that most titles would push out are left out of every row, so that the rest line up.
+    drop_columns_for(titles.get(titles.len() / 2).copied().unwrap_or(0), std::array::from_fn(widest), width)
+}
+
+/// A title that is longer than its column takes what else its own row can spare.
+fn make_room_for_title(widths: [usize; 7], cells: &[Line; 7], width: usize) -> [usize; 7] {
+    let title = cells[TITLE].width();
+    let widths = drop_columns_for(title, widths, width);
+    if title <= widths[TITLE] {
+        return widths;
+    }
+    fill_with_title(std::array::from_fn(|n| if n == 0 { widths[0] } else { widths[n].min(cells[n].width()) }), width)
+}
+
+fn drop_columns_for(title: usize, mut widths: [usize; 7], width: usize) -> [usize; 7] {
+    for column in SPARE_COLUMNS {
+        if fill_with_title(widths, width)[TITLE] < title {
+            widths[column] = 0;
+        }
+    }
+    fill_with_title(widths, width)
 }
 
 fn fill_with_title(mut widths: [usize; 7], width: usize) -> [usize; 7] {
-    widths[1] = 0;
-    widths[1] =
+    widths[TITLE] = 0;
+    widths[TITLE] =
         width.saturating_sub(3 + widths.iter().filter(|cells| **cells > 0).map(|cells| cells + 2).sum::<usize>());
     widths
 }
@@ -93,7 +108,7 @@ fn fill_with_title(mut widths: [usize; 7], width: usize) -> [usize; 7] {
 fn cells(app: &App, item: &Item) -> [Line; 7] {
     let mut cells = match &item.row {
         Row::Gate(row) => gate_cells(row, app.now),
-        Row::Run(run) => run_cells(run, item.title(), app.now),
+        Row::Run(run) => run_cells(run, &item.title(), app.now),
     };
     let source = &app.sources[item.source];
     if app.sources.len() > 1 {
@@ -179,9 +194,8 @@ fn triggers(app: &App) -> Vec<Line> {
 fn empty(app: &App, cells: usize) -> Vec<Line> {
     let say = |text: &str| Line::new(text, Tone::Text);
     let way = |what: &str, command: &str| Line::new(format!("  {what:<22}"), Tone::Muted).with(command, Tone::Code);
-    let troubles =
-        app.sources.iter().filter_map(|source| if let Health::Down(why) = &source.health { Some(why) } else { None });
-    let mut lines: Vec<_> = troubles
+    let mut lines: Vec<_> = app
+        .outages()
         .flat_map(|why| {
             [Line::new(sentence(&why.message), Tone::Bad), Line::new(&why.hint, Tone::Muted), Line::default()]
         })
@@ -190,8 +204,14 @@ fn empty(app: &App, cells: usize) -> Vec<Line> {
         View::Inbox | View::Triggers => app.sources.iter().any(|source| matches!(source.health, Health::Ok)),
         View::Runs | View::Attention => !app.list().answered.is_empty(),
     };
+    let silent = app.sources.iter().filter(|source| !matches!(source.health, Health::Ok));
+    let silent: Vec<_> = silent.map(|source| &source.name).collect();
     match app.view {
         _ if !heard => {}
+        _ if !silent.is_empty() => lines.push(Line::new(
+            format!("This list is incomplete: no word from {}.", text::list(&silent, "or")),
+            Tone::Warn,
+        )),
         _ if !app.list().filter.is_empty() => {
             lines.push(say(&format!("Nothing matches. Press {} to clear the filter.", app.keymap.key(Command::Back))))
         }

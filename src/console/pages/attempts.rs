@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::{VALUE_LINES, decision_mark, heading, status_tone};
+use super::{VALUE_LINES, decision_line, heading, status_tone};
 use crate::console::text::tree::tree;
 use crate::console::text::{Line, diff};
 use crate::console::theme::Tone;
-use crate::model::{Artifact, Attempt, Decision, Gate, RunId, Usage};
+use crate::model::{Artifact, Attempt, Decided, Gate, Resolution, RunId, Usage};
 
 #[derive(Debug, Default)]
 pub struct Chain {
@@ -76,16 +76,7 @@ pub fn chain(
                 .hang()
                 .with(format!("{by}{}{from}", it.run_id), Tone::Muted),
         );
-        let votes = attempt
-            .gates
-            .iter()
-            .flat_map(|gate| &gate.resolutions)
-            .filter(|vote| matches!(vote.decision, Decision::Reject | Decision::Timeout));
-        let said: Vec<_> = votes
-            .map(|vote| {
-                Line::default().pad(4).then(decision_mark(vote.decision)).hang().with(vote.describe(), Tone::Text)
-            })
-            .collect();
+        let said = decisions(attempt);
         // An outside engine may have forgotten the gate while the next attempt still carries its comment.
         let critique = attempts
             .iter()
@@ -93,7 +84,7 @@ pub fn chain(
             .and_then(|next| next.run.critique.as_ref());
         out.extend(
             critique
-                .filter(|_| said.is_empty())
+                .filter(|critique| !said.iter().any(|line| line.text().contains(critique.as_str())))
                 .map(|critique| Line::new("    critique: ", Tone::Label).hang().with(critique, Tone::Text)),
         );
         out.extend(said);
@@ -121,13 +112,31 @@ pub fn chain(
     }
 }
 
+/// Every decision in one attempt. An outside engine's run lists none, so there its gates are asked.
+fn decisions(attempt: &Attempt) -> Vec<Line> {
+    let from_gates = attempt.gates.iter().flat_map(|gate| {
+        let decided = |vote: &Resolution| Decided {
+            gate_id: gate.gate_id.clone(),
+            step: gate.step.clone(),
+            void: false,
+            resolution: vote.clone(),
+        };
+        gate.resolutions.iter().map(decided)
+    });
+    let all = if attempt.run.decisions.is_empty() { from_gates.collect() } else { attempt.run.decisions.clone() };
+    all.iter().map(|decided| decision_line(decided, 4)).collect()
+}
+
 fn changes(out: &mut Vec<Line>, comparison: &Comparison, artifacts: Vec<(&str, Change)>) {
     heading(out, &format!("Since attempt {}", comparison.before.run.attempt));
     let inputs = match comparison.gates {
         Some((old, new)) => between(&old.inputs, &new.inputs),
         None => Change::Opaque("cannot be compared: the two attempts have no gate on record in common".into()),
     };
-    let values = [("params", between(&comparison.before.run.params, &comparison.this.run.params)), ("inputs", inputs)];
+    let values = [
+        ("params", between(&comparison.before.run.shown_params(), &comparison.this.run.shown_params())),
+        ("inputs", inputs),
+    ];
     for (name, change) in values.into_iter().chain(artifacts) {
         let name = Line::new(format!("  {name}"), Tone::Label).pad(14).with("  ", Tone::Text);
         match change {

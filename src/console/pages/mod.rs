@@ -8,7 +8,7 @@ pub mod transcript;
 
 use super::text::Line;
 use super::theme::Tone;
-use crate::model::{Decision, GateKind, RunStatus};
+use crate::model::{Decided, Decision, GateKind, RunStatus};
 
 /// The most lines that one value is given.
 const VALUE_LINES: usize = 50_000;
@@ -42,6 +42,14 @@ fn decision_mark(decision: Decision) -> Line {
         Decision::Approve | Decision::Wake => Line::new("✓ ", Tone::Good),
         Decision::Reject | Decision::Timeout | Decision::Cancel => Line::new("✗ ", Tone::Warn),
     }
+}
+
+fn decision_line(decided: &Decided, indent: usize) -> Line {
+    let (mark, tone) = match decided.void {
+        true => (Line::new("- ", Tone::Muted), Tone::Muted),
+        false => (decision_mark(decided.resolution.decision), Tone::Text),
+    };
+    Line::default().pad(indent).then(mark).hang().with(decided.describe(), tone)
 }
 
 /// The last `most` lines of a log, behind a bar.

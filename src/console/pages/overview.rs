@@ -4,11 +4,16 @@ use jiff::tz::TimeZone;
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
-use super::{VALUE_LINES, decision_mark, heading, log_lines, sentence, status_tone};
+use super::{VALUE_LINES, decision_line, decision_mark, heading, log_lines, sentence, status_tone};
 use crate::console::text::tree::{is_nothing, tree};
 use crate::console::text::{Line, diff, lines};
 use crate::console::theme::Tone;
-use crate::model::{Attention, Due, DueAction, Gate, GateStatus, Run, Time, Verb, same_person, text};
+use crate::model::{
+    Attention, ChangedPin, Due, DueAction, Gate, GateKind, GateStatus, Repinned, Run, Sequel, StepClass, Time, Verb,
+    same_person, text,
+};
+
+pub const NOT_NEEDED: &str = "Your role has signed, so your approval is not needed. You can still reject.";
 
 /// The opening lines, which change with the time. Cheap enough for every frame.
 pub fn head(run: &Run, gate: Option<&Gate>, now: Time, zone: &TimeZone) -> Vec<Line> {
@@ -42,9 +47,8 @@ pub fn due_tone(due: &Due, now: Time) -> Tone {
 /// `me` is who the source takes the user to be.
 pub fn body(run: &Run, gate: Option<&Gate>, me: &str, zone: &TimeZone) -> Vec<Line> {
     let mut out = Vec::new();
-    if let Some(error) = &run.error {
-        out.extend(lines(&Line::default(), &sentence(error), Tone::Bad));
-        out.extend(run.failure.iter().flat_map(|failure| log_lines(&failure.log, 0, 12)));
+    if !run.went_on_after_failure() {
+        out.extend(failure(run, 0, Tone::Bad));
     }
     if let Some(attention) = run.attention.as_ref().or(gate.and_then(|gate| gate.attention.as_ref())) {
         out.extend(self::attention(attention, run.updated_at, zone));
@@ -52,6 +56,7 @@ pub fn body(run: &Run, gate: Option<&Gate>, me: &str, zone: &TimeZone) -> Vec<Li
     let notes =
         run.notes.iter().chain(gate.iter().flat_map(|gate| &gate.notes).filter(|note| !run.notes.contains(note)));
     out.extend(notes.map(|note| fact("Note", note, Tone::Warn)));
+    out.extend(gate.iter().flat_map(|gate| &gate.repinned).flat_map(repinned));
     out.extend(run.critique.iter().map(|critique| fact("Critique", critique, Tone::Text)));
     out.extend(
         gate.map_or(run.agent.as_ref(), |gate| gate.agent.as_ref())
@@ -61,8 +66,23 @@ pub fn body(run: &Run, gate: Option<&Gate>, me: &str, zone: &TimeZone) -> Vec<Li
         signatures(&mut out, gate, me);
         asked(&mut out, gate);
     }
-    for (title, value) in [("Output", &run.output), ("Params", &run.params)] {
-        value_under(&mut out, title, value);
+    if run.went_on_after_failure() {
+        heading(&mut out, "Earlier failure");
+        out.extend(failure(run, 2, Tone::Warn));
+    }
+    value_under(&mut out, "Output", &run.output);
+    if let Some(sequel) = gate.map(|gate| sequel(gate, true)).filter(|sequel| !sequel.is_empty()) {
+        heading(
+            &mut out,
+            if gate.is_some_and(|gate| gate.kind == GateKind::Timer) { "After the wait" } else { "Once approved" },
+        );
+        out.extend(sequel.into_iter().map(|line| Line::default().pad(2).before(line)));
+    }
+    value_under(&mut out, "Params", &run.shown_params());
+    let decided: Vec<_> = run.decisions_beside(gate).map(|decided| decision_line(decided, 2)).collect();
+    if !decided.is_empty() {
+        heading(&mut out, "Decided");
+        out.extend(decided);
     }
     if !run.effects.is_empty() {
         heading(&mut out, "Effects");
@@ -84,14 +104,8 @@ pub fn attention(attention: &Attention, now: Time, zone: &TimeZone) -> Vec<Line>
     let reason = sentence(&attention.reason.word().replace('_', " "));
     let mut out = vec![Line::new(format!("{reason}: "), Tone::Bad).with(&attention.detail, Tone::Text)];
     for pin in &attention.pins {
-        let state = match (&pin.diff, pin.missing) {
-            (_, true) => "is missing",
-            (Some(_), _) => "against its pinned text",
-            (None, _) => "has changed, and is too large or not text to compare",
-        };
-        out.extend([Line::default(), Line::new(&pin.path, Tone::Heading).with(format!(" {state}"), Tone::Muted)]);
-        let hunks = pin.diff.as_deref().map(|text| text.find("@@").map_or(text, |at| &text[at..]));
-        out.extend(diff::coloured(hunks.unwrap_or_default(), 2));
+        out.push(Line::default());
+        out.extend(changed_file(pin));
     }
     if let Some(effect) = &attention.effect {
         let recover = effect.recover.as_deref().unwrap_or("this step has no recover command");
@@ -108,6 +122,42 @@ pub fn attention(attention: &Attention, now: Time, zone: &TimeZone) -> Vec<Line>
         );
     }
     out
+}
+
+pub fn changed_file(pin: &ChangedPin) -> Vec<Line> {
+    let state = match (&pin.diff, pin.missing) {
+        (_, true) => "is missing",
+        (Some(_), _) => "against its pinned text",
+        (None, _) => "has changed, and is too large or not text to compare",
+    };
+    let hunks = pin.diff.as_deref().map(|text| text.find("@@").map_or(text, |at| &text[at..]));
+    let name = Line::new(&pin.path, Tone::Heading).with(format!(" {state}"), Tone::Muted);
+    std::iter::once(name).chain(diff::coloured(hunks.unwrap_or_default(), 2)).collect()
+}
+
+pub fn repinned(repinned: &Repinned) -> Vec<Line> {
+    let why = Line::new(format!("{}.", repinned.describe()), Tone::Warn);
+    std::iter::once(why).chain(repinned.files.iter().flat_map(changed_file)).collect()
+}
+
+/// What follows an approval, or else a rejection. Nothing, where the gate's engine does not say.
+pub fn sequel(gate: &Gate, approved: bool) -> Vec<Line> {
+    let lines = gate.then.iter().flat_map(|then| then.account(approved)).map(|line| match line {
+        Sequel::Command(next) => {
+            let class_tone = if next.class == StepClass::Effect { Tone::Warn } else { Tone::Muted };
+            Line::new(&next.step, Tone::Strong)
+                .with(format!(" ({}): ", next.class), class_tone)
+                .with(&next.command, Tone::Code)
+        }
+        Sequel::Remark(remark) => Line::new(remark, Tone::Text),
+    });
+    lines.collect()
+}
+
+fn failure(run: &Run, indent: usize, tone: Tone) -> Vec<Line> {
+    let Some(error) = &run.error else { return Vec::new() };
+    let log = run.failure.iter().flat_map(|failure| log_lines(&failure.log, indent, 12));
+    lines(&Line::default().pad(indent), &sentence(error), tone).chain(log).collect()
 }
 
 fn fact(label: &str, value: &str, tone: Tone) -> Line {
@@ -160,6 +210,7 @@ fn signatures(out: &mut Vec<Line>, gate: &Gate, me: &str) {
         Some(why) if pending && gate.attention.is_none() => {
             out.push(Line::new("  You cannot sign: ", Tone::Warn).hang().with(why, Tone::Text))
         }
+        None if pending && gate.has_no_need_of(me) => out.push(Line::new(format!("  {NOT_NEEDED}"), Tone::Muted)),
         None if pending && gate.policy.is_some() && !named_me => out.push(Line::new("  You can sign.", Tone::Good)),
         _ => {}
     }
@@ -171,7 +222,11 @@ fn asked(out: &mut Vec<Line>, gate: &Gate) {
     if is_nothing(&gate.inputs) && gate.absent.is_empty() {
         out.push(Line::new("  This gate has no inputs.", Tone::Muted));
     }
-    value_under(out, if gate.status == GateStatus::Pending { "Value approved so far" } else { "Answer" }, &gate.answer);
+    value_under(
+        out,
+        if gate.status == GateStatus::Pending { "Value approved so far" } else { "Answer" },
+        &gate.shown_answer(),
+    );
     if !gate.artifacts.is_empty() {
         heading(out, "Artifacts");
         out.extend(artifacts(gate));

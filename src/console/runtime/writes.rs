@@ -6,7 +6,7 @@ use super::reads::{read_all, slowly};
 use crate::config;
 use crate::console::event::{Deed, Effect, Event, Export};
 use crate::console::theme::Theme;
-use crate::model::{Action, Code, GateKind, Refusal, Result, Run};
+use crate::model::{Action, Code, Refusal, Result, Run};
 use crate::source::{Source, Sources};
 
 pub async fn perform(sources: &Sources, effect: Effect) -> Option<Event> {
@@ -34,7 +34,7 @@ async fn act(source: &dyn Source, deed: Deed) -> Result<Run> {
             if let Action::Answer(vote) = &action {
                 let gate = source.gate(&vote.gate).await?;
                 gate.check_current(vote.seen.as_deref())?;
-                if gate.answer_schema.is_some() || matches!(gate.kind, GateKind::Input | GateKind::Agent) {
+                if gate.takes_value() {
                     return Err(Refusal::new(
                         Code::InvalidAnswer,
                         "it takes a value, so answer it by itself",

@@ -42,6 +42,7 @@ impl App {
         let verb = command.spec().verb?;
         let offers = match &self.detail.shown {
             _ if self.read_only => return Some("the console is read-only".into()),
+            _ if let Some(outage) = self.outage_in_the_way(command) => return Some(outage.message.clone()),
             _ if self.acts_on_marks(command) => return None,
             _ if self.detail.target.is_none() => return Some("nothing is selected".into()),
             _ if self.detail.error.is_some() => return self.detail.error.as_ref().map(ToString::to_string),
@@ -66,6 +67,14 @@ impl App {
         offers.check(verb, otherwise).err().map(|refusal| refusal.message)
     }
 
+    /// What is on screen from a source that is down may be out of date, and nothing would reach the source anyway.
+    fn outage_in_the_way(&self, command: Command) -> Option<&Refusal> {
+        if self.acts_on_marks(command) {
+            return self.marks.keys().find_map(|(source, _)| self.outage(*source));
+        }
+        self.outage(self.detail.target.as_ref()?.source)
+    }
+
     pub(super) fn begin(&mut self, command: Command) {
         if self.detail.is_loading() && !self.read_only && !self.acts_on_marks(command) {
             self.awaited = Some(command);
@@ -79,13 +88,9 @@ impl App {
         let mut dialog = match (&self.detail.target, &self.detail.shown) {
             _ if self.acts_on_marks(command) => {
                 let rows = self.list().live().filter_map(|item| Some((item.source, item.as_gate()?)));
-                Dialog::for_marks(
-                    number,
-                    command,
-                    rows.filter_map(|(source, row)| {
-                        Some((source, row, self.marks.get(&(source, row.gate_id.clone()))?))
-                    }),
-                )
+                let marked = rows
+                    .filter_map(|(source, row)| Some((source, row, self.marks.get(&(source, row.gate_id.clone()))?)));
+                Dialog::for_marks(number, command, marked.collect())
             }
             _ if command == Command::Approve
                 && self.detail.swapped_at.is_some_and(|at| self.now.0 - at.0 < SWAP_GUARD_MS) =>
@@ -97,6 +102,9 @@ impl App {
             }
             _ => return,
         };
+        if dialog.subjects.is_empty() {
+            return self.say("Only timers are marked. Unmark them, and skip each wait by itself.", Tone::Warn);
+        }
         if let Some(draft) = dialog.only().and_then(|subject| self.drafts.remove(&(subject.target.clone(), command))) {
             dialog.form = draft;
         }
@@ -249,6 +257,10 @@ impl App {
     /// Moves on to the next gate, since the user knows that this one is dealt with.
     fn finish(&mut self, dialog: &Dialog, watching: bool, outcome: String) {
         self.say(outcome, Tone::Good);
+        if dialog.bulk && watching {
+            // Timers that were left alone must not stay marked for the next key to find.
+            self.marks.clear();
+        }
         let was_here = dialog
             .subjects
             .iter()
@@ -319,9 +331,10 @@ fn refuse(dialog: &mut Dialog, refusal: Refusal) {
 }
 
 fn past(dialog: &Dialog) -> &'static str {
-    match (dialog.command, dialog.verb) {
-        (Command::Approve, "approve") => "Approved",
-        (Command::Approve, _) => "Answered",
+    match dialog.intent() {
+        (Command::Approve, dialog::ANSWER) => "Answered",
+        (Command::Approve, dialog::SKIP) => "Skipped the wait of",
+        (Command::Approve, _) => "Approved",
         (Command::Reject, _) => "Rejected",
         (Command::Cancel, _) => "Cancelled",
         (Command::Repin, _) => "Repinned",

@@ -2,24 +2,27 @@
 
 use serde_json::{Value, json};
 
+use super::briefing::{self, Section};
 use crate::console::commands::Command;
 use crate::console::event::{Deed, Shown, Target};
 use crate::console::form::{Form, VALUE};
-use crate::console::pages::overview;
 use crate::console::text::Line;
-use crate::console::theme::Tone;
-use crate::model::{Action, Gate, GateKind, GateRow, Reason, Refusal, Run, Verb, Vote, limits, text, time};
+use crate::model::{Action, Decision, Gate, GateKind, GateRow, Refusal, Run, Verb, Verdict, Vote, limits, time};
 
 const COMMENT: &str = "comment";
 /// The second action that a dialog offers: re-run after rejecting, or cancel before re-running.
 const ALSO: &str = "also";
 const PROFILE: &str = "profile";
 const BY: &str = "by";
+pub const ANSWER: &str = "answer";
+pub const SKIP: &str = "skip the wait";
 
 /// Fixed when the dialog opens.
 pub struct Subject {
     pub target: Target,
     pub title: String,
+    /// In a list of many: its workflow, step and params.
+    pub particulars: String,
     /// The revision that was on the screen.
     pub seen: Option<String>,
     /// Why it can no longer be acted on.
@@ -36,13 +39,15 @@ pub enum Stage {
 pub struct Dialog {
     pub number: u64,
     pub command: Command,
-    /// The verb, as the title and the confirming key say it.
-    pub verb: &'static str,
+    verb: &'static str,
     pub subjects: Vec<Subject>,
     /// It acts on marks, even if there is only one.
     pub bulk: bool,
+    /// What stays in view while the rest scrolls.
+    pub head: Vec<Section>,
     pub about: Vec<Line>,
     pub form: Form,
+    verdicts: Vec<Verdict>,
     pub stage: Stage,
     pub error: Option<Refusal>,
     /// The first row shown, once the user has scrolled away from the focus.
@@ -53,8 +58,8 @@ pub struct Dialog {
 
 pub fn verb(command: Command, gate: Option<GateKind>) -> &'static str {
     match (command, gate) {
-        (Command::Approve, Some(GateKind::Input | GateKind::Agent)) => "answer",
-        (Command::Approve, Some(GateKind::Timer)) => "wake now",
+        (Command::Approve, Some(GateKind::Input | GateKind::Agent)) => ANSWER,
+        (Command::Approve, Some(GateKind::Timer)) => SKIP,
         (Command::Retry, _) => "try again",
         (Command::Happened, _) => "it happened",
         (Command::DidNot, _) => "it did not",
@@ -75,54 +80,61 @@ impl Dialog {
             }
             _ => None,
         };
-        let title = [gate.map(|gate| &gate.title), Some(&run.title), Some(&run.workflow)]
-            .into_iter()
-            .flatten()
-            .find(|title| !title.is_empty());
+        let title = shown.gate.as_ref().map_or_else(|| run.headline(), |gate| gate.title.clone());
         let target = Target { source, run: run.run_id.clone(), gate: gate.map(|gate| gate.gate_id.clone()) };
-        let id = gate.map_or_else(|| format!("run {}", run.run_id), |gate| format!("gate {}", gate.gate_id));
-        let mut about = vec![Line::new(format!("{}, {id}, on {} as {me}", run.workflow, run.source), Tone::Muted)];
-        about.extend(consequences(command, run, gate));
         Self {
             verb: verb(command, gate.map(|gate| gate.kind)),
-            about,
+            head: briefing::head(command, &title, run, gate, me),
+            about: briefing::consequences(command, run, gate, me),
             form: form(command, run, gate),
-            ..Self::new(
-                number,
-                command,
-                vec![Subject { target, title: title.cloned().unwrap_or_default(), seen, stale: None }],
-            )
+            verdicts: gate.map(|gate| gate.verdicts.clone()).unwrap_or_default(),
+            ..Self::new(number, command, vec![Subject { target, title, particulars: String::new(), seen, stale: None }])
         }
     }
 
-    pub fn for_marks<'a>(
-        number: u64,
-        command: Command,
-        rows: impl Iterator<Item = (usize, &'a GateRow, &'a String)>,
-    ) -> Self {
-        let subjects = rows.map(|(source, row, seen)| Subject {
-            target: Target { source, run: row.run_id.clone(), gate: Some(row.gate_id.clone()) },
+    /// `rows` are the marked gates, each with its source and the revision that it had when it was marked.
+    pub fn for_marks(number: u64, command: Command, mut rows: Vec<(usize, &GateRow, &String)>) -> Self {
+        // Approving a timer would cut its wait short, which nobody means by "approve all of these".
+        let timers =
+            rows.extract_if(.., |(_, row, _)| command == Command::Approve && row.kind == GateKind::Timer).count();
+        let subjects = rows.iter().map(|(source, row, seen)| Subject {
+            target: Target { source: *source, run: row.run_id.clone(), gate: Some(row.gate_id.clone()) },
             title: row.title.clone(),
-            seen: Some(seen.clone()),
+            particulars: briefing::particulars(command, row),
+            seen: Some((*seen).clone()),
             stale: None,
         });
         Self {
             bulk: true,
+            head: briefing::head_of_many(rows.len(), timers),
             form: Form::default().with_text(COMMENT, "comment", None),
             ..Self::new(number, command, subjects.collect())
         }
     }
 
+    /// What confirming would do now, and the word for it. An answer can itself be a rejection.
+    pub fn intent(&self) -> (Command, &'static str) {
+        if self.command != Command::Approve || self.verdicts.is_empty() {
+            return (self.command, self.verb);
+        }
+        match Verdict::of_all(&self.verdicts, &self.form.value(VALUE).unwrap_or_default()) {
+            Some(Decision::Approve) => (Command::Approve, self.verb),
+            Some(_) => (Command::Reject, verb(Command::Reject, None)),
+            None => (Command::Approve, ANSWER),
+        }
+    }
+
     fn new(number: u64, command: Command, subjects: Vec<Subject>) -> Self {
-        let (verb, about, form) = (verb(command, None), Vec::new(), Form::default());
         Self {
             number,
             command,
-            verb,
+            verb: verb(command, None),
             subjects,
             bulk: false,
-            about,
-            form,
+            head: Vec::new(),
+            about: Vec::new(),
+            form: Form::default(),
+            verdicts: Vec::new(),
             stage: Stage::Open,
             error: None,
             scrolled: None,
@@ -247,59 +259,4 @@ fn form(command: Command, run: &Run, gate: Option<&Gate>) -> Form {
         ),
         _ => form.with_text(COMMENT, "why", None),
     }
-}
-
-/// What a person should have read before confirming.
-fn consequences(command: Command, run: &Run, gate: Option<&Gate>) -> Vec<Line> {
-    let warn = |text: String| Line::new(text, Tone::Warn);
-    let effect = run.attention.as_ref().and_then(|attention| attention.effect.as_ref());
-    let mut out = Vec::new();
-    match (command, gate) {
-        (Command::Approve, Some(gate)) => {
-            out.extend(overview::inputs(gate, 8).into_iter().chain(overview::artifacts(gate)));
-            if !gate.answer.is_null() && !gate.distinct_approvers.is_empty() {
-                out.push(warn(format!(
-                    "{} approved the value below. Changing it voids that.",
-                    text::list(&gate.distinct_approvers, "and")
-                )));
-            }
-            out.extend(
-                gate.agent
-                    .iter()
-                    .filter(|agent| agent.at_work())
-                    .map(|_| warn("An agent is still answering; yours wins and stops it.".into())),
-            );
-            out.extend(gate.notes.iter().cloned().map(warn));
-        }
-        (Command::Cancel, None) if !run.stopped() => {
-            out.push(warn("The step that is running will be stopped. An effect may already have happened.".into()))
-        }
-        (Command::Cancel, _) => out.push(Line::new("The run ends here, and no later step starts.", Tone::Text)),
-        (Command::Repin, _) => {
-            let names: Vec<_> =
-                run.attention.iter().flat_map(|attention| &attention.pins).map(|pin| &pin.path).collect();
-            out.push(Line::new(
-                format!("The run will use {} as it is now. Any votes become void.", text::list(&names, "and")),
-                Tone::Text,
-            ));
-            if run.attention.as_ref().is_some_and(|attention| attention.reason == Reason::Skipped) {
-                out.push(warn(
-                    "It is overdue, so the clock will then act at once. Extend it first to keep it open.".into(),
-                ));
-            }
-        }
-        (Command::Happened, _) => out.extend(
-            effect.map(|effect| Line::new(format!("The run goes on as if {} had finished.", effect.step), Tone::Text)),
-        ),
-        (Command::DidNot, _) => out.extend(effect.map(|effect| warn(format!("This runs it now: {}", effect.command)))),
-        (Command::Retry, _) => {
-            out.extend(run.attention.iter().map(|attention| Line::new(&attention.detail, Tone::Text)))
-        }
-        _ => {}
-    }
-    if matches!(command, Command::Rerun | Command::Reject) && !run.effects.is_empty() {
-        out.push(warn("A re-run may repeat these effects:".into()));
-        out.extend(run.effects.iter().map(|effect| Line::new(format!("  {}", effect.describe()), Tone::Text)));
-    }
-    out
 }

@@ -1,5 +1,6 @@
 //! A list of gates or runs, whose cursor holds an id.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::collections::{HashMap, HashSet};
 
@@ -62,11 +63,10 @@ impl Item {
         if let Row::Gate(row) = &self.row { Some(row) } else { None }
     }
 
-    pub fn title(&self) -> &str {
+    pub fn title(&self) -> Cow<'_, str> {
         match &self.row {
-            Row::Gate(row) => &row.title,
-            Row::Run(run) if run.title.is_empty() => &run.workflow,
-            Row::Run(run) => &run.title,
+            Row::Gate(row) => row.title.as_str().into(),
+            Row::Run(run) => run.headline().into(),
         }
     }
 
@@ -80,7 +80,7 @@ impl Item {
 
     fn order(&self, other: &Self) -> Ordering {
         match (&self.row, &other.row) {
-            (Row::Gate(a), Row::Gate(b)) => a.inbox_order().cmp(&b.inbox_order()),
+            (Row::Gate(a), Row::Gate(b)) => a.needs_me_first().cmp(&b.needs_me_first()),
             (Row::Run(a), Row::Run(b)) => b.started_at.cmp(&a.started_at),
             _ => Ordering::Equal,
         }

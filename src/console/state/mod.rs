@@ -1,6 +1,7 @@
 //! The console's one owner of state. Nothing in here does IO or reads a clock.
 
 mod alerts;
+mod briefing;
 mod deciding;
 mod detail;
 mod dialog;
@@ -16,6 +17,7 @@ use jiff::tz::TimeZone;
 use ratatui::layout::Size;
 
 pub use self::alerts::Alerts;
+pub use self::briefing::Section;
 pub use self::detail::{Detail, Tab};
 pub use self::dialog::{Dialog, Stage};
 pub use self::list::{Item, List, Row};
@@ -202,6 +204,15 @@ impl App {
 
     pub fn is_marked(&self, item: &Item) -> bool {
         matches!(&item.row, Row::Gate(row) if !self.marks.is_empty() && self.marks.contains_key(&(item.source, row.gate_id.clone())))
+    }
+
+    /// Why the source cannot be used now, if so.
+    pub fn outage(&self, source: usize) -> Option<&Refusal> {
+        if let Health::Down(why) = &self.sources[source].health { Some(why) } else { None }
+    }
+
+    pub fn outages(&self) -> impl Iterator<Item = &Refusal> {
+        (0..self.sources.len()).filter_map(|source| self.outage(source))
     }
 
     pub fn user_at(&self, source: usize) -> &str {

@@ -76,6 +76,11 @@ impl App {
             // Another run in its chain may have moved.
             self.detail.asked.remove(&Tab::Attempts);
         }
+        // A newer run may have gone past the gate on screen, which the gate would then say.
+        let others_moved = changes.runs.as_ref().is_some_and(|runs| !runs.is_empty());
+        if others_moved && self.detail.gate().is_some_and(|gate| gate.then.is_some()) {
+            self.detail.asked.remove(&Tab::Overview);
+        }
     }
 
     pub(super) fn take_runs(&mut self, view: View, source: usize, query: &RunQuery, found: Result<(Vec<Item>, bool)>) {
