@@ -16,6 +16,9 @@ crate::model::words! {
         Approval = "approval", Input = "input", Agent = "agent", Timer = "timer",
         Added = "added", Removed = "removed", Hunk = "hunk", Code = "code", Link = "link",
         Keyword = "keyword", String = "string", Number = "number", Comment = "comment", Function = "function", Type = "type",
+        Red = "red", Green = "green", Yellow = "yellow", Blue = "blue", Magenta = "magenta", Cyan = "cyan",
+        BoldRed = "bold-red", BoldGreen = "bold-green", BoldYellow = "bold-yellow",
+        BoldBlue = "bold-blue", BoldMagenta = "bold-magenta", BoldCyan = "bold-cyan",
     }
 }
 
@@ -127,7 +130,7 @@ mod tests {
     fn every_built_in_theme_colours_syntax_from_its_own_palette() {
         for (name, _) in &BUILT_IN[1..] {
             let theme = Theme::built_in(name).unwrap();
-            for tone in [Tone::Text, Tone::Keyword, Tone::String, Tone::Added, Tone::Comment] {
+            for tone in [Tone::Text, Tone::Keyword, Tone::String, Tone::Added, Tone::Comment, Tone::BoldRed] {
                 assert!(matches!(theme.style(tone).fg, Some(Color::Rgb(..))), "{name} {tone}");
             }
         }

@@ -16,9 +16,15 @@ pub fn is_unsafe(c: char) -> bool {
         || matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// Characters that take no room, so that two different names would look the same. Joiners are left alone, since
+/// emoji and several scripts need them.
+fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{ad}' | '\u{180e}' | '\u{2060}'..='\u{2064}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
+}
+
 /// Keeps newlines, expands tabs, settles CRLF, and shows every other control as a visible mark.
 pub fn clean(text: &str) -> Cow<'_, str> {
-    if !text.contains(|c| c != '\n' && is_unsafe(c)) {
+    if !text.contains(|c| c != '\n' && (is_unsafe(c) || is_invisible(c))) {
         return text.into();
     }
     let mut out = String::with_capacity(text.len());
@@ -29,7 +35,7 @@ pub fn clean(text: &str) -> Cow<'_, str> {
             '\t' => out.push_str("    "),
             '\r' if chars.peek() == Some(&'\n') => {}
             '\0'..='\x1f' => out.extend(char::from_u32(0x2400 + u32::from(c))),
-            _ if is_unsafe(c) => out.push_str(&format!("<U+{:04X}>", u32::from(c))),
+            _ if is_unsafe(c) || is_invisible(c) => out.push_str(&format!("<U+{:04X}>", u32::from(c))),
             _ => out.push(c),
         }
     }
@@ -128,6 +134,7 @@ mod tests {
     #[test]
     fn controls_become_visible_marks() {
         assert_eq!(clean("a\x1b[2Jb\r\nc\rd\t\u{9b}\u{202e}"), "a␛[2Jb\nc␍d    <U+009B><U+202E>");
+        assert_eq!(clean("ad\u{ad}min\u{e0041}"), "ad<U+00AD>min<U+E0041>");
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, Frame};
+use crate::console::commands::Command;
 use crate::console::layout::{self, Layout};
 use crate::console::state::{App, Focus, Tab};
 use crate::console::text::Line;
@@ -49,6 +50,13 @@ fn page(canvas: &mut Canvas, app: &App, tab: Tab, (pane, area): (Rect, Rect), fr
     canvas.lines(area, &viewport.rows(&document, size, app.detail.search.as_ref()));
 }
 
+/// How to switch between a formatted artifact and its text as written.
+fn other_view(app: &App) -> Option<String> {
+    app.detail.opened().filter(|opened| opened.is_formatted())?;
+    let view = if app.detail.artifact.as_written { "formatted" } else { "as written" };
+    Some(format!("({}: {view})", app.keymap.key(Command::Source)))
+}
+
 /// Which artifact this is, or what the agent has used.
 fn about(app: &App, tab: Tab) -> Line {
     let detail = &app.detail;
@@ -57,6 +65,7 @@ fn about(app: &App, tab: Tab) -> Line {
             let facts = [
                 (detail.artifacts().len() > 1)
                     .then(|| format!("{} of {}", detail.artifact.at + 1, detail.artifacts().len())),
+                other_view(app),
                 artifact.size.map(text::size),
                 artifact.digest.as_ref().map(|digest| format!("sha256 {}", text::head(digest, 12))),
                 detail.opened().filter(|opened| opened.partial).map(|_| "still reading".into()),

@@ -12,7 +12,7 @@ use crate::console::pages::attempts::{self, Chain, Change, Comparison};
 use crate::console::pages::transcript::{Feed, Growth};
 use crate::console::pages::{artifact, overview, sentence, timeline};
 use crate::console::state::Item;
-use crate::console::text::{Line, diff};
+use crate::console::text::{Decoded, Line, diff};
 use crate::console::theme::Tone;
 use crate::model::{Artifact, Code, Refusal, Result, Time};
 use crate::source::{Content, RunQuery, Source, Sources};
@@ -64,11 +64,11 @@ impl Reader {
                     opened(Err(refusal));
                 }
             }
-            Question::Highlight(reference, plain, blocks) => {
+            Question::Highlight(subject, plain, blocks) => {
                 for block in blocks {
                     let plain = plain.clone();
                     reply(Reply::Highlighted(
-                        reference.clone(),
+                        subject.clone(),
                         block,
                         slowly(move || Ok(plain.highlight(block))).await.unwrap_or_default(),
                     ));
@@ -137,7 +137,7 @@ async fn transcript(source: &dyn Source, target: &Target, feed: &mut Feed, reply
     }
 }
 
-/// Plain text first, and of a large file only its start; then the rest; then the rendered view.
+/// Plain text first, and of a large file only its start; then the rest; then the formatted view.
 async fn open(
     source: &dyn Source,
     artifact: &Artifact,
@@ -151,14 +151,12 @@ async fn open(
     let mut whole = artifact::open(&name, start, size);
     if whole.partial {
         opened(Ok(whole));
-        whole = slowly(move || Ok(artifact::open(&name, read_all(content)?, 0))).await?;
+        whole = slowly(move || Ok(artifact::open(&name, read_all(content)?, size))).await?;
     }
-    let plain = whole.plain.clone();
-    opened(Ok(whole));
-    slowly(move || Ok(plain.and_then(|plain| artifact::render(&plain))))
-        .await?
-        .into_iter()
-        .for_each(|rendered| opened(Ok(rendered)));
+    opened(Ok(whole.clone()));
+    if let Some(formatted) = slowly(move || Ok(artifact::format(whole))).await? {
+        opened(Ok(formatted));
+    }
     Ok(())
 }
 
@@ -201,12 +199,20 @@ async fn compare(source: &dyn Source, old: &Artifact, new: &Artifact) -> Result<
         return Ok(Change::Opaque("changed, and too large to compare".into()));
     }
     let (old, new) = (source.artifact(&old.reference).await?, source.artifact(&new.reference).await?);
-    slowly(move || {
-        Ok(match (String::from_utf8(read_all(old)?), String::from_utf8(read_all(new)?)) {
-            (old, new) if old == new => Change::Same,
-            (Ok(old), Ok(new)) => Change::Diff(diff::between(&old, &new)),
-            _ => Change::Opaque("changed, and not text".into()),
-        })
-    })
-    .await
+    slowly(move || Ok(change(read_all(old)?, read_all(new)?))).await
+}
+
+fn change(old: Vec<u8>, new: Vec<u8>) -> Change {
+    if old == new {
+        return Change::Same;
+    }
+    let (old, new) = (Decoded::new(old), Decoded::new(new));
+    if old.is_binary() || new.is_binary() {
+        return Change::Opaque("changed, and not text".into());
+    }
+    match old.not_valid.or(new.not_valid) {
+        Some(encoding) => Change::Opaque(format!("changed, and cannot be compared since it is not {encoding}")),
+        None if old.text == new.text => Change::Opaque("has the same text, saved in another encoding".into()),
+        None => Change::Diff(diff::between(&old.text, &new.text)),
+    }
 }

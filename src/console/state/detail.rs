@@ -12,7 +12,7 @@ use crate::console::pages::artifact::Opened;
 use crate::console::pages::attempts::Chain;
 use crate::console::pages::transcript::Feed;
 use crate::console::pages::{overview, sentence};
-use crate::console::text::{Document, HIGHLIGHT_BLOCK, Line, Viewport};
+use crate::console::text::{Document, HIGHLIGHT_BLOCK, Line, Plain, Viewport};
 use crate::console::theme::Tone;
 use crate::model::{Artifact, Gate, GateId, Refusal, Result, Time};
 
@@ -63,8 +63,16 @@ pub struct Viewer {
     pub opened: Option<Result<Opened>>,
     pub as_written: bool,
     reference: Option<String>,
-    coloured: HashMap<usize, Vec<Line>>,
-    colouring: Vec<usize>,
+    highlights: Highlights,
+}
+
+/// The syntax colours of one text, by block of lines.
+#[derive(Default)]
+struct Highlights {
+    /// Names that text, since an artifact has another when it is shown as written.
+    subject: String,
+    done: HashMap<usize, Vec<Line>>,
+    asked: Vec<usize>,
 }
 
 impl Detail {
@@ -98,6 +106,19 @@ impl Detail {
 
     pub fn opened(&self) -> Option<&Opened> {
         self.artifact.opened.as_ref()?.as_ref().ok()
+    }
+
+    pub fn shows_formatted(&self) -> bool {
+        self.opened().is_some_and(Opened::is_formatted) && !self.artifact.as_written
+    }
+
+    /// The artifact's text, unless something else is shown in its place.
+    pub fn text_on_screen(&self) -> Option<&Arc<Plain>> {
+        let opened = self.opened()?;
+        if self.artifact.as_written {
+            return opened.written.as_ref();
+        }
+        opened.plain.as_ref().filter(|_| opened.rendered.is_none())
     }
 
     pub fn attempt_count(&self) -> usize {
@@ -153,11 +174,9 @@ impl App {
             Tab::Artifacts => match &detail.artifact.opened {
                 None => document,
                 Some(Err(refusal)) => document.with(trouble(refusal)),
-                Some(Ok(opened)) => match (&opened.plain, &opened.rendered) {
-                    (Some(plain), rendered) if rendered.is_none() || detail.artifact.as_written => {
-                        document.with(&opened.summary).with_file(plain, &detail.artifact.coloured)
-                    }
-                    (_, rendered) => document.with(rendered.as_deref().unwrap_or_default()),
+                Some(Ok(opened)) => match detail.text_on_screen() {
+                    Some(plain) => document.with(&opened.summary).with_file(plain, &detail.artifact.highlights.done),
+                    None => document.with(&opened.summary).with(opened.rendered.as_deref().unwrap_or_default()),
                 },
             },
         }
@@ -196,11 +215,11 @@ impl App {
             Reply::Artifact(reference, opened) if detail.artifact.reference.as_ref() == Some(&reference) => {
                 detail.viewports[Tab::Artifacts as usize].no_wrap |=
                     opened.as_ref().is_ok_and(|opened| opened.is_table);
-                (detail.artifact.opened, detail.artifact.coloured, detail.artifact.colouring) =
-                    (Some(opened), HashMap::new(), Vec::new());
+                detail.artifact.opened = Some(opened);
+                detail.artifact.highlights = Highlights::default();
             }
-            Reply::Highlighted(reference, block, lines) if detail.artifact.reference.as_ref() == Some(&reference) => {
-                detail.artifact.coloured.insert(block, lines);
+            Reply::Highlighted(subject, block, lines) if detail.artifact.highlights.subject == subject => {
+                detail.artifact.highlights.done.insert(block, lines);
             }
             Reply::Artifact(..) | Reply::Highlighted(..) => {}
         }
@@ -255,18 +274,28 @@ impl App {
             self.detail.viewports[Tab::Artifacts as usize] = Viewport::default();
             return self.ask(Question::Artifact(artifact));
         }
-        let viewer = &self.detail.artifact;
-        let opened =
-            self.detail.opened().filter(|opened| !opened.partial && (opened.rendered.is_none() || viewer.as_written));
-        let Some(plain) = opened.and_then(|opened| opened.plain.clone()).filter(|plain| plain.files.is_none()) else {
+        self.fetch_highlights(&artifact.reference, size);
+    }
+
+    fn fetch_highlights(&mut self, reference: &str, size: ratatui::layout::Size) {
+        let (Some(opened), Some(plain)) = (self.detail.opened(), self.detail.text_on_screen().cloned()) else { return };
+        let is_wanted = !opened.partial && plain.files.is_none();
+        let above = opened.summary.len();
+        let subject = format!("{reference} {}", if self.detail.shows_formatted() { "formatted" } else { "as written" });
+        if self.detail.artifact.highlights.subject != subject {
+            self.detail.artifact.highlights = Highlights { subject: subject.clone(), ..Highlights::default() };
+        }
+        if !is_wanted {
             return;
-        };
-        let first = self.detail.viewports[Tab::Artifacts as usize].line(&self.document(Tab::Artifacts), size);
+        }
+        let top = self.detail.viewports[Tab::Artifacts as usize].line(&self.document(Tab::Artifacts), size);
+        let first = top.saturating_sub(above);
         let blocks = first / HIGHLIGHT_BLOCK..=(first + usize::from(size.height)) / HIGHLIGHT_BLOCK;
-        let missing: Vec<_> = blocks.filter(|block| !viewer.coloured.contains_key(block)).collect();
-        if missing.iter().any(|block| !viewer.colouring.contains(block)) {
-            self.detail.artifact.colouring.clone_from(&missing);
-            self.ask(Question::Highlight(artifact.reference, plain, missing));
+        let highlights = &mut self.detail.artifact.highlights;
+        let missing: Vec<_> = blocks.filter(|block| !highlights.done.contains_key(block)).collect();
+        if missing.iter().any(|block| !highlights.asked.contains(block)) {
+            highlights.asked.clone_from(&missing);
+            self.ask(Question::Highlight(subject, plain, missing));
         }
     }
 

@@ -69,12 +69,11 @@ impl App {
     }
 
     pub(super) fn turn_file(&mut self, forward: bool) {
-        let opened = self.detail.opened().filter(|_| self.detail.tab == Tab::Artifacts);
-        let Some((opened, files)) = opened.and_then(|opened| Some((opened, opened.plain.as_ref()?.files.as_ref()?)))
-        else {
+        let diff = self.detail.text_on_screen().filter(|plain| plain.files.is_some());
+        let (Tab::Artifacts, Some(opened), Some(diff)) = (self.detail.tab, self.detail.opened(), diff) else {
             return self.say("That moves between the files of a diff, under Artifacts.", Tone::Muted);
         };
-        let starts: Vec<_> = files.iter().map(|file| opened.summary.len() + file.header.start).collect();
+        let starts: Vec<_> = diff.file_starts().map(|start| opened.summary.len() + start).collect();
         self.with_viewport(|viewport, document, size| {
             let here = viewport.line(document, size);
             let next = if forward {
@@ -88,10 +87,14 @@ impl App {
 
     pub(super) fn copy(&mut self) {
         let Some(target) = &self.detail.target else { return };
+        let is_altered = self.detail.tab == Tab::Artifacts && self.detail.opened().is_some_and(|opened| opened.lossy);
         let (what, copied) = match (self.focus, self.plain()) {
             (Focus::List, _) => {
                 let id = target.gate.as_ref().map_or(&target.run.0, |gate| &gate.0);
                 (id.clone(), id.clone())
+            }
+            (Focus::Detail, Some(_)) if is_altered => {
+                return self.say("A copy would lose the bytes that are not valid text; save it instead.", Tone::Warn);
             }
             (Focus::Detail, Some(plain)) if plain.text.len() <= COPY_BYTES => {
                 (text::size(plain.text.len() as u64), plain.text.clone())
@@ -105,10 +108,12 @@ impl App {
     }
 
     pub(super) fn page(&mut self) {
-        match self.plain() {
-            Some(plain) => self.effects.push(Effect::Terminal(OnTerminal::Page(plain))),
-            None => self.say("There is no text to page here.", Tone::Muted),
+        let Some(mut plain) = self.plain() else { return self.say("There is no text to page here.", Tone::Muted) };
+        let is_formatted = self.detail.tab == Tab::Artifacts && self.detail.shows_formatted();
+        if is_formatted {
+            plain = Arc::new(Plain::written("", text::readable(&plain.text).into_owned()));
         }
+        self.effects.push(Effect::Terminal(OnTerminal::Page(plain)));
     }
 
     pub(super) fn ask_where_to_save(&mut self) {
@@ -137,8 +142,8 @@ impl App {
     /// The whole text of the tab: for an artifact, as it was written.
     fn plain(&self) -> Option<Arc<Plain>> {
         match self.detail.tab {
-            Tab::Artifacts => self.detail.opened().filter(|opened| !opened.partial)?.plain.clone(),
-            tab => self.detail.shown.as_ref().map(|_| Arc::new(Plain::new("", self.document(tab).text()))),
+            Tab::Artifacts => self.detail.opened().filter(|opened| !opened.partial)?.written.clone(),
+            tab => self.detail.shown.as_ref().map(|_| Arc::new(Plain::written("", self.document(tab).text()))),
         }
     }
 }

@@ -8,3 +8,4 @@ mod reading;
 mod screens;
 mod scripted;
 mod settings;
+mod viewers;

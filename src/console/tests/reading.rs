@@ -6,7 +6,7 @@ use crate::console::draw::draw;
 use crate::console::event::{Effect, Export, OnTerminal};
 use crate::model::*;
 
-fn viewing(name: &str, content: impl Into<Vec<u8>>) -> Console {
+pub fn viewing(name: &str, content: impl Into<Vec<u8>>) -> Console {
     let mut console = Console::with(&["one"]);
     console.change(|world| world.attach("one", name, content));
     console.press("enter ]");
@@ -70,7 +70,7 @@ fn a_diff_has_counts_and_jumps_by_file() {
 fn markdown_is_rendered_and_hides_nothing() {
     let mut console =
         viewing("NOTES.MD", "\u{feff}# Title\r\n\r\n- **bold** [docs](https://example.com)\r\n\r\n<!-- secret -->\r\n");
-    console.shows("• bold docs (https://example.com)");
+    console.shows("- bold [docs](https://example.com)");
     console.shows("<!-- secret -->");
     console.press("v");
     console.shows("1 # Title");

@@ -1,9 +1,12 @@
 //! One line of styled text. Everything on the screen passes through here, and is cleaned on the way in.
 
+use std::ops::Range;
+
 use regex::Regex;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
+use super::table::Row;
 use crate::console::theme::Tone;
 use crate::model::text;
 
@@ -15,19 +18,28 @@ pub struct Line {
     spans: Vec<(String, Tone)>,
     /// How far its wrapped rows are indented.
     hang: usize,
+    /// The cells that a table's line was made from, so that it can wrap inside them. Dropped when text is added.
+    row: Option<Box<Row>>,
 }
 
-/// `text` as lines, each starting with `lead`.
-pub fn lines(lead: &Line, text: &str, tone: Tone) -> impl Iterator<Item = Line> {
-    text.lines().flat_map(pieces).map(move |piece| lead.clone().hang().with(piece, tone))
-}
-
-pub fn pieces(line: &str) -> impl Iterator<Item = &str> {
-    let mut rest = Some(line);
+/// Cuts one line of `text` into parts of at most [`LONGEST`] bytes. An empty line is one part.
+pub fn pieces(text: &str, line: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let mut next = Some(line.start);
     std::iter::from_fn(move || {
-        let (piece, after) = rest?.split_at(rest?.floor_char_boundary(LONGEST));
-        rest = Some(after).filter(|after| !after.is_empty());
-        Some(piece)
+        let start = next?;
+        let end = text.floor_char_boundary(line.end.min(start + LONGEST));
+        next = (end < line.end).then_some(end);
+        Some(start..end)
+    })
+}
+
+/// Where each of `rows` lies in the text that it was split from, without its ending.
+pub fn ranges<'a>(rows: impl Iterator<Item = &'a str>) -> impl Iterator<Item = Range<usize>> {
+    let mut offset = 0;
+    rows.map(move |row| {
+        let start = offset;
+        offset += row.len();
+        start..start + text::without_ending(row).len()
     })
 }
 
@@ -39,6 +51,11 @@ fn width(text: &str) -> usize {
 impl Line {
     pub fn new(text: impl AsRef<str>, tone: Tone) -> Self {
         Self::default().with(text, tone)
+    }
+
+    pub(super) fn of_row(row: Row) -> Self {
+        let line = row.line();
+        Self { row: Some(Box::new(row)), ..line }
     }
 
     pub fn with(mut self, text: impl AsRef<str>, tone: Tone) -> Self {
@@ -59,6 +76,7 @@ impl Line {
 
     pub fn then(mut self, other: Self) -> Self {
         self.spans.extend(other.spans);
+        self.row = None;
         self
     }
 
@@ -76,6 +94,11 @@ impl Line {
     /// Wrapped rows line up with whatever is added next.
     pub fn hang(self) -> Self {
         Self { hang: self.width(), ..self }
+    }
+
+    /// Wrapped rows are indented by `cells`.
+    pub(super) fn hang_at(self, cells: usize) -> Self {
+        Self { hang: cells, ..self }
     }
 
     /// Filled with spaces to `cells`.
@@ -151,16 +174,26 @@ impl Line {
             );
             at += grapheme.len();
         }
+        out.row = self.row.as_ref().map(|row| Box::new(row.with_matches(pattern)));
         out
+    }
+
+    /// Its rows when wrapping is off: itself, unless it is a table's row with a very long cell.
+    pub fn unwrapped(&self) -> Vec<Self> {
+        self.row.as_ref().map_or_else(|| vec![self.clone()], |row| row.spread())
     }
 
     /// How many rows it wraps to.
     pub fn height(&self, cells: usize) -> usize {
-        if self.width() <= cells { 1 } else { self.wrap(cells).len() }
+        if self.row.is_none() && self.width() <= cells { 1 } else { self.wrap(cells).len() }
     }
 
     /// Rows of at most `cells`, broken after a space where there is one. Never empty.
     pub fn wrap(&self, cells: usize) -> Vec<Self> {
+        // Even a row that would fit, since it must line up with those that do not.
+        if let Some(row) = &self.row {
+            return row.wrap(cells);
+        }
         if self.width() <= cells || cells < 2 {
             return vec![self.clone()];
         }
@@ -195,6 +228,7 @@ impl Line {
     }
 
     fn push_clean(&mut self, text: &str, tone: Tone) {
+        self.row = None;
         match self.spans.last_mut() {
             _ if text.is_empty() => {}
             Some((last, same)) if *same == tone => last.push_str(text),

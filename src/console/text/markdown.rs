@@ -1,172 +1,239 @@
-//! Markdown as styled lines. Nothing is hidden from an approver: addresses and HTML are shown too.
+//! Markdown as styled lines. The source itself is shown, and the parser only says which part has which tone, so
+//! nothing that it misreads or skips is lost. Only the stars round bold words and the rules of a table are left out.
+
+use std::ops::Range;
 
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
-use super::line::{LONGEST, pieces};
-use super::{Line, lines, syntax, table};
+use super::line::{LONGEST, pieces, ranges};
+use super::styles::Styles;
+use super::{Line, syntax, table};
 use crate::console::theme::Tone;
+use crate::model::text;
 
-/// Deeper nesting than this adds no more indent.
-const DEEPEST: usize = 12;
+/// Deeper nesting than this gets no tone, so that no byte is painted without limit.
+const DEEPEST: usize = 16;
+const BOLD: &str = "**";
+
+pub fn render(source: &str) -> Vec<Line> {
+    let (text, styles) = Styles::take_from(source);
+    let mut page = Page { text: &text, tones: vec![Some(Tone::Text); text.len()], ..Page::default() };
+    for (event, range) in Parser::new_ext(&text, Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS).into_offset_iter()
+    {
+        page.take(event, range);
+    }
+    for (range, tone) in styles.parts(0..text.len()) {
+        tone.into_iter().for_each(|tone| page.paint(range.clone(), tone));
+    }
+    page.lines()
+}
+
+/// The opening line of a code block that `text` leaves unclosed.
+pub fn open_fence(text: &str) -> Option<&str> {
+    let fences = text::rows(text).map(str::trim).filter(|line| line.starts_with("```"));
+    fences.fold(None, |open, fence| open.xor(Some(fence)))
+}
 
 #[derive(Default)]
-struct Writer {
-    out: Vec<Line>,
-    line: Line,
-    bytes: usize,
-    /// What starts each line of the open quotes and list items.
-    margins: Vec<&'static str>,
-    /// Stands in for the innermost margin on an item's first line.
-    bullet: Option<String>,
-    tones: Vec<Tone>,
-    numbers: Vec<Option<u64>>,
-    addresses: Vec<String>,
-    /// The language and text of the open code block.
-    code: Option<(String, String)>,
-    rows: Vec<Vec<Line>>,
+struct Page<'a> {
+    text: &'a str,
+    /// The tone of each byte. `None` leaves it out.
+    tones: Vec<Option<Tone>>,
+    depth: usize,
+    code: Option<CodeBlock>,
+    tables: Vec<Table>,
 }
 
-pub fn render(text: &str) -> Vec<Line> {
-    let mut writer = Writer::default();
-    for event in Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS) {
-        writer.take(event);
-    }
-    writer.end_line();
-    writer.out.pop_if(|last| last.is_empty());
-    writer.out
+struct CodeBlock {
+    language: String,
+    /// What lies between the fences.
+    body: Option<Range<usize>>,
 }
 
-impl Writer {
-    fn take(&mut self, event: Event) {
+struct Table {
+    source: Range<usize>,
+    /// Where each cell of each row is.
+    rows: Vec<Vec<Range<usize>>>,
+}
+
+impl Page<'_> {
+    fn take(&mut self, event: Event, range: Range<usize>) {
         match event {
-            Event::Start(tag) => self.start(tag),
-            Event::End(tag) => self.end(tag),
-            Event::Text(text) => match &mut self.code {
-                Some((_, code)) => code.push_str(&text),
-                None => self.write(&text, self.tones.last().copied().unwrap_or(Tone::Text)),
-            },
-            Event::Code(text) => self.write(&text, Tone::Code),
-            Event::InlineHtml(html) => self.write(&html, Tone::Muted),
-            Event::Html(html) => self.block(lines(&Line::default(), &html, Tone::Muted).collect()),
-            Event::SoftBreak | Event::HardBreak => self.end_line(),
-            Event::Rule => self.block(vec![Line::new("─".repeat(24), Tone::Border), Line::default()]),
-            Event::TaskListMarker(done) => self.write(if done { "[x] " } else { "[ ] " }, Tone::Label),
+            Event::Start(tag) => {
+                self.depth += 1;
+                self.start(tag, range);
+            }
+            Event::End(tag) => {
+                self.end(tag, range);
+                self.depth -= 1;
+            }
+            Event::Text(_) => {
+                if let Some(code) = &mut self.code {
+                    code.body.get_or_insert(range.clone()).end = range.end;
+                }
+            }
+            Event::Code(_) => self.paint(range, Tone::Code),
+            Event::Html(_) | Event::InlineHtml(_) | Event::Rule => self.paint(range, Tone::Muted),
+            Event::TaskListMarker(_) => self.paint(range, Tone::Label),
             _ => {}
         }
     }
 
-    fn start(&mut self, tag: Tag) {
+    fn start(&mut self, tag: Tag, range: Range<usize>) {
         match tag {
-            Tag::Heading { .. } => self.tones.push(Tone::Heading),
-            Tag::Strong => self.tones.push(Tone::Strong),
-            Tag::Emphasis => self.tones.push(Tone::Emphasis),
-            Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
-                self.tones.push(Tone::Link);
-                self.addresses.push(dest_url.into_string());
-            }
-            Tag::BlockQuote(_) => {
-                self.end_line();
-                self.margins.push("│ ");
-            }
-            Tag::List(first) => {
-                self.end_line();
-                self.numbers.push(first);
-            }
+            Tag::Heading { .. } => self.paint(range, Tone::Heading),
+            Tag::Link { .. } | Tag::Image { .. } => self.paint(range, Tone::Link),
+            Tag::Emphasis if self.is_whole_words(&range) => self.paint(range, Tone::Emphasis),
+            Tag::Strong if self.is_whole_words(&range) => self.embolden(range),
             Tag::Item => {
-                let number = self
-                    .numbers
-                    .last_mut()
-                    .and_then(|next| next.as_mut().map(|next| std::mem::replace(next, *next + 1)));
-                self.bullet = Some(number.map_or("• ".into(), |number| format!("{number}. ")));
-                self.margins.push(if number.is_some() { "   " } else { "  " });
+                let item = self.text[range.clone()].trim_start();
+                let marker = item.bytes().take_while(u8::is_ascii_digit).count() + 1;
+                let start = range.end - item.len();
+                self.paint(start..self.text.ceil_char_boundary(start + marker), Tone::Label);
             }
             Tag::CodeBlock(kind) => {
-                self.end_line();
+                self.paint(range, Tone::Muted);
                 let language = if let CodeBlockKind::Fenced(info) = kind { info.into_string() } else { String::new() };
-                self.code = Some((language, String::new()));
+                self.code = Some(CodeBlock { language, body: None });
             }
-            Tag::TableHead | Tag::TableRow => self.rows.push(Vec::new()),
+            Tag::Table(_) => self.tables.push(Table { source: range, rows: Vec::new() }),
+            Tag::TableHead | Tag::TableRow => {
+                self.tables.last_mut().into_iter().for_each(|table| table.rows.push(Vec::new()))
+            }
+            Tag::TableCell => self.open_row().into_iter().for_each(|cells| cells.push(range.clone())),
             _ => {}
         }
     }
 
-    fn end(&mut self, tag: TagEnd) {
+    fn end(&mut self, tag: TagEnd, range: Range<usize>) {
         match tag {
-            TagEnd::Strong | TagEnd::Emphasis => drop(self.tones.pop()),
-            TagEnd::Link | TagEnd::Image => {
-                self.tones.pop();
-                let address = self.addresses.pop().unwrap_or_default();
-                if !self.line.text().ends_with(&address) {
-                    self.write(&format!(" ({address})"), Tone::Muted);
-                }
-            }
-            TagEnd::Heading(_) => {
-                self.tones.pop();
-                self.gap();
-            }
-            TagEnd::Item | TagEnd::BlockQuote(_) => {
-                self.end_line();
-                self.margins.pop();
-            }
-            TagEnd::List(_) => {
-                self.numbers.pop();
-                if self.numbers.is_empty() {
-                    self.gap();
-                }
-            }
             TagEnd::CodeBlock => {
-                let (language, code) = self.code.take().unwrap_or_default();
-                let coloured = syntax::snippet(&language, &code)
-                    .unwrap_or_else(|| lines(&Line::default(), &code, Tone::Code).collect());
-                self.block(coloured.into_iter().map(|line| Line::default().pad(2).before(line)).collect());
-                self.gap();
+                let Some(CodeBlock { language, body: Some(body) }) = self.code.take() else { return };
+                self.paint(body.clone(), Tone::Code);
+                for (part, tone) in syntax::snippet(&language, &self.text[body.clone()]) {
+                    self.paint(body.start + part.start..body.start + part.end, tone);
+                }
             }
-            TagEnd::TableCell => {
-                self.bytes = 0;
-                self.rows.last_mut().into_iter().for_each(|row| row.push(std::mem::take(&mut self.line)));
+            // The parser drops the cells that the heading has no column for. They join the last one, as written.
+            TagEnd::TableHead | TagEnd::TableRow => {
+                let row = self.text[range.clone()].trim_end();
+                let row = row.strip_suffix('|').filter(|row| !row.ends_with('\\')).unwrap_or(row);
+                if let Some(last) = self.open_row().and_then(|cells| cells.last_mut()) {
+                    last.end = last.end.max(range.start + row.len());
+                }
             }
-            TagEnd::Table => {
-                let rows = std::mem::take(&mut self.rows);
-                self.block(table::table(rows));
-                self.gap();
-            }
-            TagEnd::Paragraph | TagEnd::HtmlBlock => self.gap(),
             _ => {}
         }
     }
 
-    fn write(&mut self, text: &str, tone: Tone) {
-        for piece in pieces(text) {
-            if self.bytes > LONGEST {
-                self.end_line();
+    fn open_row(&mut self) -> Option<&mut Vec<Range<usize>>> {
+        self.tables.last_mut()?.rows.last_mut()
+    }
+
+    fn paint(&mut self, range: Range<usize>, tone: Tone) {
+        if self.depth <= DEEPEST {
+            self.tones[range].iter_mut().flatten().for_each(|byte| *byte = tone);
+        }
+    }
+
+    /// False for markers inside a name, a path or a sum, such as `pkg/__init__.py` and `2*3*4`.
+    fn is_whole_words(&self, range: &Range<usize>) -> bool {
+        let is_edge = |c: char| c.is_whitespace() || c == '|';
+        let starts_word = self.text[..range.start].chars().next_back().is_none_or(is_edge);
+        let mut after = self.text[range.end..].chars().skip_while(|c| ".,:;!?".contains(*c));
+        starts_word && after.next().is_none_or(is_edge)
+    }
+
+    /// Underscores stay, for `__init__`, and so do stars round anything but words, for `**/*.rs or logs/**`.
+    fn embolden(&mut self, range: Range<usize>) {
+        self.paint(range.clone(), Tone::Strong);
+        let words = self.text[range.clone()].strip_prefix(BOLD).and_then(|rest| rest.strip_suffix(BOLD));
+        if words.is_some_and(|words| words.starts_with(char::is_alphanumeric) && !words.ends_with(['/', '*'])) {
+            self.tones[range.start..][..BOLD.len()].fill(None);
+            self.tones[range.end - BOLD.len()..range.end].fill(None);
+        }
+    }
+
+    fn lines(&self) -> Vec<Line> {
+        let mut out = Vec::new();
+        let mut tables = self.tables.iter().filter(|table| self.can_align(table)).peekable();
+        let mut drawn_to = 0;
+        for row in ranges(text::rows(self.text)) {
+            if let Some(table) = tables.next_if(|table| table.source.start < row.end) {
+                let cells = |row: &Vec<Range<usize>>| row.iter().map(|cell| self.line(self.trim(cell))).collect();
+                out.extend(table::table(table.rows.iter().map(cells).collect()));
+                drawn_to = table.source.end;
             }
-            self.bytes += piece.len();
-            self.line.push(piece, tone);
+            if row.start >= drawn_to {
+                let hang = margin(&self.text[row.clone()]);
+                out.extend(pieces(self.text, row).map(|piece| self.line(piece).hang_at(hang)));
+            }
         }
+        out
     }
 
-    fn end_line(&mut self) {
-        self.bytes = 0;
-        if !self.line.is_empty() {
-            let line = std::mem::take(&mut self.line);
-            self.block(vec![line]);
-        }
+    /// Whether its cells hold all that its lines say. A table that is quoted, starts a list item or has a very long
+    /// row stays as written.
+    fn can_align(&self, table: &Table) -> bool {
+        let start = self.text[..table.source.start].rfind(['\n', '\r']).map_or(0, |at| at + 1);
+        let is_short = text::rows(&self.text[table.source.clone()]).all(|row| row.len() <= LONGEST);
+        is_short && self.text[start..table.source.start].trim().is_empty()
     }
 
-    fn block(&mut self, lines: Vec<Line>) {
-        for line in lines {
-            let bullet = self.bullet.take();
-            let outer = self.margins.len().saturating_sub(usize::from(bullet.is_some())).min(DEEPEST);
-            let margin =
-                Line::new(self.margins[..outer].concat(), Tone::Muted).with(bullet.unwrap_or_default(), Tone::Label);
-            self.out.push(margin.before(line));
-        }
+    fn trim(&self, range: &Range<usize>) -> Range<usize> {
+        let rest = self.text[range.clone()].trim_start();
+        let start = range.end - rest.len();
+        start..start + rest.trim_end().len()
     }
 
-    fn gap(&mut self) {
-        self.end_line();
-        if self.out.last().is_some_and(|last| !last.is_empty()) {
-            self.out.push(Line::default());
+    fn line(&self, range: Range<usize>) -> Line {
+        let mut line = Line::default();
+        let mut start = range.start;
+        for run in self.tones[range].chunk_by(|one, next| one == next) {
+            let end = start + run.len();
+            if let Some(tone) = run[0] {
+                line.push(&self.text[start..end], tone);
+            }
+            start = end;
+        }
+        line
+    }
+}
+
+/// The width of a line's indent, quote marks and list marker, which its wrapped rows line up after.
+fn margin(line: &str) -> usize {
+    let content = line.trim_start_matches([' ', '>']);
+    let after_number = content.trim_start_matches(|c: char| c.is_ascii_digit());
+    let after_marker = ["- ", "* ", "+ ", ". ", ") "].iter().find_map(|marker| after_number.strip_prefix(marker));
+    line.len() - after_marker.unwrap_or(content).len()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[rustfmt::skip]
+    const PARTS: &[&str] = &[
+        "a", "é", "日", "7", " ", "    ", "\t", "\n", "\n\n", "\r\n", "\r", "*", "**", "_", "__", "`", "```", "~~~", "\\",
+        "#", "# ", "> ", "- ", "3. ", "[x] ", "[", "]", "(", ")", "](u \"t\")", "![", "[d]: ", "[^1]", "&amp;", "&#65;",
+        "<b>", "<!--", "-->", "---", "===", "|", " | ", "\\|", "\n|-|\n", "h|i\n-|-\n", "\n| j | k |\n|---|---|\n",
+    ];
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 2_000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn every_letter_and_digit_is_shown_in_order(parts in prop::collection::vec(prop::sample::select(PARTS), 0..30)) {
+            let source = parts.concat();
+            let shown: String = render(&source).iter().map(Line::text).collect();
+            // Tables and bold words are drawn without these signs. Every other one must be there too.
+            let kept = |text: &str| text.replace(|c: char| c.is_whitespace() || "*|-:│─┼".contains(c), "");
+            prop_assert_eq!(kept(&shown), kept(&source));
         }
     }
 }

@@ -4,9 +4,11 @@ use std::ops::Range;
 
 use regex::Regex;
 
-use super::line::LONGEST;
-use super::{Line, diff, syntax};
+use super::line::pieces;
+use super::styles::Styles;
+use super::{Line, diff, patch, syntax};
 use crate::console::theme::Tone;
+use crate::model::text;
 
 /// Lines are coloured this many at a time.
 pub const HIGHLIGHT_BLOCK: usize = 100;
@@ -17,67 +19,121 @@ const RUN_UP: usize = 100;
 pub struct Plain {
     pub name: String,
     pub text: String,
+    styles: Styles,
+    /// Where each row starts. A row is a line, a state of a progress line, or a piece of a long line.
     starts: Vec<u32>,
-    /// The places that only continue an over-long line.
+    /// The rows that only continue a line.
     continued: Vec<u32>,
+    breaks: Breaks,
     /// Set for a diff.
-    pub files: Option<Vec<diff::File>>,
+    pub files: Option<Vec<patch::File>>,
+    roles: patch::Roles,
+}
+
+/// What ends a row.
+#[derive(Clone, Copy, Debug, Default)]
+enum Breaks {
+    #[default]
+    LineFeeds,
+    CarriageReturnsToo,
+}
+
+impl Breaks {
+    fn without_ending(self, row: &str) -> &str {
+        match self {
+            Self::LineFeeds => row.strip_suffix("\r\n").or_else(|| row.strip_suffix('\n')).unwrap_or(row),
+            Self::CarriageReturnsToo => text::without_ending(row),
+        }
+    }
 }
 
 impl Plain {
-    pub fn new(name: &str, text: String) -> Self {
-        let (mut starts, mut continued) = (Vec::new(), Vec::new());
-        let mut start = if text.starts_with('\u{feff}') { '\u{feff}'.len_utf8() } else { 0 };
-        for end in memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at + 1).chain([text.len()]) {
-            while start < end {
-                starts.push(start as u32);
-                start = if end - start > LONGEST + 2 { text.floor_char_boundary(start + LONGEST) } else { end };
-                continued.extend((start < end).then_some(starts.len() as u32));
-            }
-        }
-        let mut plain = Self { name: name.into(), text, starts, continued, files: None };
-        if diff::looks_like(&name.to_lowercase(), &plain.text) {
-            plain.files =
-                Some(diff::files((0..plain.len()).filter(|at| !plain.continues(*at)).map(|at| (at, plain.raw(at)))));
-        }
+    /// Every character as it is, with a mark for each control.
+    pub fn written(name: &str, text: String) -> Self {
+        let mut plain = Self::unindexed(name, text, Styles::default());
+        plain.index(Breaks::LineFeeds);
         plain
+    }
+
+    /// With its style codes applied and one progress state a row. `None` if it has neither.
+    pub fn as_output(&self) -> Option<Self> {
+        let has_codes = text::style_codes(&self.text).next().is_some();
+        let is_lone = |at: usize| self.text.as_bytes().get(at + 1) != Some(&b'\n');
+        let has_states = self.files.is_none() && memchr::memchr_iter(b'\r', self.text.as_bytes()).any(is_lone);
+        if !has_codes && !has_states {
+            return None;
+        }
+        let (text, styles) = Styles::take_from(&self.text);
+        let mut plain = Self::unindexed(&self.name, text, styles);
+        // In a diff, a row that started after a carriage return could pass for a line with another sign.
+        plain.index(if plain.files.is_some() { Breaks::LineFeeds } else { Breaks::CarriageReturnsToo });
+        Some(plain)
+    }
+
+    fn unindexed(name: &str, text: String, styles: Styles) -> Self {
+        let scanned = if patch::looks_like(name, &text) { patch::scan(&text) } else { None };
+        let (files, roles) = scanned.unzip();
+        Self { name: name.into(), text, styles, files, roles: roles.unwrap_or_default(), ..Self::default() }
+    }
+
+    fn index(&mut self, breaks: Breaks) {
+        let rows: Box<dyn Iterator<Item = &str>> = match breaks {
+            Breaks::LineFeeds => Box::new(self.text.split_inclusive('\n')),
+            Breaks::CarriageReturnsToo => Box::new(text::rows(&self.text)),
+        };
+        let mut start = 0;
+        let mut continues = false;
+        for row in rows {
+            let words = breaks.without_ending(row);
+            for piece in pieces(&self.text, start..start + words.len()) {
+                if continues {
+                    self.continued.push(self.starts.len() as u32);
+                }
+                self.starts.push(piece.start as u32);
+                continues = true;
+            }
+            continues = !row[words.len()..].contains('\n');
+            start += row.len();
+        }
+        self.breaks = breaks;
     }
 
     pub fn len(&self) -> usize {
         self.starts.len()
     }
 
-    /// The line with its number, using `coloured` if its block has been highlighted.
+    /// The row with its line's number, using `coloured` if its block has been highlighted.
     pub fn line(&self, at: usize, coloured: Option<&Line>) -> Line {
+        let number = at - self.continued.partition_point(|row| *row as usize <= at);
         if let Some(files) = &self.files {
-            let file = files[..files.partition_point(|file| file.header.start <= at)].last();
-            let tone = match file {
-                Some(file) if file.header.start == at => {
-                    return Line::new(self.raw(at), Tone::Heading)
-                        .with("  ", Tone::Text)
-                        .then(diff::counts(file.added, file.removed));
-                }
-                Some(file) if file.header.contains(&at) => Tone::Muted,
-                _ => diff::tone(self.raw((0..=at).rev().find(|at| !self.continues(*at)).unwrap_or(0))),
+            let line = self.roles.colour(number, self.with_ending(at));
+            let titled = files.binary_search_by_key(&self.offset(at), |file| file.header.start).ok();
+            return match titled.map(|index| &files[index]).filter(|file| file.has_hunks) {
+                Some(file) => line.with("  ", Tone::Text).then(diff::counts(file.added, file.removed)),
+                None => line,
             };
-            return Line::new(self.raw(at), tone);
         }
         let digits = (self.len() - self.continued.len()).to_string().len().max(2);
-        let number = if self.continues(at) {
-            String::new()
-        } else {
-            (at + 1 - self.continued.partition_point(|place| (*place as usize) < at)).to_string()
-        };
-        let text = coloured.cloned().unwrap_or_else(|| Line::new(self.raw(at), Tone::Text));
-        Line::new(format!("{number:>digits$} "), Tone::Muted).before(text)
+        let label = if self.continues(at) { String::new() } else { (number + 1).to_string() };
+        let range = self.offset(at)..self.offset(at) + self.raw(at).len();
+        let text = coloured.cloned().unwrap_or_else(|| self.styles.line(&self.text, range, Tone::Text));
+        Line::new(format!("{label:>digits$} "), Tone::Muted).before(text)
     }
 
-    /// Slow. Empty if the language is unknown.
+    /// The row at which each file of a diff starts.
+    pub fn file_starts(&self) -> impl Iterator<Item = usize> {
+        self.files.iter().flatten().map(|file| self.row_at(file.header.start))
+    }
+
+    /// Slow. Empty if the language is unknown, or the text has colours of its own.
     pub fn highlight(&self, block: usize) -> Vec<Line> {
+        if !self.styles.is_empty() {
+            return Vec::new();
+        }
         let first = (block * HIGHLIGHT_BLOCK).min(self.len());
         let from = first.saturating_sub(RUN_UP);
         let lines = (from..(first + HIGHLIGHT_BLOCK).min(self.len())).map(|at| self.raw(at));
-        let opening = crate::model::text::head(self.text.lines().next().unwrap_or_default(), 200);
+        let opening = text::head(self.text.lines().next().unwrap_or_default(), 200);
         syntax::file(&self.name, opening, lines).map(|mut lines| lines.split_off(first - from)).unwrap_or_default()
     }
 
@@ -92,17 +148,24 @@ impl Plain {
                 .map(|found| from + found.start())
                 .take_while(|at| *at < to);
             let offset = if backward { found.last() } else { found.next() }?;
-            Some(self.starts.partition_point(|start| *start as usize <= offset) - 1)
+            Some(self.row_at(offset))
         };
-        match backward {
-            true => lines.clone().step_by(STRIDE).rev().find_map(|start| within(start..lines.end.min(start + STRIDE))),
-            false => within(lines),
+        if !backward {
+            return within(lines);
         }
+        lines.clone().step_by(STRIDE).rev().find_map(|start| within(start..lines.end.min(start + STRIDE)))
     }
 
     fn raw(&self, at: usize) -> &str {
-        let line = &self.text[self.offset(at)..self.offset(at + 1)];
-        line.strip_suffix("\r\n").or_else(|| line.strip_suffix('\n')).unwrap_or(line)
+        self.breaks.without_ending(self.with_ending(at))
+    }
+
+    fn with_ending(&self, at: usize) -> &str {
+        &self.text[self.offset(at)..self.offset(at + 1)]
+    }
+
+    fn row_at(&self, offset: usize) -> usize {
+        self.starts.partition_point(|start| *start as usize <= offset) - 1
     }
 
     fn offset(&self, at: usize) -> usize {

@@ -3,9 +3,9 @@
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
-use super::line::pieces;
 use super::{Line, lines};
 use crate::console::theme::Tone;
+use crate::model::text::without_styles;
 
 const WIDEST_KEY: usize = 22;
 
@@ -63,18 +63,24 @@ fn branch(value: &Value, indent: usize, most: usize, out: &mut Vec<Line>) {
 fn leaf(lead: Line, value: &Value, out: &mut Vec<Line>) {
     let under = Line::default().pad(lead.width());
     let (text, tone) = match value {
-        // Quoted where it could pass for another type, so that colour is not the only sign.
-        Value::String(text)
-            if text.trim().is_empty() || (text.len() < 64 && serde_json::from_str::<Value>(text).is_ok()) =>
-        {
-            (&value.to_string(), Tone::String)
-        }
+        Value::String(text) if needs_quotes(text) => (&value.to_string(), Tone::String),
         Value::String(text) => (text, Tone::Text),
         Value::Number(_) => (&value.to_string(), Tone::Number),
         Value::Bool(_) => (&value.to_string(), Tone::Keyword),
         _ => (&value.to_string(), Tone::Muted),
     };
-    let first = text.lines().flat_map(pieces).next().unwrap_or_default();
-    out.push(lead.hang().with(first, tone));
-    out.extend(lines(&under, text, tone).skip(1));
+    let no_lead = Line::default();
+    let mut rows = lines(&no_lead, text, tone);
+    out.push(lead.before(rows.next().unwrap_or_default()));
+    out.extend(rows.map(|row| under.clone().before(row)));
+}
+
+/// Whether the string would look empty, lose a space at its edge, or pass for another type but for its colour.
+fn needs_quotes(text: &str) -> bool {
+    let shown = without_styles(text);
+    let is_one_line = !shown.contains(['\n', '\r']);
+    let is_short = shown.len() < 64;
+    shown.trim().is_empty()
+        || (is_short && is_one_line && text.trim() != text)
+        || (is_short && serde_json::from_str::<Value>(&shown).is_ok())
 }

@@ -2,6 +2,7 @@
 
 use ratatui::layout::Size;
 use regex::Regex;
+use unicode_width::UnicodeWidthStr;
 
 use super::{Document, Line};
 
@@ -69,7 +70,8 @@ impl Viewport {
         };
         let whole = document.line(line);
         if self.no_wrap {
-            let column = pattern.find(&whole.text()).map_or(0, |found| whole.text()[..found.start()].chars().count());
+            let column_in = |row: &Line| pattern.find(&row.text()).map(|found| row.text()[..found.start()].width());
+            let column = whole.unwrapped().iter().find_map(column_in).unwrap_or(0);
             self.left = column.saturating_sub(usize::from(size.width) / 2);
         }
         let row = self.split(&whole, size).iter().position(|row| pattern.is_match(&row.text()));
@@ -105,11 +107,15 @@ impl Viewport {
     }
 
     fn height(&self, document: &Document, line: usize, size: Size) -> usize {
-        if self.no_wrap { 1 } else { document.line(line).height(size.width.into()) }
+        let line = document.line(line);
+        if self.no_wrap { line.unwrapped().len() } else { line.height(size.width.into()) }
     }
 
     fn split(&self, line: &Line, size: Size) -> Vec<Line> {
         let cells = usize::from(size.width);
-        if self.no_wrap { vec![line.slice(self.left, cells + 2).cut(cells)] } else { line.wrap(cells) }
+        if !self.no_wrap {
+            return line.wrap(cells);
+        }
+        line.unwrapped().iter().map(|row| row.slice(self.left, cells + 2).cut(cells)).collect()
     }
 }
