@@ -65,10 +65,10 @@ fn about(app: &App, tab: Tab) -> Line {
             let facts = [
                 (detail.artifacts().len() > 1)
                     .then(|| format!("{} of {}", detail.artifact.at + 1, detail.artifacts().len())),
+                detail.opened().filter(|opened| opened.partial).map(|_| "still reading".into()),
                 other_view(app),
                 artifact.size.map(text::size),
                 artifact.digest.as_ref().map(|digest| format!("sha256 {}", text::head(digest, 12))),
-                detail.opened().filter(|opened| opened.partial).map(|_| "still reading".into()),
             ];
             facts
                 .into_iter()

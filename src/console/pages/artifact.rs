@@ -27,8 +27,8 @@ pub struct Opened {
     pub plain: Option<Arc<Plain>>,
     /// Shown in place of `plain`: Markdown, a table, or what a binary file is.
     pub rendered: Option<Vec<Line>>,
-    /// A table scrolls sideways instead of wrapping.
-    pub is_table: bool,
+    /// It starts with wrapping off, as suits a sheet.
+    pub scrolls: bool,
     /// Goes above the text: warnings, and the files of a diff.
     pub summary: Vec<Line>,
     /// More is still being read.
@@ -93,7 +93,8 @@ fn add_table(opened: &mut Opened, text: &str, separators: &[u8]) {
     match csv::render(text, separators) {
         Ok(table) => {
             opened.rendered = Some(table);
-            opened.is_table = true;
+            // With wrapping off, a warning would be cut.
+            opened.scrolls = opened.summary.is_empty();
         }
         Err(faults) if faults.is_empty() => {}
         Err(faults) => {

@@ -213,8 +213,7 @@ impl App {
                 detail.transcript_tail = growth.tail;
             }
             Reply::Artifact(reference, opened) if detail.artifact.reference.as_ref() == Some(&reference) => {
-                detail.viewports[Tab::Artifacts as usize].no_wrap |=
-                    opened.as_ref().is_ok_and(|opened| opened.is_table);
+                detail.viewports[Tab::Artifacts as usize].no_wrap |= opened.as_ref().is_ok_and(|opened| opened.scrolls);
                 detail.artifact.opened = Some(opened);
                 detail.artifact.highlights = Highlights::default();
             }

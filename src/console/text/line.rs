@@ -194,6 +194,15 @@ impl Line {
         if let Some(row) = &self.row {
             return row.wrap(cells);
         }
+        self.break_rows(cells, &[])
+    }
+
+    /// As [`Self::wrap`], for a narrow column: a word that is too long breaks between its parts if it can.
+    pub(super) fn wrap_cell(&self, cells: usize) -> Vec<Self> {
+        self.break_rows(cells, &["-", "/", "_"])
+    }
+
+    fn break_rows(&self, cells: usize, joiners: &[&str]) -> Vec<Self> {
         if self.width() <= cells || cells < 2 {
             return vec![self.clone()];
         }
@@ -210,7 +219,8 @@ impl Line {
                 after_space = if *grapheme == " " && used > hang + 1 { Some(end) } else { after_space };
             }
             let breaks_here = graphemes.get(end).is_none_or(|next| *next == (" ", next.1));
-            let end = after_space.filter(|_| !breaks_here).unwrap_or(end);
+            let after_joiner = (start + 2..=end).rfind(|at| joiners.contains(&graphemes[at - 1].0));
+            let end = after_space.or(after_joiner).filter(|_| !breaks_here).unwrap_or(end);
             let mut row = Self::default().pad(indent);
             graphemes[start..end].iter().for_each(|(grapheme, tone)| row.push_clean(grapheme, *tone));
             rows.push(row);

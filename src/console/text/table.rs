@@ -84,7 +84,8 @@ impl Row {
     }
 
     fn wrap_cells(&self, columns: &Columns) -> Vec<Line> {
-        let wrapped: Vec<_> = self.cells().iter().zip(&columns.widths).map(|(cell, width)| cell.wrap(*width)).collect();
+        let wrapped: Vec<_> =
+            self.cells().iter().zip(&columns.widths).map(|(cell, width)| cell.wrap_cell(*width)).collect();
         let height = wrapped.iter().map(Vec::len).max().unwrap_or(1);
         let parts = |n: usize| wrapped.iter().map(|cell| cell.get(n).cloned().unwrap_or_default()).collect();
         (0..height).map(|n| self.join(parts(n), columns)).collect()
@@ -111,7 +112,13 @@ impl Row {
         let room = room.checked_sub(dividers)?;
         let capped = |cap: usize| self.widths.iter().map(move |width| cap.min(*width));
         let cap = (least..=room).take_while(|cap| capped(*cap).sum::<usize>() <= room).last()?;
-        Some(Columns { widths: capped(cap).collect(), divider })
+        let mut widths: Vec<_> = capped(cap).collect();
+        // What is left over goes to the columns that are nearest to being whole.
+        let mut squeezed: Vec<_> = (0..widths.len()).filter(|n| self.widths[*n] > cap).collect();
+        squeezed.sort_by_key(|n| self.widths[*n]);
+        let spare = room - widths.iter().sum::<usize>();
+        squeezed.into_iter().take(spare).for_each(|n| widths[n] += 1);
+        Some(Columns { widths, divider })
     }
 
     fn join(&self, cells: Vec<Line>, columns: &Columns) -> Line {

@@ -86,7 +86,8 @@ fn each_state_of_a_progress_line_has_a_row_and_other_controls_are_marks() {
 #[test]
 fn inputs_logs_outputs_and_transcripts_read_like_artifacts() {
     let output = String::from_utf8(fixture("coloured-plan.txt")).unwrap() + "rm -rf /\rls\n";
-    let places: [(&str, &dyn Fn(&mut World)); 5] = [
+    type Place<'a> = &'a dyn Fn(&mut World);
+    let places: [(&str, Place); 5] = [
         ("f", &|world| world.gate("one").inputs = json!({"plan": output})),
         ("f ] ]", &|world| world.say(0, ChunkKind::ToolResult, &output)),
         ("f ] ]", &|world| world.say(0, ChunkKind::Text, &output)),

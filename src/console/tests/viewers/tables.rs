@@ -17,6 +17,8 @@ fn a_wide_table_wraps_inside_its_cells_or_scrolls() {
     let screen = console.screen();
     assert_eq!(columns(&screen)[0], "Servicebilling-gatewaysearch-indexer");
     assert_eq!(columns(&screen)[7], "Riskdropstrafficnone");
+    console.shows("│OPS-10412│");
+    console.shows("│ search- │");
     let dividers = |row: &str| row.chars().enumerate().filter(|(_, c)| "│┼".contains(*c)).map(|(at, _)| at).collect();
     let mut places: Vec<Vec<_>> = screen.lines().map(dividers).filter(|places: &Vec<_>| places.len() > 2).collect();
     places.dedup();

@@ -18,6 +18,7 @@ fn a_byte_order_mark_names_the_encoding() {
 fn a_file_that_is_not_utf8_says_so_and_is_not_copied_altered() {
     let mut console = reading_fixture("windows-1252.csv");
     console.shows("This file is not UTF-8. From line 2,");
+    console.lacks("…");
     console.shows("Caf\u{fffd} Nord │ \u{fffd}120");
     console.press("y");
     console.shows("save it instead");
