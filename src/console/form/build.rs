@@ -1,226 +1,272 @@
 //! From a JSON Schema to fields. Whatever has no field of its own becomes a JSON editor.
 
-use std::sync::Arc;
+use serde_json::{Value, json};
 
-use serde_json::{Map, Value};
-
-use super::Editor;
-use super::field::{Field, Kind, Typed};
+use super::choice::{Choice, Ticks};
+use super::field::{Field, Kind};
+use super::input::{Input, Typed};
+use super::object::Object;
+use super::rules::{Rules, Shape};
+use crate::model::schema::{Mark, resolve};
 use crate::model::text;
 
 /// These bound a schema that refers to itself, or a value too large for a form.
 const DEEPEST: usize = 6;
 const MOST_FIELDS: usize = 400;
+const MOST_OPTIONS: usize = 20_000;
 
-struct Builder<'a> {
-    root: &'a Value,
-    /// Defaults fill a new value, but never change one that was given.
-    use_defaults: bool,
+/// Counts what one key has caused to be built.
+#[derive(Default)]
+pub struct Builder {
     fields: usize,
+    options: usize,
+}
+
+/// What a field's place in the form decides about it.
+#[derive(Clone, Default)]
+pub struct Slot {
+    pub label: String,
+    pub required: bool,
+    pub secret: bool,
+    pub depth: usize,
+}
+
+/// What a field holds at first.
+#[derive(Clone)]
+pub struct Start {
+    pub value: Option<Value>,
+    /// Defaults fill a new value, but never change one that was given.
+    pub use_defaults: bool,
+}
+
+impl Start {
+    const DEFAULTS: Self = Self { value: None, use_defaults: true };
+
+    pub fn given(value: Option<Value>) -> Self {
+        Self { value, use_defaults: false }
+    }
+
+    /// The start of a property or an item.
+    pub fn at(&self, index: impl serde_json::value::Index) -> Self {
+        let value = self.value.as_ref().and_then(|value| value.get(index));
+        Self { value: value.cloned(), use_defaults: self.use_defaults }
+    }
 }
 
 /// The form must yield exactly `initial` until it is edited; if it cannot, the value is shown as JSON.
-pub fn whole(label: &str, schema: &Value, required: bool, initial: Option<&Value>) -> Field {
-    let mut builder = Builder { root: schema, use_defaults: initial.is_none(), fields: 0 };
-    let field = builder.field(label, schema, required, initial, 0);
-    if initial.is_none() || field.value().ok().flatten().as_ref() == initial {
+pub fn whole(label: &str, rules: Rules, required: bool, initial: Option<&Value>) -> Field {
+    let mut builder = Builder::default();
+    let start = Start { value: initial.cloned(), use_defaults: initial.is_none() };
+    let mut field = builder.field(rules, Slot { label: label.into(), required, ..Slot::default() }, start);
+    field.settle(&mut builder);
+    if initial.is_none() || field.value().ok().flatten().as_ref() == initial { field } else { as_json(&field, initial) }
+}
+
+/// A JSON editor to take the place of `field`.
+pub fn as_json(field: &Field, value: Option<&Value>) -> Field {
+    let editor = Field::new(&field.label, Kind::Text(Input::new(Typed::Json, value)), field.rules.clone());
+    Field { required: field.required, secret: field.secret, ..editor }
+}
+
+/// A new item for the end of a list.
+pub fn item(list: &Field) -> Field {
+    let inner = Slot { secret: list.secret, depth: 1, ..Slot::default() };
+    Builder::default().item(&list.rules, &inner, list.children().count() - 1, Start::DEFAULTS)
+}
+
+pub fn item_label(index: usize) -> String {
+    format!("{}.", index + 1)
+}
+
+impl Builder {
+    pub fn field(&mut self, rules: Rules, slot: Slot, mut start: Start) -> Field {
+        let shape = rules.shape();
+        let default = shape.get("default").cloned();
+        if start.use_defaults && start.value.is_none() {
+            start.value.clone_from(&default);
+        }
+        let starts_null = start.value.take_if(|value| value.is_null()).is_some();
+        let secret = slot.secret || shape.is(Mark::Secret);
+        let inner = Slot { secret, depth: slot.depth + 1, ..Slot::default() };
+        // Only the schema that declares a field can fix it. A condition must not answer for the person.
+        let declared = rules.shape_of(&Vec::from_iter(rules.schemas.first()));
+        let kind = match declared.sole_value().filter(|_| slot.required) {
+            Some(only) => Some(Kind::Fixed(only.clone())),
+            None => self.kind(&rules, &start, &inner),
+        };
+        let kind = kind.unwrap_or_else(|| Kind::Text(Input::new(Typed::Json, start.value.as_ref())));
+
+        let has_start = start.value.is_some();
+        let empty = kind.empty_value();
+        let takes_json = matches!(&kind, Kind::Text(input) if input.takes_json());
+        // Clearing a field that had a value must say so, or its default would come back.
+        let blank = if has_start && start.value == empty {
+            empty
+        } else if (starts_null && takes_json) || (rules.nullable() && (slot.required || has_start || starts_null)) {
+            Some(Value::Null)
+        } else {
+            empty.filter(|empty| (has_start && default.is_some()) || (slot.required && empty.is_array()))
+        };
+        let is_group = matches!(kind, Kind::Object(_) | Kind::Tuple(_));
+        let may_leave_out = !slot.required || blank.is_some();
+
+        let mut field = Field {
+            description: shape.text("description").map(String::from),
+            required: slot.required,
+            included: (is_group && may_leave_out).then_some(has_start),
+            blank,
+            default,
+            secret,
+            ..Field::new(title(&rules).filter(|_| slot.depth > 0).unwrap_or(&slot.label), kind, rules.clone())
+        };
+        if shape.is(Mark::ReadOnly) {
+            self.lock(&mut field);
+        }
         field
-    } else {
-        as_json(label, required, initial)
     }
-}
 
-pub fn as_json(label: &str, required: bool, value: Option<&Value>) -> Field {
-    Field { required, ..Field::new(label, json_editor(value)) }
-}
-
-pub fn item(number: usize, schemas: &(Value, Value)) -> Field {
-    Builder { root: &schemas.1, use_defaults: true, fields: 0 }.field(&format!("{number}."), &schemas.0, true, None, 1)
-}
-
-fn json_editor(value: Option<&Value>) -> Kind {
-    Kind::Text {
-        editor: Editor::new(value.map(|value| format!("{value:#}")).unwrap_or_default()),
-        typed: Typed::Json,
-        multiline: true,
+    /// A required field with nothing in it stays open, since the form could otherwise never be sent.
+    fn lock(&mut self, field: &mut Field) {
+        field.settle(self);
+        let value = field.value().ok().flatten();
+        if value.is_some() || !field.required {
+            field.kind = Kind::ReadOnly(value);
+            field.included = None;
+        }
     }
-}
 
-impl Builder<'_> {
-    fn field(&mut self, label: &str, schema: &Value, required: bool, given: Option<&Value>, depth: usize) -> Field {
-        let (schema, nullable) = self.resolve(schema);
-        let initial = given.or(schema.get("default").filter(|_| self.use_defaults));
+    fn kind(&mut self, rules: &Rules, start: &Start, inner: &Slot) -> Option<Kind> {
         self.fields += 1;
-        let shown = initial.filter(|value| !value.is_null());
-        let kind = (depth < DEEPEST && self.fields < MOST_FIELDS).then(|| self.kind(&schema, shown, depth)).flatten();
-        let is_empty = |value: &&Value| {
-            **value == "" || value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(Map::is_empty)
-        };
-        // Clearing a nullable field that had a value must say null, or its default would come back.
-        let blank =
-            given.filter(is_empty).cloned().or((nullable && (required || initial.is_some())).then_some(Value::Null));
-        let label = schema["title"].as_str().filter(|_| depth > 0 && !label.ends_with('.')).unwrap_or(label);
-        let description = schema["description"].as_str().map(str::to_owned);
-        Field { required, blank, description, ..Field::new(label, kind.unwrap_or_else(|| json_editor(shown))) }
-    }
-
-    /// Follows `$ref` and single-entry wrappers, and takes null out of the alternatives.
-    fn resolve(&self, schema: &Value) -> (Value, bool) {
-        let (mut own, mut nullable) = (schema.as_object().cloned().unwrap_or_default(), false);
-        for _ in 0..DEEPEST {
-            let mut inner = own.get("$ref").and_then(|to| self.root.pointer(to.as_str()?.strip_prefix('#')?)).cloned();
-            own.retain(|keyword, _| keyword != "$ref" || inner.is_none());
-            for keyword in ["allOf", "anyOf", "oneOf", "type", "enum"] {
-                let Some(Value::Array(items)) = own.get_mut(keyword) else { continue };
-                let count = items.len();
-                items.retain(|item| {
-                    !(item["type"] == "null" || (keyword == "type" && item == "null") || item.is_null())
-                });
-                nullable |= items.len() < count;
-                match (keyword, items.clone().as_slice()) {
-                    ("type", [only]) => own[keyword] = only.clone(),
-                    ("allOf" | "anyOf" | "oneOf", [only]) if inner.is_none() => {
-                        (inner, _) = (Some(only.clone()), own.shift_remove(keyword))
-                    }
-                    _ => {}
-                }
-            }
-            let Some(Value::Object(inner)) = inner else { break };
-            // The title of a shared definition names the type, not this field.
-            let is_title = |keyword: &str| keyword == "title" && !inner.contains_key("properties");
-            for (keyword, value) in inner.iter().filter(|(keyword, _)| !is_title(keyword)) {
-                own.entry(keyword).or_insert_with(|| value.clone());
-            }
+        if inner.depth > DEEPEST || self.fields > MOST_FIELDS || self.options > MOST_OPTIONS {
+            return None;
         }
-        (own.into(), nullable)
-    }
-
-    fn kind(&mut self, schema: &Value, initial: Option<&Value>, depth: usize) -> Option<Kind> {
-        let typed = |typed, multiline| {
-            let text = initial
-                .map(|value| if typed == Typed::Text { text::plain(value).into_owned() } else { value.to_string() });
-            Kind::Text { editor: Editor::new(text.unwrap_or_default()), typed, multiline }
-        };
-        if let Some(value) = schema.get("const") {
-            return Some(Kind::Fixed(value.clone()));
+        let shape = rules.shape();
+        let initial = start.value.as_ref();
+        let mut options = shape.options();
+        options.retain(|option| !option.is_null());
+        if !options.is_empty() {
+            self.options += options.len();
+            return Some(Kind::Choice(Choice::of_values(&options, initial, rules)));
         }
-        if let Some(values) = schema["enum"].as_array() {
-            return Some(choice(values.iter().map(|value| (text::plain(value).into_owned(), value.clone())), initial));
+        let properties = shape.property_names().len();
+        if let Some(alternatives) = shape.alternatives().filter(|all| properties == 0 && worth_choosing(rules, all)) {
+            return Some(self.alternatives(rules, &alternatives, start, inner));
         }
-        if let Some(alternatives) = schema["oneOf"].as_array().or(schema["anyOf"].as_array()) {
-            return self.alternatives(alternatives, initial, depth).filter(|_| schema.get("properties").is_none());
-        }
-        match schema["type"].as_str().or(schema.get("properties").map(|_| "object")) {
-            _ if schema.get("allOf").is_some() => None,
-            Some("boolean") => Some(choice([("yes".into(), true.into()), ("no".into(), false.into())], initial)),
-            Some("integer" | "number") => Some(typed(Typed::Number, false)),
+        match shape.type_name().or_else(|| implied_type(&shape)) {
+            Some("boolean") => Some(Kind::Choice(Choice::of_values(&[&true.into(), &false.into()], initial, rules))),
+            Some("integer" | "number") => Some(Kind::Text(Input::new(Typed::Number, initial))),
             Some("string") => {
-                let long = matches!(schema["format"].as_str(), Some("multiline" | "textarea" | "markdown"))
-                    || schema["maxLength"].as_u64() > Some(500);
-                Some(typed(
-                    Typed::Text,
-                    long || initial.and_then(Value::as_str).is_some_and(|text| text.contains('\n')),
-                ))
+                let mut input = Input::new(Typed::Text, initial);
+                input.multiline |= matches!(shape.text("format"), Some("multiline" | "textarea" | "markdown"));
+                input.multiline |= shape.get("maxLength").and_then(Value::as_u64) > Some(500);
+                Some(Kind::Text(input))
             }
-            Some("object") => self.object(schema, initial, depth),
-            Some("array") => self.array(schema, initial, depth),
+            Some("object") => {
+                let closed = shape.get("additionalProperties").is_some_and(|others| others == false);
+                let given = initial.and_then(Value::as_object).map_or(0, |object| object.len());
+                let suits_fields = (properties > 0 || closed) && properties.max(given) <= MOST_FIELDS;
+                suits_fields.then(|| Kind::Object(Object::new(rules, start.clone(), inner.clone())))
+            }
+            Some("array") => self.array(rules, start, inner),
             None if initial.is_none_or(|value| !value.is_object() && !value.is_array()) => {
-                Some(typed(Typed::Any, false))
+                Some(Kind::Text(Input::new(Typed::Any, initial)))
             }
             _ => None,
         }
     }
 
-    fn alternatives(&mut self, schemas: &[Value], initial: Option<&Value>, depth: usize) -> Option<Kind> {
-        let (mut options, mut chosen) = (Vec::new(), None);
-        for (n, schema) in schemas.iter().enumerate() {
-            let (resolved, _) = self.resolve(schema);
-            let properties = resolved["properties"].as_object().into_iter().flatten();
-            let tag = properties.filter_map(|(key, property)| Some((key, sole_value(property)?))).next();
-            let fits = chosen.is_none()
-                && initial.is_some_and(|value| {
-                    tag.map_or_else(|| jsonschema::is_valid(&resolved, value), |(key, tag)| value[key] == *tag)
-                });
-            let name = [
-                schema.get("title"),
-                tag.map(|(_, tag)| tag),
-                resolved.get("title"),
-                sole_value(&resolved),
-                resolved.get("type"),
-            ];
-            let name = name
-                .into_iter()
-                .flatten()
-                .next()
-                .map_or_else(|| format!("option {}", n + 1), |name| text::plain(name).into_owned());
-            let option = self.field(&name, schema, true, initial.filter(|_| fits), depth + 1);
-            options.push(Field { label: name, ..option });
-            chosen = chosen.or(fits.then_some(n));
-        }
-        (!options.is_empty()).then_some(Kind::Choice { options, chosen })
-    }
-
-    fn object(&mut self, schema: &Value, initial: Option<&Value>, depth: usize) -> Option<Kind> {
-        let closed = Map::new();
-        let properties = schema["properties"]
-            .as_object()
-            .filter(|all| !all.is_empty())
-            .or((schema["additionalProperties"] == false).then_some(&closed))?;
-        let required =
-            |key: &str| schema["required"].as_array().is_some_and(|keys| keys.iter().any(|other| other == key));
-        let undeclared = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
-        let undeclared =
-            undeclared.chain(initial.and_then(Value::as_object).into_iter().flatten().map(|(key, _)| key.as_str()));
-        let mut all = properties.clone();
-        for key in undeclared {
-            all.entry(key).or_insert(true.into());
-        }
-        let fields = all.iter().map(|(key, property)| {
-            let mut field =
-                self.field(key, property, required(key), initial.and_then(|value| value.get(key)), depth + 1);
-            if let Some(only) = sole_value(property).filter(|_| required(key)) {
-                field.kind = Kind::Fixed(only.clone());
+    fn alternatives(&mut self, rules: &Rules, schemas: &[&Value], start: &Start, inner: &Slot) -> Kind {
+        self.options += schemas.len();
+        let shared = shared_rules(&rules.shape());
+        let mut options = Vec::new();
+        let mut chosen = None;
+        for (index, schema) in schemas.iter().enumerate() {
+            let shape = rules.shape_of(&[schema]);
+            let sole_value_of = |key| Some((key, rules.shape_of(&shape.property(key)).sole_value()?));
+            let tags: Vec<_> = shape.property_names().into_iter().filter_map(sole_value_of).collect();
+            let fits = |value: &Value| match shape.sole_value() {
+                Some(only) => value == only,
+                None if tags.is_empty() => rules.fits(schema, value),
+                None => tags.iter().all(|(key, tag)| value[key] == **tag),
+            };
+            let mut own_start = Start::DEFAULTS;
+            if chosen.is_none() && start.value.as_ref().is_some_and(fits) {
+                chosen = Some(index);
+                own_start = start.clone();
             }
-            Field { key: key.clone(), ..field }
-        });
-        Some(Kind::Object(fields.collect()))
+            let mut own = vec![(*schema).clone()];
+            own.extend(shared.iter().cloned());
+            // The tag is what says which alternative was chosen, so it is always sent.
+            own.extend(tags.first().map(|(key, _)| json!({"required": [key]})));
+            let mut option = self.field(rules.inner(own), Slot { required: true, ..inner.clone() }, own_start);
+            let tag = tags.first().map(|(_, tag)| *tag);
+            let names = [schema.get("title"), tag, shape.get("title"), shape.sole_value(), shape.get("type")];
+            let name = names.into_iter().flatten().next().map(|name| text::plain(name).into_owned());
+            option.label = name.unwrap_or_else(|| format!("option {}", index + 1));
+            options.push(option);
+        }
+        Kind::Choice(Choice::new(options, chosen))
     }
 
-    fn array(&mut self, schema: &Value, initial: Option<&Value>, depth: usize) -> Option<Kind> {
-        let given = initial.and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
-        if let Some(schemas) = schema["prefixItems"].as_array() {
-            let fields = schemas
-                .iter()
-                .enumerate()
-                .map(|(n, item)| self.field(&format!("item {}", n + 1), item, true, given.get(n), depth + 1));
-            return Some(Kind::Tuple(fields.collect()));
+    fn array(&mut self, rules: &Rules, start: &Start, inner: &Slot) -> Option<Kind> {
+        let shape = rules.shape();
+        let given = start.value.as_ref().map_or(&[][..], resolve::items);
+        let fixed_length = shape.parts.iter().map(|schema| resolve::prefix_items(schema).len()).max().unwrap_or(0);
+        if fixed_length.max(given.len()) > MOST_FIELDS {
+            return None;
         }
-        let items = schema.get("items").filter(|items| items.is_object() && given.len() < MOST_FIELDS)?;
-        if let Some(values) = self.resolve(items).0["enum"].as_array().filter(|values| !values.is_empty()) {
-            return Some(Kind::Many {
-                options: values.iter().map(|value| (value.clone(), given.contains(value))).collect(),
-                cursor: 0,
-            });
+        if fixed_length > 0 {
+            let field = |index| {
+                let slot = Slot { label: format!("item {}", index + 1), required: true, ..inner.clone() };
+                self.field(item_rules(rules, index), slot, start.at(index))
+            };
+            return Some(Kind::Tuple((0..fixed_length).map(field).collect()));
         }
-        let fields = given
-            .iter()
-            .enumerate()
-            .map(|(n, value)| self.field(&format!("{}.", n + 1), items, true, Some(value), depth + 1));
-        let mut fields: Vec<_> = fields.collect();
-        fields.push(Field::new("", Kind::Add(Arc::new((items.clone(), self.root.clone())))));
-        Some(Kind::List(fields))
+        shape.get("items").filter(|items| items.is_object())?;
+        let each = item_rules(rules, 0);
+        let options = each.shape().options();
+        if !options.is_empty() {
+            self.options += options.len();
+            return Some(Kind::Ticks(Ticks::new(&options, given)));
+        }
+        let mut items: Vec<_> = (0..given.len()).map(|index| self.item(rules, inner, index, start.at(index))).collect();
+        items.push(Field::new("", Kind::Add, rules.inner(Vec::new())));
+        Some(Kind::List(items))
+    }
+
+    fn item(&mut self, list: &Rules, inner: &Slot, index: usize, start: Start) -> Field {
+        let field = self.field(item_rules(list, index), Slot { required: true, ..inner.clone() }, start);
+        Field { label: item_label(index), ..field }
     }
 }
 
-fn choice(values: impl IntoIterator<Item = (String, Value)>, initial: Option<&Value>) -> Kind {
-    let values: Vec<_> = values.into_iter().collect();
-    let chosen = values.iter().position(|(_, value)| Some(value) == initial);
-    Kind::Choice {
-        options: values.into_iter().map(|(label, value)| Field::new(&label, Kind::Fixed(value))).collect(),
-        chosen,
-    }
+fn item_rules(list: &Rules, index: usize) -> Rules {
+    list.inner(resolve::of_item(&list.shape().parts, index).into_iter().cloned().collect())
 }
 
-fn sole_value(schema: &Value) -> Option<&Value> {
-    schema.get("const").or_else(|| schema["enum"].as_array().filter(|values| values.len() == 1)?.first())
+/// The title of a shared definition names the type and not this field, unless it is an object's.
+fn title(rules: &Rules) -> Option<&str> {
+    let own = rules.schemas.iter().find_map(|schema| schema["title"].as_str());
+    let shape = rules.shape();
+    own.or(shape.text("title").filter(|_| shape.get("properties").is_some()))
+}
+
+fn implied_type(shape: &Shape) -> Option<&'static str> {
+    let implied = [("properties", "object"), ("items", "array"), ("prefixItems", "array")];
+    let found = implied.into_iter().find(|(keyword, _)| shape.get(keyword).is_some());
+    found.map(|(_, name)| name)
+}
+
+/// Alternatives that only limit a text or a number, such as two formats, need no choosing between.
+fn worth_choosing(rules: &Rules, alternatives: &[&Value]) -> bool {
+    let is_typed_in = matches!(rules.shape().type_name(), Some("string" | "integer" | "number"));
+    !is_typed_in || alternatives.iter().any(|schema| !rules.shape_of(&[schema]).options().is_empty())
+}
+
+/// What stands beside a `oneOf` or `anyOf` and decides the field of each alternative.
+fn shared_rules(shape: &Shape) -> Option<Value> {
+    let keywords = ["type", "items", "required"];
+    let shared: Vec<_> =
+        keywords.into_iter().filter_map(|keyword| Some((keyword, shape.get(keyword)?.clone()))).collect();
+    (!shared.is_empty()).then(|| shared.into_iter().collect())
 }

@@ -10,6 +10,8 @@ use crate::model::text;
 const SHOWN_LINES: usize = 10;
 /// How much of a very long line is shown on each side of the cursor.
 const SHOWN_BYTES: usize = 600;
+/// How much is shown of a long line that the cursor is not in.
+pub(super) const LINE_BYTES: usize = 4_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Editor {
@@ -65,10 +67,10 @@ impl Editor {
         let first = if focused { (row + 1).saturating_sub(SHOWN_LINES) } else { 0 };
         let more = |n: usize| (n > 0).then(|| Line::new(format!("… {} more", text::count(n, "line")), Tone::Muted));
         let shown = self.text.split('\n').enumerate().skip(first).take(SHOWN_LINES).map(|(n, line)| {
-            match focused && n == row {
-                true => self.cursor_line(),
-                false => Line::new(line, Tone::Text),
+            if focused && n == row {
+                return self.cursor_line();
             }
+            Line::new(text::head(line, LINE_BYTES), Tone::Text).with(dots(line, LINE_BYTES), Tone::Muted)
         });
         more(first).into_iter().chain(shown).chain(more(total.saturating_sub(first + SHOWN_LINES))).collect()
     }
@@ -77,12 +79,45 @@ impl Editor {
         let (start, end) = self.line_at(self.cursor);
         let (before, rest) = (&self.text[start..self.cursor], &self.text[self.cursor..end]);
         let (under, after) = rest.split_at(rest.graphemes(true).next().map_or(0, str::len));
-        let dots = |text: &str| if text.len() > SHOWN_BYTES { "…" } else { "" };
-        Line::new(dots(before), Tone::Muted)
+        Line::new(dots(before, SHOWN_BYTES), Tone::Muted)
             .with(text::tail(before, SHOWN_BYTES), Tone::Text)
             .with(if under.is_empty() { " " } else { under }, Tone::Cursor)
             .with(text::head(after, SHOWN_BYTES), Tone::Text)
-            .with(dots(after), Tone::Muted)
+            .with(dots(after, SHOWN_BYTES), Tone::Muted)
+    }
+
+    /// Whether [`Editor::lines`] leaves nothing out, wherever the cursor is.
+    pub(super) fn is_shown_whole(&self, focused: bool) -> bool {
+        let longest = if focused { SHOWN_BYTES } else { LINE_BYTES };
+        self.text.split('\n').enumerate().all(|(n, line)| n < SHOWN_LINES && line.len() <= longest)
+    }
+
+    /// A copy to show in place of a secret.
+    pub(super) fn masked(&self) -> Self {
+        self.rewritten(|_, _| '•')
+    }
+
+    /// A copy to show, with a mark for each tab and for spaces that nothing stands beside.
+    pub(super) fn with_spaces_marked(&self) -> Self {
+        let start = self.text.len() - self.text.trim_start().len();
+        let words = start..self.text.trim_end().len();
+        self.rewritten(|at, c| match c {
+            '\t' => '␉',
+            ' ' if self.text[at + 1..].starts_with('\n') => '␣',
+            _ if c.is_whitespace() && !c.is_control() && !words.contains(&at) => '␣',
+            _ => c,
+        })
+    }
+
+    fn rewritten(&self, rewrite: impl Fn(usize, char) -> char) -> Self {
+        let mut copy = Self::default();
+        for (at, c) in self.text.char_indices() {
+            copy.text.push(rewrite(at, c));
+            if at < self.cursor {
+                copy.cursor = copy.text.len();
+            }
+        }
+        copy
     }
 
     fn remove(&mut self, range: std::ops::Range<usize>) {
@@ -103,4 +138,8 @@ impl Editor {
         let (start, end) = self.line_at(at);
         self.text[start..end].grapheme_indices(true).nth(column).map_or(end, |(offset, _)| start + offset)
     }
+}
+
+fn dots(text: &str, shown: usize) -> &'static str {
+    if text.len() > shown { "…" } else { "" }
 }

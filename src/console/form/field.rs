@@ -1,11 +1,13 @@
 //! One field of a form, and the value it holds.
 
-use std::sync::Arc;
+use serde_json::{Map, Value, json};
 
-use serde_json::{Map, Number, Value};
-
-use super::Editor;
-use crate::model::{Code, Problem, limits, schema};
+use super::choice::{Choice, Ticks};
+use super::input::{Input, Typed};
+use super::object::Object;
+use super::rules::Rules;
+use crate::console::text::Line;
+use crate::model::schema;
 
 #[derive(Clone)]
 pub struct Field {
@@ -14,181 +16,195 @@ pub struct Field {
     pub label: String,
     pub description: Option<String>,
     pub required: bool,
+    /// False while a condition rules it out. It is then neither shown nor sent.
+    pub applies: bool,
+    /// The box of a group that may be left out.
+    pub included: Option<bool>,
     /// What it stands for while it is empty, if not "left out".
     pub blank: Option<Value>,
+    pub default: Option<Value>,
+    /// The schema marks it as a secret, or a group that it is in.
+    pub secret: bool,
+    pub edited: bool,
+    pub rules: Rules,
     pub kind: Kind,
     pub error: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Typed {
-    Text,
-    Number,
-    Json,
-    /// JSON if it reads as JSON, and otherwise text.
-    Any,
+    /// How it differs from the proposal.
+    pub changes: Vec<Line>,
 }
 
 #[derive(Clone)]
 pub enum Kind {
-    Text {
-        editor: Editor,
-        typed: Typed,
-        multiline: bool,
-    },
+    Text(Input),
     Tick(bool),
-    /// Set by the schema, so not shown.
+    /// The only value that the schema allows.
     Fixed(Value),
-    /// One of several: each option is a field, which is fixed for a plain choice.
-    Choice {
-        options: Vec<Field>,
-        chosen: Option<usize>,
-    },
-    Many {
-        options: Vec<(Value, bool)>,
-        cursor: usize,
-    },
-    Object(Vec<Field>),
+    ReadOnly(Option<Value>),
+    Choice(Choice),
+    Ticks(Ticks),
+    Object(Object),
     Tuple(Vec<Field>),
     /// Its last child is the row that adds an item.
     List(Vec<Field>),
-    /// Holds the new item's schema, and the schema that its `$ref`s start from.
-    Add(Arc<(Value, Value)>),
+    Add,
+}
+
+impl Kind {
+    /// The value that it can send with nothing in it.
+    pub fn empty_value(&self) -> Option<Value> {
+        match self {
+            Self::Text(input) if input.typed == Typed::Text => Some(json!("")),
+            Self::Ticks(_) | Self::List(_) => Some(json!([])),
+            _ => None,
+        }
+    }
 }
 
 impl Field {
-    pub fn new(label: &str, kind: Kind) -> Self {
+    pub fn new(label: &str, kind: Kind, rules: Rules) -> Self {
         Self {
             key: String::new(),
             label: label.into(),
             description: None,
             required: false,
+            applies: true,
+            included: None,
             blank: None,
+            default: None,
+            secret: false,
+            edited: false,
+            rules,
             kind,
             error: None,
+            changes: Vec::new(),
         }
     }
 
     /// `None` is "left out". An error is text that is not what its field takes.
     pub fn value(&self) -> Result<Option<Value>, String> {
-        let all = |fields: &[Field]| fields.iter().map(Field::value).collect::<Result<Vec<_>, _>>();
-        let value = match &self.kind {
-            Kind::Text { editor, typed, .. } => read(&editor.text, *typed)?,
-            Kind::Tick(on) => Some((*on).into()),
-            Kind::Fixed(value) => Some(value.clone()),
-            Kind::Choice { options, chosen } => chosen.map(|n| options[n].value()).transpose()?.flatten(),
-            Kind::Many { options, .. } => {
-                Some(options.iter().filter(|(_, on)| *on).map(|(value, _)| value.clone()).collect())
-            }
-            Kind::Object(fields) => {
-                let members =
-                    fields.iter().zip(all(fields)?).filter_map(|(field, value)| Some((field.key.clone(), value?)));
-                Some(members.collect::<Map<_, _>>().into())
-            }
-            Kind::Tuple(fields) => Some(all(fields)?.into_iter().map(Option::unwrap_or_default).collect()),
-            Kind::List(fields) => Some(all(fields)?.into_iter().flatten().collect()),
-            Kind::Add(_) => None,
-        };
-        let left_empty = self.is_empty() && (!self.required || self.blank.is_some());
-        Ok(value.filter(|_| !left_empty).or_else(|| self.blank.clone()))
-    }
-
-    /// Nothing has been entered in it.
-    fn is_empty(&self) -> bool {
+        if let Some(problem) = self.unmatched_text() {
+            return Err(problem);
+        }
+        if self.is_empty() {
+            return Ok(self.blank.clone());
+        }
         match &self.kind {
-            Kind::Text { editor, .. } => editor.text.is_empty(),
-            Kind::Choice { chosen, .. } => chosen.is_none(),
-            Kind::Many { options, .. } => options.iter().all(|(_, on)| !on),
-            Kind::Object(fields) | Kind::Tuple(fields) | Kind::List(fields) => {
-                fields.iter().all(|field| matches!(field.kind, Kind::Fixed(_)) || field.is_empty())
+            Kind::Text(input) => input.value(&self.rules).map(Some),
+            Kind::Tick(on) => Ok(Some((*on).into())),
+            Kind::Fixed(value) => Ok(Some(value.clone())),
+            Kind::ReadOnly(value) => Ok(value.clone()),
+            Kind::Ticks(ticks) => Ok(Some(ticks.value())),
+            Kind::Choice(_) | Kind::Object(_) | Kind::Tuple(_) | Kind::List(_) | Kind::Add => {
+                let values: Result<Vec<_>, String> = self.children().map(|child| Ok((child, child.value()?))).collect();
+                Ok(self.assemble(values?))
             }
-            Kind::Add(_) => true,
-            Kind::Tick(_) | Kind::Fixed(_) => false,
         }
     }
 
-    /// The fields shown beneath it. For a choice, that is the chosen option.
-    pub fn children(&self) -> &[Field] {
+    /// Its value, given one for each of its children.
+    pub fn assemble(&self, values: Vec<(&Field, Option<Value>)>) -> Option<Value> {
+        let mut values = values.into_iter();
+        match self.kind {
+            Kind::Object(_) => {
+                let members = values.filter_map(|(field, value)| Some((field.key.clone(), value?)));
+                Some(members.collect::<Map<_, _>>().into())
+            }
+            Kind::Tuple(_) => Some(values.map(|(_, value)| value.unwrap_or_default()).collect()),
+            Kind::List(_) => Some(values.filter_map(|(_, value)| value).collect()),
+            _ => values.next()?.1,
+        }
+    }
+
+    /// Nothing has been entered in it.
+    pub fn is_empty(&self) -> bool {
         match &self.kind {
-            Kind::Object(fields) | Kind::Tuple(fields) | Kind::List(fields) => fields,
-            Kind::Choice { options, chosen: Some(n) } => &options[*n..=*n],
+            Kind::Text(input) => input.is_empty(),
+            Kind::Choice(choice) => choice.chosen.is_none(),
+            Kind::Ticks(ticks) => ticks.ticked.is_empty(),
+            Kind::Object(_) | Kind::Tuple(_) => self.included == Some(false),
+            Kind::List(items) => items.len() == 1,
+            Kind::Add => true,
+            Kind::Tick(_) | Kind::Fixed(_) | Kind::ReadOnly(_) => false,
+        }
+    }
+
+    /// What is wrong with text that was typed among options, and that has not picked one.
+    pub fn unmatched_text(&self) -> Option<String> {
+        match &self.kind {
+            Kind::Choice(choice) => choice.problem(),
+            Kind::Ticks(ticks) => ticks.problem(),
+            _ => None,
+        }
+    }
+
+    /// One of its values as JSON that is safe to show.
+    pub fn quote(&self, value: &Value) -> String {
+        if self.secret { schema::MASK.into() } else { self.rules.masked(value).to_string() }
+    }
+
+    /// The fields beneath it, hidden ones included. A path counts these. For a choice, it is the chosen option.
+    pub fn slots(&self) -> &[Field] {
+        match &self.kind {
+            _ if self.included == Some(false) => &[],
+            Kind::Object(Object { fields, .. }) | Kind::Tuple(fields) | Kind::List(fields) => fields,
+            Kind::Choice(Choice { options, chosen: Some(index), .. }) => &options[*index..=*index],
+            Kind::Text(input) => input.question.as_deref().map_or(&[], std::slice::from_ref),
             _ => &[],
         }
     }
 
-    pub fn children_mut(&mut self) -> &mut [Field] {
+    pub fn slots_mut(&mut self) -> &mut [Field] {
         match &mut self.kind {
-            Kind::Object(fields) | Kind::Tuple(fields) | Kind::List(fields) => fields,
-            Kind::Choice { options, chosen: Some(n) } => &mut options[*n..=*n],
+            _ if self.included == Some(false) => &mut [],
+            Kind::Object(Object { fields, .. }) | Kind::Tuple(fields) | Kind::List(fields) => fields,
+            Kind::Choice(Choice { options, chosen: Some(index), .. }) => &mut options[*index..=*index],
+            Kind::Text(input) => input.question.as_deref_mut().map_or(&mut [], std::slice::from_mut),
             _ => &mut [],
         }
     }
 
+    /// The fields shown beneath it.
+    pub fn children(&self) -> impl Iterator<Item = &Field> {
+        self.slots().iter().filter(|field| field.applies)
+    }
+
+    pub fn children_mut(&mut self) -> impl Iterator<Item = &mut Field> {
+        self.slots_mut().iter_mut().filter(|field| field.applies)
+    }
+
+    /// Each shown child, with its path.
+    pub fn children_at(&self, path: &[usize]) -> impl Iterator<Item = (&Field, Vec<usize>)> {
+        let shown = self.slots().iter().enumerate().filter(|(_, field)| field.applies);
+        shown.map(move |(index, field)| (field, [path, &[index]].concat()))
+    }
+
+    /// Adds the path of each field in it that can take the focus.
     pub fn stops(&self, path: &[usize], out: &mut Vec<Vec<usize>>) {
-        if !matches!(self.kind, Kind::Fixed(_) | Kind::Object(_) | Kind::Tuple(_) | Kind::List(_)) {
+        let takes_keys =
+            matches!(self.kind, Kind::Text(_) | Kind::Tick(_) | Kind::Choice(_) | Kind::Ticks(_) | Kind::Add);
+        if takes_keys || self.included.is_some() {
             out.push(path.to_vec());
         }
-        self.children().iter().enumerate().for_each(|(n, child)| child.stops(&[path, &[n]].concat(), out));
-    }
-
-    /// Clears old errors, and marks what can be told without the schema.
-    pub fn mark_typing_errors(&mut self) {
-        self.error =
-            if let Kind::Text { editor, typed, .. } = &self.kind { read(&editor.text, *typed).err() } else { None };
-        let in_use = self.required && self.blank.is_none() || !self.is_empty();
-        let is_list = matches!(self.kind, Kind::List(_));
-        for child in self.children_mut() {
-            child.mark_typing_errors();
-            if in_use && child.required && child.value() == Ok(None) {
-                child.error =
-                    Some(if is_list { "is empty; fill it in, or remove it with ctrl-x" } else { "is required" }.into());
-            }
+        for (child, path) in self.children_at(path) {
+            child.stops(&path, out);
         }
     }
 
-    /// Gives the error to the innermost field that `pointer` reaches, unless it has a plainer one already.
-    pub fn blame(&mut self, pointer: &str, message: &str) {
-        let is_choice = matches!(self.kind, Kind::Choice { .. });
-        let explained = self.has_error() && !matches!(self.kind, Kind::Text { typed: Typed::Json, .. });
-        let by_key = matches!(self.kind, Kind::Object(_));
-        let inner = self.children_mut().iter_mut().enumerate().find_map(|(n, child)| {
-            let own = if is_choice {
-                String::new()
-            } else {
-                schema::pointer("", &if by_key { child.key.clone() } else { n.to_string() })
+    /// The innermost shown field that a JSON Pointer reaches, and the rest of the pointer.
+    pub fn locate<'a>(&mut self, pointer: &'a str) -> (&mut Field, &'a str) {
+        let leads_into = |(index, child): (usize, &Field)| {
+            let step = match (&self.kind, &child.kind) {
+                (Kind::Text(_), _) | (_, Kind::Add) => return None,
+                (Kind::Choice(_), _) => String::new(),
+                (Kind::Object(_), _) => schema::pointer("", &child.key),
+                _ => format!("/{index}"),
             };
-            let rest = pointer.strip_prefix(&own).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
-            let passed_over = matches!(child.kind, Kind::Fixed(_) | Kind::Add(_)) || (is_choice && rest.is_empty());
-            (!passed_over).then_some((child, rest))
-        });
-        match inner {
-            Some((child, rest)) => child.blame(rest, message),
-            None if explained => {}
-            None => {
-                let said = schema::describe(&Problem::new(pointer, message));
-                self.error = Some(self.error.take().map_or(said.clone(), |earlier| format!("{earlier}; {said}")));
-            }
+            let rest = pointer.strip_prefix(&step).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+            (child.applies && !pointer.is_empty()).then_some((index, rest))
+        };
+        match self.slots().iter().enumerate().find_map(leads_into) {
+            Some((index, rest)) => self.slots_mut()[index].locate(rest),
+            None => (self, pointer),
         }
-    }
-
-    fn has_error(&self) -> bool {
-        self.error.is_some() || self.children().iter().any(Field::has_error)
-    }
-}
-
-fn read(text: &str, typed: Typed) -> Result<Option<Value>, String> {
-    let json = || limits::parse_value("this", text, Code::InvalidAnswer).map_err(|refusal| refusal.message);
-    match typed {
-        Typed::Text => Ok(Some(text).filter(|text| !text.is_empty()).map(Value::from)),
-        _ if text.trim().is_empty() => Ok(None),
-        Typed::Number => match text.trim().trim_start_matches('+').parse::<Number>() {
-            Ok(number) => Ok(Some(number.into())),
-            Err(_) => Err("must be a number, such as 12 or 0.5".into()),
-        },
-        // Text that opens like JSON was meant as JSON, so a slip in it must not be sent as a string.
-        Typed::Any if !text.trim_start().starts_with(['{', '[', '"']) => {
-            Ok(Some(json().unwrap_or_else(|_| text.into())))
-        }
-        Typed::Any | Typed::Json => json().map(Some),
     }
 }

@@ -4,15 +4,47 @@ use super::harness::Console;
 use crate::console::event::{Effect, Event, OnTerminal};
 use crate::model::*;
 
+#[track_caller]
 fn sent(console: &Console) -> Value {
     let votes = console.votes();
     assert_eq!(votes.len(), 1, "{}", console.screen());
     votes[0].value.clone().unwrap()
 }
 
-fn object(properties: Value) -> Value {
+pub fn object(properties: Value) -> Value {
     let required: Vec<_> = properties.as_object().unwrap().keys().collect();
     json!({"type": "object", "required": required, "properties": properties})
+}
+
+/// The answer dialog in the smallest usual window.
+pub fn answering(schema: Value) -> Console {
+    let mut console = Console::answering(schema);
+    console.resize(80, 24);
+    console
+}
+
+/// The dialog on a gate that already has a value, as a second approver finds it.
+pub fn reviewing(schema: Value, standing: Value) -> Console {
+    let mut console = Console::with(&["one"]);
+    console.change(|world| {
+        world.gate("one").answer_schema = Some(schema);
+        world.gate("one").answer = standing;
+    });
+    console.press("a");
+    console
+}
+
+#[track_caller]
+pub fn confirm(console: &mut Console) -> Value {
+    console.press("ctrl-s");
+    sent(console)
+}
+
+#[track_caller]
+pub fn refuses(console: &mut Console, error: &str) {
+    console.press("ctrl-s");
+    assert_eq!(console.votes(), []);
+    console.shows(error);
 }
 
 #[test]
@@ -151,4 +183,27 @@ fn the_editor_gets_the_value_and_a_failed_or_broken_edit_loses_nothing() {
     console.shows("n*        5");
     console.press("enter");
     assert_eq!(sent(&console), json!({"n": 5}));
+}
+
+#[test]
+fn text_that_comes_back_from_the_editor_unchanged_is_unchanged() {
+    let mut console = answering(json!({"type": "string", "default": "a\r\nb\n"}));
+    console.send(Event::Edited(Ok("a\r\nb\n".into())));
+    assert_eq!(confirm(&mut console), "a\r\nb\n");
+}
+
+#[test]
+fn schemas_that_branch_without_end_still_open() {
+    let every = |count: usize| Value::from_iter((0..count).map(|n| (format!("p{n}"), json!({"$ref": "#"}))));
+    let schemas = [
+        object(every(30)),
+        json!({"properties": every(5_000)}),
+        json!({"anyOf": vec![json!({"type": "array", "prefixItems": [{"$ref": "#"}, {"$ref": "#"}]}); 30]}),
+        json!({"properties": {"a": {}}, "if": true, "then": {"$ref": "#"}, "allOf": [{"$ref": "#"}]}),
+    ];
+    for schema in schemas {
+        let mut console = answering(schema);
+        console.press("right tab x");
+        console.shows("esc leave");
+    }
 }

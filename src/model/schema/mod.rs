@@ -7,6 +7,7 @@ pub mod resolve;
 #[cfg(test)]
 mod tests;
 
+use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::Value;
 
@@ -33,6 +34,15 @@ pub fn fault(schema: &Value) -> Option<Problem> {
 
 /// Each way that `value` does not fit. No message quotes a secret.
 pub fn problems(schema: &Value, value: &Value) -> Vec<Problem> {
+    find_problems(schema, value, |error, quotable| vec![problem(error, quotable)])
+}
+
+/// As [`problems`], but where the value was plainly meant for one alternative, what is wrong inside that one.
+pub fn field_problems(schema: &Value, value: &Value) -> Vec<Problem> {
+    find_problems(schema, value, innermost_problems)
+}
+
+fn find_problems(schema: &Value, value: &Value, explain: fn(&ValidationError, &Value) -> Vec<Problem>) -> Vec<Problem> {
     let validator = match jsonschema::validator_for(schema) {
         Ok(validator) => validator,
         Err(error) => return vec![Problem::new("", format!("its schema cannot be used: {error}"))],
@@ -41,22 +51,47 @@ pub fn problems(schema: &Value, value: &Value) -> Vec<Problem> {
         return Vec::new();
     }
     let quotable = masked(schema, &[schema], value);
-    let problems = validator.iter_errors(value).take(MOST_PROBLEMS).map(|error| {
-        let at = error.instance_path().as_str();
-        match error.kind() {
-            Kind::Required { property } => Problem::new(pointer(at, &text::plain(property)), "is required"),
-            Kind::Enum { options } => {
-                let options: Vec<_> = options.as_array().into_iter().flatten().map(Value::to_string).collect();
-                Problem::new(at, format!("must be {}", text::cut(&text::list(&options, "or"), 200)))
-            }
-            _ => {
-                let quoted = quotable.pointer(at).map_or_else(|| MASK.to_owned(), Value::to_string);
-                let shown = text::cut(&quoted, 40).into_owned();
-                Problem::new(at, text::cut(&error.masked_with(shown).to_string(), 200))
-            }
+    validator.iter_errors(value).flat_map(|error| explain(&error, &quotable)).take(MOST_PROBLEMS).collect()
+}
+
+/// `quotable` is the whole value, with its secrets masked.
+fn problem(error: &ValidationError, quotable: &Value) -> Problem {
+    let at = error.instance_path().as_str();
+    match error.kind() {
+        Kind::Required { property } => Problem::new(pointer(at, &text::plain(property)), "is required"),
+        Kind::Enum { options } => {
+            let options: Vec<_> = options.as_array().into_iter().flatten().map(Value::to_string).collect();
+            Problem::new(at, format!("must be {}", text::cut(&text::list(&options, "or"), 200)))
         }
-    });
-    problems.collect()
+        _ => {
+            let quoted = quotable.pointer(at).map_or_else(|| MASK.to_owned(), Value::to_string);
+            let shown = text::cut(&quoted, 40).into_owned();
+            Problem::new(at, text::cut(&error.masked_with(shown).to_string(), 200))
+        }
+    }
+}
+
+fn innermost_problems(error: &ValidationError, quotable: &Value) -> Vec<Problem> {
+    let (Kind::AnyOf { context } | Kind::OneOfNotValid { context }) = error.kind() else {
+        return vec![problem(error, quotable)];
+    };
+    let at = error.instance_path().as_str();
+    let rules_out = |inner: &ValidationError| match inner.kind() {
+        Kind::Constant { .. } | Kind::Enum { .. } => true,
+        Kind::Type { .. } => inner.instance_path().as_str() == at,
+        _ => false,
+    };
+    let plausible = context.iter().filter(|errors| !errors.iter().any(rules_out));
+    let mut each: Vec<Vec<_>> =
+        plausible.map(|errors| errors.iter().flat_map(|inner| innermost_problems(inner, quotable)).collect()).collect();
+    match each.len() {
+        0 => vec![problem(error, quotable)],
+        1 => each.remove(0),
+        _ => {
+            let firsts: Vec<_> = each.iter().filter_map(|problems| problems.first()).map(describe).collect();
+            vec![Problem::new(at, text::cut(&format!("mend one of these: {}", firsts.join("; or ")), 300))]
+        }
+    }
 }
 
 /// Refuses a misfit with `code`, naming each field. `what` is "the answer" or "the params".
@@ -71,17 +106,22 @@ pub fn check(schema: &Value, value: &Value, code: Code, what: &str) -> Result<()
 }
 
 pub fn describe(problem: &Problem) -> String {
-    match problem.field.strip_prefix('/') {
-        Some(field) => {
-            format!("{}: {}", field.replace('/', ".").replace("~1", "/").replace("~0", "~"), problem.message)
-        }
-        None => problem.message.clone(),
+    if problem.field.starts_with('/') {
+        format!("{}: {}", field_name(&problem.field), problem.message)
+    } else {
+        problem.message.clone()
     }
 }
 
 /// `value` as it may be shown or exported.
 pub fn without_secrets(schema: Option<&Value>, value: &Value) -> Value {
     schema.filter(|_| !value.is_null()).map_or_else(|| value.clone(), |schema| masked(schema, &[schema], value))
+}
+
+/// A JSON Pointer as a person would write it: `/db/host` is `db.host`.
+pub fn field_name(pointer: &str) -> String {
+    let path = pointer.strip_prefix('/').unwrap_or(pointer);
+    path.replace('/', ".").replace("~1", "/").replace("~0", "~")
 }
 
 /// The JSON Pointer to `key` inside `parent`.

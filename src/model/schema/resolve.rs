@@ -28,11 +28,7 @@ pub fn expand_branches<'a>(root: &'a Value, schemas: &[&'a Value]) -> Vec<&'a Va
 }
 
 /// Follows `$ref` and `next`. Each schema is visited once, so one that refers to itself comes to an end.
-pub(super) fn reach<'a>(
-    root: &'a Value,
-    schemas: &[&'a Value],
-    next: impl Fn(&'a Value) -> Vec<&'a Value>,
-) -> Vec<&'a Value> {
+pub fn reach<'a>(root: &'a Value, schemas: &[&'a Value], next: impl Fn(&'a Value) -> Vec<&'a Value>) -> Vec<&'a Value> {
     let mut found = Vec::new();
     let mut visited = HashSet::new();
     let mut waiting: Vec<_> = schemas.iter().rev().copied().collect();
