@@ -100,7 +100,7 @@ fn proposed(field: &Field, opened: Option<&Value>) -> Option<Value> {
     if let Some(opened) = opened.filter(has_content).filter(|_| !is_group) {
         return Some(opened.clone());
     }
-    if field.slots().is_empty() || matches!(field.kind, Kind::Text(_)) {
+    if field.is_empty() || field.slots().is_empty() || matches!(field.kind, Kind::Text(_)) {
         return field.value().ok()?;
     }
     let of_child = |(index, child)| {

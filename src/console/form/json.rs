@@ -1,5 +1,7 @@
 //! Editing outside the fields: the JSON view, and `$EDITOR`. A secret goes to neither.
 
+use serde_json::Value;
+
 use super::field::{Field, Kind};
 use super::input::Typed;
 use super::{Editor, Form, VALUE, build};
@@ -56,14 +58,18 @@ impl Form {
         let Some(index) = self.value_part() else { return };
         let whole = &mut self.parts[index].field;
         if whole.is_masked() && !whole.is_json_editor() {
-            return self.tell("there is no JSON view, since it would show a secret");
+            self.notice = Some("there is no JSON view, since it would show a secret");
+            return;
         }
         let Ok(value) = whole.value() else {
             self.check();
             return;
         };
         if whole.is_json_editor() {
-            let Some(fields) = as_fields(whole, value) else { return self.tell("this can be shown only as JSON") };
+            let Some(fields) = as_fields(whole, value) else {
+                self.notice = Some("this can be shown only as JSON");
+                return;
+            };
             *whole = fields;
         } else {
             *whole = build::as_json(whole, value.as_ref());
@@ -83,17 +89,10 @@ impl Form {
         }
         self.note_edit(&path);
     }
-
-    /// Says beside the focused field why a key did nothing.
-    fn tell(&mut self, message: &str) {
-        if let Some(field) = self.field_mut(&self.focused()) {
-            field.error = Some(message.into());
-        }
-    }
 }
 
 /// `None` if fields cannot hold the value. An emptied editor goes back to what it started with.
-fn as_fields(editor: &Field, value: Option<serde_json::Value>) -> Option<Field> {
+fn as_fields(editor: &Field, value: Option<Value>) -> Option<Field> {
     let Kind::Text(input) = &editor.kind else { return None };
     let value = value.as_ref().or(input.original.as_ref());
     let fields = build::whole(&editor.label, editor.rules.clone(), editor.required, value);

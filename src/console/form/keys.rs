@@ -30,6 +30,7 @@ impl Form {
     pub fn press(&mut self, key: KeyEvent) {
         let path = self.focused();
         self.focus.clone_from(&path);
+        self.notice = None;
         let control = key.modifiers.contains(KeyModifiers::CONTROL);
         match key.code {
             KeyCode::Char('r') if control => self.toggle_json(),

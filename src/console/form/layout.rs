@@ -19,6 +19,7 @@ struct Sheet {
     focus: Vec<usize>,
     /// The lines of the focused field.
     focused: Range<usize>,
+    notice: Option<&'static str>,
     /// Where values start.
     column: usize,
 }
@@ -28,7 +29,8 @@ impl Form {
     pub fn lines(&self, active: bool) -> (Vec<Line>, Range<usize>) {
         let widest = self.parts.iter().map(|part| widest_label(&part.field, 0, true)).max().unwrap_or(0);
         let focus = if active { self.focused() } else { Vec::new() };
-        let mut sheet = Sheet { lines: Vec::new(), focus, focused: 0..0, column: widest.min(WIDEST_LABEL) + 4 };
+        let column = widest.min(WIDEST_LABEL) + 4;
+        let mut sheet = Sheet { lines: Vec::new(), focus, focused: 0..0, notice: self.notice, column };
         for (index, part) in self.parts.iter().enumerate() {
             sheet.field(&part.field, &[index], 0, true);
             if sheet.lines.len() > SHORT_FORM_LINES && part.changed.iter().any(|name| !name.is_empty()) {
@@ -79,6 +81,7 @@ impl Sheet {
         }
         let under = Line::default().pad(if bare { 2 + indent } else { self.column });
         let mut remarks = show::notes(field, focused);
+        remarks.extend(self.notice.filter(|_| focused).map(|notice| Line::new(notice, Tone::Warn)));
         remarks.extend(field.error.iter().map(|error| Line::new("✗ ", Tone::Bad).hang().with(error, Tone::Bad)));
         remarks.extend(field.description.iter().map(|text| Line::new(text::cut(text, 400), Tone::Muted)));
         remarks.extend(field.changes.iter().cloned());

@@ -32,6 +32,8 @@ pub struct Form {
     parts: Vec<Part>,
     /// A path: the index of a part, then of a child at each level. See [`Form::focused`].
     focus: Vec<usize>,
+    /// Why the last key did nothing.
+    notice: Option<&'static str>,
     /// Something has been typed or chosen, so it is worth keeping.
     pub touched: bool,
 }

@@ -171,6 +171,15 @@ fn a_read_only_value_is_shown_and_cannot_be_changed_by_any_route() {
 }
 
 #[test]
+fn a_form_with_a_secret_says_why_it_has_no_json_view() {
+    let mut console = answering(object(json!({"key": {"type": "string", "format": "password"}})));
+    console.press("a ctrl-r");
+    console.shows("there is no JSON view");
+    console.press("tab");
+    console.lacks("there is no JSON view");
+}
+
+#[test]
 fn a_secret_is_sent_but_never_shown() {
     let password = json!({"type": "string", "format": "password", "minLength": 7});
     let cases = [

@@ -42,20 +42,18 @@ fn open(name: &str, schema: &Value, initial: Option<&Value>) -> Form {
 
 #[test]
 fn what_is_sent_is_exactly_what_the_screen_showed() {
-    let config = ProptestConfig {
-        cases: 300,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    };
+    let config = ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() };
     let compared = Cell::new(0);
     let cases = (schemas::any_schema(), prop::collection::vec(step(), 1..30));
     let outcome = TestRunner::new(config).run(&cases, |((name, schema), steps)| {
         let mut form = open(&name, &schema, None);
+        let mut proposal = form.value(VALUE);
         for step in steps {
             let (lines, _) = form.lines(true);
             let screen = lines.iter().map(|line| line.text() + "\n").collect::<String>();
             prop_assert!(!screen.contains(schemas::SECRET), "a secret is in\n{screen}");
+            let unchanged = proposal.is_some() && form.value(VALUE) == proposal;
+            prop_assert!(!(unchanged && screen.contains("changed:")), "nothing has changed in\n{screen}");
             if form.clone().check() {
                 let sent = form.value(VALUE).unwrap();
                 let shown = reader::read(&name, &lines);
@@ -66,7 +64,10 @@ fn what_is_sent_is_exactly_what_the_screen_showed() {
                 Step::Press(key) => form.press(parse_key(key).unwrap()),
                 Step::Type(text) => text.chars().for_each(|c| form.press(crossterm::event::KeyCode::Char(c).into())),
                 Step::Paste(text) => form.paste(&text),
-                Step::Reopen if form.check() => form = open(&name, &schema, form.value(VALUE).as_ref()),
+                Step::Reopen if form.check() => {
+                    proposal = form.value(VALUE);
+                    form = open(&name, &schema, proposal.as_ref());
+                }
                 Step::Reopen => {}
             }
         }

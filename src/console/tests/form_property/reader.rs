@@ -104,7 +104,7 @@ fn value(name: &str, rows: &[Row]) -> Option<Value> {
         "s" => text.replace('␣', " ").replace('␉', "\t").into(),
         "n" => quoted(text),
         "b" | "e" | "m" => option(kind, marked("●\u{a0}").next()?),
-        "t" => marked("[x]\u{a0}").map(|label| option(&rest[..1], label)).collect(),
+        "l" if !text.is_empty() => marked("[x]\u{a0}").map(|label| option(&rest[..1], label)).collect(),
         "l" | "y" => children(rows).filter_map(|item| value(rest, item)).collect(),
         "o" | "u" => {
             children(rows).filter_map(|field| Some((&field[0].label, value(&field[0].label, field)?))).collect()

@@ -41,8 +41,8 @@ fn leaf() -> impl Strategy<Value = Named> {
         ("m", json!({"enum": ["1", 1, true, "", null]}), json!("1")),
         ("m", json!({"enum": many}), json!(14)),
         ("m", json!({"oneOf": titled}), json!(1)),
-        ("te", json!({"type": "array", "items": {"enum": ["prod", "a b", "dev"]}}), json!(["dev", "prod"])),
-        ("tm", json!({"type": "array", "items": {"enum": many}}), json!([14])),
+        ("le", json!({"type": "array", "items": {"enum": ["prod", "a b", "dev"]}}), json!(["dev", "prod"])),
+        ("lm", json!({"type": "array", "items": {"enum": many}}), json!([14])),
         ("a", json!({}), json!("no")),
         ("j", json!({"type": "object"}), json!({"a": [1]})),
     ];
