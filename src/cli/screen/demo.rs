@@ -19,11 +19,13 @@ macro_rules! examples {
 const FILES: &[(&str, &str)] = examples!(
     "holdpoint.toml",
     "release.yaml",
+    "infra.yaml",
     "refund.yaml",
     "incident.yaml",
     "triage.jsonl",
     "scripts/plan.sh",
     "scripts/ship.sh",
+    "scripts/terraform.sh",
     "scripts/order.sh",
     "scripts/pay.sh",
     "scripts/gather.sh"
@@ -61,7 +63,7 @@ impl Demo {
 
     /// Brings runs to every state worth seeing. Returns the source, and who the user is.
     pub async fn stage(&self) -> Result<(Sources, String)> {
-        tokio::try_join!(self.releases(), self.refunds(), self.incidents())?;
+        tokio::try_join!(self.releases(), self.infra(), self.refunds(), self.incidents())?;
         // Last, because nothing may tick between this gate opening and its pin changing.
         self.skipped_release().await?;
         self.local.tick().await?;
@@ -93,6 +95,11 @@ impl Demo {
         self.vote("dana", &first, Action::Reject, None, "The migration has no rollback.").await?;
         let second = self.by("carol").act(Action::Rerun { run: first.run_id, params: None, critique: None }).await?;
         self.vote("bob", &self.settled(second).await?, Action::Answer, window(), "diff is small").await.map(drop)
+    }
+
+    async fn infra(&self) -> Result<()> {
+        let run = self.start(&self.by("carol"), "infra.yaml", json!({}), Start::default()).await?;
+        self.vote("dana", &run, Action::Answer, None, "the legacy host is drained").await.map(drop)
     }
 
     async fn refunds(&self) -> Result<()> {
