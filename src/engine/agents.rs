@@ -119,7 +119,7 @@ impl Try<'_> {
         (agent.status, agent.scripted) = (AgentStatus::Answering, provider == Provider::Replay);
         let event = Event::new("agent_started", agent.describe()).with("profile", agent.profile.as_str());
         tx.record(&mut run, event.with("provider", provider.word()))?;
-        let asked = view::with_content(tx, &run, &self.who(), view::gate(&gate, &run, &self.who()))?;
+        let asked = view::with_content(tx, &run, view::gate(&gate, &run, &self.who()))?;
         Ok(Some(Question::new(asked, self.agent.hint.as_deref())))
     }
 

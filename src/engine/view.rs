@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use super::{approvals, decide, pins};
 use crate::model::{
-    Actor, Artifact, Decided, Gate, GateKind, GateStatus, Offers, Reason, Result, Run, RunsAs, Then, Verb, Who,
+    Actor, Artifact, Decided, Gate, GateKind, GateStatus, Offers, Reason, Result, Run, Then, Verb, Who,
 };
 use crate::store::{APPROVED, GateRecord, Part, RunRecord, Tx};
 use crate::workflow::Workflow;
@@ -67,16 +67,15 @@ pub fn gate(gate: &GateRecord, run: &RunRecord, who: &Who) -> Gate {
     view
 }
 
-pub fn with_content(tx: &Tx, run: &RunRecord, who: &Who, mut gate: Gate) -> Result<Gate> {
+pub fn with_content(tx: &Tx, run: &RunRecord, mut gate: Gate) -> Result<Gate> {
     let content = tx.gate_content(&gate.gate_id)?;
     if gate.status == GateStatus::Pending && run.file.is_some() {
         let then = match content.then {
             Some(then) => then,
             None => tx.definition::<Workflow>(run)?.then(run.at, None),
         };
-        // The driver is a child of the process that takes the decision, which for a token is the server.
-        let runs_as = RunsAs { user: OS_USER.clone(), on_server: who.verified };
-        gate.then = Some(Then { runs_as: Some(runs_as), ..then });
+        // The driver is a child of the process that takes the decision.
+        gate.then = Some(Then { runs_as: Some(OS_USER.clone()), ..then });
         gate.repinned = approvals::of_this_gate(run).map(|approval| approval.repinned.clone()).unwrap_or_default();
         gate.notes.extend(tx.overtaker(run)?.map(|newer| {
             format!(
@@ -101,10 +100,10 @@ pub fn run(tx: &Tx, run: &RunRecord, who: &Who) -> Result<Run> {
     Ok(Run { gate, actions, ..run.outline() })
 }
 
-pub fn with_values(tx: &Tx, record: &RunRecord, who: &Who, run: Run) -> Result<Run> {
+pub fn with_values(tx: &Tx, record: &RunRecord, run: Run) -> Result<Run> {
     let workflow: Workflow = tx.definition(record)?;
     Ok(Run {
-        gate: run.gate.map(|gate| with_content(tx, record, who, *gate).map(Box::new)).transpose()?,
+        gate: run.gate.map(|gate| with_content(tx, record, *gate).map(Box::new)).transpose()?,
         params: tx.value(record, Part::Params)?,
         output: tx.value(record, Part::Output)?,
         params_schema: workflow.params,

@@ -28,7 +28,7 @@ pub use run::{
     Agent, AgentStatus, Attempt, Attention, ChangedPin, Decided, Effect, Failure, Reason, Repinned, Run, RunStatus,
     Trigger, UnsureEffect, Usage,
 };
-pub use then::{NextStep, RunsAs, Sequel, StepClass, Stop, Then};
+pub use then::{NextStep, Sequel, StepClass, Stop, Then};
 pub use time::Time;
 pub use trace::{Batch, Chunk, ChunkKind, TraceEntry};
 pub use who::{Actor, Who, same_person};

@@ -17,8 +17,11 @@ pub struct Then {
     /// Where the run is once those have run.
     pub after_approve: Stop,
     pub after_reject: Stop,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub runs_as: Option<RunsAs>,
+    /// The operating system's user that the commands run as, if this caller's decision moves the run.
+    pub runs_as: Option<String>,
+    /// They get a server's environment. Only the client knows, since a server says just what its own commands would.
+    #[serde(skip)]
+    pub on_server: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -53,15 +56,6 @@ pub enum Stop {
     },
 }
 
-/// Whose user and environment the commands get, if this caller's decision moves the run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct RunsAs {
-    /// The user of the operating system.
-    pub user: String,
-    /// The environment is a server's, and not the decider's own.
-    pub on_server: bool,
-}
-
 /// One line of the account of what follows a decision.
 pub enum Sequel<'a> {
     Command(&'a NextStep),
@@ -93,13 +87,13 @@ impl Then {
 
     /// Whose user and environment those commands get. With `others_to_come`, this vote may not be the last.
     pub fn runner(&self, approved: bool, others_to_come: bool) -> Option<String> {
-        let RunsAs { user, on_server } = self.runs_as.as_ref()?;
+        let user = self.runs_as.as_ref()?;
         let all = self.commands(approved).len();
         let at_once = self.side(approved).0.len();
         let mover = if others_to_come { "whoever approves last".into() } else { format!("you ({user})") };
         let whose = match (at_once, all) {
             (_, 0) => return None,
-            _ if *on_server => format!("the server ({user})"),
+            _ if self.on_server => format!("the server ({user})"),
             (0, _) => "whoever wakes the timer".into(),
             _ if at_once == all => mover,
             _ => format!("{mover}, then whoever wakes the timer"),

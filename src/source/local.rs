@@ -122,7 +122,7 @@ impl Source for Local {
 
     async fn gates(&self, limit: Option<usize>) -> Result<Vec<Gate>> {
         self.read(move |tx, who| {
-            in_inbox_order(tx, who, limit, |gate, run| view::with_content(tx, run, who, gate).map(named_gate))
+            in_inbox_order(tx, who, limit, |gate, run| view::with_content(tx, run, gate).map(named_gate))
         })
         .await
     }
@@ -151,7 +151,7 @@ impl Source for Local {
         let id = id.clone();
         self.read(move |tx, who| {
             tx.gate(&id)
-                .and_then(|(gate, run)| view::with_content(tx, &run, who, view::gate(&gate, &run, who)))
+                .and_then(|(gate, run)| view::with_content(tx, &run, view::gate(&gate, &run, who)))
                 .map(named_gate)
         })
         .await
@@ -179,7 +179,7 @@ impl Source for Local {
                 }
                 let run = named_run(view::run(tx, &record, who)?);
                 if query.admits(&run, words, tx.now) {
-                    page.runs.push(if query.brief { run } else { view::with_values(tx, &record, who, run)? });
+                    page.runs.push(if query.brief { run } else { view::with_values(tx, &record, run)? });
                 }
                 Ok(true)
             })?;
@@ -191,7 +191,7 @@ impl Source for Local {
     async fn run(&self, id: &RunId) -> Result<Run> {
         let id = id.clone();
         self.read(move |tx, who| {
-            tx.run(&id).and_then(|run| view::with_values(tx, &run, who, view::run(tx, &run, who)?)).map(named_run)
+            tx.run(&id).and_then(|run| view::with_values(tx, &run, view::run(tx, &run, who)?)).map(named_run)
         })
         .await
     }
@@ -255,8 +255,8 @@ impl Source for Local {
             let attempts = chain.into_iter().map(|run| {
                 let record = tx.run(&run.run_id)?;
                 let gates = tx.latest_gates(&record)?.into_iter();
-                let gates = gates
-                    .map(|gate| view::with_content(tx, &record, who, view::gate(&gate, &record, who)).map(named_gate));
+                let gates =
+                    gates.map(|gate| view::with_content(tx, &record, view::gate(&gate, &record, who)).map(named_gate));
                 Ok(Attempt { run, gates: gates.collect::<Result<_>>()? })
             });
             attempts.collect()

@@ -50,7 +50,7 @@ impl Workflow {
         };
         let on_reject = step.gate().map_or(step.next, |gate| gate.on_reject);
         let (reject, after_reject) = self.stretch(on_reject, &mut HashSet::new());
-        Then { approve, reject, after_approve, after_reject, runs_as: None }
+        Then { approve, reject, after_approve, after_reject, runs_as: None, on_server: false }
     }
 
     /// The commands from `target` up to the next gate or branch, and what they stop at.

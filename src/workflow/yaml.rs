@@ -23,8 +23,12 @@ pub struct Places {
 pub fn parse(text: &str) -> Result<(Value, Places), Problem> {
     let text = text.trim_start_matches('\u{feff}');
     // `no` and `on` are words, and `007` is not seven.
-    let options =
-        serde_saphyr::options! { strict_booleans: true, leading_zero_numbers_as_strings: true, with_snippet: false };
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        leading_zero_numbers_as_strings: true,
+        non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::PassThrough,
+        with_snippet: false,
+    };
     let root: Spanned<Node> = serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
@@ -78,6 +82,8 @@ impl Places {
         let Some(written) = bytes(place).and_then(|range| self.source.get(range)) else { return number };
         match written.parse::<Number>() {
             Ok(exact) if exact.as_str() == written => exact.into(),
+            // Too large for a float, as the commit `12e4567` is.
+            _ if number.is_null() => written.into(),
             _ => {
                 self.respelled.insert(pointer.into(), written.into());
                 number

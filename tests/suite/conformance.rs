@@ -26,6 +26,11 @@ pub trait Rig {
         None
     }
 
+    /// Checks that a run which has ended after a rejection did not do what was asked.
+    fn assert_rejected(&self, run: &Value) {
+        assert_eq!(run["status"], "rejected", "{run}");
+    }
+
     /// Whether a waiting run offers `reject`, `cancel` or `rerun`.
     fn offers(&self, _verb: &str) -> bool {
         true
@@ -108,8 +113,12 @@ fn rejecting_ends_the_run_or_says_why_it_cannot(rig: &impl Rig) {
     let reject = with_value("reject", &gate, rig.rejection());
     if offered(rig, "reject", &gate, &reject) {
         rig.project().json(&reject);
-        rig.project()
-            .run_when(&id, |run| run["gate"].is_null() && matches!(text(&run["status"]), "rejected" | "completed"));
+        rig.assert_rejected(&rig.project().run_when(&id, |run| !matches!(text(&run["status"]), "running" | "waiting")));
+        let trace = rig.project().json(&["trace", &id]);
+        let decisions = trace.as_array().unwrap().iter().filter(|entry| entry["kind"] == "decision");
+        assert_eq!(decisions.map(|entry| &entry["data"]["decision"]).collect::<Vec<_>>(), ["reject"], "{trace}");
+        let shown = rig.project().run(&["show", &id]).stdout;
+        assert!(shown.lines().any(|line| line.starts_with("decided")), "{shown}");
         rig.project().refused("STALE_GATE", &with_value("answer", &gate, rig.answer()));
     }
 }

@@ -145,7 +145,7 @@ fn changes(out: &mut Vec<Line>, comparison: &Comparison, artifacts: Vec<(&str, C
             Change::Gone => out.push(name.with("no longer there", Tone::Removed)),
             Change::Opaque(why) => out.push(name.hang().with(why, Tone::Warn)),
             Change::Diff(text) => {
-                let count = |sign| text.lines().filter(|line| line.starts_with(sign)).count();
+                let count = |sign| text.split_inclusive(['\n', '\r']).filter(|line| line.starts_with(sign)).count();
                 out.push(name.then(diff::counts(count('+'), count('-'))));
                 out.extend(diff::coloured(&text, 4));
             }

@@ -105,8 +105,10 @@ impl App {
         if dialog.subjects.is_empty() {
             return self.say("Only timers are marked. Unmark them, and skip each wait by itself.", Tone::Warn);
         }
-        if let Some(draft) = dialog.only().and_then(|subject| self.drafts.remove(&(subject.target.clone(), command))) {
-            dialog.form = draft;
+        let draft = dialog.only().and_then(|subject| self.drafts.remove(&(subject.target.clone(), command)));
+        // If someone has approved another value since, the draft would pass for theirs.
+        if let Some((form, _)) = draft.filter(|(_, proposal)| *proposal == dialog.proposal) {
+            dialog.form = form;
         }
         let list = self.list();
         dialog.successor = list.get(list.at + 1).or_else(|| list.get(list.at.checked_sub(1)?)).map(Item::target);
@@ -286,7 +288,7 @@ impl App {
     fn close(&mut self, dialog: Dialog) {
         self.detail.asked.remove(&Tab::Overview);
         if let Some(target) = dialog.only().map(|subject| subject.target.clone()).filter(|_| dialog.form.touched) {
-            self.drafts.insert((target, dialog.command), dialog.form);
+            self.drafts.insert((target, dialog.command), (dialog.form, dialog.proposal));
         }
     }
 }

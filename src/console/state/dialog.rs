@@ -47,6 +47,8 @@ pub struct Dialog {
     pub head: Vec<Section>,
     pub about: Vec<Line>,
     pub form: Form,
+    /// The value that others had approved when it opened.
+    pub proposal: Value,
     verdicts: Vec<Verdict>,
     pub stage: Stage,
     pub error: Option<Refusal>,
@@ -87,6 +89,7 @@ impl Dialog {
             head: briefing::head(command, &title, run, gate, me),
             about: briefing::consequences(command, run, gate, me),
             form: form(command, run, gate),
+            proposal: gate.map(|gate| gate.answer.clone()).unwrap_or_default(),
             verdicts: gate.map(|gate| gate.verdicts.clone()).unwrap_or_default(),
             ..Self::new(number, command, vec![Subject { target, title, particulars: String::new(), seen, stale: None }])
         }
@@ -134,6 +137,7 @@ impl Dialog {
             head: Vec::new(),
             about: Vec::new(),
             form: Form::default(),
+            proposal: Value::Null,
             verdicts: Vec::new(),
             stage: Stage::Open,
             error: None,

@@ -15,6 +15,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use jiff::tz::TimeZone;
 use ratatui::layout::Size;
+use serde_json::Value;
 
 pub use self::alerts::Alerts;
 pub use self::briefing::Section;
@@ -102,7 +103,8 @@ pub struct App {
     themes: Vec<String>,
     filters: BTreeMap<String, String>,
     alerts: Alerts,
-    drafts: HashMap<(Target, Command), Form>,
+    /// What was typed in dialogs that were left, each with the answer that its gate then had.
+    drafts: HashMap<(Target, Command), (Form, Value)>,
     /// A command that runs as soon as the detail has loaded what it needs.
     awaited: Option<Command>,
     dialogs_opened: u64,

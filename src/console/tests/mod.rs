@@ -13,4 +13,5 @@ mod reading;
 mod screens;
 mod scripted;
 mod settings;
+mod truth;
 mod viewers;

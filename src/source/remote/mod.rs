@@ -39,7 +39,8 @@ pub fn connect(spec: &SourceSpec, who: &Who) -> Result<Arc<dyn Source>> {
 }
 
 impl Remote {
-    fn named_gate(&self, gate: Gate) -> Gate {
+    fn named_gate(&self, mut gate: Gate) -> Gate {
+        gate.then.iter_mut().for_each(|then| then.on_server = true);
         Gate { source: self.name.clone(), ..gate }
     }
 

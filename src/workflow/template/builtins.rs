@@ -62,6 +62,7 @@ const FILTERS: &[(Wrapper, &[&str])] = &[
     (on_text, &["capitalize", "lower", "replace", "string", "title", "trim", "upper"]),
     (on_numbers, &["abs", "float", "int", "round", "sum"]),
     (in_order, &["dictsort", "max", "min", "sort", "unique"]),
+    (joined, &["join"]),
     (formatted, &["format"]),
     (as_json, &["tojson"]),
 ];
@@ -175,6 +176,18 @@ fn on_text(mut call: Call) -> Result<Value, Error> {
         return Ok(Value::UNDEFINED);
     }
     call.args[0] = as_printed(&call.args[0]);
+    call.apply()
+}
+
+fn joined(mut call: Call) -> Result<Value, Error> {
+    if call.args[0].kind() == ValueKind::Seq || call.args[0].kind() == ValueKind::Iterable {
+        let items = call.args[0].try_iter()?.map(|item| call.state.consume_fuel(1).map(|()| item));
+        let items = items.collect::<Result<Vec<_>, _>>()?;
+        if items.iter().any(is_missing) {
+            return Ok(Value::UNDEFINED);
+        }
+        call.args[0] = items.iter().map(as_printed).collect();
+    }
     call.apply()
 }
 

@@ -70,7 +70,7 @@ fn a_spelled_number_is_still_a_number() {
         ("'%s is %.3f' | format(steps.v, steps.v)", r#""1.10 is 1.100""#),
         ("{'a': steps.all[:2], 'b': '<'} | tojson", r#""{\"a\": [2.50, 1], \"b\": \"\\u003c\"}""#),
         ("[steps.e + 1, steps.e > 2000, steps.e == 1000, steps.n > 20]", "[1001.0,false,true,false]"),
-        ("'0' * 3 ~ true", r#""000true""#),
+        ("'0' * 3 ~ (steps.v > 1)", r#""000true""#),
     ] {
         let value = scope.value(&json!(format!("{{{{ {expression} }}}}")));
         assert_eq!(value.map(|value| value.to_string()).as_deref(), Ok(expected), "{expression}");
@@ -134,7 +134,9 @@ fn a_route_may_ask_whether_a_name_is_defined() {
 fn outside_a_route_an_undefined_name_is_false_but_never_empty_text() {
     let scope = scope("{}");
     assert_eq!(scope.text("{{ 'a' if steps.x else 'b' }}{{ '!' if steps.x }}").as_deref(), Ok("b"));
-    for template in ["{{ 'builds/' ~ steps.x }}", "builds/{{ steps.x | trim }}", "builds/{{ steps.x | string }}"] {
+    for template in
+        ["{{ 'builds/' ~ steps.x }}", "builds/{{ steps.x | trim }}", "{{ ['builds', steps.x] | join('/') }}"]
+    {
         assert!(scope.text(template).unwrap_err().contains("`steps.x`, which is undefined"), "{template}");
     }
     assert_eq!(scope.title("Ship {{ 'v' ~ steps.x }}?").as_deref(), Ok("Ship (absent)?"));

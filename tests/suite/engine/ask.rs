@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{column, mentions};
-use crate::support::{Background, Project, gate_id, text};
+use crate::support::{Background, Project, eventually, gate_id, text};
 
 /// A script that has said what it waits for, and its gate.
 fn asking(project: &Project, args: &[&str]) -> (Background, Value) {
@@ -89,4 +89,41 @@ fn a_key_rejoins_its_gate_but_only_for_the_same_content() {
     project.refused("NOT_ALLOWED", &[&["ask", "Destroy?"][..], &args].concat());
     project.write("plan", "two");
     project.refused("NOT_ALLOWED", &again);
+}
+
+#[test]
+fn stdin_and_pipes_are_read_once_and_shown_with_the_inputs() {
+    let project = Project::new();
+    let line = r#"echo one | "$0" ask Q --with '{"n": 1.10, "t": "{{ x }}"}' --artifact - --artifact <(echo two) --artifact <(echo three)"#;
+    let template = project.command(&[]);
+    let mut shell = std::process::Command::new("bash");
+    shell.args(["-c", line]).arg(template.get_program()).current_dir(project.dir());
+    shell.env_clear().envs(template.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let script = Background(Some(shell.stderr(std::process::Stdio::null()).spawn().unwrap()));
+    let gate = eventually("the gate", || project.json(&["gates"]).get(0).cloned());
+    assert_eq!(gate["inputs"].to_string(), r#"{"n":1.10,"t":"{{ x }}"}"#);
+    assert_eq!(column(&gate["artifacts"], "name"), ["stdin", "pipe", "pipe-3"]);
+    let shown = column(&gate["artifacts"], "ref").into_iter().map(|copy| project.run(&["artifact", copy]).stdout);
+    assert_eq!(shown.collect::<String>(), "one\ntwo\nthree\n");
+    project.json(&["approve", gate_id(&gate)]);
+    assert_eq!(script.finish().status, 0);
+    project.refused("INVALID_WORKFLOW", &["ask", "Q", "--artifact", "-", "--with", "-"]);
+}
+
+#[test]
+fn a_killed_script_leaves_no_gate_unless_it_has_a_key() {
+    let project = Project::new();
+    let killed = |args| {
+        let (script, gate) = asking(&project, args);
+        script.signal(Signal::KILL);
+        script.finish();
+        gate
+    };
+    mentions(&project.refused("STALE_GATE", &["approve", gate_id(&killed(&[]))])["message"], "cancelled");
+    killed(&[]);
+    assert_eq!(project.json(&["gates"]), json!([]));
+
+    let kept = killed(&["--key", "k", "--artifact", "-", "--with", "1"]);
+    assert_eq!(project.json(&["approve", gate_id(&kept)])["status"], "completed");
+    project.refused("NOT_ALLOWED", &["ask", "Apply {{ this }}?", "--key", "k", "--artifact", "-", "--with", "2"]);
 }

@@ -39,6 +39,42 @@ const FAULTY: &[(&str, &str)] = &[
     ("steps:\n  - id: a\n    pure: x\n    ^pure: y", "duplicate"),
     ("name:^\u{a0}x\nsteps:\n  - {id: a, pure: x}", "no-break space"),
     ("^", "needs `steps`"),
+    ("shell: ^bash\nsteps: [{id: a, pure: x}]", "a program and its flags"),
+    ("steps:\n  - {id: a, gate: approval, ^shell: [sh, -c]}", "it is for pure and effect steps"),
+    ("steps:\n  - {id: plan, pure: x, with: {a: '{{ steps.^plann }}'}}", "did you mean `plan`?"),
+    ("steps:\n  - {id: plan, pure: x, env: {A: \"é {{ steps['^plann'].x | default(1) }}\"}}", "did you mean `plan`?"),
+    ("steps:\n  - {id: a, gate: approval, title: 'param {{ ^param.version }}'}", "did you mean `params`?"),
+    ("steps:\n  - {id: review, gate: approval, artifacts: ['{{ gates.^reveiw.by }}']}", "did you mean `review`?"),
+    ("steps:\n  - {id: a, pure: x, route: '{{ gates.^a.status }}', routes: {x: a}}", "no gate `a`"),
+    ("steps:\n  - {id: a, gate: input, timeout: '{{ steps.^b }}'}", "no step `b`"),
+    ("steps:\n  - {id: a, gate: timer, until: '{{ steps.^b }}'}", "no step `b`"),
+    ("steps:\n  - {id: a, gate: input, answer: {default: '{{ steps.^b }}'}}", "no step `b`"),
+    ("steps: [{id: a, pure: x}]\noutput: |\n  one\n  {% if steps.^b %}two{% endif %}\n", "no step `b`"),
+    ("steps: [{id: a, pure: x}]\ntriggers: [{cron: '@daily', params: {a: '{{ ^slto }}'}}]", "did you mean `slot`?"),
+];
+
+/// As [`FAULTY`], for what is only warned of.
+const DOUBTFUL: &[(&str, &str)] = &[
+    (
+        "params: {required: [version]}\nsteps: [{id: a, gate: input, title: '{{ params.^verison }}'}]",
+        "did you mean `version`?",
+    ),
+    ("steps: [{id: a, gate: input, title: '{{ run.^folder }}'}]", "no field of a run"),
+    (
+        "steps: [{id: a, gate: input, artifacts: ['{{ run.dir }}/plan']}]\noutput: '{{ gates.a.artifacts.^plna }}'",
+        "`plan`?",
+    ),
+    ("steps:\n  - id: release\n    ^effect: |\n      cp a b\n      touch c\n", "step `release` has several lines"),
+    ("steps: [{id: a, pure: x, with: {commit: ^1234e56}}]", "quote it"),
+];
+
+const SOUND: &[&str] = &[
+    "steps: [{id: a, pure: x, with: ['{{ params.anything }}', '{{ steps.a.x.y }}', '{{ steps[params.k] }}', 3.10]}]",
+    "params: {properties: {a: {}}, additionalProperties: true}\nsteps: [{id: a, pure: x, with: '{{ params.b }}'}]",
+    "params: {allOf: [{properties: {dry-run: {}}}]}\nsteps: [{id: a, pure: x, with: '{{ params.dry-run }}'}]",
+    "steps: [{id: a, pure: x, with: '{% for row in steps.a %}{% set n = loop.index %}{{ row }}{{ n }}{% endfor %}'}]",
+    "steps: [{id: a, pure: \"set -eu\\na\\nb\"}, {id: b, pure: \"# c\\na &&\\nb \\\\\\n c\\n\"}]",
+    "shell: [sh, -ec]\nsteps: [{id: a, pure: \"a\\nb\"}]",
 ];
 
 #[test]
@@ -46,19 +82,48 @@ fn each_fault_is_pointed_at_however_the_file_was_saved() {
     let project = Project::new();
     project.write("holdpoint.toml", "[roles]\nops = ['ann']\nsecurity = ['bob']");
     let mut wrong = Vec::new();
-    for (marked, message) in FAULTY {
+    let cases = [("problems", FAULTY), ("warnings", DOUBTFUL)];
+    for (list, (marked, message)) in cases.iter().flat_map(|(list, cases)| cases.iter().map(move |case| (list, case))) {
         let before = &marked[..marked.find('^').unwrap()];
         let place = json!([before.split('\n').count(), before.rsplit('\n').next().unwrap().chars().count() + 1]);
         let clean = marked.replace('^', "");
         for saved in [format!("\u{feff}{}", clean.replace('\n', "\r\n")), clean] {
             project.write("flow.yaml", &saved);
-            let found = project.run(&["--json", "check", "flow.yaml"]).json()["problems"].take();
+            let ran = project.run(&["--json", "check", "flow.yaml"]);
+            assert_eq!(ran.status, i32::from(*list == "problems"), "{saved:?}");
+            let found = ran.json()[list].take();
             let as_expected = matches!(items(&found), [only]
                 if json!([only["line"], only["column"]]) == place && text(&only["message"]).contains(message));
             wrong.extend((!as_expected).then(|| format!("{saved:?}: expected {place}, found {found}")));
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn names_that_may_exist_and_commands_that_stop_get_no_warning() {
+    let project = Project::new();
+    for workflow in SOUND {
+        project.write("flow.yaml", workflow);
+        assert_eq!(project.json(&["check", "flow.yaml"]), json!({"problems": [], "warnings": []}), "{workflow}");
+    }
+}
+
+#[test]
+fn run_warns_of_a_wrong_name_and_of_lines_that_go_on_and_a_shell_stops_them() {
+    let project = Project::new();
+    let steps = "steps: [{id: release, effect: \"false | tee log\\ntouch announced\", with: '{{ steps.nope }}'}]";
+    project.write("flow.yaml", format!("shell: [bash, -euo, pipefail, -c]\n{steps}"));
+    assert_eq!(project.json(&["run", "flow.yaml"])["status"], "failed");
+    assert!(!project.path("announced").exists());
+    project.write("flow.yaml", steps);
+    let ran = project.run(&["run", "flow.yaml"]);
+    assert_eq!((ran.status, project.path("announced").exists()), (0, true));
+    for warning in ["warning: flow.yaml:1:23: step `release`", "`shell: [bash", "there is no step `nope`"] {
+        assert!(ran.stderr.contains(warning), "{}", ran.stderr);
+    }
+    let own = "shell: [sh, -c]\nsteps: [{id: a, pure: 'echo $0', shell: [bash, -c]}]\noutput: '{{ steps.a }}'";
+    assert_eq!(project.start(own)["output"], "bash");
 }
 
 #[test]

@@ -89,6 +89,9 @@ fn every_run_in_format_2_can_be_read_and_finished() {
         assert_eq!(column(&project.json(&["gates"]), "step"), ["soak", "ask", "review"]);
         assert_eq!(column(&project.json(&["token", "list"]), "name"), ["ci"]);
     }
+    let older = labelled(&project, "half-signed");
+    mentions(&older["gate"]["notes"][0], "Deploy done?");
+    assert_eq!(older["gate"]["then"]["after_approve"]["steps"][0]["step"], "apply");
     let crashed = labelled(&project, "crash");
     project.json(&["resolve", run_id(&crashed), "--not-happened"]);
     assert_eq!(project.read("live"), format!("crash {}-apply-3\n", run_id(&crashed)));

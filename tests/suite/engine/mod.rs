@@ -1,5 +1,6 @@
 //! The local engine, through the command line.
 
+mod approved;
 mod ask;
 mod check;
 mod clock;
@@ -19,6 +20,8 @@ mod recovery;
 mod rerun;
 mod store;
 mod templates;
+mod told;
+mod values;
 
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde_json::Value;

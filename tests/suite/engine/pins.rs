@@ -87,9 +87,9 @@ fn repinning_is_recorded_voids_votes_and_outdates_what_was_shown() {
 }
 
 #[test]
-fn a_decided_gates_artifact_is_no_longer_a_pin() {
-    let (project, run) = pinned("gate: approval}, {id: second, gate: approval");
-    let run = project.json(&["answer", gate_id(&run)]);
+fn a_rejected_gates_artifact_is_no_longer_a_pin() {
+    let (project, run) = pinned("gate: approval, on_reject: second}, {id: second, gate: approval");
+    let run = project.json(&["reject", gate_id(&run)]);
     project.write("plan.txt", "changed");
     assert_eq!(project.json(&["answer", gate_id(&run)])["status"], "completed");
 }

@@ -18,6 +18,13 @@ impl Rig for Server {
     fn misfit(&self) -> Option<&str> {
         Some(r#"{"decisions": []}"#)
     }
+
+    /// The graph is told and goes on, so the outcome is what it was told of each call.
+    fn assert_rejected(&self, _: &serde_json::Value) {
+        let resumed = self.sent().pop().unwrap()["command"]["resume"].take();
+        let no = json!({"type": "reject", "message": "needs tests"});
+        assert_eq!(resumed.as_object().unwrap().values().collect::<Vec<_>>(), [&json!({"decisions": [no, no]})]);
+    }
 }
 
 #[test]
@@ -281,4 +288,19 @@ fn the_console_decides_each_call_by_itself() {
         server.sent().pop()
     });
     assert_eq!(server.resumed(), json!({"decisions": [{"type": "approve"}, {"type": "reject"}]}));
+}
+
+#[test]
+fn an_answer_that_turns_every_call_down_is_on_record_as_a_rejection() {
+    let server = Server::new();
+    for (first, on_record) in [("reject", json!("reject")), ("approve", json!(null))] {
+        let thread = server.add("hitl");
+        let gate = server.gate(&thread);
+        assert_eq!(gate["verdicts"][1]["at"], "/decisions/1/type");
+        let value = json!({"decisions": [{"type": first}, {"type": "reject"}]}).to_string();
+        server.project.json(&["answer", gate_id(&gate), "--value", &value]);
+        let trace = server.project.json(&["trace", &thread]);
+        let decision = trace.as_array().unwrap().iter().find(|entry| entry["kind"] == "decision").unwrap();
+        assert_eq!(decision["data"]["decision"], on_record);
+    }
 }

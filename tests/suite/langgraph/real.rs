@@ -65,6 +65,12 @@ impl Rig for Real {
     fn misfit(&self) -> Option<&str> {
         Some(r#"{"decisions": []}"#)
     }
+
+    /// The graph is told and goes on, so the outcome is that no tool ran.
+    fn assert_rejected(&self, run: &Value) {
+        let said = passages(&self.project.json(&["transcript", run_id(run)])).join("\n");
+        assert!(said.contains("needs tests") && !said.contains("dropped") && !said.contains("sent to"), "{said}");
+    }
 }
 
 #[test]

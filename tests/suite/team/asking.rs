@@ -5,7 +5,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::rig::{Team, done, refused, to_gate, to_run};
-use crate::support::{Background, eventually, gate_id, run_id, text};
+use crate::support::{Background, Project, eventually, gate_id, run_id, text};
 
 /// Reads the job's stderr until it has said `words`.
 fn hear(job: &mut Background, words: &str) {
@@ -121,4 +121,50 @@ fn old_uploads_are_swept_but_a_waiting_gates_files_stay() {
     team.restart();
     eventually("the sweep", || (kept().count() == 1).then_some(()));
     assert_eq!(alice.post(&to_gate(&gate, "answer"), json!({}))["status"], "completed");
+}
+
+#[test]
+fn only_the_gate_of_a_job_that_was_killed_is_withdrawn() {
+    let team = Team::new();
+    let ci = team.member("ci", "start");
+    let machine = ci.laptop();
+    ci.post("/asks", json!({"title": "plain"}));
+    let [_alive, killed] = ["alive", "killed"].map(|title| {
+        let mut job = machine.spawn(&["ask", title, "--with", r#"{"n": 1}"#, "--artifact", "-"]);
+        hear(&mut job, "Waiting");
+        job
+    });
+    killed.signal(Signal::KILL);
+    let left = ci.listed("/gates", 2);
+    assert_eq!([&left[0]["title"], &left[1]["title"]], ["plain", "alive"]);
+    assert_eq!((&left[1]["inputs"], &left[1]["artifacts"][0]["name"]), (&json!({"n": 1}), &json!("stdin")));
+}
+
+#[test]
+fn new_work_goes_to_the_default_source_and_otherwise_says_that_it_stayed_local() {
+    let team = Team::new();
+    team.host.write("ship.yaml", "steps: [{id: review, gate: approval}, {id: ship, effect: echo}]");
+    let laptop = Project::new().with_env("TOKEN", &team.alice().token);
+    laptop.write("ship", "steps: [{id: review, gate: approval}]");
+    let sources = format!("[sources.prod]\nkind = 'holdpoint'\nurl = 'http://{}'\ntoken_env = 'TOKEN'", team.address());
+    laptop.write_config("config.toml", &sources);
+    let started = |project: &Project| {
+        let ran = project.run(&["--json", "run", "ship"]);
+        (text(&ran.json()["source"]).to_owned(), ran.stderr.contains("using the local store"))
+    };
+    assert_eq!(started(&laptop), ("local".into(), true));
+    for args in [&["audit"][..], &["emit", "ci", "tag"], &["ask", "Q", "--timeout", "1ms"]] {
+        assert!(laptop.run(args).stderr.contains("using the local store"), "{args:?}");
+    }
+    let by_variable = laptop.with_env("HOLDPOINT_SOURCE", "prod");
+    assert_eq!(started(&by_variable), ("prod".into(), false));
+    assert_eq!(started(&by_variable.with_flags(&["--source", "local"])), ("local".into(), false));
+    let shown = by_variable.run(&["gate", gate_id(&by_variable.json(&["gates"])[0])]).stdout;
+    assert!(shown.contains("environment of the server"), "{shown}");
+
+    laptop.write_config("config.toml", &format!("default_source = 'prod'\n{sources}"));
+    assert_eq!(started(&laptop.with_env("HOLDPOINT_SOURCE", "")), ("prod".into(), false));
+    assert_eq!(laptop.run(&["audit"]).stdout, by_variable.run(&["audit"]).stdout);
+    laptop.write_config("config.toml", &format!("default_source = 'prdo'\n{sources}"));
+    laptop.refused("INVALID_CONFIG", &["run", "ship"]);
 }
