@@ -133,6 +133,10 @@ def stills(demo: list[str]) -> None:
     console = Console(demo, (80, 24), "terminal")
     console.press(until="Attention 2")
     console.save("small")
+    console.press("/", "scale", "Enter", "a", until="enter approve")
+    console.save("approve")
+    console.press("Escape", "]", "Enter", until="will be destroyed")
+    console.save("plan")
     console.close()
 
     console = Console(demo, (120, 28), "light")
