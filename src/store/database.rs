@@ -73,7 +73,12 @@ impl Store {
             Ok(None) => return self.read_nothing(work),
             // Even a reader needs side files, which a full or read-only disk will not take.
             Err(_) if self.checkpointed() => {
-                return transact(&mut self.snapshot()?, TransactionBehavior::Deferred, work);
+                let mut snapshot = self.snapshot()?;
+                // Whoever was making the store was killed before it had tables.
+                if migrations::version(&snapshot)? == 0 {
+                    return self.read_nothing(work);
+                }
+                return transact(&mut snapshot, TransactionBehavior::Deferred, work);
             }
             Err(refusal) => return Err(refusal),
         };
@@ -109,8 +114,7 @@ impl Store {
         let path =
             percent_encoding::percent_encode(path.as_os_str().as_encoded_bytes(), percent_encoding::NON_ALPHANUMERIC);
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
-        let connection = Connection::open_with_flags(format!("file:{path}?immutable=1"), flags)?;
-        migrations::version(&connection).map(|_| connection)
+        Ok(Connection::open_with_flags(format!("file:{path}?immutable=1"), flags)?)
     }
 
     /// Commits to disk if `work` succeeds, then rings the bell.

@@ -136,3 +136,13 @@ fn a_read_only_store_can_be_read_and_refuses_changes() {
     shell("chmod -R u+w .holdpoint");
     assert_eq!(project.json(&["answer", gate_id(&run)])["status"], "completed");
 }
+
+#[test]
+fn a_store_whose_maker_was_killed_before_it_had_tables_reads_as_empty() {
+    let project = Project::new();
+    project.write(".holdpoint/.gitignore", "*\n");
+    project.database().pragma_update(None, "journal_mode", "WAL").unwrap();
+    // A journal that only a writer could roll back.
+    project.write(".holdpoint/store.sqlite-journal", [0xd9, 0xd5, 0x05, 0xf9, 0x20, 0xa1, 0x63, 0xd7].repeat(128));
+    assert_eq!(project.json(&["--read-only", "runs"]), serde_json::json!([]));
+}
