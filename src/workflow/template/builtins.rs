@@ -11,6 +11,9 @@ use super::number;
 /// Enough for any honest template, and a bound on a runaway loop.
 pub const FUEL: u64 = 2_000_000;
 
+/// The test that `select` and its kin apply when they are given none.
+pub const IS_TRUE: &str = "holds";
+
 const TESTS: &[&str] = &[
     "boolean",
     "divisibleby",
@@ -62,6 +65,8 @@ const FILTERS: &[(Wrapper, &[&str])] = &[
     (on_text, &["capitalize", "lower", "replace", "string", "title", "trim", "upper"]),
     (on_numbers, &["abs", "float", "int", "round", "sum"]),
     (in_order, &["dictsort", "max", "min", "sort", "unique"]),
+    (grouped, &["groupby"]),
+    (counted, &["batch", "indent", "slice"]),
     (joined, &["join"]),
     (formatted, &["format"]),
     (as_json, &["tojson"]),
@@ -96,6 +101,11 @@ pub fn environment(undefined: UndefinedBehavior) -> Environment<'static> {
             _ => STRICT.empty_state().perform_test(name, args),
         });
     }
+    add_test(&mut environment, IS_TRUE, |args| Ok(args.iter().all(Value::is_true)));
+    environment.add_function("range", |args: Rest<Value>| {
+        let args: Vec<_> = args.iter().map(number::ordinary).collect();
+        Value::from_function(minijinja::functions::range).call(&mut LENIENT.empty_state(), &args)
+    });
     add_test(&mut environment, "in", |args| match args {
         [item, all] => STRICT.empty_state().perform_test("in", &[as_listed(item, all), all.clone()]),
         _ => STRICT.empty_state().perform_test("in", args),
@@ -122,10 +132,11 @@ pub fn join_text(left: &Value, right: &Value) -> Value {
     Value::from(format!("{}{}", as_printed(left), as_printed(right)))
 }
 
-/// The engine would write `True` for a step that printed `true`.
+/// The engine would write `True` for a step that printed `true`, and `None` for null.
 fn as_printed(value: &Value) -> Value {
     match value.kind() {
         ValueKind::Bool => Value::from(value.is_true().to_string()),
+        ValueKind::None => Value::from(""),
         _ => value.clone(),
     }
 }
@@ -137,9 +148,7 @@ fn add_test(
     test: impl Fn(&[Value]) -> Result<bool, Error> + Send + Sync + 'static,
 ) {
     environment.add_test(name, move |state: &State, args: Rest<Value>| {
-        if state.undefined_behavior() == UndefinedBehavior::Strict && args.iter().any(is_missing) {
-            return Err(Error::from(ErrorKind::UndefinedError));
-        }
+        args.iter().try_for_each(|arg| refuse_missing(state, arg))?;
         test(&args)
     });
 }
@@ -150,25 +159,48 @@ impl Call<'_> {
         stock.empty_state().apply_filter(self.filter, &self.args)
     }
 
-    /// `value` with each number in it, however deep, put through `change`.
     fn each_number(&self, value: &Value, change: &dyn Fn(&Value) -> Value) -> Result<Value, Error> {
-        self.state.consume_fuel(1)?;
-        match value.kind() {
-            _ if number::is_number(value) => Ok(change(value)),
-            ValueKind::Seq | ValueKind::Iterable => {
-                value.try_iter()?.map(|item| self.each_number(&item, change)).collect()
-            }
-            ValueKind::Map => {
-                let mut pairs = Vec::new();
-                for key in value.try_iter()? {
-                    let item = self.each_number(&value.get_item(&key)?, change)?;
-                    pairs.push((key, item));
-                }
-                Ok(Value::from_pairs(pairs))
-            }
-            _ => Ok(value.clone()),
-        }
+        each_number(self.state, value, change)
     }
+}
+
+/// `value` with each number in it, however deep, put through `change`. In a route, nothing in it may be missing.
+pub fn each_number(state: &State, value: &Value, change: &dyn Fn(&Value) -> Value) -> Result<Value, Error> {
+    state.consume_fuel(1)?;
+    match value.kind() {
+        _ if number::is_number(value) => Ok(change(value)),
+        ValueKind::Seq | ValueKind::Iterable => {
+            value.try_iter()?.map(|item| each_number(state, &item, change)).collect()
+        }
+        ValueKind::Map => {
+            let mut pairs = Vec::new();
+            for key in value.try_iter()? {
+                let item = each_number(state, &value.get_item(&key)?, change)?;
+                pairs.push((key, item));
+            }
+            Ok(Value::from_pairs(pairs))
+        }
+        _ => refuse_missing(state, value).map(|()| value.clone()),
+    }
+}
+
+fn refuse_missing(state: &State, value: &Value) -> Result<(), Error> {
+    if state.undefined_behavior() == UndefinedBehavior::Strict && is_missing(value) {
+        return Err(Error::from(ErrorKind::UndefinedError));
+    }
+    Ok(())
+}
+
+/// For a filter whose arguments are counts.
+fn counted(mut call: Call) -> Result<Value, Error> {
+    call.args[1..].iter_mut().for_each(|arg| *arg = number::ordinary(arg));
+    call.apply()
+}
+
+/// Its groups have names of their own, which [`in_order`] would lose.
+fn grouped(mut call: Call) -> Result<Value, Error> {
+    call.args[0] = call.each_number(&call.args[0], &number::sortable)?;
+    call.apply()
 }
 
 fn on_text(mut call: Call) -> Result<Value, Error> {
@@ -193,7 +225,7 @@ fn joined(mut call: Call) -> Result<Value, Error> {
 
 fn on_numbers(mut call: Call) -> Result<Value, Error> {
     call.args[0] = call.each_number(&number::operand(&call.args[0]), &number::ordinary)?;
-    call.apply()
+    counted(call)
 }
 
 fn in_order(mut call: Call) -> Result<Value, Error> {
@@ -203,6 +235,9 @@ fn in_order(mut call: Call) -> Result<Value, Error> {
 
 /// `%s` takes a number as it is spelled, and `%.2f` takes only an ordinary one.
 fn formatted(mut call: Call) -> Result<Value, Error> {
+    if call.args.iter().any(is_missing) {
+        return Ok(Value::UNDEFINED);
+    }
     let given = call.args.clone();
     call.args = given.iter().map(number::ordinary).collect();
     for (n, spelled) in given.into_iter().enumerate().filter(|(_, arg)| number::is_spelled(arg)) {

@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use minijinja::machinery::{self, CodeGenerator, Instruction, Instructions};
-use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value};
+use minijinja::value::ValueKind;
+use minijinja::{AutoEscape, Environment, Error, ErrorKind, State, UndefinedBehavior, Value};
 
 use super::{builtins, number, value};
 use crate::model::limits;
@@ -21,6 +22,8 @@ const CALCULATE: &str = "to calculate";
 const EQUATE: &str = "to equate";
 const ORDER: &str = "to order";
 const FIND: &str = "to find";
+const LOOK_UP: &str = "to look up";
+const SLICE: &str = "to slice";
 const NEGATE: &str = "to negate";
 const JOIN: &str = "join text";
 
@@ -175,7 +178,14 @@ fn replacement(instruction: Instruction<'_>, undefined: Undefined) -> Vec<Instru
         In => operands_through(FIND),
         Neg => vec![CallFunction(NEGATE, Some(1))],
         GetAttr(_) if strict => or_empty(),
-        GetItem if strict => [vec![Swap], or_empty(), vec![Swap]].concat(),
+        GetItem if strict => [vec![Swap], or_empty(), vec![Swap], operands_through(LOOK_UP)].concat(),
+        GetItem => operands_through(LOOK_UP),
+        Slice => vec![CallFunction(SLICE, Some(4)), UnpackList(4)],
+        // With no test of their own, these would take a missing value for false.
+        ApplyFilter(name @ ("select" | "reject"), Some(count @ 1), cache)
+        | ApplyFilter(name @ ("selectattr" | "rejectattr"), Some(count @ 2), cache) => {
+            return vec![LoadConst(builtins::IS_TRUE.into()), ApplyFilter(name, Some(count + 1), cache)];
+        }
         _ => Vec::new(),
     };
     before.push(instruction);
@@ -195,15 +205,37 @@ fn environment<'a>(undefined: Undefined) -> Environment<'a> {
             false => operands(a.clone(), b.clone()),
         }
     });
-    environment.add_function(EQUATE, move |a: &Value, b: &Value| {
-        operands(a.clone(), if number::same(a, b) { a.clone() } else { b.clone() })
+    environment.add_function(EQUATE, move |state: &State, a: &Value, b: &Value| -> Result<_, Error> {
+        if number::same(a, b) {
+            return Ok(operands(a.clone(), a.clone()));
+        }
+        Ok(operands(comparable(state, a)?, comparable(state, b)?))
     });
-    environment.add_function(ORDER, move |a: &Value, b: &Value| {
-        operands(number::for_ordering(a, b), number::for_ordering(b, a))
+    environment.add_function(ORDER, move |state: &State, a: &Value, b: &Value| -> Result<_, Error> {
+        let (a, b) = (number::for_ordering(a, b), number::for_ordering(b, a));
+        Ok(operands(comparable(state, &a)?, comparable(state, &b)?))
     });
-    environment
-        .add_function(FIND, move |item: &Value, all: &Value| operands(builtins::as_listed(item, all), all.clone()));
+    environment.add_function(FIND, move |state: &State, item: &Value, all: &Value| -> Result<_, Error> {
+        Ok(match all.kind() {
+            // A key or a part of some text is looked for as it is spelled.
+            ValueKind::Map | ValueKind::String => operands(builtins::as_listed(item, all), all.clone()),
+            _ => operands(comparable(state, &builtins::as_listed(item, all))?, comparable(state, all)?),
+        })
+    });
+    environment.add_function(LOOK_UP, move |all: &Value, key: &Value| {
+        let is_listed = all.kind() == ValueKind::Map && number::is_number(key);
+        operands(all.clone(), if is_listed { builtins::as_listed(key, all) } else { number::ordinary(key) })
+    });
+    environment.add_function(SLICE, |all: &Value, start: &Value, stop: &Value, step: &Value| {
+        // A commit's id may be all digits.
+        let all = if number::is_number(all) { Value::from(all.to_string()) } else { all.clone() };
+        vec![number::ordinary(step), number::ordinary(stop), number::ordinary(start), all]
+    });
     environment.add_function(NEGATE, number::operand);
     environment.add_function(JOIN, builtins::join_text);
     environment
+}
+
+fn comparable(state: &State, value: &Value) -> Result<Value, Error> {
+    builtins::each_number(state, value, &number::ordinary)
 }

@@ -70,12 +70,45 @@ fn a_spelled_number_is_still_a_number() {
         ("'%s is %.3f' | format(steps.v, steps.v)", r#""1.10 is 1.100""#),
         ("{'a': steps.all[:2], 'b': '<'} | tojson", r#""{\"a\": [2.50, 1], \"b\": \"\\u003c\"}""#),
         ("[steps.e + 1, steps.e > 2000, steps.e == 1000, steps.n > 20]", "[1001.0,false,true,false]"),
+        ("[steps.all[2][:2], steps.zero ~ none, {'1.10': 'x'}[steps.v]]", r#"["10","0.00","x"]"#),
         ("'0' * 3 ~ (steps.v > 1)", r#""000true""#),
     ] {
         let value = scope.value(&json!(format!("{{{{ {expression} }}}}")));
         assert_eq!(value.map(|value| value.to_string()).as_deref(), Ok(expected), "{expression}");
     }
     assert!(scope.text("builds/{{ steps.huge * 2 }}").unwrap_err().contains("it comes to inf"));
+}
+
+/// Whatever is not text must come out as the engine itself has it for the same numbers.
+#[test]
+fn calculations_agree_with_the_engine_as_it_comes() {
+    let spelled = scope(
+        r#"{"v": 1.50, "two": 2.00, "all": [2.50, 1, 10, 1.5, 1.50], "rows": [{"c": 1.50}, {"c": 1.5}, {"c": 10}]}"#,
+    );
+    let ordinary = "{% set steps = {'v': 1.5, 'two': 2.0, 'all': [2.5, 1, 10, 1.5, 1.5], 'rows': [{'c': 1.5}, {'c': 1.5}, {'c': 10}]} %}";
+    for expression in [
+        "steps.rows[0] == {'c': 1.5}",
+        "[steps.v] == [1.5] and [steps.v] < [2] and [1.5] in [[steps.v]]",
+        "steps.rows | groupby('c') | map(attribute='list') | map('length') | list",
+        "steps.rows | selectattr('c', 'lt', 2) | list | length",
+        "steps.rows | rejectattr('d') | list | length",
+        "{1.5: 'x'}[steps.v]",
+        "steps.all[steps.two]",
+        "steps.all[1:steps.two]",
+        "range(steps.two) | list",
+        "steps.all | unique | list | length",
+        "steps.all | batch(steps.two) | list | length",
+        "steps.all | map('round') | sum",
+        "1.239 | round(steps.two)",
+        "steps.v ** steps.two // 1 % 5",
+        "steps.two is even",
+        "steps.v not in [1, 2]",
+        "'1.5' in {'1.5': 0} and 'b' in 'abc'",
+    ] {
+        let template = format!("<{{{{ ({expression}) | tojson }}}}>");
+        let expected = minijinja::Environment::new().render_str(&format!("{ordinary}{template}"), ()).unwrap();
+        assert_eq!(spelled.text(&template), Ok(expected), "{expression}");
+    }
 }
 
 #[test]
@@ -102,6 +135,8 @@ fn a_route_may_not_test_or_compare_an_undefined_name() {
         "X | list | length",
         "X ~ '' == '4'",
         "X.deeper",
+        "1 in [X]",
+        "X | tojson == '4'",
     ] {
         for name in ["steps.plan.destroy", "steps['plan']['destroy']"] {
             let test = test.replace('X', name);
@@ -110,6 +145,18 @@ fn a_route_may_not_test_or_compare_an_undefined_name() {
                 assert!(error.contains("uses `steps.plan.destroy"), "{error}");
             }
         }
+    }
+    for test in [
+        "'delete' in rows | map(attribute='acton') | list",
+        "rows | selectattr('acton') | list",
+        "rows | rejectattr('acton') | list",
+        "rows | selectattr('acton', 'eq', 'delete') | list",
+        "rows | map(attribute='acton') | select | list",
+        "rows | map(attribute='cuont') | sum > 0",
+    ] {
+        let route = format!("{{% set rows = [{{'action': 'delete', 'count': 1}}] %}}{{{{ 'a' if {test} else 'b' }}}}");
+        assert!(scope.label(&route).unwrap_err().contains("undefined"), "{test}");
+        assert!(scope.label(&route.replace("acton", "action").replace("cuont", "count")).is_ok(), "{test}");
     }
     assert!(scope.label("{% for row in steps.plan.rows %}ask{% else %}go{% endfor %}").is_err());
 }
@@ -134,9 +181,12 @@ fn a_route_may_ask_whether_a_name_is_defined() {
 fn outside_a_route_an_undefined_name_is_false_but_never_empty_text() {
     let scope = scope("{}");
     assert_eq!(scope.text("{{ 'a' if steps.x else 'b' }}{{ '!' if steps.x }}").as_deref(), Ok("b"));
-    for template in
-        ["{{ 'builds/' ~ steps.x }}", "builds/{{ steps.x | trim }}", "{{ ['builds', steps.x] | join('/') }}"]
-    {
+    for template in [
+        "{{ 'builds/' ~ steps.x }}",
+        "{{ 'builds/%s' | format(steps.x) }}",
+        "builds/{{ steps.x | trim }}",
+        "{{ ['builds', steps.x] | join('/') }}",
+    ] {
         assert!(scope.text(template).unwrap_err().contains("`steps.x`, which is undefined"), "{template}");
     }
     assert_eq!(scope.title("Ship {{ 'v' ~ steps.x }}?").as_deref(), Ok("Ship (absent)?"));
