@@ -28,6 +28,11 @@ steps:
     title: "Soak before scaling the API to {{ params.replicas }}"
     for: "{{ params.soak }}"
   - id: apply
-    effect: sh scripts/terraform.sh apply "$PLAN"
-    env: {PLAN: "{{ gates.review.artifacts['tfplan'] }}"}
+    # The first line stops a plan that is not the one which people read.
+    effect: |
+      sh scripts/terraform.sh show "$PLAN" | cmp - "$SHOWN" >&2
+      sh scripts/terraform.sh apply "$PLAN"
+    env:
+      PLAN: "{{ gates.review.artifacts['tfplan'] }}"
+      SHOWN: "{{ gates.review.artifacts['plan.txt'] }}"
 output: "{{ steps.apply }}"

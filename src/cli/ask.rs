@@ -47,7 +47,7 @@ pub async fn ask(context: &Context, question: Question) -> Result<Exit> {
         let hint = "Give `-` to one flag, and files to the others.";
         return Err(Refusal::new(Code::InvalidWorkflow, "stdin can be read only once", hint));
     }
-    let (artifacts, _spools) = pipes::read(&context.cwd, question.artifacts)?;
+    let (artifacts, spools) = pipes::read(&context.cwd, question.artifacts)?;
     let ask = Ask {
         title: question.title,
         dir: context.cwd.clone(),
@@ -64,6 +64,8 @@ pub async fn ask(context: &Context, question: Question) -> Result<Exit> {
     let (mut interrupt, mut terminate, mut hangup) =
         (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?, listen(SignalKind::hangup())?);
     let run = source.ask(ask.clone()).await?;
+    // The source has its own copy now, and a script that is killed would leave these behind.
+    drop(spools);
     let given_up = tokio::select! {
         given_up = wait(source, &run) => given_up?,
         never = keep_lease(source, &run), if ask.lease.is_some() => match never {},
@@ -165,7 +167,7 @@ async fn asked_gate(source: &dyn Source, run: &Run) -> Result<Option<Gate>> {
 /// The script is about to use its own files, which a server has never seen change.
 fn check_unchanged(ask: &Ask, gate: &Gate) -> Result<()> {
     for (file, artifact) in ask.artifacts.iter().zip(&gate.artifacts) {
-        if hash_file(&file.path(&ask.dir)).ok() != artifact.digest {
+        if file.piped.is_none() && hash_file(&file.path(&ask.dir)).ok() != artifact.digest {
             return Err(Refusal::new(
                 Code::Blocked,
                 format!("{} is no longer what was approved", file.name),

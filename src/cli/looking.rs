@@ -109,7 +109,7 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
         Command::Gate { gate } => {
             let (source, id) = sources.gate(&gate).await?;
             let gate = source.gate(&id).await?;
-            if json { output::json(&gate) } else { show::gate(&gate, &source.run(&gate.run_id).await?) }
+            if json { output::json(&gate) } else { show::gate(&gate, source.run(&gate.run_id).await.ok().as_ref()) }
         }
         Command::Show { run } => {
             let (source, id) = sources.run(&run).await?;

@@ -59,14 +59,16 @@ pub fn trace(entries: &[TraceEntry]) {
     output::table(["#", "AT", "STEP", "EVENT", "WHAT"], rows);
 }
 
-/// `run` is the gate's own.
-pub fn gate(gate: &Gate, run: &Run) {
+/// `run` is the gate's own, if its source could give it.
+pub fn gate(gate: &Gate, run: Option<&Run>) {
     let mut facts = Facts::default();
-    facts.add("run", format!("{} ({}, {})", gate.run_id, gate.workflow, run.status));
+    facts.add("run", format!("{} ({})", gate.run_id, gate.workflow));
     gate.attention.iter().for_each(|attention| attention_facts(&mut facts, attention));
-    origin_facts(&mut facts, run);
+    if let Some(run) = run {
+        origin_facts(&mut facts, run);
+        earlier_facts(&mut facts, run, Some(gate));
+    }
     facts.maybe("agent", gate.agent.as_ref().map(agent));
-    earlier_facts(&mut facts, run, Some(gate));
     gate_facts(&mut facts, gate);
     facts.print();
 }
@@ -171,7 +173,7 @@ fn account(gate: &Gate, then: &Then, approved: bool) -> String {
         Sequel::Command(next) => format!("{} ({}): {}", next.step, next.class, next.command.replace('\n', "\n  ")),
         Sequel::Remark(remark) => remark,
     });
-    let runner = gate.runner(approved).map(|runner| format!("commands get {runner}"));
+    let runner = gate.runner(approved).map(|runner| format!("run by {runner}"));
     lines.chain(runner).collect::<Vec<_>>().join("\n")
 }
 

@@ -138,6 +138,10 @@ fn remove(context: &Context, name: &str) -> Result<Exit> {
     config::edit(|document| {
         let sources = document.get_mut("sources").and_then(Item::as_table_like_mut);
         let removed = sources.and_then(|sources| sources.remove(name)).ok_or_else(|| unknown(name, &known))?;
+        if document.get("default_source").and_then(Item::as_str) == Some(name) {
+            document.remove("default_source");
+            output::note(&format!("{name} was the default source, so there is none now."));
+        }
         // What stands above its heading may be about the whole file.
         let above = removed.as_table().and_then(|table| table.decor().prefix()?.as_str()).unwrap_or_default();
         if above.contains('#') {

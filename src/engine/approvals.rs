@@ -1,11 +1,13 @@
 //! What a run remembers of the files that its gates approved, so that what runs is what was approved.
 //!
 //! An approved artifact stays a pin until the next effect begins. If a file that was approved under a policy is
-//! repinned, that gate is asked again. With no effect since, the run simply goes back to the gate. Otherwise it visits
-//! the gate and then returns to where it was, so that no effect is repeated.
+//! repinned, that approval is *void*, and no effect begins until its gate has approved again. There are two ways to it:
+//!
+//! - The run **goes back** to the gate and on from there, so that the pure steps after it see the new file.
+//! - If that would repeat an effect, the run **visits** the gate and then returns to the step where it was.
 
 use super::view;
-use crate::model::{GateKind, GateStatus, Result, text};
+use crate::model::{GateKind, Result, text};
 use crate::store::{Approval, Event, GateRecord, Pin, RunRecord, Tx};
 
 /// The approved artifacts that must still match their copies.
@@ -13,36 +15,42 @@ pub fn pinned(run: &RunRecord) -> impl Iterator<Item = &Pin> {
     run.approvals.iter().flat_map(|approval| &approval.pinned)
 }
 
-/// Something has been approved that no effect has used yet.
-pub fn await_an_effect(run: &RunRecord) -> bool {
-    run.approvals.iter().any(|approval| !approval.acted_on || !approval.pinned.is_empty())
+/// Whether repinning `file` would void this approval. By content, since two gates may spell one path differently.
+pub fn depends_on(run: &RunRecord, approval: &Approval, file: &Pin) -> bool {
+    let mut approved = run.pins.iter().chain(&approval.artifacts).chain(&approval.pinned);
+    approval.has_policy && approved.any(|approved| approved.digest == file.digest)
 }
 
-/// The approvals under a policy that cover any of these files, and still stand.
-pub fn covering<'a>(run: &'a RunRecord, files: &[&Pin]) -> Vec<&'a Approval> {
-    let standing = run.approvals.iter().filter(|approval| approval.has_policy && approval.repinned.is_empty());
-    standing.filter(|approval| files.iter().any(|file| covers(run, approval, file))).collect()
+/// The approvals that repinning `files` would void, and whose gates the run must leave its step to ask again.
+pub fn to_ask_again<'a>(run: &'a RunRecord, files: &[&Pin]) -> Vec<&'a Approval> {
+    let standing = run.approvals.iter().filter(|approval| !approval.is_void() && approval.at != run.at);
+    standing.filter(|approval| files.iter().any(|file| depends_on(run, approval, file))).collect()
 }
 
-/// By content, since two gates may spell one file's path differently.
-pub fn covers(run: &RunRecord, approval: &Approval, file: &Pin) -> bool {
-    run.pins.iter().chain(&approval.artifacts).any(|approved| approved.digest == file.digest)
+/// The void approval whose gate must be visited before the step at `at`. Until an effect, the flow may yet reach a gate.
+pub fn to_visit_before(run: &RunRecord, at: usize, is_effect: bool) -> Option<&Approval> {
+    let mut void =
+        run.approvals.iter().filter(|approval| approval.is_void() && approval.at != at && approval.at != run.at);
+    void.find(|approval| is_effect || !approval.can_go_back)
 }
 
-/// What the gate that the run is at approved on an earlier visit.
+/// What the gate that the run is at approved before.
 pub fn of_this_gate(run: &RunRecord) -> Option<&Approval> {
     run.approvals.iter().find(|approval| approval.at == run.at)
 }
 
-/// A gate that opens again pins its files afresh.
+/// For a gate that the flow has reached. It pins its files afresh, and the gates after it lie ahead of the run again.
 pub fn gate_opens(run: &mut RunRecord) {
-    run.approvals.iter_mut().filter(|approval| approval.at == run.at).for_each(|approval| approval.pinned.clear());
+    let mut from_here = run.approvals.iter_mut().skip_while(|approval| approval.at != run.at);
+    if let Some(own) = from_here.next() {
+        own.pinned.clear();
+    }
+    from_here.filter(|later| !later.is_void()).for_each(|later| later.can_go_back = false);
 }
 
 pub fn effect_begins(run: &mut RunRecord) {
-    run.approvals.retain(|approval| approval.repinned.is_empty());
     for approval in &mut run.approvals {
-        approval.acted_on = true;
+        approval.can_go_back = false;
         approval.pinned.clear();
     }
 }
@@ -56,55 +64,49 @@ pub fn unpin(tx: &Tx, run: &mut RunRecord, files: &[Pin]) -> Result<()> {
     tx.record(run, Event::new("unpinned", text).with("files", names))
 }
 
-/// Puts the decided gate's approval, if it gave one, in place of its earlier one, which is returned.
-pub fn replace(run: &mut RunRecord, gate: &GateRecord) -> Option<Approval> {
-    let earlier = run.approvals.extract_if(.., |approval| approval.at == run.at).next();
-    let has_files = !gate.artifacts.is_empty() || !run.pins.is_empty();
-    if gate.status == GateStatus::Approved && gate.kind != GateKind::Timer && has_files {
-        run.approvals.push(Approval {
-            at: run.at,
-            step: gate.step.clone(),
-            has_policy: gate.rules.is_some(),
-            artifacts: gate.artifacts.clone(),
-            pinned: gate.artifacts.clone(),
-            ..Approval::default()
-        });
+/// The gate that the run is at has approved.
+pub fn approved(run: &mut RunRecord, gate: &GateRecord) {
+    if gate.kind == GateKind::Timer || (gate.artifacts.is_empty() && run.pins.is_empty()) {
+        return;
     }
-    earlier
+    let earlier = run.approvals.iter().position(|approval| approval.at == run.at);
+    let visited = earlier.filter(|_| run.returns_to.is_some()).map(|n| &run.approvals[n]);
+    let approval = Approval {
+        at: run.at,
+        step: gate.step.clone(),
+        gate: gate.id.clone(),
+        has_policy: gate.rules.is_some(),
+        pins: run.pins.clone(),
+        artifacts: gate.artifacts.clone(),
+        pinned: visited.map_or(&gate.artifacts, |visited| &visited.pinned).clone(),
+        can_go_back: visited.is_none(),
+        repinned: Vec::new(),
+    };
+    // The list keeps the order in which the flow meets the gates, since the run goes back to the first.
+    match earlier {
+        Some(n) if run.approvals[n].can_go_back => run.approvals[n] = approval,
+        _ => {
+            run.approvals.retain(|other| other.at != approval.at);
+            run.approvals.push(approval);
+        }
+    }
 }
 
-/// Notes where a decided gate leads. Returns the step to go to instead, if the run was only visiting the gate.
-pub fn lead_on(run: &mut RunRecord, earlier: Option<Approval>, led_to: &str) -> Option<usize> {
-    // A rejection, or an answer that takes another route, ends the visit: the run then goes where the gate says.
-    let resume_at = run.resume_at.take();
-    let approval = run.approvals.iter_mut().find(|approval| approval.at == run.at)?;
-    approval.led_to = led_to.into();
-    let resume_at = resume_at.filter(|_| earlier.is_some_and(|earlier| earlier.led_to == led_to))?;
-    approval.acted_on = true;
-    Some(head_for(run, resume_at))
-}
-
-/// The step that a run goes to once some of its approvals have been marked as repinned.
-pub fn go_back(run: &mut RunRecord) -> usize {
-    let unused = run.approvals.iter().find(|approval| !approval.repinned.is_empty() && !approval.acted_on);
-    let resume_at = unused.map(|approval| approval.at).or(run.resume_at).unwrap_or(run.at);
-    head_for(run, resume_at)
-}
-
-/// Where an approval leads, if the run is only visiting the gate that it is at.
-pub fn returns_to(run: &RunRecord) -> Option<usize> {
-    let resume_at = run.resume_at?;
-    Some(to_visit(run).find(|at| *at != run.at).unwrap_or(resume_at))
-}
-
-/// The next gate to visit; or, with none left, `resume_at`.
-fn head_for(run: &mut RunRecord, resume_at: usize) -> usize {
-    let visit = to_visit(run).next();
-    run.resume_at = visit.map(|_| resume_at);
-    visit.unwrap_or(resume_at)
-}
-
-fn to_visit(run: &RunRecord) -> impl Iterator<Item = usize> {
-    let waiting = run.approvals.iter().filter(|approval| !approval.repinned.is_empty() && approval.acted_on);
-    waiting.map(|approval| approval.at)
+/// The step that the run is at was rejected, timed out or failed.
+pub fn not_approved(run: &mut RunRecord) {
+    run.returns_to = None;
+    let Some(own) = run.approvals.iter_mut().find(|approval| approval.at == run.at) else { return };
+    // It stays in the list, so that nobody can swap the workflow's pins alone on the way that the run now takes.
+    own.artifacts.clear();
+    own.pinned.clear();
+    if !own.is_void() {
+        return;
+    }
+    // The new files were turned down. The old ones are the pins again, or `on_reject` would run the new ones.
+    run.pins = own.pins.clone();
+    for approval in run.approvals.iter_mut().filter(|approval| approval.is_void()) {
+        approval.repinned.clear();
+        let was_pinned = |old: &&Pin| approval.pinned.iter().any(|pin| pin.path == old.path);
+        approval.pinned = approval.artifacts.iter().filter(was_pinned).cloned().collect();
+    }
 }

@@ -57,9 +57,11 @@ impl Engine {
         }
     }
 
-    pub(super) fn withdraw_abandoned_asks(&self) -> Result<()> {
-        let leased = self.store.read(|tx| tx.process_leases())?;
-        leased.into_iter().filter(|run| !self.store.lease_is_held(run)).try_for_each(|run| self.withdraw(run))
+    /// The asks whose scripts were on this machine, and have gone.
+    pub(super) fn abandoned_asks(&self) -> Result<Vec<RunId>> {
+        let mut leased = self.store.read(|tx| tx.process_leases())?;
+        leased.retain(|run| !self.store.lease_is_held(run));
+        Ok(leased)
     }
 
     /// What came through a pipe lives in the run's scratch folder, so that it lasts as long as the gate.

@@ -31,7 +31,11 @@ impl Engine {
         if self.store.read_only() || !self.store.exists() {
             return Ok(ticked);
         }
-        self.withdraw_abandoned_asks()?;
+        for run_id in self.abandoned_asks()? {
+            if let Err(refusal) = self.withdraw(run_id.clone()) {
+                ticked.skipped.push(Skipped { run_id, reason: refusal.message });
+            }
+        }
         let mut ids = self.store.read(|tx| Ok([tx.runs_due()?, tx.runs_held_by_pins()?].concat()))?;
         let mut seen = HashSet::new();
         ids.retain(|id| seen.insert(id.clone()));

@@ -13,8 +13,11 @@ impl Engine {
     /// Checks, in one transaction, that the gate is pending and not past due, the voter, the pins and the schema.
     pub(super) fn decide(&self, who: &Who, decision: Decision, vote: Vote) -> Result<RunId> {
         limits::check_comment(vote.comment.as_deref())?;
-        self.withdraw_abandoned_asks()?;
         let (gate, run) = self.store.read(|tx| tx.gate(&vote.gate))?;
+        if run.file.is_none() && self.abandoned_asks()?.contains(&run.id) {
+            // The transaction below then finds the gate cancelled.
+            self.withdraw(run.id.clone())?;
+        }
         view::gate(&gate, &run, who).check_current(vote.seen.as_deref())?;
         if decision == Decision::Approve {
             // What cannot be shown cannot be approved.

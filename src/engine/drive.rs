@@ -54,13 +54,26 @@ impl Driver<'_> {
         engine.store.folder(engine.store.scratch(&self.run.id))?;
         let mut resuming = true;
         while self.run.status == RunStatus::Running {
-            if std::mem::take(&mut resuming) || approvals::await_an_effect(&self.run) {
+            let kind = self.progress.step(&self.run).kind.clone();
+            let is_effect = kind.is_effect();
+            let uses_approved_files = is_effect && !self.run.approvals.is_empty();
+            if std::mem::take(&mut resuming) || uses_approved_files || approvals::pinned(&self.run).next().is_some() {
                 let survey = engine.survey(&self.run, None);
                 if let Some(attention) = survey.attention(engine, &self.run, None, false) {
                     return self.commit(|tx, run, _| pins::flag(tx, run, attention));
                 }
             }
-            match self.progress.step(&self.run).kind.clone() {
+            if let Some(void) =
+                approvals::to_visit_before(&self.run, self.run.at, is_effect).filter(|_| self.run.returns_to.is_none())
+            {
+                let gate_step = void.at;
+                self.commit(|tx, run, progress| {
+                    run.returns_to = Some(run.at);
+                    progress.move_to(tx, run, gate_step)
+                })?;
+                continue;
+            }
+            match kind {
                 StepKind::Gate(gate) => self.open_gate(&gate)?,
                 StepKind::Command(command) => match self.input(&command) {
                     Err(why) => self.fail(&format!("cannot be given its input: {why}"), None)?,

@@ -9,7 +9,7 @@ use crate::model::policy::Rules;
 use crate::model::{
     Code, Due, DueAction, GateId, GateKind, Result, RunStatus, Summary, Time, limits, schema, text, time,
 };
-use crate::store::{Event, GateContent, GateRecord, new_id};
+use crate::store::{Approval, Event, GateContent, GateRecord, Pin, new_id};
 use crate::workflow::{GateStep, Target};
 
 const TITLE_CELLS: usize = 500;
@@ -17,10 +17,18 @@ const SUMMARY_CELLS: usize = 70;
 
 impl Driver<'_> {
     pub fn open_gate(&mut self, step: &GateStep) -> Result<()> {
-        let (mut gate, content, paths) = match self.describe_gate(step) {
+        let (mut gate, mut content, mut paths) = match self.describe_gate(step) {
             Ok(described) => described,
             Err(why) => return self.fail(&format!("cannot open its gate: {why}"), None),
         };
+        if let Some(earlier) = approvals::of_this_gate(&self.run) {
+            content.repinned.clone_from(&earlier.repinned);
+            gate.summary.repinned = earlier.is_void();
+            if self.run.returns_to.is_some() {
+                self.show_as_before(earlier, &mut gate, &mut content)?;
+                paths.clear();
+            }
+        }
         let copier = self.engine.store.copier();
         for path in paths {
             match copier.pin(&self.run.dir, &path) {
@@ -32,7 +40,9 @@ impl Driver<'_> {
         gate.id = GateId(new_id()?);
         let agent = self.engine.agent_for(&self.run, self.progress.step(&self.run));
         self.commit(|tx, run, _| {
-            approvals::gate_opens(run);
+            if run.returns_to.is_none() {
+                approvals::gate_opens(run);
+            }
             gate.opened_at = tx.now;
             tx.insert_gate(run, &gate, &content)?;
             tx.keep_copies(run, &gate.artifacts)?;
@@ -43,6 +53,28 @@ impl Driver<'_> {
             }
             tx.record(run, opened(&gate))
         })
+    }
+
+    /// Steps have used the gate's answer and files, so a visit shows those again, and asks only about what was repinned.
+    fn show_as_before(&self, earlier: &Approval, gate: &mut GateRecord, content: &mut GateContent) -> Result<()> {
+        let (before, shown) =
+            self.engine.store.read(|tx| Ok((tx.gate(&earlier.gate)?.0, tx.gate_content(&earlier.gate)?)))?;
+        let as_pinned_now = |old: &Pin| earlier.pinned.iter().find(|pin| pin.path == old.path).unwrap_or(old).clone();
+        gate.kind = GateKind::Approval;
+        gate.title = before.title;
+        gate.artifacts = earlier.artifacts.iter().map(as_pinned_now).collect();
+        content.inputs = shown.inputs;
+        content.absent = shown.absent;
+        content.answer_schema = None;
+        Ok(())
+    }
+
+    /// Where an approval leads, if the run is only visiting this gate.
+    fn after_visit(&self) -> Option<Target> {
+        let returns_to = self.run.returns_to?;
+        let is_effect = self.progress.workflow.steps[returns_to].kind.is_effect();
+        let next_visit = approvals::to_visit_before(&self.run, returns_to, is_effect);
+        Some(Target::Step(next_visit.map_or(returns_to, |approval| approval.at)))
     }
 
     /// The gate with its templates expanded, and the paths of its artifacts.
@@ -71,11 +103,12 @@ impl Driver<'_> {
             .title
             .as_ref()
             .map_or_else(|| Ok(format!("{}: {}", workflow.name, whole.id)), |title| scope.title(title))?;
-        let sequel = workflow.then(self.run.at, approvals::returns_to(&self.run).map(Target::Step));
+        let sequel = workflow.then(self.run.at, self.after_visit());
         let params = schema::without_secrets(workflow.params.as_ref(), &scope.values["params"]);
         let summary = Summary {
             params: shortened(&text::pairs(&params), SUMMARY_CELLS),
             runs_next: shortened(&text::list(&sequel.commands(true), "and"), SUMMARY_CELLS),
+            repinned: false,
         };
         let gate = GateRecord {
             summary,
@@ -87,7 +120,7 @@ impl Driver<'_> {
             ..GateRecord::default()
         };
         let paths = step.artifacts.iter().map(|path| self.progress.text(&self.run, path)).collect::<Result<_, _>>()?;
-        Ok((gate, GateContent { inputs, absent, answer_schema, answer: Value::Null, then: Some(sequel) }, paths))
+        Ok((gate, GateContent { inputs, absent, answer_schema, then: Some(sequel), ..GateContent::default() }, paths))
     }
 }
 

@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
 
 use super::{Engine, approvals, view};
 use crate::model::{
@@ -26,7 +25,8 @@ pub struct Survey(HashMap<String, Option<String>>);
 
 /// The workflow's pins, the approved artifacts that are still pins, and the pending gate's artifacts, once each.
 pub fn all_pins<'a>(run: &'a RunRecord, gate: Option<&'a GateRecord>) -> impl Iterator<Item = &'a Pin> {
-    let shown = gate.into_iter().flat_map(|gate| &gate.artifacts);
+    // A gate that is being visited shows files that an effect may since have used up.
+    let shown = gate.filter(|_| run.returns_to.is_none()).into_iter().flat_map(|gate| &gate.artifacts);
     let mut seen = HashSet::new();
     run.pins.iter().chain(approvals::pinned(run)).chain(shown).filter(move |pin| seen.insert((&pin.path, &pin.digest)))
 }
@@ -68,8 +68,7 @@ impl Engine {
             std::fs::read_to_string(path).ok()
         };
         let (old, new) = (read(self.store.checked_copy(pin).ok()?)?, read(run.dir.join(&pin.path))?);
-        let diff = similar::TextDiff::configure().timeout(Duration::from_millis(200)).diff_lines(&old, &new);
-        let diff = diff.unified_diff().context_radius(2).header("pinned", "now").to_string();
+        let diff = format!("--- pinned\n+++ now\n{}", text::diff(&old, &new));
         Some(if diff.len() > DIFF_BYTES {
             format!("{}\n… the diff goes on\n", text::head(&diff, DIFF_BYTES))
         } else {
@@ -117,8 +116,8 @@ impl Survey {
         let approved = self.changed(run, gate).all(|(pin, _)| approvals::pinned(run).any(|other| other == pin));
         let since = if approved { "approved" } else { "pinned" };
         let detail = format!("{} since it was {since}, {outcome}", text::list(&facts, "and"));
-        let asks_again = approvals::covering(run, &self.changed(run, gate).map(|(pin, _)| pin).collect::<Vec<_>>());
-        let asks_again = asks_again.into_iter().map(|approval| approval.step.clone()).collect();
+        let files: Vec<_> = self.changed(run, gate).map(|(pin, _)| pin).collect();
+        let asks_again = approvals::to_ask_again(run, &files).iter().map(|approval| approval.step.clone()).collect();
         Some(Attention { pins, revision, asks_again, ..Attention::new(reason, detail) })
     }
 

@@ -65,7 +65,7 @@ impl Progress {
         tx.record(run, Event::new("step_failed", why).with("exit_status", exit_status))?;
         self.scope.values["run"]["error"] = run.error.clone().into();
         self.set(tx, run, Part::Step(&run.step), None)?;
-        run.resume_at = None;
+        approvals::not_approved(run);
         self.go_on(tx, run, self.step(run).after(Outcome::Failed, &self.scope))
     }
 
@@ -80,27 +80,28 @@ impl Progress {
             "approvers": gate.approvers().collect::<Vec<_>>(),
         });
         self.set(tx, run, Part::Gate(&gate.step), Some(summary))?;
-        self.set(tx, run, Part::Step(&gate.step), (gate.status == GateStatus::Approved).then_some(answer))?;
         let outcome = match gate.status {
             GateStatus::Approved => Outcome::Done,
             GateStatus::TimedOut => Outcome::TimedOut,
             _ => Outcome::Rejected,
         };
-        let earlier = approvals::replace(run, gate);
-        self.name_approved_copies(run);
         if outcome == Outcome::Done {
+            approvals::approved(run, gate);
+            // A visit asks only about the files, so the earlier answer stands and the run has taken no step.
+            if let Some(index) = run.returns_to.take() {
+                return self.move_to(tx, run, index);
+            }
             self.forget_cured_failure(run);
             // Asks have no file, and nothing to do with each other.
             if run.file.is_some() {
                 tx.note_passed(run)?;
             }
+        } else {
+            approvals::not_approved(run);
         }
-        let mut next = self.step(run).after(outcome, &self.scope);
-        let led_to = next.as_ref().map_or("", |target| self.workflow.name_of(*target));
-        if let Some(index) = approvals::lead_on(run, earlier, led_to) {
-            next = Ok(Target::Step(index));
-        }
-        self.go_on(tx, run, next)
+        self.name_approved_copies(run);
+        self.set(tx, run, Part::Step(&gate.step), (outcome == Outcome::Done).then_some(answer))?;
+        self.go_on(tx, run, self.step(run).after(outcome, &self.scope))
     }
 
     /// The step that had failed has now succeeded.
@@ -113,7 +114,7 @@ impl Progress {
 
     /// Fills in `gates.ID.artifacts`.
     fn name_approved_copies(&mut self, run: &RunRecord) {
-        for approval in run.approvals.iter().filter(|approval| !approval.artifacts.is_empty()) {
+        for approval in run.approvals.iter().filter(|approval| !approval.artifacts.is_empty() && !approval.is_void()) {
             let named = approval.artifacts.iter().map(|pin| {
                 let path = self.store.approved_path(&run.id, pin);
                 (view::shown_path(run, &pin.path).to_owned(), Value::from(path.to_string_lossy()))
@@ -149,6 +150,14 @@ impl Progress {
         Ok(())
     }
 
+    pub fn move_to(&self, tx: &Tx, run: &mut RunRecord, index: usize) -> Result<()> {
+        run.at = index;
+        run.step.clone_from(&self.workflow.steps[index].id);
+        run.status = RunStatus::Running;
+        run.attention = None;
+        tx.save_run(run)
+    }
+
     fn go_on(&self, tx: &Tx, run: &mut RunRecord, next: Result<Target, String>) -> Result<()> {
         run.steps_taken += 1;
         run.attention = None;
@@ -157,8 +166,7 @@ impl Progress {
                 coded(&limits::too_large("this run", "100,000 steps"))
             }
             Ok(Target::Step(index)) => {
-                (run.at, run.step, run.status) = (index, self.workflow.steps[index].id.clone(), RunStatus::Running);
-                return tx.save_run(run);
+                return self.move_to(tx, run, index);
             }
             Ok(Target::End(RunStatus::Completed)) => match self.values(run, &self.workflow.output, "the output") {
                 Ok(output) => {

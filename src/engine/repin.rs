@@ -6,13 +6,14 @@ use super::pins::{self, Survey};
 use super::repair::{deed, moved_on};
 use super::{Engine, approvals, decide, progress, view};
 use crate::model::{ChangedPin, Code, Decision, Refusal, Repinned, Result, RunId, RunStatus, Who, text};
-use crate::store::{Copier, Event, GateRecord, Pin, RunRecord, Tx, hash_file};
+use crate::store::{Approval, Copier, Event, GateRecord, Pin, RunRecord, Tx};
 use crate::workflow::Workflow;
 
 /// A pin, and its file as it is now.
 struct Change {
     old: Pin,
     new: Pin,
+    shown: ChangedPin,
 }
 
 impl Engine {
@@ -27,8 +28,13 @@ impl Engine {
         let pinned: Vec<_> = pins::all_pins(&before, gate.as_ref()).collect();
         let fresh = pinned.iter().map(|pin| copy_again(&copier, &before, pin)).collect::<Result<Vec<_>>>()?;
         let changes = pinned.iter().zip(&fresh).filter(|(old, new)| **old != *new);
-        let changes: Vec<_> = changes.map(|(old, new)| Change { old: (*old).clone(), new: new.clone() }).collect();
-        let outdated = self.outdated_approvals(&before, &changes)?;
+        let changes: Vec<_> = changes
+            .map(|(old, new)| Change {
+                old: (*old).clone(),
+                new: new.clone(),
+                shown: self.changed_pin(&before, old, false),
+            })
+            .collect();
         let survey = Survey::of(&fresh);
         self.moving(&id, |tx| {
             let mut run = tx.run(&id)?;
@@ -43,45 +49,26 @@ impl Engine {
                 return Err(moved_on(&run));
             }
             let event = repinned(&run, &changes, who, comment.as_deref())?;
-            let must_go_back = mark_outdated(&mut run, outdated, who);
-            if let Some(why) = view::why_not_ask_again(&run).filter(|_| must_go_back) {
+            let old: Vec<_> = changes.iter().map(|change| &change.old).collect();
+            let to_ask_again = approvals::to_ask_again(&run, &old);
+            let must_leave = !to_ask_again.is_empty();
+            let go_back_to = to_ask_again.iter().find(|approval| approval.can_go_back).map(|approval| approval.at);
+            if let Some(why) = view::why_not_reopen_a_gate(&run).filter(|_| must_leave) {
                 return Err(Refusal::not_offered(why));
             }
-            take_new_files(&mut run, gate.as_mut(), &changes);
+            run.approvals = run.approvals.iter().map(|approval| after_repin(&run, approval, &changes, who)).collect();
+            take_new_files(&mut run.pins, &changes);
             tx.keep_copies(&run, &fresh)?;
             pins::release(tx, &mut run, event)?;
             if let Some(gate) = &mut gate {
-                gate.revision += 1;
-                decide::void_votes(tx, &mut run, gate, "the files were repinned")?;
-                tx.save_gate(gate)?;
+                show_new_files(tx, &mut run, gate, &changes, who)?;
             }
-            if must_go_back {
-                return ask_again(tx, &mut run, gate.as_mut(), who);
+            if must_leave {
+                return leave_for_review(tx, &mut run, gate.as_mut(), go_back_to, who);
             }
             self.reconcile(tx, &mut run, gate.as_mut(), &survey).map(drop)
         })?;
         Ok(id)
-    }
-
-    /// The index of each gate that approved an old file under a policy, with all that differs from what it approved.
-    fn outdated_approvals(&self, run: &RunRecord, changes: &[Change]) -> Result<Vec<(usize, Vec<ChangedPin>)>> {
-        let mut outdated = Vec::new();
-        for approval in run.approvals.iter().filter(|approval| approval.has_policy) {
-            let old = changes.iter().map(|change| &change.old);
-            let mut differing: Vec<_> = old.filter(|old| approvals::covers(run, approval, old)).collect();
-            if differing.is_empty() {
-                continue;
-            }
-            // The gate will show its files as they are now, those that were no longer pins too.
-            for artifact in &approval.artifacts {
-                let now = hash_file(&run.dir.join(&artifact.path)).map_err(cannot_pin)?;
-                if now != artifact.digest && !differing.iter().any(|pin| pin.path == artifact.path) {
-                    differing.push(artifact);
-                }
-            }
-            outdated.push((approval.at, differing.iter().map(|pin| self.changed_pin(run, pin, false)).collect()));
-        }
-        Ok(outdated)
     }
 }
 
@@ -103,47 +90,77 @@ fn cannot_pin(refusal: Refusal) -> Refusal {
 fn repinned(run: &RunRecord, changes: &[Change], who: &Who, comment: Option<&str>) -> Result<Event> {
     let names: Vec<_> = changes.iter().map(|change| view::shown_path(run, &change.old.path)).collect();
     let files =
-        changes.iter().map(|Change { old, new }| json!({"path": old.path, "from": old.digest, "to": new.digest}));
+        changes.iter().map(|Change { old, new, .. }| json!({"path": old.path, "from": old.digest, "to": new.digest}));
     let event = deed("repinned", &format!("{} repinned", text::list(&names, "and")), who, comment)?;
     Ok(event.with("files", files.collect::<Value>()))
 }
 
-/// True if any of them still stood. The others are being asked again already.
-fn mark_outdated(run: &mut RunRecord, outdated: Vec<(usize, Vec<ChangedPin>)>, who: &Who) -> bool {
-    let mut any_stood = false;
-    for (at, files) in outdated {
-        if let Some(approval) = run.approvals.iter_mut().find(|approval| approval.at == at) {
-            any_stood |= approval.repinned.is_empty();
-            approval.repinned.push(Repinned { by: who.name.clone(), files });
-        }
-    }
-    any_stood
-}
-
-fn take_new_files(run: &mut RunRecord, gate: Option<&mut GateRecord>, changes: &[Change]) {
-    let approved =
-        run.approvals.iter_mut().flat_map(|approval| approval.artifacts.iter_mut().chain(&mut approval.pinned));
-    let shown = gate.into_iter().flat_map(|gate| &mut gate.artifacts);
-    for pin in run.pins.iter_mut().chain(approved).chain(shown) {
+fn take_new_files(pins: &mut [Pin], changes: &[Change]) {
+    for pin in pins {
         if let Some(change) = changes.iter().find(|change| change.old == *pin) {
             pin.clone_from(&change.new);
         }
     }
 }
 
-/// Withdraws the pending gate, if there is one, and sends the run to the first gate that must approve again.
-fn ask_again(tx: &Tx, run: &mut RunRecord, gate: Option<&mut GateRecord>, who: &Who) -> Result<()> {
-    let at = approvals::go_back(run);
-    let step = tx.definition::<Workflow>(run)?.steps[at].id.clone();
+/// An approval under a policy becomes void. Any other takes the new files, since whoever repins could have given it.
+fn after_repin(run: &RunRecord, approval: &Approval, changes: &[Change], who: &Who) -> Approval {
+    let voiding: Vec<_> = changes.iter().filter(|change| approvals::depends_on(run, approval, &change.old)).collect();
+    let mut approval = approval.clone();
+    take_new_files(&mut approval.pinned, changes);
+    if !approval.has_policy {
+        take_new_files(&mut approval.artifacts, changes);
+    }
+    if voiding.is_empty() {
+        return approval;
+    }
+    // An artifact that an effect had released is a pin again, so that the gate is asked about the new one.
+    for artifact in &approval.artifacts {
+        let change = voiding.iter().find(|change| change.old.digest == artifact.digest);
+        if let Some(change) = change.filter(|_| !approval.pinned.iter().any(|pin| pin.path == artifact.path)) {
+            let is_same_file = run.dir.join(&artifact.path) == run.dir.join(&change.new.path);
+            approval.pinned.extend(is_same_file.then(|| Pin { path: artifact.path.clone(), ..change.new.clone() }));
+        }
+    }
+    let files = voiding.iter().map(|change| change.shown.clone()).collect();
+    approval.repinned.push(Repinned { by: who.name.clone(), files, after_approval: true });
+    approval
+}
+
+/// Whoever decides the waiting gate is told of the change, since its title and inputs were made from the old files.
+fn show_new_files(tx: &Tx, run: &mut RunRecord, gate: &mut GateRecord, changes: &[Change], who: &Who) -> Result<()> {
+    let mut content = tx.gate_content(&gate.id)?;
+    let files = changes.iter().map(|change| change.shown.clone()).collect();
+    content.repinned.push(Repinned { by: who.name.clone(), files, after_approval: false });
+    tx.save_gate_content(&gate.id, &content)?;
+    take_new_files(&mut gate.artifacts, changes);
+    gate.revision += 1;
+    gate.summary.repinned = true;
+    decide::void_votes(tx, run, gate, "the files were repinned")?;
+    tx.save_gate(gate)
+}
+
+/// Withdraws the waiting gate, and goes back to the step at `go_back_to`. The driver makes any visits that are owed.
+fn leave_for_review(
+    tx: &Tx,
+    run: &mut RunRecord,
+    gate: Option<&mut GateRecord>,
+    go_back_to: Option<usize>,
+    who: &Who,
+) -> Result<()> {
+    let void = run.approvals.iter().filter(|approval| approval.is_void());
+    let steps = text::list(&void.map(|approval| approval.step.as_str()).collect::<Vec<_>>(), "and");
     if let Some(gate) = gate {
-        let why = format!("the files were repinned, so {step} is asked again first");
+        let why = format!("the files were repinned, so {steps} must approve again first");
         decide::resolve(tx, run, gate, who, Decision::Cancel, Some(why), &Value::Null)?;
         progress::leave_gate(run);
     }
-    run.at = at;
-    run.step = step;
+    tx.record(run, Event::new("approval_voided", format!("{steps} approved the old files, and must approve again")))?;
+    let visit_returns_to = run.returns_to.take();
+    run.at = go_back_to.or(visit_returns_to).unwrap_or(run.at);
+    run.step = tx.definition::<Workflow>(run)?.steps[run.at].id.clone();
     run.status = RunStatus::Running;
     run.attention = None;
     run.in_flight = None;
-    tx.record(run, Event::new("approval_voided", "its approval was of the old files, so it is asked again"))
+    tx.save_run(run)
 }

@@ -96,6 +96,7 @@ impl Engine {
         if let Some(schema) = &workflow.params {
             schema::fill_defaults(schema, &mut params);
             schema::check(schema, &params, Code::InvalidParams, "the params")?;
+            run.secret_params = !schema::secrets(schema, &params).is_empty();
         }
         // A store that cannot be used is refused before anything is put in it.
         self.store.read(|_| Ok(()))?;

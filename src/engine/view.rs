@@ -2,9 +2,9 @@
 
 use std::sync::LazyLock;
 
-use super::{approvals, decide, pins};
+use super::{decide, pins};
 use crate::model::{
-    Actor, Artifact, Decided, Gate, GateKind, GateStatus, Offers, Reason, Result, Run, Then, Verb, Who,
+    Actor, Artifact, Decided, Gate, GateKind, GateStatus, Offers, Reason, Result, Run, Stop, Then, Verb, Who,
 };
 use crate::store::{APPROVED, GateRecord, Part, RunRecord, Tx};
 use crate::workflow::Workflow;
@@ -69,14 +69,17 @@ pub fn gate(gate: &GateRecord, run: &RunRecord, who: &Who) -> Gate {
 
 pub fn with_content(tx: &Tx, run: &RunRecord, mut gate: Gate) -> Result<Gate> {
     let content = tx.gate_content(&gate.gate_id)?;
-    if gate.status == GateStatus::Pending && run.file.is_some() {
-        let then = match content.then {
+    if gate.status == GateStatus::Pending {
+        let mut then = match content.then {
             Some(then) => then,
             None => tx.definition::<Workflow>(run)?.then(run.at, None),
         };
+        if run.file.is_none() {
+            then.after_approve = Stop::Script { approved: true };
+            then.after_reject = Stop::Script { approved: false };
+        }
         // The driver is a child of the process that takes the decision.
         gate.then = Some(Then { runs_as: Some(OS_USER.clone()), ..then });
-        gate.repinned = approvals::of_this_gate(run).map(|approval| approval.repinned.clone()).unwrap_or_default();
         gate.notes.extend(tx.overtaker(run)?.map(|newer| {
             format!(
                 "A newer run of {} has already gone past this gate: {}, \"{}\".",
@@ -89,6 +92,7 @@ pub fn with_content(tx: &Tx, run: &RunRecord, mut gate: Gate) -> Result<Gate> {
         absent: content.absent,
         answer_schema: content.answer_schema,
         answer: content.answer,
+        repinned: content.repinned,
         ..gate
     })
 }
@@ -145,7 +149,7 @@ pub fn repairs(run: &RunRecord, gate: Option<&GateRecord>) -> Offers {
         Some(attention) if pins::held_by_pins(run) => {
             let missing = attention.pins.iter().find(|pin| pin.missing);
             let missing = missing.map(|pin| format!("{} is missing, so it cannot be pinned", pin.path));
-            let unsure = why_not_ask_again(run).filter(|_| !attention.asks_again.is_empty());
+            let unsure = why_not_reopen_a_gate(run).filter(|_| !attention.asks_again.is_empty());
             offers.offer(Verb::Retry).unless(Verb::Repin, missing.or(unsure))
         }
         Some(attention) if attention.reason == Reason::Ambiguous => {
@@ -160,7 +164,7 @@ pub fn repairs(run: &RunRecord, gate: Option<&GateRecord>) -> Offers {
 }
 
 /// Going back to a gate would lose track of an effect that a crash left in doubt.
-pub fn why_not_ask_again(run: &RunRecord) -> Option<String> {
+pub fn why_not_reopen_a_gate(run: &RunRecord) -> Option<String> {
     let unsure = run.in_flight.as_ref().is_some_and(|flight| flight.effect);
     unsure.then(|| format!("effect {} began with the approved files; restore them, or cancel the run", run.step))
 }

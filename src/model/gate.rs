@@ -78,7 +78,7 @@ pub struct Gate {
     pub verdicts: Vec<Verdict>,
     /// What each decision leads to, where the engine says.
     pub then: Option<Then>,
-    /// Why it is asked again: each repin of files that it had approved.
+    /// Each repin of its files since it opened, or since it approved them before.
     pub repinned: Vec<Repinned>,
     pub summary: Summary,
     /// What the caller may do, to the gate and to its run.
@@ -131,6 +131,9 @@ pub struct Summary {
     /// The commands that an approval leads to, such as `build and ship`.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub runs_next: String,
+    /// Files have been repinned, which the gate's `repinned` tells of.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub repinned: bool,
 }
 
 /// Approvals so far, out of those needed.

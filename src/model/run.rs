@@ -94,11 +94,13 @@ pub struct Decided {
     pub resolution: Resolution,
 }
 
-/// Someone accepted changes to files that a gate had approved.
+/// Someone accepted changes to files that a gate had shown or approved.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Repinned {
     pub by: String,
     pub files: Vec<ChangedPin>,
+    /// The gate had approved the old files, and was not merely waiting.
+    pub after_approval: bool,
 }
 
 /// Why a run cannot move.
@@ -255,7 +257,12 @@ impl Decided {
 impl Repinned {
     pub fn describe(&self) -> String {
         let names: Vec<_> = self.files.iter().map(|file| &file.path).collect();
-        format!("{} repinned {} after this gate was approved, so it is asked again", self.by, text::list(&names, "and"))
+        let when = if self.after_approval {
+            "after this gate was approved, so it is asked again"
+        } else {
+            "while this gate waited"
+        };
+        format!("{} repinned {} {when}", self.by, text::list(&names, "and"))
     }
 }
 

@@ -3,6 +3,7 @@
 mod output;
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 use serde_json::Value;
 use unicode_segmentation::UnicodeSegmentation;
@@ -79,6 +80,16 @@ pub fn head(text: &str, bytes: usize) -> &str {
 /// A string as itself, anything else as JSON.
 pub fn plain(value: &Value) -> Cow<'_, str> {
     value.as_str().map_or_else(|| value.to_string().into(), Cow::from)
+}
+
+/// The hunks of a unified diff.
+pub fn diff(old: &str, new: &str) -> String {
+    let ending_changed = old.ends_with('\n') != new.ends_with('\n');
+    // Split here, because the library would also end a line at a carriage return, which a shell does not.
+    let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+    let mut options = similar::TextDiff::configure();
+    let diff = options.timeout(Duration::from_millis(200)).newline_terminated(true).diff_slices(&old, &new);
+    diff.unified_diff().context_radius(2).missing_newline_hint(ending_changed).to_string()
 }
 
 /// `version: 1.4.0, replicas: 3`; nothing for an empty value.

@@ -46,6 +46,10 @@ pub enum Stop {
         steps: Vec<NextStep>,
         after: Box<Stop>,
     },
+    /// The script that asked hears the decision.
+    Script {
+        approved: bool,
+    },
     /// A `route` chooses one of these steps or endings.
     Branch {
         to: Vec<String>,
@@ -90,15 +94,16 @@ impl Then {
         let user = self.runs_as.as_ref()?;
         let all = self.commands(approved).len();
         let at_once = self.side(approved).0.len();
-        let mover = if others_to_come { "whoever approves last".into() } else { format!("you ({user})") };
-        let whose = match (at_once, all) {
+        let waker = "whoever wakes the timer";
+        Some(match (at_once, all) {
             (_, 0) => return None,
-            _ if self.on_server => format!("the server ({user})"),
-            (0, _) => "whoever wakes the timer".into(),
-            _ if at_once == all => mover,
-            _ => format!("{mover}, then whoever wakes the timer"),
-        };
-        Some(format!("the user and environment of {whose}"))
+            _ if self.on_server => format!("the server's user ({user}) and environment"),
+            (0, _) => format!("the user and environment of {waker}"),
+            _ if others_to_come && at_once == all => "the user and environment of whoever approves last".into(),
+            _ if others_to_come => format!("whoever approves last, and later {waker}"),
+            _ if at_once == all => format!("your user ({user}) and environment"),
+            _ => format!("your user ({user}) and environment; later, {waker}"),
+        })
     }
 
     fn side(&self, approved: bool) -> (&[NextStep], &Stop) {
@@ -112,6 +117,8 @@ impl Stop {
             Self::End { status } => format!("the run ends as {status}"),
             Self::Gate { step } => format!("the run waits at the gate {step}"),
             Self::Timer { step, .. } => format!("the run waits for the timer {step}"),
+            Self::Script { approved: true } => "the script that asked goes on".into(),
+            Self::Script { approved: false } => "the script that asked is told no".into(),
             Self::Branch { to } => format!("a route leads to {}", text::list(to, "or")),
             Self::Loop { step } => format!("the run goes back to {step}"),
         }

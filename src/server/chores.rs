@@ -71,12 +71,20 @@ async fn watch_leases(server: &Server) -> Result<()> {
         // A renewal changes the lease's count, and so starts its silence afresh.
         let longer = |lease: &(RunId, i64)| silence.get(lease).map_or(Duration::ZERO, |so_far| *so_far + SECOND);
         silence = leases.iter().map(|lease| (lease.clone(), longer(lease))).collect();
-        for ((run, _), _) in silence.iter().filter(|(_, silence)| **silence >= Lease::LAPSES_AFTER) {
+        for ((run, _), _) in silence.iter().filter(|(_, silence)| is_lapsed(**silence)) {
             let run = run.clone();
-            server.local.blocking(move |engine, _| engine.withdraw(run)).await?;
+            // One that cannot be withdrawn must not keep the others waiting.
+            if let Err(refusal) = server.local.blocking(move |engine, _| engine.withdraw(run)).await {
+                (server.log)(&format!("warning: cannot withdraw an abandoned ask: {refusal}"));
+            }
         }
         tokio::time::sleep(SECOND).await;
     }
+}
+
+/// True once in each lease's length, so that a failure is neither final nor logged every second.
+fn is_lapsed(silence: Duration) -> bool {
+    !silence.is_zero() && silence.as_secs().is_multiple_of(Lease::LAPSES_AFTER.as_secs())
 }
 
 async fn sweep(server: &Server) -> Result<()> {

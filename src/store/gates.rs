@@ -49,7 +49,7 @@ impl Tx<'_> {
 
     /// The newest run of the same workflow that began after `run` and has gone past the gate that `run` is at.
     pub fn overtaker(&self, run: &RunRecord) -> Result<Option<RunRecord>> {
-        if !self.has_format(3)? {
+        if run.file.is_none() || !self.has_format(3)? {
             return Ok(None);
         }
         let sql = "SELECT runs.seq, runs.state FROM passed CROSS JOIN runs ON runs.seq = passed.run

@@ -78,29 +78,39 @@ pub struct RunRecord {
     /// The gates that have approved files, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub approvals: Vec<Approval>,
-    /// While earlier gates are asked again: the index of the step that the run then returns to.
+    /// While it visits a gate to ask it again: the index of the step that it then returns to.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub resume_at: Option<usize>,
+    pub returns_to: Option<usize>,
+    /// Its params hold a secret, so it cannot be searched for by them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub secret_params: bool,
 }
 
-/// A gate's approval of its artifacts and of the run's pins.
+/// A gate's approval of its artifacts and of the workflow's pins.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Approval {
     /// The index and id of the gate's step.
     pub at: usize,
     pub step: String,
+    pub gate: GateId,
     pub has_policy: bool,
+    /// The workflow's pins and the gate's artifacts, as they were approved.
+    pub pins: Vec<Pin>,
     pub artifacts: Vec<Pin>,
-    /// Those of the artifacts that are still pins.
+    /// Those of the artifacts that are still pins, as they are pinned now.
     pub pinned: Vec<Pin>,
-    /// An effect lies between the gate and where the run is, so the run cannot simply go back to it.
-    pub acted_on: bool,
-    /// The step or ending that it led to.
-    pub led_to: String,
-    /// If there are any, the approval no longer stands.
+    /// The run came here from the gate with no effect on the way, so it could come that way again.
+    pub can_go_back: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repinned: Vec<Repinned>,
+}
+
+impl Approval {
+    /// Files that it approved have been repinned, so its gate must approve again.
+    pub fn is_void(&self) -> bool {
+        !self.repinned.is_empty()
+    }
 }
 
 /// A command that has started and has no result yet.
@@ -155,6 +165,8 @@ pub struct GateContent {
     pub answer: Value,
     /// Missing from a gate that a store of format 1 or 2 opened.
     pub then: Option<Then>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub repinned: Vec<Repinned>,
 }
 
 impl RunRecord {

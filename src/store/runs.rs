@@ -34,6 +34,11 @@ pub(super) fn read_run(row: &Row, column: usize) -> Result<RunRecord> {
     Ok(RunRecord { seq: row.get(column)?, ..from_json(row, column + 1)? })
 }
 
+fn words(run: &RunRecord, params: &Value) -> String {
+    let params = if run.secret_params { Value::Null } else { params.clone() };
+    Run { params, ..run.outline() }.words()
+}
+
 impl Tx<'_> {
     pub fn run(&self, id: &RunId) -> Result<RunRecord> {
         let found = self.first("SELECT seq, state FROM runs WHERE id = ?", [&id.0], |row| read_run(row, 0))?;
@@ -61,7 +66,7 @@ impl Tx<'_> {
 
     /// Gives the run its `seq`. Follow it with [`Tx::record`].
     pub fn insert_run(&self, run: &mut RunRecord, params: &Value) -> Result<()> {
-        let words = Run { params: params.clone(), ..run.outline() }.words();
+        let words = words(run, params);
         self.execute(
             "INSERT INTO runs (id, status, needs_driver, parent, key, updated_at, words, state) VALUES (?, ?, 0, ?, ?, 0, ?, '{}')",
             params![run.id.0, run.status.word(), run.parent.as_ref().map(|id| &id.0), run.key.as_ref().map(|key| &key.0), words],
@@ -80,7 +85,7 @@ impl Tx<'_> {
         } else {
             return Ok(());
         }
-        let words = Run { params: self.value(run, Part::Params)?, ..run.outline() }.words();
+        let words = words(run, &self.value(run, Part::Params)?);
         self.forget_words(run.seq)?;
         self.execute("UPDATE runs SET words = ? WHERE seq = ?", params![words, run.seq])?;
         self.execute("INSERT INTO run_words (rowid, words) VALUES (?, ?)", params![run.seq, words]).map(drop)

@@ -111,6 +111,12 @@ impl Command {
     }
 }
 
+impl StepKind {
+    pub fn is_effect(&self) -> bool {
+        matches!(self, Self::Command(command) if command.effect)
+    }
+}
+
 impl Step {
     pub fn gate(&self) -> Option<&GateStep> {
         match &self.kind {

@@ -6,7 +6,7 @@ use super::{VALUE_LINES, decision_line, heading, status_tone};
 use crate::console::text::tree::tree;
 use crate::console::text::{Line, diff};
 use crate::console::theme::Tone;
-use crate::model::{Artifact, Attempt, Decided, Gate, Resolution, RunId, Usage};
+use crate::model::{Artifact, Attempt, Decided, Gate, Resolution, RunId, Usage, text};
 
 #[derive(Debug, Default)]
 pub struct Chain {
@@ -145,7 +145,7 @@ fn changes(out: &mut Vec<Line>, comparison: &Comparison, artifacts: Vec<(&str, C
             Change::Gone => out.push(name.with("no longer there", Tone::Removed)),
             Change::Opaque(why) => out.push(name.hang().with(why, Tone::Warn)),
             Change::Diff(text) => {
-                let count = |sign| text.split_inclusive(['\n', '\r']).filter(|line| line.starts_with(sign)).count();
+                let count = |sign| text.lines().filter(|line| line.starts_with(sign)).count();
                 out.push(name.then(diff::counts(count('+'), count('-'))));
                 out.extend(diff::coloured(&text, 4));
             }
@@ -154,10 +154,10 @@ fn changes(out: &mut Vec<Line>, comparison: &Comparison, artifacts: Vec<(&str, C
 }
 
 fn between(old: &Value, new: &Value) -> Change {
-    let text = |value| tree(value, 0, VALUE_LINES).iter().map(|line| line.text() + "\n").collect::<String>();
-    match diff::between(&text(old), &text(new)) {
+    let shown = |value| tree(value, 0, VALUE_LINES).iter().map(|line| line.text() + "\n").collect::<String>();
+    match text::diff(&shown(old), &shown(new)) {
         _ if old == new => Change::Same,
-        diff if diff.is_empty() => Change::Diff(diff::between(&format!("{old:#}\n"), &format!("{new:#}\n"))),
+        diff if diff.is_empty() => Change::Diff(text::diff(&format!("{old:#}\n"), &format!("{new:#}\n"))),
         diff => Change::Diff(diff),
     }
 }

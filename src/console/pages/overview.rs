@@ -218,40 +218,47 @@ fn signatures(out: &mut Vec<Line>, gate: &Gate, me: &str) {
 
 fn asked(out: &mut Vec<Line>, gate: &Gate) {
     heading(out, "Inputs");
-    out.extend(inputs(gate, VALUE_LINES));
+    out.extend(inputs(gate, 2, VALUE_LINES));
     if is_nothing(&gate.inputs) && gate.absent.is_empty() {
         out.push(Line::new("  This gate has no inputs.", Tone::Muted));
     }
-    value_under(
-        out,
-        if gate.status == GateStatus::Pending { "Value approved so far" } else { "Answer" },
-        &gate.shown_answer(),
-    );
+    let title = match gate.status {
+        GateStatus::Pending if gate.distinct_approvers.is_empty() => "Value last proposed",
+        GateStatus::Pending => "Value approved so far",
+        _ => "Answer",
+    };
+    value_under(out, title, &gate.shown_answer());
     if !gate.artifacts.is_empty() {
         heading(out, "Artifacts");
-        out.extend(artifacts(gate));
+        out.extend(artifacts(gate, 2));
     }
 }
 
-pub fn inputs(gate: &Gate, most: usize) -> Vec<Line> {
-    let mut out = if is_nothing(&gate.inputs) { Vec::new() } else { tree(&gate.inputs, 2, most) };
+pub fn inputs(gate: &Gate, indent: usize, most: usize) -> Vec<Line> {
+    let mut out = if is_nothing(&gate.inputs) { Vec::new() } else { tree(&gate.inputs, indent, most) };
     let keys = gate.inputs.as_object().into_iter().flatten().filter(|(_, item)| !item.is_object() && !item.is_array());
     let width = keys.map(|(key, _)| key.width()).max().unwrap_or(0).min(22);
     let absent = gate.absent.iter().map(|name| {
-        Line::new(format!("  {name}"), Tone::Label).pad(2 + width).with("  absent: it had no value", Tone::Warn)
+        Line::default()
+            .pad(indent)
+            .with(name, Tone::Label)
+            .pad(indent + width)
+            .with("  absent: it had no value", Tone::Warn)
     });
     out.extend(absent);
     out
 }
 
-pub fn artifacts(gate: &Gate) -> impl Iterator<Item = Line> {
+pub fn artifacts(gate: &Gate, indent: usize) -> impl Iterator<Item = Line> {
     let width = gate.artifacts.iter().map(|artifact| artifact.name.width()).max().unwrap_or(0);
     gate.artifacts.iter().map(move |artifact| {
         let size = artifact.size.map(|size| format!("  {}", text::size(size))).unwrap_or_default();
         let digest =
             artifact.digest.as_ref().map(|digest| format!("  sha256 {}", text::head(digest, 12))).unwrap_or_default();
-        Line::new(format!("  {}", artifact.name), Tone::Label)
-            .pad(2 + width)
+        Line::default()
+            .pad(indent)
+            .with(&artifact.name, Tone::Label)
+            .pad(indent + width)
             .with(format!("{digest}{size}"), Tone::Muted)
     })
 }

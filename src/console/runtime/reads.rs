@@ -12,9 +12,9 @@ use crate::console::pages::attempts::{self, Chain, Change, Comparison};
 use crate::console::pages::transcript::{Feed, Growth};
 use crate::console::pages::{artifact, overview, sentence, timeline};
 use crate::console::state::Item;
-use crate::console::text::{Decoded, Line, diff};
+use crate::console::text::{Decoded, Line};
 use crate::console::theme::Tone;
-use crate::model::{Artifact, Code, Refusal, Result, Time};
+use crate::model::{Artifact, Code, Refusal, Result, Time, text};
 use crate::source::{Content, RunQuery, Source, Sources};
 
 const RUNS_A_REQUEST: usize = 500;
@@ -213,6 +213,6 @@ fn change(old: Vec<u8>, new: Vec<u8>) -> Change {
     match old.not_valid.or(new.not_valid) {
         Some(encoding) => Change::Opaque(format!("changed, and cannot be compared since it is not {encoding}")),
         None if old.text == new.text => Change::Opaque("has the same text, saved in another encoding".into()),
-        None => Change::Diff(diff::between(&old.text, &new.text)),
+        None => Change::Diff(text::diff(&old.text, &new.text)),
     }
 }

@@ -30,7 +30,7 @@ pub fn head(command: Command, title: &str, run: &Run, gate: Option<&Gate>, me: &
     if let (Command::Approve | Command::Reject, Some(gate)) = (command, gate) {
         let approved = command == Command::Approve;
         head.push(labelled("then", overview::sequel(gate, approved), 4));
-        head.push(labelled("with", plain(&gate.runner(approved).unwrap_or_default()), 1));
+        head.push(labelled("run by", plain(&gate.runner(approved).unwrap_or_default()), 1));
     }
     head
 }
@@ -53,6 +53,9 @@ pub fn particulars(command: Command, row: &GateRow) -> String {
     }
     if command == Command::Approve && !row.summary.runs_next.is_empty() {
         parts.push(format!("then {}", row.summary.runs_next));
+    }
+    if row.summary.repinned {
+        parts.push("FILES WERE REPINNED".into());
     }
     parts.join("; ")
 }
@@ -80,8 +83,8 @@ pub fn consequences(command: Command, run: &Run, gate: Option<&Gate>, me: &str) 
 }
 
 fn of_approving(gate: &Gate, me: &str) -> Vec<Line> {
-    let mut out = overview::inputs(gate, INPUT_LINES);
-    out.extend(overview::artifacts(gate));
+    let mut out = beside("inputs", overview::inputs(gate, 0, INPUT_LINES));
+    out.extend(beside("files", overview::artifacts(gate, 0).collect()));
     out.extend(gate.repinned.iter().map(|repinned| warn(format!("{}.", repinned.describe()))));
     if !gate.answer.is_null() && !gate.distinct_approvers.is_empty() {
         let approvers = text::list(&gate.distinct_approvers, "and");
@@ -114,8 +117,12 @@ fn of_repinning(run: &Run) -> Vec<Line> {
 }
 
 fn labelled(label: &str, lines: Vec<Line>, least_rows: usize) -> Section {
-    let lead = |n| Line::new(if n == 0 { label } else { "" }, Tone::Label).pad(LABEL_CELLS);
-    Section { lines: lines.into_iter().enumerate().map(|(n, line)| lead(n).before(line)).collect(), least_rows }
+    Section { lines: beside(label, lines), least_rows }
+}
+
+fn beside(label: &str, lines: Vec<Line>) -> Vec<Line> {
+    let lead = |n| Line::new(if n == 0 { label } else { "" }, Tone::Muted).pad(LABEL_CELLS);
+    lines.into_iter().enumerate().map(|(n, line)| lead(n).before(line)).collect()
 }
 
 /// No line at all for empty text.

@@ -50,7 +50,7 @@ fn an_approval_keeps_the_step_the_params_and_what_follows_in_view_over_a_long_fo
         "params  version: 1.4.0",
         "ship1 (effect): ./ship.sh 1",
         "… more",
-        "the server (deploy)",
+        "the server's user (deploy)",
     ] {
         console.shows(text);
     }
@@ -107,7 +107,7 @@ fn with_a_timer() -> Console {
         world.runs = ["soak", "one"].map(super::harness::waiting).into();
         world.gate("soak").kind = GateKind::Timer;
         world.gate("soak").due = due_in(60);
-        world.gate("one").summary = Summary { params: "version: 2".into(), runs_next: "ship".into() };
+        world.gate("one").summary = Summary { params: "version: 2".into(), runs_next: "ship".into(), repinned: false };
     });
     console
 }

@@ -1,7 +1,6 @@
-//! Making a diff, and colouring its changes so that two different lines never look the same.
+//! Colouring the changes in a diff, so that two different lines never look the same.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use super::Line;
 use super::line::pieces;
@@ -14,24 +13,18 @@ pub fn counts(added: usize, removed: usize) -> Line {
     Line::new(format!("+{added}"), Tone::Added).with(format!(" -{removed}"), Tone::Removed)
 }
 
-pub fn between(old: &str, new: &str) -> String {
-    let diff = similar::TextDiff::configure().timeout(Duration::from_millis(500)).diff_lines(old, new);
-    let ending_changed = old.ends_with('\n') != new.ends_with('\n');
-    diff.unified_diff().context_radius(2).missing_newline_hint(ending_changed).to_string()
-}
-
-/// Colours hunks such as [`between`] makes, in which each state of a progress line has its own sign.
+/// Colours hunks such as [`text::diff`] makes. A carriage return is a mark, since a program would not start a line there.
 ///
 /// Style codes are dropped, except from lines that differ in nothing else.
 pub fn coloured(diff: &str, indent: usize) -> impl Iterator<Item = Line> {
     let mut spellings: HashMap<_, Vec<&str>> = HashMap::new();
-    for content in text::rows(diff).filter_map(|row| row.strip_prefix(['+', '-'])) {
+    for content in diff.split_inclusive('\n').filter_map(|row| row.strip_prefix(['+', '-'])) {
         let seen = spellings.entry(text::without_styles(content)).or_default();
         if seen.len() < 2 && !seen.contains(&content) {
             seen.push(content);
         }
     }
-    text::rows(diff).flat_map(move |row| {
+    diff.split_inclusive('\n').flat_map(move |row| {
         let content = row.strip_prefix(['+', '-']);
         let spelt = content.and_then(|content| spellings.get(&text::without_styles(content)));
         let has_twin = spelt.is_some_and(|seen| seen.len() > 1);
@@ -48,7 +41,7 @@ fn hunk_lines(row: &str, indent: usize) -> Vec<Line> {
         _ => Tone::Text,
     };
     let is_change = matches!(tone, Tone::Added | Tone::Removed);
-    // The carriage return of a line ending is part of a change. That of a progress line is not.
+    // The carriage return of a line ending is part of a change.
     let row = row.strip_suffix('\n').filter(|_| is_change).unwrap_or(text::without_ending(row));
     let show = |piece: &str| if is_change { changed(piece, tone) } else { Line::new(piece, tone).hang_at(1) };
     pieces(row, 0..row.len()).map(|piece| Line::default().pad(indent).before(show(&row[piece]))).collect()

@@ -14,6 +14,8 @@ use crate::model::text;
 pub const HIGHLIGHT_BLOCK: usize = 100;
 /// How far before a block the parser starts, to learn whether the block opens inside a comment or string.
 const RUN_UP: usize = 100;
+/// With one of these, or with none, a file is taken for what a program printed.
+const OUTPUT_EXTENSIONS: [&str; 5] = ["log", "txt", "out", "err", "output"];
 
 #[derive(Debug, Default)]
 pub struct Plain {
@@ -59,15 +61,23 @@ impl Plain {
     pub fn as_output(&self) -> Option<Self> {
         let has_codes = text::style_codes(&self.text).next().is_some();
         let is_lone = |at: usize| self.text.as_bytes().get(at + 1) != Some(&b'\n');
-        let has_states = self.files.is_none() && memchr::memchr_iter(b'\r', self.text.as_bytes()).any(is_lone);
+        // In a diff or a script, a row that started after a carriage return could pass for a line of its own.
+        let is_output = self.files.is_none() && !self.is_code();
+        let has_states = is_output && memchr::memchr_iter(b'\r', self.text.as_bytes()).any(is_lone);
         if !has_codes && !has_states {
             return None;
         }
         let (text, styles) = Styles::take_from(&self.text);
         let mut plain = Self::unindexed(&self.name, text, styles);
-        // In a diff, a row that started after a carriage return could pass for a line with another sign.
-        plain.index(if plain.files.is_some() { Breaks::LineFeeds } else { Breaks::CarriageReturnsToo });
+        plain.index(if plain.files.is_some() || !is_output { Breaks::LineFeeds } else { Breaks::CarriageReturnsToo });
         Some(plain)
+    }
+
+    fn is_code(&self) -> bool {
+        let extension =
+            std::path::Path::new(&self.name).extension().map(|extension| extension.to_string_lossy().to_lowercase());
+        self.text.starts_with("#!")
+            || extension.is_some_and(|extension| !OUTPUT_EXTENSIONS.contains(&extension.as_str()))
     }
 
     fn unindexed(name: &str, text: String, styles: Styles) -> Self {

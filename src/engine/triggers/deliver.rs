@@ -60,6 +60,7 @@ impl Engine {
                 step: workflow.steps[0].id.clone(),
                 file: Some(file),
                 pins: run.pins,
+                secret_params: run.secret_params,
                 ..stuck
             };
             tx.set_value(&run, Part::Params, &params)?;

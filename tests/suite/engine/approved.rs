@@ -58,9 +58,9 @@ fn the_clock_does_not_wake_a_run_onto_a_changed_artifact() {
 }
 
 #[test]
-fn a_pinned_script_that_changes_between_the_approval_and_its_effect_blocks_the_run() {
+fn a_pinned_script_that_changes_after_its_approval_blocks_the_run() {
     let swap = "{id: test, pure: echo 'echo new >> applied' > ship.sh}";
-    let (project, run) = started(&[REVIEW, swap, "{id: ship, effect: sh ship.sh}"]);
+    let (project, run) = started(&[REVIEW, "{id: staging, effect: 'true'}", swap, "{id: ship, effect: sh ship.sh}"]);
     assert_eq!(approve(&project, &run)["attention"]["reason"], "blocked");
     assert!(!project.path("applied").exists());
 }
@@ -192,10 +192,82 @@ fn after_an_effect_each_gate_is_asked_again_and_no_effect_is_repeated() {
 }
 
 #[test]
-fn a_gate_that_is_asked_again_can_turn_the_new_file_down() {
-    let (project, run) = repinned_after_staging();
-    assert_eq!(project.json(&["reject", gate_id(&run)])["status"], "rejected");
-    assert_eq!(project.read("applied"), "old\n");
+fn a_script_that_is_turned_down_or_left_undecided_does_not_run_on_the_way_out() {
+    let review = "{id: review, gate: approval, policy: {quorum: 1}, timeout: 1h, on_reject: undo}";
+    for (rejected, between) in [(true, "pure"), (true, "effect"), (false, "effect")] {
+        let steps = [review, &format!("{{id: first, {between}: 'true'}}"), SOAK, "{id: undo, effect: sh ship.sh}"];
+        let (project, run) = started(&steps);
+        approve(&project, &run);
+        project.write("ship.sh", "echo new >> applied\n");
+        let again = project.json(&["repin", run_id(&run)]);
+        if rejected {
+            project.json(&["reject", gate_id(&again)]);
+        } else {
+            project.oversleep();
+            project.json(&["tick"]);
+        }
+        assert_eq!(project.stopped(run_id(&run))["attention"]["asks_again"], json!(["review"]));
+        assert_eq!(project.json(&["repin", run_id(&run)])["step"], "review");
+        assert!(!project.path("applied").exists());
+    }
+}
+
+#[test]
+fn no_gate_that_approved_the_old_file_is_passed_over() {
+    let gate = |id: &str| format!("{{id: {id}, gate: approval, policy: {{quorum: 1}}}}");
+    let ship = "{id: ship, effect: sh ship.sh}";
+    let swap = |project: &Project, run: &Value, word: &str| {
+        project.write("ship.sh", format!("echo {word} >> applied\n"));
+        project.json(&["repin", run_id(run)])
+    };
+    // A second repin, while the first is still being approved.
+    let (project, run) = started(&[&gate("security"), &gate("release"), SOAK, ship]);
+    approve(&project, &approve(&project, &run));
+    assert_eq!(approve(&project, &swap(&project, &run, "new"))["step"], "release");
+    let again = swap(&project, &run, "newer");
+    assert_eq!([&again["step"], &approve(&project, &again)["step"]], ["security", "release"]);
+
+    // An answer that takes the flow round the gate.
+    let triage =
+        "{id: triage, gate: input, policy: {quorum: 1}, route: '{{ steps.triage }}', routes: {1: security, 2: soak}}";
+    let (project, run) = started(&[triage, &gate("security"), SOAK, ship]);
+    approve(&project, &project.json(&["answer", gate_id(&run), "--value", "1"]));
+    let soaking = project.json(&["answer", gate_id(&swap(&project, &run, "new")), "--value", "2"]);
+    let last = approve(&project, &soaking);
+    assert_eq!((text(&last["step"]), project.path("applied").exists()), ("security", false));
+    assert_eq!(approve(&project, &last)["status"], "completed");
+
+    // A loop that is at the gate anyway asks it once.
+    let (project, run) = started(&[&gate("review"), "{id: ship, effect: sh ship.sh, next: review}"]);
+    approve(&project, &run);
+    approve(&project, &swap(&project, &run, "new"));
+    assert_eq!(project.read("applied"), "old\nnew\n");
+}
+
+#[test]
+fn a_gate_that_is_asked_again_after_an_effect_keeps_its_answer_and_the_files_that_were_used() {
+    let review = "{id: review, gate: input, artifacts: [change.sql], answer: {type: integer}, policy: {quorum: 1}}";
+    let last = r#"{id: last, effect: 'sh ship.sh; echo $N >> applied', env: {N: "{{ steps.review }}"}}"#;
+    let (project, run) = started(&[review, "{id: use, effect: rm change.sql}", SOAK, APPLY_COPY, last]);
+    project.json(&["answer", gate_id(&run), "--value", "100"]);
+    project.write("ship.sh", "echo new >> applied\n");
+    let again = project.json(&["repin", run_id(&run)]);
+    assert_eq!(again["gate"]["artifacts"], run["gate"]["artifacts"]);
+    project.refused("INVALID_ANSWER", &["answer", gate_id(&again), "--value", "3"]);
+    approve(&project, &approve(&project, &again));
+    assert_eq!(project.read("applied"), "select 1;\nnew\n100\n");
+}
+
+#[test]
+fn a_repin_is_shown_at_the_gate_that_was_waiting() {
+    let (project, run) = started(&[REVIEW]);
+    project.write("ship.sh", "echo old >> applied\n# first\r./backup.sh\n");
+    project.by("carol").json(&["repin", run_id(&run)]);
+    let shown = project.run(&["gate", gate_id(&run)]).stdout;
+    assert!(
+        shown.contains("carol repinned ship.sh while this gate waited") && shown.contains("+# first␍./backup.sh"),
+        "{shown}"
+    );
 }
 
 #[test]
@@ -220,5 +292,12 @@ fn the_infra_example_applies_only_what_two_people_approved() {
     project.write(&format!("{scratch}/.approved/{digest}/tfplan"), "2 0\n");
     project.write("flow.yaml", "steps: [{id: apply, effect: echo 0 > infra.state}]");
     assert_eq!(approve(&project, &soaking)["output"], "Applied: 2 replicas became 5.");
+    assert_eq!(project.read("infra.state"), "5\n");
+
+    // Nor does a plan that was repinned, without the text that people read, before anyone voted.
+    let run = project.by("carol").start(include_str!("../../../examples/infra.yaml"));
+    project.write(&format!(".holdpoint/runs/{}/tfplan", run_id(&run)), "5 0\n");
+    project.json(&["repin", run_id(&run)]);
+    assert_eq!(approve(&project, &approve_by_two(&project, &run))["status"], "failed");
     assert_eq!(project.read("infra.state"), "5\n");
 }

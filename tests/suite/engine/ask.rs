@@ -102,6 +102,7 @@ fn stdin_and_pipes_are_read_once_and_shown_with_the_inputs() {
     let script = Background(Some(shell.stderr(std::process::Stdio::null()).spawn().unwrap()));
     let gate = eventually("the gate", || project.json(&["gates"]).get(0).cloned());
     assert_eq!(gate["inputs"].to_string(), r#"{"n":1.10,"t":"{{ x }}"}"#);
+    assert_eq!(gate["then"]["after_approve"], json!({"kind": "script", "approved": true}));
     assert_eq!(column(&gate["artifacts"], "name"), ["stdin", "pipe", "pipe-3"]);
     let shown = column(&gate["artifacts"], "ref").into_iter().map(|copy| project.run(&["artifact", copy]).stdout);
     assert_eq!(shown.collect::<String>(), "one\ntwo\nthree\n");

@@ -44,11 +44,7 @@ fn a_gate_says_what_follows_each_decision() {
         "runs_as": null,
     });
     assert_eq!(then, expected);
-    prints(
-        &project,
-        &["gate", gate_id(&run)],
-        &["ship (effect): ./ship.sh", "environment of you", "started", "review"],
-    );
+    prints(&project, &["gate", gate_id(&run)], &["ship (effect): ./ship.sh", "run by your user", "started", "review"]);
 
     let endless = project.start("steps: [{id: g, gate: approval}, {id: poll, pure: x, next: poll}]");
     assert_eq!(endless["gate"]["then"]["after_approve"], json!({"kind": "loop", "step": "poll"}));
@@ -122,6 +118,7 @@ steps:
     let run = project.json(&["run", "flow.yaml", "--params", r#"{"key": "k-98765"}"#]);
     project.json(&["answer", gate_id(&run), "--value", r#"{"user": "ann", "word": "abc123"}"#]);
     assert_eq!(project.read("got"), "{\"url\":\"https://ann:abc123@db\",\"key\":\"k-98765\"}\n");
+    assert_eq!(project.json(&["runs", "--filter", "k-98765"]), json!([]));
     let id = run_id(&run);
     for args in [&["audit"][..], &["trace", id], &["--json", "trace", id], &["gate", gate_id(&run)]] {
         let printed = project.run(args).stdout;

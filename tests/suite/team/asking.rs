@@ -160,11 +160,13 @@ fn new_work_goes_to_the_default_source_and_otherwise_says_that_it_stayed_local()
     assert_eq!(started(&by_variable), ("prod".into(), false));
     assert_eq!(started(&by_variable.with_flags(&["--source", "local"])), ("local".into(), false));
     let shown = by_variable.run(&["gate", gate_id(&by_variable.json(&["gates"])[0])]).stdout;
-    assert!(shown.contains("environment of the server"), "{shown}");
+    assert!(shown.contains("run by the server's user"), "{shown}");
 
     laptop.write_config("config.toml", &format!("default_source = 'prod'\n{sources}"));
     assert_eq!(started(&laptop.with_env("HOLDPOINT_SOURCE", "")), ("prod".into(), false));
     assert_eq!(laptop.run(&["audit"]).stdout, by_variable.run(&["audit"]).stdout);
+    laptop.json(&["sources", "remove", "prod"]);
+    assert_eq!(started(&laptop), ("local".into(), false));
     laptop.write_config("config.toml", &format!("default_source = 'prdo'\n{sources}"));
     laptop.refused("INVALID_CONFIG", &["run", "ship"]);
 }

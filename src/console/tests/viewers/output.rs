@@ -79,8 +79,10 @@ fn each_state_of_a_progress_line_has_a_row_and_other_controls_are_marks() {
     console.shows_rows(&["1 copying   0%", "copying   5%"]);
     console.press("G");
     console.shows_rows(&["copying 100%", "2 copied 3 files"]);
-    let console = reading("run.sh", "rm -rf /\r\x1b[2Kls\r\r\n\x1b[1Aup\x08\x1b]8;;x\x07");
+    let console = reading("run.log", "rm -rf /\r\x1b[2Kls\r\r\n\x1b[1Aup\x08\x1b]8;;x\x07");
     console.shows_rows(&["1 rm -rf /", "ls", "2 ␛[1Aup␈␛]8;;x␇"]);
+    // To a shell this is one comment.
+    reading("run.sh", "# first\r./backup.sh\n").shows("1 # first␍./backup.sh");
 }
 
 #[test]
@@ -126,11 +128,12 @@ fn a_style_carries_on_in_a_long_streamed_result() {
 
 #[test]
 fn a_comparison_drops_codes_unless_they_are_the_change() {
-    let compare = |old, new| diff::coloured(&diff::between(old, new), 0).skip(1).map(|line| line.text()).collect();
+    let compare =
+        |old, new| diff::coloured(&crate::model::text::diff(old, new), 0).skip(1).map(|line| line.text()).collect();
     let cases: [(Vec<String>, &[&str]); 5] = [
         (compare("\x1b[32madd\x1b[0m\n", "\x1b[31mdestroy\x1b[0m\n"), &["-add", "+destroy"]),
         (compare("\x1b[32mx\n", "\x1b[31mx\n"), &["-␛[32mx", "+␛[31mx"]),
-        (compare("ls\n", "rm -rf /\rls\n"), &["+rm -rf /", " ls"]),
+        (compare("ls\n", "rm -rf /\rls\n"), &["-ls", "+rm -rf /␍ls"]),
         (compare("x\n", "x\r\n"), &["-x", "+x␍"]),
         (compare("x\n", "x"), &["-x", "+x", "\\ No newline at end of file"]),
     ];
