@@ -1,5 +1,6 @@
 //! The engine's filters and tests, taught about spelled numbers and undefined values.
 
+use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
@@ -125,11 +126,11 @@ pub fn as_listed(item: &Value, all: &Value) -> Value {
 }
 
 /// `left ~ right`. Text made from a missing name is missing too, or `'builds/' ~ steps.typo` would be `builds/`.
-pub fn join_text(left: &Value, right: &Value) -> Value {
-    if is_missing(left) || is_missing(right) {
-        return Value::UNDEFINED;
-    }
-    Value::from(format!("{}{}", as_printed(left), as_printed(right)))
+pub fn join_text(state: &State, left: &Value, right: &Value) -> Value {
+    let text = format!("{}{}", as_printed(left), as_printed(right));
+    // Outside a route, `name ~ ''` is a way to ask for empty text.
+    let is_asked_for = text.is_empty() && state.undefined_behavior() != UndefinedBehavior::Strict;
+    if (is_missing(left) || is_missing(right)) && !is_asked_for { Value::UNDEFINED } else { Value::from(text) }
 }
 
 /// The engine would write `True` for a step that printed `true`, and `None` for null.
@@ -204,7 +205,8 @@ fn grouped(mut call: Call) -> Result<Value, Error> {
 }
 
 fn on_text(mut call: Call) -> Result<Value, Error> {
-    if is_missing(&call.args[0]) {
+    // In a route it stays missing, for `default` to replace or a test to refuse. Elsewhere it counts as empty.
+    if refuse_missing(call.state, &call.args[0]).is_err() {
         return Ok(Value::UNDEFINED);
     }
     call.args[0] = as_printed(&call.args[0]);
@@ -229,7 +231,16 @@ fn on_numbers(mut call: Call) -> Result<Value, Error> {
 }
 
 fn in_order(mut call: Call) -> Result<Value, Error> {
-    call.args[0] = call.each_number(&call.args[0], &number::sortable)?;
+    let any_spelled = Cell::new(false);
+    let sortable = call.each_number(&call.args[0], &|number| {
+        any_spelled.set(any_spelled.get() || number::is_spelled(number));
+        number::sortable(number)
+    })?;
+    // Left alone where possible, since the spelled form sorts after text and an ordinary number before it.
+    if !any_spelled.get() {
+        return call.apply();
+    }
+    call.args[0] = sortable;
     call.each_number(&call.apply()?, &number::simplest)
 }
 

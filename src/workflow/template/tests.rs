@@ -102,6 +102,8 @@ fn calculations_agree_with_the_engine_as_it_comes() {
         "1.239 | round(steps.two)",
         "steps.v ** steps.two // 1 % 5",
         "steps.two is even",
+        "['9', 2, '10', 1] | sort",
+        "[steps.nothing | trim != '', steps.nothing | lower == '', steps.nothing ~ '']",
         "steps.v not in [1, 2]",
         "'1.5' in {'1.5': 0} and 'b' in 'abc'",
     ] {
@@ -178,15 +180,12 @@ fn a_route_may_ask_whether_a_name_is_defined() {
 }
 
 #[test]
-fn outside_a_route_an_undefined_name_is_false_but_never_empty_text() {
+fn outside_a_route_an_undefined_name_is_false_but_leaves_no_hole_in_text() {
     let scope = scope("{}");
     assert_eq!(scope.text("{{ 'a' if steps.x else 'b' }}{{ '!' if steps.x }}").as_deref(), Ok("b"));
-    for template in [
-        "{{ 'builds/' ~ steps.x }}",
-        "{{ 'builds/%s' | format(steps.x) }}",
-        "builds/{{ steps.x | trim }}",
-        "{{ ['builds', steps.x] | join('/') }}",
-    ] {
+    for template in
+        ["{{ 'builds/' ~ steps.x }}", "{{ 'builds/%s' | format(steps.x) }}", "{{ ['builds', steps.x] | join('/') }}"]
+    {
         assert!(scope.text(template).unwrap_err().contains("`steps.x`, which is undefined"), "{template}");
     }
     assert_eq!(scope.title("Ship {{ 'v' ~ steps.x }}?").as_deref(), Ok("Ship (absent)?"));
