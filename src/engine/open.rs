@@ -61,6 +61,8 @@ impl Driver<'_> {
             self.engine.store.read(|tx| Ok((tx.gate(&earlier.gate)?.0, tx.gate_content(&earlier.gate)?)))?;
         let as_pinned_now = |old: &Pin| earlier.pinned.iter().find(|pin| pin.path == old.path).unwrap_or(old).clone();
         gate.kind = GateKind::Approval;
+        // `on_timeout` was written for the first time of asking, and could lead through an effect again.
+        gate.due = None;
         gate.title = before.title;
         gate.artifacts = earlier.artifacts.iter().map(as_pinned_now).collect();
         content.inputs = shown.inputs;

@@ -65,13 +65,23 @@ impl Progress {
         tx.record(run, Event::new("step_failed", why).with("exit_status", exit_status))?;
         self.scope.values["run"]["error"] = run.error.clone().into();
         self.set(tx, run, Part::Step(&run.step), None)?;
-        approvals::not_approved(run);
+        if self.step(run).gate().is_some() {
+            approvals::not_approved(run);
+            self.name_approved_copies(run);
+        }
         self.go_on(tx, run, self.step(run).after(Outcome::Failed, &self.scope))
     }
 
     /// `gate` has its final status and resolution, and `answer` is the approved value.
     pub fn pass_gate(&mut self, tx: &Tx, run: &mut RunRecord, gate: &GateRecord, answer: Value) -> Result<()> {
         leave_gate(run);
+        if gate.status == GateStatus::Approved {
+            approvals::approved(run, gate);
+            // A visit asks only about the files, so the earlier answer stands and the run has taken no step.
+            if let Some(index) = run.returns_to.take() {
+                return self.move_to(tx, run, index);
+            }
+        }
         let last = gate.resolutions.last();
         let summary = json!({
             "status": gate.status,
@@ -86,11 +96,6 @@ impl Progress {
             _ => Outcome::Rejected,
         };
         if outcome == Outcome::Done {
-            approvals::approved(run, gate);
-            // A visit asks only about the files, so the earlier answer stands and the run has taken no step.
-            if let Some(index) = run.returns_to.take() {
-                return self.move_to(tx, run, index);
-            }
             self.forget_cured_failure(run);
             // Asks have no file, and nothing to do with each other.
             if run.file.is_some() {
@@ -211,6 +216,7 @@ pub fn end(tx: &Tx, run: &mut RunRecord, status: RunStatus) -> Result<()> {
     run.status = status;
     run.attention = None;
     run.approvals.clear();
+    run.before_repin = None;
     tx.remove_lease(run)?;
     tx.record(
         run,

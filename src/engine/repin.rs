@@ -6,7 +6,7 @@ use super::pins::{self, Survey};
 use super::repair::{deed, moved_on};
 use super::{Engine, approvals, decide, progress, view};
 use crate::model::{ChangedPin, Code, Decision, Refusal, Repinned, Result, RunId, RunStatus, Who, text};
-use crate::store::{Approval, Copier, Event, GateRecord, Pin, RunRecord, Tx};
+use crate::store::{Approval, BeforeRepin, Copier, Event, GateRecord, Pin, RunRecord, Tx, Whereabouts};
 use crate::workflow::Workflow;
 
 /// A pin, and its file as it is now.
@@ -51,12 +51,17 @@ impl Engine {
             let event = repinned(&run, &changes, who, comment.as_deref())?;
             let old: Vec<_> = changes.iter().map(|change| &change.old).collect();
             let to_ask_again = approvals::to_ask_again(&run, &old);
-            let must_leave = !to_ask_again.is_empty();
-            let go_back_to = to_ask_again.iter().find(|approval| approval.can_go_back).map(|approval| approval.at);
+            let must_leave = to_ask_again.iter().any(|approval| approval.lies != Whereabouts::Ahead);
+            let behind = to_ask_again.iter().find(|approval| approval.lies == Whereabouts::Behind);
+            let go_back_to = behind.map(|approval| approval.at);
             if let Some(why) = view::why_not_reopen_a_gate(&run).filter(|_| must_leave) {
                 return Err(Refusal::not_offered(why));
             }
-            run.approvals = run.approvals.iter().map(|approval| after_repin(&run, approval, &changes, who)).collect();
+            let approvals = run.approvals.iter().map(|approval| after_repin(&run, approval, &changes, who)).collect();
+            let approvals_before = std::mem::replace(&mut run.approvals, approvals);
+            if run.before_repin.is_none() && run.approvals.iter().any(Approval::is_void) {
+                run.before_repin = Some(Box::new(BeforeRepin { pins: run.pins.clone(), approvals: approvals_before }));
+            }
             take_new_files(&mut run.pins, &changes);
             tx.keep_copies(&run, &fresh)?;
             pins::release(tx, &mut run, event)?;
@@ -157,6 +162,7 @@ fn leave_for_review(
     }
     tx.record(run, Event::new("approval_voided", format!("{steps} approved the old files, and must approve again")))?;
     let visit_returns_to = run.returns_to.take();
+    go_back_to.into_iter().for_each(|at| approvals::back_at(run, at));
     run.at = go_back_to.or(visit_returns_to).unwrap_or(run.at);
     run.step = tx.definition::<Workflow>(run)?.steps[run.at].id.clone();
     run.status = RunStatus::Running;

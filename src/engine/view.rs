@@ -2,9 +2,9 @@
 
 use std::sync::LazyLock;
 
-use super::{decide, pins};
+use super::{approvals, decide, pins};
 use crate::model::{
-    Actor, Artifact, Decided, Gate, GateKind, GateStatus, Offers, Reason, Result, Run, Stop, Then, Verb, Who,
+    Actor, Artifact, Decided, Gate, GateKind, GateStatus, Offers, Reason, Result, Run, Stop, Then, Verb, Who, text,
 };
 use crate::store::{APPROVED, GateRecord, Part, RunRecord, Tx};
 use crate::workflow::Workflow;
@@ -80,6 +80,7 @@ pub fn with_content(tx: &Tx, run: &RunRecord, mut gate: Gate) -> Result<Gate> {
         }
         // The driver is a child of the process that takes the decision.
         gate.then = Some(Then { runs_as: Some(OS_USER.clone()), ..then });
+        gate.notes.extend(repin_notes(run));
         gate.notes.extend(tx.overtaker(run)?.map(|newer| {
             format!(
                 "A newer run of {} has already gone past this gate: {}, \"{}\".",
@@ -95,6 +96,22 @@ pub fn with_content(tx: &Tx, run: &RunRecord, mut gate: Gate) -> Result<Gate> {
         repinned: content.repinned,
         ..gate
     })
+}
+
+/// What `then` leaves out while repinned files wait for approval.
+fn repin_notes(run: &RunRecord) -> Vec<String> {
+    let mut notes = Vec::new();
+    if run.returns_to.is_some() {
+        notes.push("No step is repeated, so whatever was made from the old files stands.".into());
+    }
+    let owed: Vec<_> = approvals::owed(run).map(|approval| &approval.step).collect();
+    if !owed.is_empty() {
+        notes.push(format!("Before any effect, {} must approve the repinned files too.", text::list(&owed, "and")));
+    }
+    if run.before_repin.is_some() {
+        notes.push("A rejection undoes the repin: no step then runs until the old files are back.".into());
+    }
+    notes
 }
 
 /// The run without its params, output or its gate's inputs.

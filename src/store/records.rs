@@ -78,6 +78,9 @@ pub struct RunRecord {
     /// The gates that have approved files, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub approvals: Vec<Approval>,
+    /// Kept for as long as any approval is void.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before_repin: Option<Box<BeforeRepin>>,
     /// While it visits a gate to ask it again: the index of the step that it then returns to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub returns_to: Option<usize>,
@@ -95,15 +98,33 @@ pub struct Approval {
     pub step: String,
     pub gate: GateId,
     pub has_policy: bool,
-    /// The workflow's pins and the gate's artifacts, as they were approved.
-    pub pins: Vec<Pin>,
+    /// As they were approved.
     pub artifacts: Vec<Pin>,
     /// Those of the artifacts that are still pins, as they are pinned now.
     pub pinned: Vec<Pin>,
-    /// The run came here from the gate with no effect on the way, so it could come that way again.
-    pub can_go_back: bool,
+    pub lies: Whereabouts,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repinned: Vec<Repinned>,
+}
+
+/// Where a gate lies, as seen from the step that its run is at.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Whereabouts {
+    /// The run came from it with no effect or refusal on the way, so it could come that way again.
+    Behind,
+    /// The run has gone back to it, or to a step before it.
+    Ahead,
+    /// The run can only visit it.
+    #[default]
+    OffTheWay,
+}
+
+/// What a run goes back to if its repinned files are not approved.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BeforeRepin {
+    pub pins: Vec<Pin>,
+    pub approvals: Vec<Approval>,
 }
 
 impl Approval {

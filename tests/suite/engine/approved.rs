@@ -193,12 +193,20 @@ fn after_an_effect_each_gate_is_asked_again_and_no_effect_is_repeated() {
 
 #[test]
 fn a_script_that_is_turned_down_or_left_undecided_does_not_run_on_the_way_out() {
-    let review = "{id: review, gate: approval, policy: {quorum: 1}, timeout: 1h, on_reject: undo}";
-    for (rejected, between) in [(true, "pure"), (true, "effect"), (false, "effect")] {
+    let review =
+        "{id: review, gate: approval, artifacts: [change.sql], policy: {quorum: 1}, timeout: 1h, on_reject: undo}";
+    let cases = [
+        ("ship.sh", "pure", true),
+        ("ship.sh", "effect", true),
+        ("ship.sh", "pure", false),
+        ("change.sql", "pure", true),
+    ];
+    for (file, between, rejected) in cases {
         let steps = [review, &format!("{{id: first, {between}: 'true'}}"), SOAK, "{id: undo, effect: sh ship.sh}"];
         let (project, run) = started(&steps);
         approve(&project, &run);
-        project.write("ship.sh", "echo new >> applied\n");
+        let old = project.read(file);
+        project.write(file, "echo new >> applied\n");
         let again = project.json(&["repin", run_id(&run)]);
         if rejected {
             project.json(&["reject", gate_id(&again)]);
@@ -207,9 +215,36 @@ fn a_script_that_is_turned_down_or_left_undecided_does_not_run_on_the_way_out() 
             project.json(&["tick"]);
         }
         assert_eq!(project.stopped(run_id(&run))["attention"]["asks_again"], json!(["review"]));
-        assert_eq!(project.json(&["repin", run_id(&run)])["step"], "review");
         assert!(!project.path("applied").exists());
+        project.write(file, old);
+        assert_eq!(project.json(&["retry", run_id(&run)])["status"], "completed");
+        assert_eq!(project.read("applied"), "old\n");
     }
+}
+
+#[test]
+fn a_second_repin_does_not_move_the_step_that_the_run_goes_back_to() {
+    let gate =
+        |id: &str, file: &str| format!("{{id: {id}, gate: approval, artifacts: [{file}], policy: {{quorum: 1}}}}");
+    let (project, mut run) = started(&[
+        &gate("a", "change.sql"),
+        "{id: first, effect: echo other > other.txt}",
+        &gate("b", "change.sql"),
+        "{id: render, pure: cp change.sql out}",
+        &gate("c", "other.txt"),
+        SOAK,
+        "{id: apply, effect: cp out applied}",
+    ]);
+    (0..3).for_each(|_| run = approve(&project, &run));
+    for file in ["change.sql", "other.txt"] {
+        project.write(file, "new");
+        run = project.json(&["repin", run_id(&run)]);
+    }
+    for step in ["a", "b", "c", "soak"] {
+        assert_eq!(run["step"], step);
+        run = approve(&project, &run);
+    }
+    assert_eq!(project.read("applied"), "new");
 }
 
 #[test]

@@ -19,6 +19,7 @@ mod prune;
 mod recovery;
 mod rerun;
 mod store;
+mod swaps;
 mod templates;
 mod told;
 mod values;
