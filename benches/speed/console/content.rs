@@ -52,9 +52,13 @@ pub fn artifacts() {
         let project = Project::new();
         project.write("big.json", content);
         project.start("steps: [{id: g, gate: approval, artifacts: [big.json]}]");
-        let opens: Vec<_> =
-            (0..7).map(|_| at_gate(&project).time("]", |screen| screen.contains(FIRST_WORDS))).collect();
-        row(&format!("First paint of {what}"), &spread(&opens), "", "100 ms");
+        // From the start, since a wide console checks and reads the artifact before any key asks for it.
+        let open = |_| {
+            let mut console = Pty::open(&project.command(&[]));
+            console.until(|screen| screen.contains(FIRST_WORDS)) - console.started
+        };
+        let opens: Vec<_> = (0..7).map(open).collect();
+        row(&format!("Start to first paint of {what}"), &spread(&opens), "", "100 ms");
         let mut console = at_gate(&project);
         console.time("]", |screen| screen.contains(FIRST_WORDS));
         times_the_floor(&format!("Key to paint in {what}"), &console.time_each(&there_and_back()), &bare);
