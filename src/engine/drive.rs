@@ -6,7 +6,7 @@ use std::process::Command as Process;
 use serde_json::{Value, json};
 
 use super::command::{self, Ending};
-use super::progress::{Progress, coded};
+use super::progress::{Progress, coded, move_to};
 use super::{Engine, approvals, pins};
 use crate::model::{Code, Result, RunId, RunStatus, limits, text, time};
 use crate::store::{Event, InFlight, Lock, RunRecord, Tx, hash_file};
@@ -69,7 +69,7 @@ impl Driver<'_> {
                 let gate_step = void.at;
                 self.commit(|tx, run, progress| {
                     run.returns_to = Some(run.at);
-                    progress.move_to(tx, run, gate_step)
+                    move_to(tx, run, &progress.workflow, gate_step)
                 })?;
                 continue;
             }

@@ -113,10 +113,10 @@ impl Survey {
             (false, Some(_)) => (Reason::Blocked, "so the gate cannot be decided"),
             (false, None) => (Reason::Blocked, "so the run cannot go on"),
         };
-        let approved = self.changed(run, gate).all(|(pin, _)| approvals::pinned(run).any(|other| other == pin));
+        let files: Vec<_> = self.changed(run, gate).map(|(pin, _)| pin).collect();
+        let approved = files.iter().all(|pin| approvals::pinned(run).any(|other| other == *pin));
         let since = if approved { "approved" } else { "pinned" };
         let detail = format!("{} since it was {since}, {outcome}", text::list(&facts, "and"));
-        let files: Vec<_> = self.changed(run, gate).map(|(pin, _)| pin).collect();
         let asks_again = approvals::to_ask_again(run, &files).iter().map(|approval| approval.step.clone()).collect();
         Some(Attention { pins, revision, asks_again, ..Attention::new(reason, detail) })
     }

@@ -53,7 +53,7 @@ impl Progress {
         self.forget_cured_failure(run);
         tx.record(run, event.with("output", self.secrets.mask(&output)))?;
         self.set(tx, run, Part::Step(&run.step), Some(output))?;
-        self.go_on(tx, run, self.step(run).after(Outcome::Done, &self.scope))
+        self.go_on(tx, run, Outcome::Done)
     }
 
     /// `why` completes "step NAME …".
@@ -69,7 +69,7 @@ impl Progress {
             approvals::not_approved(run);
             self.name_approved_copies(run);
         }
-        self.go_on(tx, run, self.step(run).after(Outcome::Failed, &self.scope))
+        self.go_on(tx, run, Outcome::Failed)
     }
 
     /// `gate` has its final status and resolution, and `answer` is the approved value.
@@ -79,7 +79,7 @@ impl Progress {
             approvals::approved(run, gate);
             // A visit asks only about the files, so the earlier answer stands and the run has taken no step.
             if let Some(index) = run.returns_to.take() {
-                return self.move_to(tx, run, index);
+                return move_to(tx, run, &self.workflow, index);
             }
         }
         let last = gate.resolutions.last();
@@ -106,7 +106,7 @@ impl Progress {
         }
         self.name_approved_copies(run);
         self.set(tx, run, Part::Step(&gate.step), (outcome == Outcome::Done).then_some(answer))?;
-        self.go_on(tx, run, self.step(run).after(outcome, &self.scope))
+        self.go_on(tx, run, outcome)
     }
 
     /// The step that had failed has now succeeded.
@@ -155,24 +155,14 @@ impl Progress {
         Ok(())
     }
 
-    pub fn move_to(&self, tx: &Tx, run: &mut RunRecord, index: usize) -> Result<()> {
-        run.at = index;
-        run.step.clone_from(&self.workflow.steps[index].id);
-        run.status = RunStatus::Running;
-        run.attention = None;
-        tx.save_run(run)
-    }
-
-    fn go_on(&self, tx: &Tx, run: &mut RunRecord, next: Result<Target, String>) -> Result<()> {
+    fn go_on(&self, tx: &Tx, run: &mut RunRecord, outcome: Outcome) -> Result<()> {
         run.steps_taken += 1;
         run.attention = None;
-        let error = match next {
+        let error = match self.step(run).after(outcome, &self.scope) {
             Ok(Target::Step(_)) if run.steps_taken >= limits::RUN_STEPS => {
                 coded(&limits::too_large("this run", "100,000 steps"))
             }
-            Ok(Target::Step(index)) => {
-                return self.move_to(tx, run, index);
-            }
+            Ok(Target::Step(index)) => return move_to(tx, run, &self.workflow, index),
             Ok(Target::End(RunStatus::Completed)) => match self.values(run, &self.workflow.output, "the output") {
                 Ok(output) => {
                     (run.error, run.failure) = (None, None);
@@ -210,6 +200,14 @@ pub fn coded(refusal: &Refusal) -> String {
         Code::TooLarge | Code::StoreError => format!("{}: {}", refusal.code, refusal.message),
         _ => refusal.message.clone(),
     }
+}
+
+pub fn move_to(tx: &Tx, run: &mut RunRecord, workflow: &Workflow, index: usize) -> Result<()> {
+    run.at = index;
+    run.step.clone_from(&workflow.steps[index].id);
+    run.status = RunStatus::Running;
+    run.attention = None;
+    tx.save_run(run)
 }
 
 pub fn end(tx: &Tx, run: &mut RunRecord, status: RunStatus) -> Result<()> {

@@ -78,18 +78,14 @@ impl Engine {
 }
 
 fn copy_again(copier: &Copier, run: &RunRecord, pin: &Pin) -> Result<Pin> {
-    copier.pin(&run.dir, &pin.path).map_err(cannot_pin)
-}
-
-fn cannot_pin(refusal: Refusal) -> Refusal {
-    match refusal.code {
+    copier.pin(&run.dir, &pin.path).map_err(|refusal| match refusal.code {
         Code::NotFound => Refusal::new(
             Code::Blocked,
             refusal.message,
             "A missing file cannot be pinned. Restore it, cancel or re-run.",
         ),
         _ => refusal,
-    }
+    })
 }
 
 fn repinned(run: &RunRecord, changes: &[Change], who: &Who, comment: Option<&str>) -> Result<Event> {
@@ -163,10 +159,8 @@ fn leave_for_review(
     tx.record(run, Event::new("approval_voided", format!("{steps} approved the old files, and must approve again")))?;
     let visit_returns_to = run.returns_to.take();
     go_back_to.into_iter().for_each(|at| approvals::back_at(run, at));
-    run.at = go_back_to.or(visit_returns_to).unwrap_or(run.at);
-    run.step = tx.definition::<Workflow>(run)?.steps[run.at].id.clone();
-    run.status = RunStatus::Running;
-    run.attention = None;
     run.in_flight = None;
-    tx.save_run(run)
+    let workflow: Workflow = tx.definition(run)?;
+    let index = go_back_to.or(visit_returns_to).unwrap_or(run.at);
+    progress::move_to(tx, run, &workflow, index)
 }
