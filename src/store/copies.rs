@@ -10,7 +10,7 @@ use rusqlite::params;
 use sha2::{Digest, Sha256};
 
 use super::{Pin, RunRecord, Store, Tx};
-use crate::model::{Code, Refusal, Result, RunId, hex, limits};
+use crate::model::{Code, Refusal, Result, RunId, hex, limits, text};
 
 pub(super) const COPIES: &str = "artifacts";
 /// Starts the name of a copy that is still being made.
@@ -111,7 +111,7 @@ impl Store {
         let end = |which| format!("(SELECT {which}(digest) FROM copies WHERE digest >= ?1 AND digest < ?1 || '~')");
         let sql = format!("SELECT {0} WHERE {0} = {1}", end("min"), end("max"));
         match self.read(|tx| tx.first(&sql, [digest.to_lowercase()], |row| Ok(row.get::<_, String>(0)?)))? {
-            Some(only) if !digest.is_empty() => self.check(&only, &format!("artifact {}", &only[..12.min(only.len())])),
+            Some(only) if !digest.is_empty() => self.check(&only, &format!("artifact {}", text::head(&only, 12))),
             _ => {
                 let hint = "`holdpoint gate GATE` lists a gate's artifacts with their refs.";
                 Err(Refusal::new(Code::NotFound, format!("no single artifact has the ref `{digest}`"), hint))

@@ -22,13 +22,9 @@ pub fn secrets(schema: &Value, value: &Value) -> Vec<String> {
 
 /// `value` with [`MASK`] in place of each secret. `schemas` are the subschemas of `root` that apply to it.
 pub fn masked(root: &Value, schemas: &[&Value], value: &Value) -> Value {
-    mask(value, &Mark::Secret.find(root, schemas, value))
-}
-
-pub(super) fn mask(value: &Value, pointers: &[String]) -> Value {
     let mut masked = value.clone();
-    for at in pointers {
-        if let Some(secret) = masked.pointer_mut(at) {
+    for at in Mark::Secret.find(root, schemas, value) {
+        if let Some(secret) = masked.pointer_mut(&at) {
             *secret = MASK.into();
         }
     }

@@ -50,7 +50,7 @@ fn find_problems(schema: &Value, value: &Value, explain: fn(&ValidationError, &V
     if validator.is_valid(value) {
         return Vec::new();
     }
-    let quotable = marks::mask(value, &secrets(schema, value));
+    let quotable = masked(schema, &[schema], value);
     validator.iter_errors(value).flat_map(|error| explain(&error, &quotable)).take(MOST_PROBLEMS).collect()
 }
 
