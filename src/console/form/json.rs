@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::field::{Field, Kind};
-use super::input::Typed;
+use super::input::{Input, Typed};
 use super::{Editor, Form, VALUE, build};
 
 impl Field {
@@ -15,15 +15,21 @@ impl Field {
     pub fn is_masked(&self) -> bool {
         self.secret || self.rules.may_hold_secrets()
     }
+
+    /// Its text, if `$EDITOR` takes that by itself and not as part of the whole value.
+    fn text_for_editor(&self) -> Option<&Input> {
+        match &self.kind {
+            Kind::Text(input) if input.typed != Typed::Number => Some(input),
+            _ => None,
+        }
+    }
 }
 
 impl Form {
     /// The text for `$EDITOR`, and its file extension: the focused text, or else the whole value as JSON.
     pub fn for_editor(&self) -> Option<(String, &'static str)> {
         let focused = self.field(&self.focused())?;
-        if let Kind::Text(input) = &focused.kind
-            && input.typed != Typed::Number
-        {
+        if let Some(input) = focused.text_for_editor() {
             let extension = if input.takes_json() { ".json" } else { ".md" };
             return (!focused.is_masked()).then(|| (input.editor.text.clone(), extension));
         }
@@ -42,11 +48,7 @@ impl Form {
         let text = edited.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         // Editors end a file with a line break.
         let text = text.strip_suffix('\n').filter(|_| !given.ends_with('\n')).unwrap_or(&text);
-        let in_place = matches!(
-            self.field(&self.focused()).map(|field| &field.kind),
-            Some(Kind::Text(input)) if input.typed != Typed::Number
-        );
-        if in_place {
+        if self.field(&self.focused()).and_then(Field::text_for_editor).is_some() {
             return self.replace_text(text);
         }
         self.toggle_json();
