@@ -17,7 +17,9 @@ struct Args {
 
 fn main() -> ExitCode {
     let Args { store, runs, gates } = Args::parse();
-    match holdpoint::fill(&store, runs, gates, |done| eprintln!("{done} of {runs} runs")) {
+    match holdpoint::fill(&store, runs, gates, |done| {
+        eprintln!("{done} of {runs} runs")
+    }) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");

@@ -12,7 +12,10 @@ pub fn read_text(path: &Path) -> Result<String> {
     let cannot = |error| Refusal::io(format_args!("read {}", path.display()), &error);
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(limits::VALUE_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .and_then(|file| {
+            file.take(limits::VALUE_BYTES as u64 + 1)
+                .read_to_end(&mut bytes)
+        })
         .map_err(cannot)?;
     if bytes.len() > limits::VALUE_BYTES {
         return Err(limits::too_large(&path.display().to_string(), "4 MiB"));
@@ -32,8 +35,19 @@ pub fn read_toml<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
 /// The error gives the line without quoting it, since a misplaced key may stand there.
 pub fn parse_toml<T: DeserializeOwned>(text: &str, name: &str) -> Result<T> {
     toml::from_str(text).map_err(|error| {
-        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-        let message = format!("{name}:{}: {}", before.matches('\n').count() + 1, error.message());
-        Refusal::new(Code::InvalidConfig, message, "Correct that line and try again.")
+        let before = error
+            .span()
+            .and_then(|span| text.get(..span.start))
+            .unwrap_or_default();
+        let message = format!(
+            "{name}:{}: {}",
+            before.matches('\n').count() + 1,
+            error.message()
+        );
+        Refusal::new(
+            Code::InvalidConfig,
+            message,
+            "Correct that line and try again.",
+        )
     })
 }

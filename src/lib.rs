@@ -22,7 +22,17 @@ pub use cli::main;
 
 /// Makes a store of invented runs, for `examples/fill.rs` and the benchmarks. `progress` hears how many are done.
 #[doc(hidden)]
-pub fn fill(store: &std::path::Path, runs: usize, gates: usize, progress: impl FnMut(usize)) -> Result<(), String> {
-    let store = store::Store::at(std::path::absolute(store).map_err(|error| error.to_string())?, false);
-    engine::Engine::new(store).and_then(|engine| engine.fill(runs, gates, progress)).map_err(|refusal| refusal.message)
+pub fn fill(
+    store: &std::path::Path,
+    runs: usize,
+    gates: usize,
+    progress: impl FnMut(usize),
+) -> Result<(), String> {
+    let store = store::Store::at(
+        std::path::absolute(store).map_err(|error| error.to_string())?,
+        false,
+    );
+    engine::Engine::new(store)
+        .and_then(|engine| engine.fill(runs, gates, progress))
+        .map_err(|refusal| refusal.message)
 }

@@ -32,7 +32,10 @@ pub fn client(base: &Url) -> Result<Client> {
     })
 }
 
-#[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in a fraction of the time")]
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but builds in a fraction of the time"
+)]
 pub fn use_ring() {
     // It fails only if it has been done already.
     let _ = rustls::crypto::ring::default_provider().install_default();
@@ -44,11 +47,16 @@ pub fn cause(error: reqwest::Error) -> String {
         return "it did not answer in time".into();
     }
     let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
+        error.source()
+    });
     causes.last().map(ToString::to_string).unwrap_or_default()
 }
 
 fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
+    host == "localhost"
+        || host
+            .parse::<std::net::IpAddr>()
+            .is_ok_and(|address| address.is_loopback())
 }

@@ -19,12 +19,26 @@ pub fn run(args: &[String]) {
     match args[..] {
         ["floor", store] => return floor::run(Path::new(store)),
         ["fill", store, runs, gates] => {
-            return holdpoint::fill(Path::new(store), runs.parse().unwrap(), gates.parse().unwrap(), |_| {}).unwrap();
+            return holdpoint::fill(
+                Path::new(store),
+                runs.parse().unwrap(),
+                gates.parse().unwrap(),
+                |_| {},
+            )
+            .unwrap();
         }
         _ => {}
     }
-    println!("Times are the median / the 95th percentile, on a terminal of {} by {}.", pty::COLUMNS, pty::ROWS);
-    for part in if args.is_empty() { vec!["100000", "1000000", "gates", "artifacts", "tokens"] } else { args } {
+    println!(
+        "Times are the median / the 95th percentile, on a terminal of {} by {}.",
+        pty::COLUMNS,
+        pty::ROWS
+    );
+    for part in if args.is_empty() {
+        vec!["100000", "1000000", "gates", "artifacts", "tokens"]
+    } else {
+        args
+    } {
         match (part, part.parse()) {
             (_, Ok(runs)) => lists::run(runs),
             ("gates", _) => lists::gates_command(),
@@ -39,7 +53,13 @@ pub fn run(args: &[String]) {
 fn filled(runs: usize, gates: usize) -> (Project, String) {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("filled-{runs}-{gates}"));
     let (store, done) = (folder.join(".holdpoint"), folder.join("done"));
-    if !done.metadata().is_ok_and(|about| about.modified().unwrap().elapsed().is_ok_and(|age| age < KEEP_FOR)) {
+    if !done.metadata().is_ok_and(|about| {
+        about
+            .modified()
+            .unwrap()
+            .elapsed()
+            .is_ok_and(|age| age < KEEP_FOR)
+    }) {
         eprintln!("Filling {} …", store.display());
         let _ = std::fs::remove_dir_all(&folder);
         // In another process: the memory it leaves in this one would slow every start that is timed.
@@ -67,10 +87,19 @@ fn row(measure: &str, ours: &str, floor: &str, target: &str) {
 }
 
 fn spread(samples: &[Duration]) -> String {
-    format!("{:.2} / {:.2} ms", percentile(samples, 50), percentile(samples, 95))
+    format!(
+        "{:.2} / {:.2} ms",
+        percentile(samples, 50),
+        percentile(samples, 95)
+    )
 }
 
 fn times_the_floor(measure: &str, ours: &[Duration], floor: &[Duration]) {
     let ratio = percentile(ours, 50) / percentile(floor, 50);
-    row(measure, &format!("{}, {ratio:.1} times the floor", spread(ours)), &spread(floor), "3 times the floor");
+    row(
+        measure,
+        &format!("{}, {ratio:.1} times the floor", spread(ours)),
+        &spread(floor),
+        "3 times the floor",
+    );
 }

@@ -11,14 +11,19 @@ mod temporal;
 use std::time::Duration;
 
 fn main() {
-    let args: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
+    let args: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|arg| arg != "--bench")
+        .collect();
     match args.split_first().map(|(name, rest)| (name.as_str(), rest)) {
         None => console::run(&[]),
         Some(("console", rest)) => console::run(rest),
         Some(("server", rest)) => server::run(rest),
         Some(("swarmkit", rest)) => swarmkit::run(rest),
         Some(("temporal", rest)) => temporal::run(rest),
-        Some((other, _)) => eprintln!("no benchmark is called {other}; choose console, server, swarmkit or temporal"),
+        Some((other, _)) => eprintln!(
+            "no benchmark is called {other}; choose console, server, swarmkit or temporal"
+        ),
     }
 }
 
@@ -32,6 +37,9 @@ fn percentile(samples: &[Duration], percent: usize) -> f64 {
 /// A live process's peak resident memory.
 fn peak_mib(pid: u32) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))
+        .unwrap();
     line.trim().trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0
 }

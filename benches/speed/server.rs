@@ -41,7 +41,9 @@ struct Report {
 }
 
 pub fn run(args: &[String]) {
-    let count: usize = args.first().map_or(10_000, |count| count.parse().expect("GATES is a number"));
+    let count: usize = args
+        .first()
+        .map_or(10_000, |count| count.parse().expect("GATES is a number"));
     assert!(count >= 50, "give at least 50 gates");
     let project = Project::new();
     holdpoint::fill(&project.path(".holdpoint"), count, count, |_| {}).unwrap();
@@ -49,15 +51,28 @@ pub fn run(args: &[String]) {
     let decider = Caller::new(&project, &url, "dana");
     // One approval settles each of these, and its run then goes on to an effect.
     let all = decider.get("/gates");
-    let mut gates: Vec<_> = all.as_array().unwrap().iter().filter(|gate| gate["workflow"] == "access").collect();
+    let mut gates: Vec<_> = all
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|gate| gate["workflow"] == "access")
+        .collect();
 
     let (reports, inbox) = mpsc::channel();
-    let callers: Vec<_> = (0..CLIENTS).map(|n| Caller::new(&project, &url, &format!("user{n}"))).collect();
+    let callers: Vec<_> = (0..CLIENTS)
+        .map(|n| Caller::new(&project, &url, &format!("user{n}")))
+        .collect();
     let began = Instant::now();
-    let clients = callers.into_iter().zip(0..).map(|(caller, n)| RUNTIME.spawn(follow(n, caller, reports.clone())));
+    let clients = callers
+        .into_iter()
+        .zip(0..)
+        .map(|(caller, n)| RUNTIME.spawn(follow(n, caller, reports.clone())));
     let clients: Vec<_> = clients.collect();
     from_everyone(&inbox, EVERYTHING);
-    println!("{count} waiting gates; {CLIENTS} clients that connect at once have the inbox in {:.2?}", began.elapsed());
+    println!(
+        "{count} waiting gates; {CLIENTS} clients that connect at once have the inbox in {:.2?}",
+        began.elapsed()
+    );
 
     let (mut heard, mut reread, mut stalled) = (Vec::new(), Vec::new(), Vec::new());
     for (n, gate) in gates.drain(..DECISIONS.min(gates.len() / 2)).enumerate() {
@@ -72,12 +87,23 @@ pub fn run(args: &[String]) {
         heard.extend(all.iter().map(|report| report.heard - sent).max());
         reread.extend(all.iter().map(|report| report.reread - sent).max());
     }
-    println!("{} decisions in turn, beside stalled clients; from sending each until the last client", heard.len());
+    println!(
+        "{} decisions in turn, beside stalled clients; from sending each until the last client",
+        heard.len()
+    );
     show("has heard of it", &heard);
     show("has read the row again", &reread);
-    println!("server's peak memory: {:.1} MiB", peak_mib(server.0.as_ref().unwrap().id()));
+    println!(
+        "server's peak memory: {:.1} MiB",
+        peak_mib(server.0.as_ref().unwrap().id())
+    );
 
-    survive_sigkill(&project, server, &decider, &gates[..gates.len().min(2 * DECISIONS)]);
+    survive_sigkill(
+        &project,
+        server,
+        &decider,
+        &gates[..gates.len().min(2 * DECISIONS)],
+    );
     clients.iter().for_each(|client| client.abort());
 }
 
@@ -85,13 +111,23 @@ pub fn run(args: &[String]) {
 fn from_everyone(inbox: &Receiver<Report>, run: &str) -> Vec<Report> {
     let mut seen = HashSet::new();
     let arriving = std::iter::repeat_with(|| inbox.recv_timeout(PATIENCE).unwrap());
-    arriving.filter(|report| report.run == run && seen.insert(report.client)).take(CLIENTS).collect()
+    arriving
+        .filter(|report| report.run == run && seen.insert(report.client))
+        .take(CLIENTS)
+        .collect()
 }
 
 fn serve(project: &Project) -> (Background, String) {
     let mut server = project.spawn(&["--json", "serve", "--listen", "127.0.0.1:0"]);
-    let said = BufReader::new(server.0.as_mut().unwrap().stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
-    (server, text(&serde_json::from_str::<Value>(&said).unwrap()["url"]).into())
+    let said = BufReader::new(server.0.as_mut().unwrap().stdout.as_mut().unwrap())
+        .lines()
+        .next()
+        .unwrap()
+        .unwrap();
+    (
+        server,
+        text(&serde_json::from_str::<Value>(&said).unwrap()["url"]).into(),
+    )
 }
 
 /// Does what a console does: reads the whole inbox, then the row of each run that changes, and Attention each time.
@@ -102,13 +138,27 @@ async fn follow(client: usize, caller: Caller, reports: Sender<Report>) -> reqwe
     while let Some(Ok(event)) = events.next().await {
         let heard = Instant::now();
         let changes: Value = serde_json::from_str(&event.data.unwrap()).unwrap();
-        let runs: Vec<_> = changes["runs"].as_array().map_or(vec![EVERYTHING], |runs| runs.iter().map(text).collect());
-        let path = if changes["runs"].is_null() { "/inbox".into() } else { format!("/inbox?runs={}", runs.join(",")) };
+        let runs: Vec<_> = changes["runs"]
+            .as_array()
+            .map_or(vec![EVERYTHING], |runs| runs.iter().map(text).collect());
+        let path = if changes["runs"].is_null() {
+            "/inbox".into()
+        } else {
+            format!("/inbox?runs={}", runs.join(","))
+        };
         read(&path).await?.json::<IgnoredAny>().await?;
         for run in runs {
-            drop(reports.send(Report { client, run: run.into(), heard, reread: Instant::now() }));
+            drop(reports.send(Report {
+                client,
+                run: run.into(),
+                heard,
+                reread: Instant::now(),
+            }));
         }
-        read("/runs?attention=true&brief=true&limit=150").await?.bytes().await?;
+        read("/runs?attention=true&brief=true&limit=150")
+            .await?
+            .bytes()
+            .await?;
     }
     Ok(())
 }
@@ -119,11 +169,13 @@ fn survive_sigkill(project: &Project, server: Background, decider: &Caller, gate
     std::thread::scope(|scope| {
         for share in gates.chunks(gates.len().div_ceil(WRITERS)) {
             let acknowledge = acknowledge.clone();
-            let approved =
-                share.iter().take_while(|gate| send(decider.approving(gate)).is_ok_and(|reply| reply.0 == 200));
+            let approved = share
+                .iter()
+                .take_while(|gate| send(decider.approving(gate)).is_ok_and(|reply| reply.0 == 200));
             scope.spawn(move || approved.for_each(|gate| acknowledge.send(gate).unwrap()));
         }
-        acknowledged.extend((0..gates.len() / 2).map(|_| acknowledgements.recv_timeout(PATIENCE).unwrap()));
+        acknowledged
+            .extend((0..gates.len() / 2).map(|_| acknowledgements.recv_timeout(PATIENCE).unwrap()));
         server.signal(Signal::KILL);
         println!(
             "{WRITERS} writers: {:.0} decisions a second",
@@ -132,10 +184,18 @@ fn survive_sigkill(project: &Project, server: Background, decider: &Caller, gate
     });
     acknowledged.extend(acknowledgements.try_iter());
     let (_server, url) = serve(project);
-    let reader = Caller { url, ..decider.clone() };
-    let lost =
-        acknowledged.iter().filter(|gate| reader.get(&format!("/gates/{}", gate_id(gate)))["status"] != "approved");
-    println!("after SIGKILL: {} of {} acknowledged decisions lost", lost.count(), acknowledged.len());
+    let reader = Caller {
+        url,
+        ..decider.clone()
+    };
+    let lost = acknowledged
+        .iter()
+        .filter(|gate| reader.get(&format!("/gates/{}", gate_id(gate)))["status"] != "approved");
+    println!(
+        "after SIGKILL: {} of {} acknowledged decisions lost",
+        lost.count(),
+        acknowledged.len()
+    );
 }
 
 fn show(what: &str, samples: &[Duration]) {
@@ -148,12 +208,22 @@ impl Caller {
     fn new(project: &Project, url: &str, name: &str) -> Self {
         // Making the shared client also sets up TLS for this one.
         std::sync::LazyLock::force(&CLIENT);
-        let client = Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-        Self { client, url: url.into(), token: text(&project.json(&["token", "add", name])["token"]).into() }
+        let client = Client::builder()
+            .no_proxy()
+            .tls_certs_only([])
+            .build()
+            .unwrap();
+        Self {
+            client,
+            url: url.into(),
+            token: text(&project.json(&["token", "add", name])["token"]).into(),
+        }
     }
 
     fn getting(&self, path: &str) -> RequestBuilder {
-        self.client.get(format!("{}{path}", self.url)).bearer_auth(&self.token)
+        self.client
+            .get(format!("{}{path}", self.url))
+            .bearer_auth(&self.token)
     }
 
     fn get(&self, path: &str) -> Value {
@@ -163,14 +233,23 @@ impl Caller {
     /// A connection whose reply has begun and is never read.
     fn stalled(&self, path: &str) -> TcpStream {
         let mut socket = TcpStream::connect(self.url.trim_start_matches("http://")).unwrap();
-        write!(socket, "GET {path} HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer {}\r\n\r\n", self.token).unwrap();
+        write!(
+            socket,
+            "GET {path} HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer {}\r\n\r\n",
+            self.token
+        )
+        .unwrap();
         socket.peek(&mut [0]).unwrap();
         socket
     }
 
     /// As the `holdpoint` source sends it.
     fn approving(&self, gate: &Value) -> RequestBuilder {
-        let request = self.client.post(format!("{}/gates/{}/answer?detach=true", self.url, gate_id(gate)));
+        let request = self.client.post(format!(
+            "{}/gates/{}/answer?detach=true",
+            self.url,
+            gate_id(gate)
+        ));
         request
             .bearer_auth(&self.token)
             .header("Idempotency-Key", gate_id(gate))

@@ -17,16 +17,30 @@ const SEED_BATCH: usize = 50;
 const WAITING: &str = "ExecutionStatus='Running' AND HoldpointGates IS NOT NULL";
 
 pub fn run(args: &[String]) {
-    let gates: usize = args.first().map_or(1_000, |count| count.parse().expect("the number of gates"));
+    let gates: usize = args
+        .first()
+        .map_or(1_000, |count| count.parse().expect("the number of gates"));
     let began = Instant::now();
     let server = RealTemporal::start();
     seed(&server, gates);
-    println!("{gates} gates, started and seeded in {:.0?}; {ROUNDS} rounds, taken in turn", began.elapsed());
+    println!(
+        "{gates} gates, started and seeded in {:.0?}; {ROUNDS} rounds, taken in turn",
+        began.elapsed()
+    );
 
     let project = Project::new().with_flags(&["--source", &format!("temporal={}", server.0.url)]);
     let theirs = |format: &str| {
         let mut list = Command::new(server.0.cache.join("cli/bin/temporal"));
-        list.args(["workflow", "list", "--address", &server.grpc(), "--query", WAITING, "--output", format]);
+        list.args([
+            "workflow",
+            "list",
+            "--address",
+            &server.grpc(),
+            "--query",
+            WAITING,
+            "--output",
+            format,
+        ]);
         list.env("HOME", server.0.data.path());
         list
     };
@@ -34,18 +48,26 @@ pub fn run(args: &[String]) {
         ("temporal workflow list", theirs("text")),
         ("holdpoint gates", project.command(&["gates"])),
         ("temporal workflow list -o json", theirs("json")),
-        ("holdpoint gates --json", project.command(&["gates", "--json"])),
+        (
+            "holdpoint gates --json",
+            project.command(&["gates", "--json"]),
+        ),
     ];
     let mut samples = contenders.each_ref().map(|_| Vec::new());
     for _ in 0..=ROUNDS {
-        contenders.iter().zip(&mut samples).for_each(|((_, command), samples)| samples.push(measure(command, gates)));
+        contenders
+            .iter()
+            .zip(&mut samples)
+            .for_each(|((_, command), samples)| samples.push(measure(command, gates)));
     }
     for ((name, _), samples) in contenders.iter().zip(&samples) {
         // The first round only warms the caches.
         let (times, peaks): (Vec<_>, Vec<f64>) = samples[1..].iter().copied().unzip();
         let [fastest, median, slowest] = [0, 50, 100].map(|percent| percentile(&times, percent));
         let peak = peaks.into_iter().fold(0.0, f64::max);
-        println!("{name:31} median {median:7.1} ms ({fastest:.0} to {slowest:.0}), peak {peak:5.1} MiB");
+        println!(
+            "{name:31} median {median:7.1} ms ({fastest:.0} to {slowest:.0}), peak {peak:5.1} MiB"
+        );
     }
     println!("target: holdpoint no slower, and under 50 MiB");
 }
@@ -54,9 +76,15 @@ pub fn run(args: &[String]) {
 fn seed(server: &RealTemporal, gates: usize) {
     let _worker = server.worker();
     for n in 1..=gates {
-        server.begin(&format!("release-{n}"), "Release", &[json!({"version": format!("1.{n}"), "author": "dee"})]);
+        server.begin(
+            &format!("release-{n}"),
+            "Release",
+            &[json!({"version": format!("1.{n}"), "author": "dee"})],
+        );
         if n % SEED_BATCH == 0 || n == gates {
-            eventually("the runs to reach their gates", || real::waiting(&server.0).filter(|count| *count == n));
+            eventually("the runs to reach their gates", || {
+                real::waiting(&server.0).filter(|count| *count == n)
+            });
         }
     }
 }
@@ -64,14 +92,30 @@ fn seed(server: &RealTemporal, gates: usize) {
 /// The wall time and the peak memory in MiB of a command that must list every gate.
 fn measure(command: &Command, gates: usize) -> (Duration, f64) {
     let mut timed = Command::new("time");
-    timed.args(["-f", "%M"]).arg(command.get_program()).args(command.get_args());
-    timed.env_clear().env("PATH", std::env::var("PATH").unwrap());
-    timed.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    timed
+        .args(["-f", "%M"])
+        .arg(command.get_program())
+        .args(command.get_args());
+    timed
+        .env_clear()
+        .env("PATH", std::env::var("PATH").unwrap());
+    timed.envs(
+        command
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?))),
+    );
     timed.current_dir(command.get_current_dir().unwrap_or(&std::env::temp_dir()));
     let began = Instant::now();
     let output = timed.output().expect("GNU time");
     let elapsed = began.elapsed();
-    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-    assert!(output.status.success() && stdout.matches("release-").count() >= gates, "{command:?}: {stderr}");
-    (elapsed, stderr.lines().last().unwrap().parse::<f64>().unwrap() / 1024.0)
+    let [stdout, stderr] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(
+        output.status.success() && stdout.matches("release-").count() >= gates,
+        "{command:?}: {stderr}"
+    );
+    (
+        elapsed,
+        stderr.lines().last().unwrap().parse::<f64>().unwrap() / 1024.0,
+    )
 }

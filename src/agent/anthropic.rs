@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use super::profile::Tokens;
-use super::reply::{self, Call, Fault, HOW_TO_REPLY, NOTHING_USABLE, Reply, Stop, Turn, Wire, words};
+use super::reply::{
+    self, Call, Fault, HOW_TO_REPLY, NOTHING_USABLE, Reply, Stop, Turn, Wire, words,
+};
 use super::{Profile, Question, Transcript};
 use crate::model::ChunkKind;
 
@@ -53,13 +55,25 @@ impl Wire for Anthropic {
     }
 
     fn reply(self) -> Reply {
-        let mut reply = Reply { tokens: self.tokens(), stop: self.stop, ..Reply::default() };
+        let mut reply = Reply {
+            tokens: self.tokens(),
+            stop: self.stop,
+            ..Reply::default()
+        };
         for Block { content, arguments } in self.blocks.into_values() {
             let block = Value::Object(content);
             if block["type"] == "tool_use" {
                 // With no fragment, the start block holds the arguments.
-                let whole = || block.get("input").map_or_else(|| "{}".into(), Value::to_string);
-                let arguments = if arguments.is_empty() { whole() } else { arguments };
+                let whole = || {
+                    block
+                        .get("input")
+                        .map_or_else(|| "{}".into(), Value::to_string)
+                };
+                let arguments = if arguments.is_empty() {
+                    whole()
+                } else {
+                    arguments
+                };
                 reply.calls.push(Call {
                     id: words(&block["id"]).into(),
                     tool: words(&block["name"]).into(),
@@ -78,19 +92,37 @@ impl Anthropic {
         match words(&event["type"]) {
             "message_start" => self.count(&event["message"]["usage"]),
             "content_block_start" => {
-                let content = event["content_block"].as_object().cloned().unwrap_or_default();
-                if self.blocks.insert(index, Block { content, arguments: String::new() }).is_some() {
+                let content = event["content_block"]
+                    .as_object()
+                    .cloned()
+                    .unwrap_or_default();
+                if self
+                    .blocks
+                    .insert(
+                        index,
+                        Block {
+                            content,
+                            arguments: String::new(),
+                        },
+                    )
+                    .is_some()
+                {
                     return Err(Fault::passing("the server started the same block twice"));
                 }
                 show_block(&event["content_block"], transcript);
             }
             "content_block_delta" => {
                 let block = self.blocks.get_mut(&index);
-                block.ok_or(Fault::passing("the server left out a block's start"))?.grow(&event["delta"], transcript);
+                block
+                    .ok_or(Fault::passing("the server left out a block's start"))?
+                    .grow(&event["delta"], transcript);
             }
             "message_delta" => {
                 self.count(&event["usage"]);
-                self.stop = event["delta"]["stop_reason"].as_str().map(stop).or(self.stop.take());
+                self.stop = event["delta"]["stop_reason"]
+                    .as_str()
+                    .map(stop)
+                    .or(self.stop.take());
             }
             "message_stop" => return Ok(true),
             _ if !event["error"].is_null() => return Err(Fault::reported(event)),
@@ -100,8 +132,13 @@ impl Anthropic {
     }
 
     fn count(&mut self, usage: &Value) {
-        let counts = usage.as_object().into_iter().flatten().filter(|(_, count)| count.is_number());
-        self.usage.extend(counts.map(|(name, count)| (name.clone(), count.clone())));
+        let counts = usage
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, count)| count.is_number());
+        self.usage
+            .extend(counts.map(|(name, count)| (name.clone(), count.clone())));
     }
 }
 
@@ -121,7 +158,8 @@ impl Block {
             Value::String(text) => text.push_str(words(&delta[field])),
             other => *other = words(&delta[field]).into(),
         }
-        kind.into_iter().for_each(|kind| transcript.more(kind, words(&delta[field])));
+        kind.into_iter()
+            .for_each(|kind| transcript.more(kind, words(&delta[field])));
     }
 }
 
@@ -132,8 +170,13 @@ pub fn show_block(block: &Value, transcript: &Transcript) {
         "thinking" => transcript.passage(ChunkKind::Thinking, words(&block["thinking"])),
         "tool_use" => {
             let input = block["input"].as_object().filter(|input| !input.is_empty());
-            let input = input.map(|_| block["input"].to_string()).unwrap_or_default();
-            transcript.passage(ChunkKind::ToolCall, &format!("{} {input}", words(&block["name"])));
+            let input = input
+                .map(|_| block["input"].to_string())
+                .unwrap_or_default();
+            transcript.passage(
+                ChunkKind::ToolCall,
+                &format!("{} {input}", words(&block["name"])),
+            );
         }
         _ => {}
     }
@@ -143,8 +186,14 @@ pub fn show_block(block: &Value, transcript: &Transcript) {
 pub fn tokens(usage: &Map<String, Value>) -> Tokens {
     let count = |name| usage.get(name).and_then(Value::as_u64).unwrap_or(0);
     let cached = count("cache_read_input_tokens");
-    let input = count("input_tokens").saturating_add(count("cache_creation_input_tokens")).saturating_add(cached);
-    Tokens { input, cached, output: count("output_tokens") }
+    let input = count("input_tokens")
+        .saturating_add(count("cache_creation_input_tokens"))
+        .saturating_add(cached);
+    Tokens {
+        input,
+        cached,
+        output: count("output_tokens"),
+    }
 }
 
 fn stop(reason: &str) -> Stop {
@@ -167,7 +216,10 @@ fn exchange(turn: &Turn) -> [Value; 2] {
         _ => Some(block.clone()),
     });
     let mut content: Vec<_> = kept.collect();
-    if content.last().is_none_or(|block| !matches!(words(&block["type"]), "text" | "tool_use")) {
+    if content
+        .last()
+        .is_none_or(|block| !matches!(words(&block["type"]), "text" | "tool_use"))
+    {
         content.push(json!({"type": "text", "text": NOTHING_USABLE}));
     }
     let feedback = match call {
@@ -176,5 +228,8 @@ fn exchange(turn: &Turn) -> [Value; 2] {
         }
         None => json!(turn.feedback),
     };
-    [json!({"role": "assistant", "content": content}), json!({"role": "user", "content": feedback})]
+    [
+        json!({"role": "assistant", "content": content}),
+        json!({"role": "user", "content": feedback}),
+    ]
 }

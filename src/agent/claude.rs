@@ -35,31 +35,63 @@ const HOW_TO_REPLY: &str = "Reply with structured output: the action submit_answ
 /// The tool through which the program collects structured output. It touches nothing.
 const OUTPUT_TOOL: &str = "StructuredOutput";
 /// Where the program looks for a key, which it might then repeat in an error.
-const KEY_VARIABLES: [&str; 3] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
+const KEY_VARIABLES: [&str; 3] = [
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+];
 const STDERR_BYTES: u64 = 64 << 10;
 
 pub fn program(profile: &Profile) -> Outcome<PathBuf> {
     let name = profile.command.as_deref().unwrap_or(Path::new("claude"));
     let (folders, place): (Vec<_>, _) = match name.components().count() {
-        1 => (std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect(), " on PATH"),
+        1 => (
+            std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect(),
+            " on PATH",
+        ),
         _ => (vec![profile.project.clone()], ""),
     };
     let mut paths = folders.iter().map(|folder| folder.join(name));
-    let found = paths.find(|path| path.is_absolute() && path.is_file() && access(path, Access::EXEC_OK).is_ok());
-    found.ok_or_else(|| format!("there is no program `{}`{place}; install it, or set `command`", name.display()))
+    let found = paths
+        .find(|path| path.is_absolute() && path.is_file() && access(path, Access::EXEC_OK).is_ok());
+    found.ok_or_else(|| {
+        format!(
+            "there is no program `{}`{place}; install it, or set `command`",
+            name.display()
+        )
+    })
 }
 
-pub async fn ask(profile: &Profile, question: &Question, transcript: &Transcript, group: i32) -> Outcome<Verdict> {
+pub async fn ask(
+    profile: &Profile,
+    question: &Question,
+    transcript: &Transcript,
+    group: i32,
+) -> Outcome<Verdict> {
     // Anywhere else it would load that folder's instructions.
-    let empty = tempfile::tempdir().map_err(|error| format!("cannot make a folder for claude: {error}"))?;
+    let empty =
+        tempfile::tempdir().map_err(|error| format!("cannot make a folder for claude: {error}"))?;
     let mut command = command(profile, question)?;
-    command.current_dir(empty.path()).process_group(group).kill_on_drop(true);
+    command
+        .current_dir(empty.path())
+        .process_group(group)
+        .kill_on_drop(true);
     let own_key = profile.key()?;
     command.envs(own_key.iter().map(|key| (KEY_VARIABLES[0], key.reveal())));
-    let keys = KEY_VARIABLES.iter().filter_map(|variable| Secret::from_env(variable).ok()).chain(own_key).collect();
+    let keys = KEY_VARIABLES
+        .iter()
+        .filter_map(|variable| Secret::from_env(variable).ok())
+        .chain(own_key)
+        .collect();
 
-    let mut child = command.spawn().map_err(|error| format!("cannot start claude: {error}"))?;
-    let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+    let mut child = command
+        .spawn()
+        .map_err(|error| format!("cannot start claude: {error}"))?;
+    let pipes = child
+        .stdin
+        .take()
+        .zip(child.stdout.take())
+        .zip(child.stderr.take());
     let ((mut stdin, stdout), stderr) = pipes.ok_or("cannot talk to claude")?;
     let prompt = question.prompt.clone();
     tokio::spawn(async move { stdin.write_all(prompt.as_bytes()).await });
@@ -67,20 +99,26 @@ pub async fn ask(profile: &Profile, question: &Question, transcript: &Transcript
 
     let mut session = Session::new(profile, transcript, keys);
     let mut lines = BufReader::new(stdout.take(STREAM_BYTES as u64)).split(b'\n');
-    while let Ok(Some(line)) =
-        timeout(profile.stall_timeout, lines.next_segment()).await.map_err(|_| stalled(profile))?
+    while let Ok(Some(line)) = timeout(profile.stall_timeout, lines.next_segment())
+        .await
+        .map_err(|_| stalled(profile))?
     {
         if let Some(output) = session.read(&line)? {
             return verdict(question, output);
         }
     }
     drop(lines);
-    let ended = timeout(profile.stall_timeout, async { (child.wait().await, complaints.await) });
+    let ended = timeout(profile.stall_timeout, async {
+        (child.wait().await, complaints.await)
+    });
     let (status, said) = ended.await.map_err(|_| stalled(profile))?;
     let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
-    Err(format!("claude ended with no result ({status}) {}", session.quote(&said.unwrap_or_default()))
-        .trim_end()
-        .into())
+    Err(format!(
+        "claude ended with no result ({status}) {}",
+        session.quote(&said.unwrap_or_default())
+    )
+    .trim_end()
+    .into())
 }
 
 fn command(profile: &Profile, question: &Question) -> Outcome<Command> {
@@ -92,22 +130,37 @@ fn command(profile: &Profile, question: &Question) -> Outcome<Command> {
     });
     let schema = json!({"type": "object", "properties": properties, "required": ["action"]});
     let mut command = Command::new(program(profile)?);
-    command.args(FLAGS).args(["--system-prompt", &question.system(profile, HOW_TO_REPLY)]);
-    command.args(["--json-schema", &schema.to_string(), "--max-turns", &profile.max_iterations.to_string()]);
+    command
+        .args(FLAGS)
+        .args(["--system-prompt", &question.system(profile, HOW_TO_REPLY)]);
+    command.args([
+        "--json-schema",
+        &schema.to_string(),
+        "--max-turns",
+        &profile.max_iterations.to_string(),
+    ]);
     if let Some(model) = &profile.model {
         command.args(["--model", model]);
     }
     if let Some(budget) = profile.max_budget_usd {
         command.args(["--max-budget-usd", &budget.to_string()]);
     }
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     Ok(command)
 }
 
 /// Keeps the start, and drains the rest so that the writer never blocks.
 async fn first_words(mut pipe: impl AsyncRead + Unpin) -> String {
     let mut bytes = Vec::new();
-    if (&mut pipe).take(STDERR_BYTES).read_to_end(&mut bytes).await.is_ok() {
+    if (&mut pipe)
+        .take(STDERR_BYTES)
+        .read_to_end(&mut bytes)
+        .await
+        .is_ok()
+    {
         drop(tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await);
     }
     String::from_utf8_lossy(&bytes).into_owned()
@@ -118,7 +171,9 @@ fn verdict(question: &Question, mut output: Value) -> Outcome<Verdict> {
     match (words(&output["action"]), answer) {
         (SUBMIT, Some(answer)) => question.answer(answer),
         (REJECT, None | Some(Value::Null)) => question::rejection(&output["reason"]),
-        (REJECT, Some(_)) => Err(format!("it gave an answer and {REJECT} together, which is no answer")),
+        (REJECT, Some(_)) => Err(format!(
+            "it gave an answer and {REJECT} together, which is no answer"
+        )),
         _ => Err("its output holds neither an answer nor a rejection".into()),
     }
 }
@@ -136,18 +191,32 @@ struct Session<'a> {
 
 impl<'a> Session<'a> {
     fn new(profile: &'a Profile, transcript: &'a Transcript, keys: Vec<Secret>) -> Self {
-        Self { profile, transcript, keys, tools_checked: false, message: None, earlier_messages: Usage::default() }
+        Self {
+            profile,
+            transcript,
+            keys,
+            tools_checked: false,
+            message: None,
+            earlier_messages: Usage::default(),
+        }
     }
 
     /// Returns the structured output, once it has come.
     fn read(&mut self, line: &[u8]) -> Outcome<Option<Value>> {
-        let line =
-            self.keys.iter().fold(String::from_utf8_lossy(line).into_owned(), |line, key| key.mask_in_reply(line));
+        let line = self
+            .keys
+            .iter()
+            .fold(String::from_utf8_lossy(line).into_owned(), |line, key| {
+                key.mask_in_reply(line)
+            });
         let event: Value = serde_json::from_str(&line).unwrap_or_default();
         match (words(&event["type"]), words(&event["subtype"])) {
             ("system", "init") => self.check_tools(&event)?,
             ("system", "api_retry") => {
-                let notice = format!("Retry by claude: {}", self.quote(&text::plain(&event["error"])));
+                let notice = format!(
+                    "Retry by claude: {}",
+                    self.quote(&text::plain(&event["error"]))
+                );
                 self.transcript.passage(ChunkKind::Notice, &notice);
             }
             ("stream_event", _) => self.stream(&event["event"]),
@@ -162,13 +231,27 @@ impl<'a> Session<'a> {
     }
 
     fn check_tools(&mut self, init: &Value) -> Outcome<()> {
-        let tools = init["tools"].as_array().ok_or("claude did not list its tools, so it was stopped")?;
-        let servers = init["mcp_servers"].as_array().into_iter().flatten().map(|server| &server["name"]);
-        let others: Vec<_> = tools.iter().filter(|tool| *tool != OUTPUT_TOOL).chain(servers).map(text::plain).collect();
+        let tools = init["tools"]
+            .as_array()
+            .ok_or("claude did not list its tools, so it was stopped")?;
+        let servers = init["mcp_servers"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|server| &server["name"]);
+        let others: Vec<_> = tools
+            .iter()
+            .filter(|tool| *tool != OUTPUT_TOOL)
+            .chain(servers)
+            .map(text::plain)
+            .collect();
         self.tools_checked = others.is_empty();
         match self.tools_checked {
             true => Ok(()),
-            false => Err(format!("claude started with tools, so it was stopped: {}", self.quote(&others.join(", ")))),
+            false => Err(format!(
+                "claude started with tools, so it was stopped: {}",
+                self.quote(&others.join(", "))
+            )),
         }
     }
 
@@ -179,26 +262,46 @@ impl<'a> Session<'a> {
         }
         let message = self.message.get_or_insert_default();
         drop(message.event(event, self.transcript));
-        self.transcript.count(self.earlier_messages.plus(self.profile.usage(message.tokens())));
+        self.transcript.count(
+            self.earlier_messages
+                .plus(self.profile.usage(message.tokens())),
+        );
     }
 
     fn result(&self, result: &Value) -> Outcome<Value> {
         let tokens = result["usage"].as_object().map(anthropic::tokens);
-        let usage = tokens.map_or_else(|| self.transcript.usage(), |tokens| self.profile.usage(tokens));
-        self.transcript.count(Usage { cost_usd: usage.cost_usd.or(result["total_cost_usd"].as_f64()), ..usage });
+        let usage = tokens.map_or_else(
+            || self.transcript.usage(),
+            |tokens| self.profile.usage(tokens),
+        );
+        self.transcript.count(Usage {
+            cost_usd: usage.cost_usd.or(result["total_cost_usd"].as_f64()),
+            ..usage
+        });
         if result["is_error"] == true || result["subtype"] != "success" {
-            let said = result["result"].as_str().or(result["errors"][0].as_str()).or(result["subtype"].as_str());
-            return Err(format!("claude failed: {}", self.quote(said.unwrap_or("it gave no reason"))));
+            let said = result["result"]
+                .as_str()
+                .or(result["errors"][0].as_str())
+                .or(result["subtype"].as_str());
+            return Err(format!(
+                "claude failed: {}",
+                self.quote(said.unwrap_or("it gave no reason"))
+            ));
         }
         match &result["structured_output"] {
-            _ if !self.tools_checked => Err("claude never listed its tools, so its answer is not trusted".into()),
+            _ if !self.tools_checked => {
+                Err("claude never listed its tools, so its answer is not trusted".into())
+            }
             Value::Null => Err("claude finished with no structured output".into()),
             output => Ok(output.clone()),
         }
     }
 
     fn quote(&self, said: &str) -> String {
-        let masked = self.keys.iter().fold(said.trim().to_owned(), |said, key| key.mask(&said));
+        let masked = self
+            .keys
+            .iter()
+            .fold(said.trim().to_owned(), |said, key| key.mask(&said));
         text::cut(text::head(&masked, 4_000), 400).into_owned()
     }
 }

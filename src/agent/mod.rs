@@ -35,23 +35,42 @@ impl Profile {
     }
 
     /// Dropping the future stops the request. A child process joins the process group `group`.
-    pub async fn answer(&self, question: &Question, transcript: &Transcript, group: i32) -> Outcome<Verdict> {
+    pub async fn answer(
+        &self,
+        question: &Question,
+        transcript: &Transcript,
+        group: i32,
+    ) -> Outcome<Verdict> {
         if self.provider == Provider::Replay {
-            transcript.passage(ChunkKind::Notice, "This is a scripted replay. No model is being asked.");
+            transcript.passage(
+                ChunkKind::Notice,
+                "This is a scripted replay. No model is being asked.",
+            );
         } else {
             question.check_size(self.max_input_bytes)?;
         }
         self.ready()?;
         transcript.passage(ChunkKind::Prompt, &question.prompt);
-        let late = |_| format!("it gave no answer within its `timeout` of {}", time::exact(self.timeout));
+        let late = |_| {
+            format!(
+                "it gave no answer within its `timeout` of {}",
+                time::exact(self.timeout)
+            )
+        };
         let asked = async {
             match self.provider {
-                Provider::Anthropic => chat::converse::<anthropic::Anthropic>(self, question, transcript).await,
-                Provider::Openai => chat::converse::<openai::Openai>(self, question, transcript).await,
+                Provider::Anthropic => {
+                    chat::converse::<anthropic::Anthropic>(self, question, transcript).await
+                }
+                Provider::Openai => {
+                    chat::converse::<openai::Openai>(self, question, transcript).await
+                }
                 Provider::ClaudeCli => claude::ask(self, question, transcript, group).await,
                 Provider::Replay => replay::play(self, question, transcript).await,
             }
         };
-        tokio::time::timeout(self.timeout, asked).await.map_err(late)?
+        tokio::time::timeout(self.timeout, asked)
+            .await
+            .map_err(late)?
     }
 }

@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::profile::Tokens;
-use super::reply::{self, Call, Fault, HOW_TO_REPLY, NOTHING_USABLE, Reply, Stop, Turn, Wire, words};
+use super::reply::{
+    self, Call, Fault, HOW_TO_REPLY, NOTHING_USABLE, Reply, Stop, Turn, Wire, words,
+};
 use super::{Profile, Question, Transcript};
 use crate::model::{ChunkKind, text};
 
@@ -23,7 +25,12 @@ impl Wire for Openai {
             json!({"role": "system", "content": question.system(profile, HOW_TO_REPLY)}),
             json!({"role": "user", "content": question.prompt}),
         ];
-        messages.extend(earlier.iter().enumerate().flat_map(|(number, turn)| exchange(number, turn)));
+        messages.extend(
+            earlier
+                .iter()
+                .enumerate()
+                .flat_map(|(number, turn)| exchange(number, turn)),
+        );
         let tools = question.tools().map(|tool| {
             let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
             json!({"type": "function", "function": function})
@@ -51,19 +58,34 @@ impl Wire for Openai {
             return Err(Fault::reported(&event));
         }
         if let Some(input) = event["usage"]["prompt_tokens"].as_u64() {
-            let count = |pointer| event["usage"].pointer(pointer).and_then(Value::as_u64).unwrap_or(0);
+            let count = |pointer| {
+                event["usage"]
+                    .pointer(pointer)
+                    .and_then(Value::as_u64)
+                    .unwrap_or(0)
+            };
             let cached = count("/prompt_tokens_details/cached_tokens");
-            self.reply.tokens = Tokens { input, cached, output: count("/completion_tokens") };
+            self.reply.tokens = Tokens {
+                input,
+                cached,
+                output: count("/completion_tokens"),
+            };
         }
         let (choice, delta) = (&event["choices"][0], &event["choices"][0]["delta"]);
-        let thinking = delta["reasoning_content"].as_str().or(delta["reasoning"].as_str());
+        let thinking = delta["reasoning_content"]
+            .as_str()
+            .or(delta["reasoning"].as_str());
         transcript.more(ChunkKind::Thinking, thinking.unwrap_or_default());
         for said in [words(&delta["content"]), words(&delta["refusal"])] {
             self.reply.text.push_str(said);
             transcript.more(ChunkKind::Text, said);
         }
         self.refused |= !words(&delta["refusal"]).is_empty();
-        delta["tool_calls"].as_array().into_iter().flatten().for_each(|part| self.grow_call(part, transcript));
+        delta["tool_calls"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .for_each(|part| self.grow_call(part, transcript));
         match words(&choice["finish_reason"]) {
             "" => {}
             // Some servers say `stop` after a call.
@@ -88,13 +110,18 @@ impl Wire for Openai {
 
 impl Openai {
     fn grow_call(&mut self, part: &Value, transcript: &Transcript) {
-        let (index, id, tool) =
-            (part["index"].as_u64().unwrap_or(0), words(&part["id"]), words(&part["function"]["name"]));
+        let (index, id, tool) = (
+            part["index"].as_u64().unwrap_or(0),
+            words(&part["id"]),
+            words(&part["function"]["name"]),
+        );
         let calls = &mut self.reply.calls;
         // Behind a proxy, two calls can share an index.
         let differs = |old: &str, new: &str| !old.is_empty() && !new.is_empty() && old != new;
-        let same =
-            self.call_at.get(&index).filter(|at| !differs(&calls[**at].id, id) && !differs(&calls[**at].tool, tool));
+        let same = self
+            .call_at
+            .get(&index)
+            .filter(|at| !differs(&calls[**at].id, id) && !differs(&calls[**at].tool, tool));
         let at = same.copied().unwrap_or_else(|| {
             calls.push(Call::default());
             calls.len() - 1
@@ -108,7 +135,9 @@ impl Openai {
             call.tool = tool.into();
             transcript.passage(ChunkKind::ToolCall, &format!("{tool} "));
         }
-        if let Some(arguments) = Some(&part["function"]["arguments"]).filter(|arguments| !arguments.is_null()) {
+        if let Some(arguments) =
+            Some(&part["function"]["arguments"]).filter(|arguments| !arguments.is_null())
+        {
             let fragment = text::plain(arguments);
             call.arguments.push_str(&fragment);
             transcript.more(ChunkKind::ToolCall, &fragment);
@@ -120,10 +149,21 @@ impl Openai {
 fn exchange(number: usize, turn: &Turn) -> [Value; 2] {
     let text = &turn.reply.text;
     let Some((call, _)) = turn.whole_call() else {
-        let said = if text.trim().is_empty() { NOTHING_USABLE } else { text };
-        return [json!({"role": "assistant", "content": said}), json!({"role": "user", "content": turn.feedback})];
+        let said = if text.trim().is_empty() {
+            NOTHING_USABLE
+        } else {
+            text
+        };
+        return [
+            json!({"role": "assistant", "content": said}),
+            json!({"role": "user", "content": turn.feedback}),
+        ];
     };
-    let id = if call.id.is_empty() { format!("call_{number}") } else { call.id.clone() };
+    let id = if call.id.is_empty() {
+        format!("call_{number}")
+    } else {
+        call.id.clone()
+    };
     let calls = json!([{"id": id, "type": "function", "function": {"name": call.tool, "arguments": call.arguments}}]);
     [
         json!({"role": "assistant", "content": text, "tool_calls": calls}),

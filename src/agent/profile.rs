@@ -77,7 +77,10 @@ pub struct Tokens {
 
 impl Profiles {
     pub fn load(project_file: &Path) -> Result<Self> {
-        Ok(Self { project: project_file.parent().unwrap_or(project_file).into(), ..files::read_toml(project_file)? })
+        Ok(Self {
+            project: project_file.parent().unwrap_or(project_file).into(),
+            ..files::read_toml(project_file)?
+        })
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -88,34 +91,66 @@ impl Profiles {
     pub fn matching(&self, workflow: &str, step: &str, agent: Option<&str>) -> Option<&str> {
         let place = format!("{workflow}/{step}");
         let keys = [Some(place.as_str()), agent, Some(DEFAULT_GATE)];
-        keys.into_iter().flatten().find_map(|key| self.agent_gates.get(key)).map(String::as_str)
+        keys.into_iter()
+            .flatten()
+            .find_map(|key| self.agent_gates.get(key))
+            .map(String::as_str)
     }
 
     pub fn get(&self, name: &str) -> Result<Profile> {
-        let hint = "Profiles are under [agents.NAME] in holdpoint.toml; `holdpoint agents` checks them.";
+        let hint =
+            "Profiles are under [agents.NAME] in holdpoint.toml; `holdpoint agents` checks them.";
         let table = self.agents.get(name).ok_or_else(|| {
             let near = text::suggest(name, &self.names().collect::<Vec<_>>());
-            Refusal::new(Code::NotFound, format!("there is no profile `{name}` in holdpoint.toml; {near}"), hint)
+            Refusal::new(
+                Code::NotFound,
+                format!("there is no profile `{name}` in holdpoint.toml; {near}"),
+                hint,
+            )
         })?;
-        let wrong = |why| Refusal::new(Code::InvalidConfig, format!("[agents.{name}] in holdpoint.toml: {why}"), hint);
+        let wrong = |why| {
+            Refusal::new(
+                Code::InvalidConfig,
+                format!("[agents.{name}] in holdpoint.toml: {why}"),
+                hint,
+            )
+        };
         if table.get("api_key").is_some() {
-            return Err(wrong("keep the key in an environment variable, and name that with `api_key_env`".into()));
+            return Err(wrong(
+                "keep the key in an environment variable, and name that with `api_key_env`".into(),
+            ));
         }
         let profile = table.clone().try_into::<Profile>();
-        let profile = profile.map_err(|error| wrong(error.to_string().trim().replace('\n', " ")))?;
+        let profile =
+            profile.map_err(|error| wrong(error.to_string().trim().replace('\n', " ")))?;
         profile.check().map_err(wrong)?;
-        Ok(Profile { project: self.project.clone(), ..profile })
+        Ok(Profile {
+            project: self.project.clone(),
+            ..profile
+        })
     }
 }
 
 impl Profile {
     fn check(&self) -> Outcome<()> {
-        let counts = [("max_iterations", self.max_iterations), ("tokens_per_second", self.tokens_per_second)];
+        let counts = [
+            ("max_iterations", self.max_iterations),
+            ("tokens_per_second", self.tokens_per_second),
+        ];
         if let Some((name, _)) = counts.iter().find(|(_, count)| *count == 0) {
             return Err(format!("`{name}` must be at least 1"));
         }
-        let dollars = [self.input_price, self.cached_input_price, self.output_price, self.max_budget_usd];
-        if dollars.into_iter().flatten().any(|amount| !(0.0..1e9).contains(&amount)) {
+        let dollars = [
+            self.input_price,
+            self.cached_input_price,
+            self.output_price,
+            self.max_budget_usd,
+        ];
+        if dollars
+            .into_iter()
+            .flatten()
+            .any(|amount| !(0.0..1e9).contains(&amount))
+        {
             return Err("a price or budget must be a number of dollars, from 0 up".into());
         }
         if self.input_price.is_some() != self.output_price.is_some() {
@@ -131,18 +166,29 @@ impl Profile {
             Provider::Openai => Some("OPENAI_API_KEY"),
             Provider::ClaudeCli | Provider::Replay => None,
         };
-        self.api_key_env.as_deref().or(usual.filter(|_| self.base_url.is_none())).map(Secret::from_env).transpose()
+        self.api_key_env
+            .as_deref()
+            .or(usual.filter(|_| self.base_url.is_none()))
+            .map(Secret::from_env)
+            .transpose()
     }
 
     pub(super) fn usage(&self, tokens: Tokens) -> Usage {
         // Some servers report no tokens, and that does not make the request free.
-        let prices = self.input_price.zip(self.output_price).filter(|_| tokens.input > 0 || tokens.output > 0);
+        let prices = self
+            .input_price
+            .zip(self.output_price)
+            .filter(|_| tokens.input > 0 || tokens.output > 0);
         let cost = prices.map(|(input, output)| {
             let fresh = tokens.input.saturating_sub(tokens.cached) as f64 * input;
             let cached = tokens.cached as f64 * self.cached_input_price.unwrap_or(input);
             (fresh + cached + tokens.output as f64 * output) / 1e6
         });
-        Usage { input_tokens: tokens.input, output_tokens: tokens.output, cost_usd: cost }
+        Usage {
+            input_tokens: tokens.input,
+            output_tokens: tokens.output,
+            cost_usd: cost,
+        }
     }
 }
 
@@ -159,5 +205,7 @@ pub fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error
 }
 
 fn provider<'de, D: Deserializer<'de>>(from: D) -> Result<Provider, D::Error> {
-    String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
+    String::deserialize(from)?
+        .parse()
+        .map_err(serde::de::Error::custom)
 }

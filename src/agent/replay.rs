@@ -25,20 +25,40 @@ pub enum Line {
 pub fn script(profile: &Profile) -> Outcome<Vec<Line>> {
     let name = profile.script.as_ref().ok_or("a replay needs a `script`")?;
     let text = files::read_text(&profile.project.join(name)).map_err(|refusal| refusal.message)?;
-    let lines = text.trim_start_matches('\u{feff}').lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
+    let lines = text
+        .trim_start_matches('\u{feff}')
+        .lines()
+        .zip(1..)
+        .filter(|(line, _)| !line.trim().is_empty());
     let parsed = lines.map(|(line, number): (_, u64)| {
         serde_json::from_str(line).map_err(|error| {
             let said = error.to_string();
-            let why = said.rsplit_once(" at line ").map_or(said.as_str(), |(why, _)| why);
-            format!("{}:{number}: {why}; each line is an object with one key", name.display())
+            let why = said
+                .rsplit_once(" at line ")
+                .map_or(said.as_str(), |(why, _)| why);
+            format!(
+                "{}:{number}: {why}; each line is an object with one key",
+                name.display()
+            )
         })
     });
     parsed.collect()
 }
 
-pub async fn play(profile: &Profile, question: &Question, transcript: &Transcript) -> Outcome<Verdict> {
-    let tokens = Tokens { input: question.prompt.split_whitespace().count() as u64, ..Tokens::default() };
-    let mut player = Player { profile, transcript, tokens };
+pub async fn play(
+    profile: &Profile,
+    question: &Question,
+    transcript: &Transcript,
+) -> Outcome<Verdict> {
+    let tokens = Tokens {
+        input: question.prompt.split_whitespace().count() as u64,
+        ..Tokens::default()
+    };
+    let mut player = Player {
+        profile,
+        transcript,
+        tokens,
+    };
     let (mut calls, mut misfit) = (0, None);
     for line in script(profile)? {
         let (kind, said, judged) = match line {
@@ -48,12 +68,18 @@ pub async fn play(profile: &Profile, question: &Question, transcript: &Transcrip
             }
             Line::Thinking(text) => (ChunkKind::Thinking, text, None),
             Line::Text(text) => (ChunkKind::Text, text, None),
-            Line::SubmitAnswer(value) => {
-                (ChunkKind::ToolCall, format!("{SUBMIT} {value}"), Some(question.answer(value)))
-            }
+            Line::SubmitAnswer(value) => (
+                ChunkKind::ToolCall,
+                format!("{SUBMIT} {value}"),
+                Some(question.answer(value)),
+            ),
             Line::Reject(reason) => {
                 let call = format!("{REJECT} {}", json!({"reason": reason}));
-                (ChunkKind::ToolCall, call, Some(question::rejection(&reason.into())))
+                (
+                    ChunkKind::ToolCall,
+                    call,
+                    Some(question::rejection(&reason.into())),
+                )
             }
         };
         player.say(kind, &said).await;
@@ -70,7 +96,11 @@ pub async fn play(profile: &Profile, question: &Question, transcript: &Transcrip
             None => {}
         }
     }
-    Err(misfit.map_or("its script ended with no tool call".into(), |why| format!("its script ended: {why}")))
+    Err(
+        misfit.map_or("its script ended with no tool call".into(), |why| {
+            format!("its script ended: {why}")
+        }),
+    )
 }
 
 struct Player<'a> {

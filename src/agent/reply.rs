@@ -5,8 +5,7 @@ use serde_json::Value;
 use super::profile::Tokens;
 use super::{Profile, Question, Transcript, question};
 
-pub const HOW_TO_REPLY: &str =
-    "Reply with exactly one tool call: submit_answer to answer, or reject if what is asked should not go ahead.";
+pub const HOW_TO_REPLY: &str = "Reply with exactly one tool call: submit_answer to answer, or reject if what is asked should not go ahead.";
 /// Stands for a reply of which nothing can be sent back, since servers refuse an empty one.
 pub const NOTHING_USABLE: &str = "(no usable reply)";
 
@@ -64,26 +63,43 @@ pub struct Fault {
 impl Turn {
     /// The call, unless it is half-written: sent back, that would make the server fail.
     pub fn whole_call(&self) -> Option<(&Call, Value)> {
-        let call =
-            self.reply.calls.first().filter(|call| [question::SUBMIT, question::REJECT].contains(&&*call.tool))?;
+        let call = self
+            .reply
+            .calls
+            .first()
+            .filter(|call| [question::SUBMIT, question::REJECT].contains(&&*call.tool))?;
         Some((call, question::parse_arguments(&call.arguments).ok()?))
     }
 }
 
 impl Fault {
     pub fn passing(why: impl Into<String>) -> Self {
-        Self { why: why.into(), retry: true }
+        Self {
+            why: why.into(),
+            retry: true,
+        }
     }
 
     pub fn lasting(why: impl Into<String>) -> Self {
-        Self { why: why.into(), retry: false }
+        Self {
+            why: why.into(),
+            retry: false,
+        }
     }
 
     /// An error that came in the stream, after a 200.
     pub fn reported(event: &Value) -> Self {
-        let lasting = ["invalid_request_error", "authentication_error", "permission_error", "insufficient_quota"];
+        let lasting = [
+            "invalid_request_error",
+            "authentication_error",
+            "permission_error",
+            "insufficient_quota",
+        ];
         let retry = !lasting.iter().any(|kind| event["error"]["type"] == *kind);
-        Self { why: format!("the server failed part-way: {}", error_message(event)), retry }
+        Self {
+            why: format!("the server failed part-way: {}", error_message(event)),
+            retry,
+        }
     }
 }
 
@@ -103,8 +119,16 @@ pub fn parse_event(data: &str) -> Result<Value, Fault> {
 
 /// The words in an error body, wherever the server put them.
 pub fn error_message(body: &Value) -> String {
-    let places = [&body["error"]["message"], &body["error"], &body["message"], &body["detail"]];
-    places.into_iter().find_map(Value::as_str).map_or_else(|| body.to_string(), str::to_owned)
+    let places = [
+        &body["error"]["message"],
+        &body["error"],
+        &body["message"],
+        &body["detail"],
+    ];
+    places
+        .into_iter()
+        .find_map(Value::as_str)
+        .map_or_else(|| body.to_string(), str::to_owned)
 }
 
 /// A string field, or nothing.

@@ -10,16 +10,30 @@ pub struct Secret(String);
 
 impl Secret {
     pub fn from_env(variable: &str) -> Outcome<Self> {
-        let key = std::env::var(variable).unwrap_or_default().trim().to_owned();
+        let key = std::env::var(variable)
+            .unwrap_or_default()
+            .trim()
+            .to_owned();
         if !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Ok(Self(key));
         }
-        let fault = if key.is_empty() { "is not set" } else { "holds more than a key" };
+        let fault = if key.is_empty() {
+            "is not set"
+        } else {
+            "holds more than a key"
+        };
         // What does not look like a name may be the key itself, so it is not repeated.
-        Err(match variable.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_') {
-            true => format!("there is no key: ${variable} {fault}"),
-            false => format!("there is no key: the variable {fault}; `api_key_env` takes its name, never the key"),
-        })
+        Err(
+            match variable
+                .bytes()
+                .all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_')
+            {
+                true => format!("there is no key: ${variable} {fault}"),
+                false => format!(
+                    "there is no key: the variable {fault}; `api_key_env` takes its name, never the key"
+                ),
+            },
+        )
     }
 
     pub fn reveal(&self) -> &str {
@@ -33,6 +47,10 @@ impl Secret {
 
     /// For a model's reply, where a gateway may put its error too.
     pub fn mask_in_reply(&self, text: String) -> String {
-        if self.0.len() < SHORTEST_REAL_KEY { text } else { self.mask(&text) }
+        if self.0.len() < SHORTEST_REAL_KEY {
+            text
+        } else {
+            self.mask(&text)
+        }
     }
 }

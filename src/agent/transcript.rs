@@ -20,7 +20,10 @@ struct State {
 impl Transcript {
     /// Its passages are numbered from just past `block`.
     pub fn after(block: u64) -> Self {
-        Self(RefCell::new(State { block, ..State::default() }))
+        Self(RefCell::new(State {
+            block,
+            ..State::default()
+        }))
     }
 
     /// Starts a passage.
@@ -38,7 +41,12 @@ impl Transcript {
         state.block += u64::from(state.open.replace(kind) != Some(kind));
         match state.unstored.last_mut() {
             Some(last) if last.block == state.block => last.text.push_str(text),
-            _ => state.unstored.push(Chunk { seq: 0, block: state.block, kind, text: text.into() }),
+            _ => state.unstored.push(Chunk {
+                seq: 0,
+                block: state.block,
+                kind,
+                text: text.into(),
+            }),
         }
     }
 
@@ -48,7 +56,9 @@ impl Transcript {
 
     pub(super) fn next_request(&self) {
         let state = &mut *self.0.borrow_mut();
-        state.earlier_requests = state.earlier_requests.plus(std::mem::take(&mut state.this_request));
+        state.earlier_requests = state
+            .earlier_requests
+            .plus(std::mem::take(&mut state.this_request));
         state.open = None;
     }
 

@@ -54,21 +54,42 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
 }
 
 fn list(profiles: &Profiles, json: bool) {
-    let names: BTreeSet<_> = profiles.names().chain(profiles.agent_gates.values().map(String::as_str)).collect();
+    let names: BTreeSet<_> = profiles
+        .names()
+        .chain(profiles.agent_gates.values().map(String::as_str))
+        .collect();
     let listed = names.into_iter().map(|name| {
         let (provider, model, reason) = match profiles.get(name) {
-            Ok(profile) => (Some(profile.provider), profile.model.clone(), profile.ready().err()),
+            Ok(profile) => (
+                Some(profile.provider),
+                profile.model.clone(),
+                profile.ready().err(),
+            ),
             Err(refusal) => (None, None, Some(refusal.message)),
         };
-        let gates = profiles.agent_gates.iter().filter(|(_, to)| *to == name).map(|(key, _)| key.as_str()).collect();
-        Listed { name, provider, model, gates, ready: reason.is_none(), reason }
+        let gates = profiles
+            .agent_gates
+            .iter()
+            .filter(|(_, to)| *to == name)
+            .map(|(key, _)| key.as_str())
+            .collect();
+        Listed {
+            name,
+            provider,
+            model,
+            gates,
+            ready: reason.is_none(),
+            reason,
+        }
     });
     let listed: Vec<_> = listed.collect();
     if json {
         return output::json(&listed);
     }
     if listed.is_empty() {
-        return output::line("No agent profile is set up. `holdpoint agents --init` writes a starter.");
+        return output::line(
+            "No agent profile is set up. `holdpoint agents --init` writes a starter.",
+        );
     }
     let rows = listed.iter().map(|row| {
         let provider = match row.provider {
@@ -76,11 +97,19 @@ fn list(profiles: &Profiles, json: bool) {
             other => other.map_or("", Provider::word),
         };
         let ready = if row.ready { "ready" } else { "not ready" };
-        [row.name.into(), provider.into(), row.model.clone().unwrap_or_default(), row.gates.join(", "), ready.into()]
+        [
+            row.name.into(),
+            provider.into(),
+            row.model.clone().unwrap_or_default(),
+            row.gates.join(", "),
+            ready.into(),
+        ]
     });
     output::table(["PROFILE", "PROVIDER", "MODEL", "ANSWERS", "STATE"], rows);
     let mut reasons = output::Facts::default();
-    listed.iter().for_each(|row| reasons.maybe(&format!("{}:", row.name), row.reason.as_ref()));
+    listed
+        .iter()
+        .for_each(|row| reasons.maybe(&format!("{}:", row.name), row.reason.as_ref()));
     reasons.print();
 }
 
@@ -90,11 +119,22 @@ fn add_starter(context: &Context) -> Result<()> {
     let present: toml::Table = crate::files::read_toml(&path)?;
     if present.contains_key("agents") || present.contains_key("agent_gates") {
         let message = format!("{} already sets up agents", path.display());
-        return Err(Refusal::new(Code::NotAllowed, message, "Nothing was changed. Edit the file to add a profile."));
+        return Err(Refusal::new(
+            Code::NotAllowed,
+            message,
+            "Nothing was changed. Edit the file to add a profile.",
+        ));
     }
-    let file = std::fs::File::options().append(true).create(true).open(&path);
+    let file = std::fs::File::options()
+        .append(true)
+        .create(true)
+        .open(&path);
     file.and_then(|mut file| {
-        let gap = if file.metadata()?.len() == 0 { "" } else { "\n" };
+        let gap = if file.metadata()?.len() == 0 {
+            ""
+        } else {
+            "\n"
+        };
         file.write_all(format!("{gap}{STARTER}").as_bytes())
     })
     .map_err(|error| Refusal::io(format_args!("write {}", path.display()), &error))?;
@@ -105,12 +145,28 @@ fn add_starter(context: &Context) -> Result<()> {
 async fn serve_assistant(context: &Context) -> Result<()> {
     let mut flags = context.flags.clone();
     flags.sources = vec![source_for_assistants(&flags.sources)?];
-    let (cwd, person, local) = (context.cwd.clone(), context.who.clone(), context.local.clone());
-    let settings =
-        mcp::Settings { project: local.engine.store.project().into(), cwd: cwd.clone(), read_only: flags.read_only };
+    let (cwd, person, local) = (
+        context.cwd.clone(),
+        context.who.clone(),
+        context.local.clone(),
+    );
+    let settings = mcp::Settings {
+        project: local.engine.store.project().into(),
+        cwd: cwd.clone(),
+        read_only: flags.read_only,
+    };
     let connect = move |assistant: &str| -> Result<Arc<dyn Source>> {
-        let who = Who { actor: Actor::Assistant, assistant: Some(assistant.into()), ..person.clone() };
-        let context = Context { flags: flags.clone(), cwd: cwd.clone(), local: local.for_caller(who.clone()), who };
+        let who = Who {
+            actor: Actor::Assistant,
+            assistant: Some(assistant.into()),
+            ..person.clone()
+        };
+        let context = Context {
+            flags: flags.clone(),
+            cwd: cwd.clone(),
+            local: local.for_caller(who.clone()),
+            who,
+        };
         Ok(context.sources()?.first().clone())
     };
     // The clock runs before the client has named itself, and acts under its own name.
@@ -130,17 +186,29 @@ fn source_for_assistants(named: &[String]) -> Result<String> {
     let flag = match named {
         [] => LOCAL,
         [one] => one,
-        _ => return Err(Refusal::new(Code::InvalidConfig, "`mcp` serves one source", hint)),
+        _ => {
+            return Err(Refusal::new(
+                Code::InvalidConfig,
+                "`mcp` serves one source",
+                hint,
+            ));
+        }
     };
     let spec = match flag {
         LOCAL => None,
         _ if flag.contains('=') => Some(SourceSpec::parse(flag)?),
-        name => Config::load()?.sources.remove(name).map(|settings| SourceSpec::new(name, settings)).transpose()?,
+        name => Config::load()?
+            .sources
+            .remove(name)
+            .map(|settings| SourceSpec::new(name, settings))
+            .transpose()?,
     };
     match spec.filter(|spec| spec.kind != SourceKind::Holdpoint) {
-        Some(spec) => {
-            Err(Refusal::new(Code::NotAllowed, format!("{} cannot tell an assistant from a person", spec.kind), hint))
-        }
+        Some(spec) => Err(Refusal::new(
+            Code::NotAllowed,
+            format!("{} cannot tell an assistant from a person", spec.kind),
+            hint,
+        )),
         None => Ok(flag.into()),
     }
 }

@@ -7,7 +7,9 @@ use jiff::tz::TimeZone;
 
 use super::moving::json_argument;
 use super::{Context, Exit, output, pipes};
-use crate::model::{Action, Ask, Code, Gate, GateStatus, Lease, Reason, Refusal, Result, Run, Time, text, time};
+use crate::model::{
+    Action, Ask, Code, Gate, GateStatus, Lease, Reason, Refusal, Result, Run, Time, text, time,
+};
 use crate::signals::{SignalKind, listen};
 use crate::source::{Source, wait_until};
 use crate::store::hash_file;
@@ -41,11 +43,19 @@ pub async fn ask(context: &Context, question: Question) -> Result<Exit> {
     context.may_write()?;
     let source = context.destination()?;
     let source = source.as_ref();
-    let from_stdin =
-        question.artifacts.iter().chain(&question.with).chain(&question.answer).filter(|value| *value == "-");
+    let from_stdin = question
+        .artifacts
+        .iter()
+        .chain(&question.with)
+        .chain(&question.answer)
+        .filter(|value| *value == "-");
     if from_stdin.count() > 1 {
         let hint = "Give `-` to one flag, and files to the others.";
-        return Err(Refusal::new(Code::InvalidWorkflow, "stdin can be read only once", hint));
+        return Err(Refusal::new(
+            Code::InvalidWorkflow,
+            "stdin can be read only once",
+            hint,
+        ));
     }
     let (artifacts, spools) = pipes::read(&context.cwd, question.artifacts)?;
     let ask = Ask {
@@ -53,7 +63,11 @@ pub async fn ask(context: &Context, question: Question) -> Result<Exit> {
         dir: context.cwd.clone(),
         artifacts,
         with: json_argument("--with", question.with.as_deref(), Code::InvalidWorkflow)?,
-        answer: json_argument("--answer", question.answer.as_deref(), Code::InvalidWorkflow)?,
+        answer: json_argument(
+            "--answer",
+            question.answer.as_deref(),
+            Code::InvalidWorkflow,
+        )?,
         timeout: question.timeout,
         roles: question.roles,
         // A gate with a key is meant to outlive the script, so that the script can rejoin it.
@@ -61,8 +75,11 @@ pub async fn ask(context: &Context, question: Question) -> Result<Exit> {
         key: question.key,
     };
     // Before the gate exists, so that no signal can leave one behind.
-    let (mut interrupt, mut terminate, mut hangup) =
-        (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?, listen(SignalKind::hangup())?);
+    let (mut interrupt, mut terminate, mut hangup) = (
+        listen(SignalKind::interrupt())?,
+        listen(SignalKind::terminate())?,
+        listen(SignalKind::hangup())?,
+    );
     let run = source.ask(ask.clone()).await?;
     // The source has its own copy now, and a script that is killed would leave these behind.
     drop(spools);
@@ -79,18 +96,27 @@ pub async fn ask(context: &Context, question: Question) -> Result<Exit> {
     };
     if let Some(why) = given_up {
         // If it was decided in that same instant, the decision stands in the store but this script still stops.
-        let withdrawn =
-            source.act(Action::Cancel { run: run.run_id.clone(), gate: None, comment: Some(why.into()) }).await;
-        withdrawn
-            .err()
-            .iter()
-            .for_each(|refusal| output::note(&format!("warning: the gate could not be withdrawn: {refusal}")));
+        let withdrawn = source
+            .act(Action::Cancel {
+                run: run.run_id.clone(),
+                gate: None,
+                comment: Some(why.into()),
+            })
+            .await;
+        withdrawn.err().iter().for_each(|refusal| {
+            output::note(&format!(
+                "warning: the gate could not be withdrawn: {refusal}"
+            ))
+        });
     }
     let Some(gate) = asked_gate(source, &run).await? else {
         let error = source.run(&run.run_id).await?.error;
         output::note(&format!(
             "No gate was opened: {}.",
-            error.as_deref().or(given_up).unwrap_or("its run ended first")
+            error
+                .as_deref()
+                .or(given_up)
+                .unwrap_or("its run ended first")
         ));
         return Ok(Exit::NotApproved);
     };
@@ -98,13 +124,19 @@ pub async fn ask(context: &Context, question: Question) -> Result<Exit> {
     if approved {
         check_unchanged(&ask, &gate)?;
     }
-    gate.resolutions.iter().for_each(|resolution| output::note(&text::one_line(&resolution.describe())));
+    gate.resolutions
+        .iter()
+        .for_each(|resolution| output::note(&text::one_line(&resolution.describe())));
     match context.flags.json {
         true => output::json(&gate),
         false if approved && !gate.answer.is_null() => output::json(&gate.answer),
         false => {}
     }
-    Ok(if approved { Exit::Done } else { Exit::NotApproved })
+    Ok(if approved {
+        Exit::Done
+    } else {
+        Exit::NotApproved
+    })
 }
 
 /// Waits for the run to end, through any outage. Returns why it gave up, if it had to.
@@ -119,11 +151,21 @@ async fn wait(source: &dyn Source, run: &Run) -> Result<Option<&'static str>> {
                 }
             }
             // The clock skips a gate whose artifact has changed, but the script's deadline still holds.
-            run.status.finished() || run.attention.as_ref().is_some_and(|attention| attention.reason == Reason::Skipped)
+            run.status.finished()
+                || run
+                    .attention
+                    .as_ref()
+                    .is_some_and(|attention| attention.reason == Reason::Skipped)
         });
         match waited.await {
-            Ok(run) => return Ok((!run.status.finished()).then_some("it timed out with an artifact changed")),
-            Err(refusal) if refusal.code == Code::Unreachable && due.is_none_or(|due| Time::now() < due) => {
+            Ok(run) => {
+                return Ok(
+                    (!run.status.finished()).then_some("it timed out with an artifact changed")
+                );
+            }
+            Err(refusal)
+                if refusal.code == Code::Unreachable && due.is_none_or(|due| Time::now() < due) =>
+            {
                 if !std::mem::replace(&mut lost, true) {
                     output::note(&format!("{refusal}; still waiting"));
                 }
@@ -143,7 +185,11 @@ async fn keep_lease(source: &dyn Source, run: &Run) -> Infallible {
 }
 
 fn announce(gate: &Gate) {
-    let whom = gate.policy.as_ref().map(|policy| format!(" from {}", policy.describe())).unwrap_or_default();
+    let whom = gate
+        .policy
+        .as_ref()
+        .map(|policy| format!(" from {}", policy.describe()))
+        .unwrap_or_default();
     let until = gate
         .due
         .as_ref()

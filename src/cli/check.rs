@@ -16,7 +16,9 @@ pub fn check(context: &Context, files: &[PathBuf]) -> Result<Exit> {
     for file in files {
         let report = context.local.engine.check(file)?;
         let refusal = report.refusal(file);
-        let faults = refusal.as_ref().map_or(&[][..], |refusal| &refusal.problems);
+        let faults = refusal
+            .as_ref()
+            .map_or(&[][..], |refusal| &refusal.problems);
         problems.extend(faults.iter().map(|problem| as_json(file, problem)));
         warnings.extend(report.warnings.iter().map(|warning| as_json(file, warning)));
         if !context.flags.json {
@@ -31,7 +33,11 @@ pub fn check(context: &Context, files: &[PathBuf]) -> Result<Exit> {
         }
         output::json(&report);
     }
-    Ok(if first_refusal.is_some() { Exit::Failed } else { Exit::Done })
+    Ok(if first_refusal.is_some() {
+        Exit::Failed
+    } else {
+        Exit::Done
+    })
 }
 
 fn as_json(file: &Path, problem: &Problem) -> Value {
@@ -45,7 +51,11 @@ fn print(file: &Path, faults: &[Problem], report: &Report) -> Result<()> {
     let lines: Vec<_> = source.trim_start_matches('\u{feff}').lines().collect();
     for (label, problems) in [("", faults), ("warning: ", &report.warnings)] {
         for problem in problems {
-            output::note(&format!("{}:{}", file.display(), in_place(label, problem, &lines)));
+            output::note(&format!(
+                "{}:{}",
+                file.display(),
+                in_place(label, problem, &lines)
+            ));
         }
     }
     if faults.is_empty() {
@@ -65,5 +75,9 @@ fn in_place(label: &str, problem: &Problem, lines: &[&str]) -> String {
     let source = lines.get(line as usize - 1).copied().unwrap_or_default();
     let before: String = source.chars().take(column as usize - 1).collect();
     let caret = " ".repeat(text::clean(&before).width().min(200));
-    format!("{line}:{column}: {label}{}\n{line:>5} | {}\n      | {caret}^", problem.message, text::cut(source, 200))
+    format!(
+        "{line}:{column}: {label}{}\n{line:>5} | {}\n      | {caret}^",
+        problem.message,
+        text::cut(source, 200)
+    )
 }

@@ -38,8 +38,13 @@ pub enum Command {
 pub async fn run(context: &Context, command: Command) -> Result<Exit> {
     let mut page = Vec::new();
     match command {
-        Command::Prune { older_than, dry_run } => return prune(context, older_than, dry_run).await,
-        Command::Completions { shell } => clap_complete::generate(shell, &mut Args::command(), "holdpoint", &mut page),
+        Command::Prune {
+            older_than,
+            dry_run,
+        } => return prune(context, older_than, dry_run).await,
+        Command::Completions { shell } => {
+            clap_complete::generate(shell, &mut Args::command(), "holdpoint", &mut page)
+        }
         Command::Man { dir: None } => clap_mangen::Man::new(Args::command())
             .render(&mut page)
             .map_err(|error| Refusal::io("make the page", &error))?,
@@ -57,7 +62,11 @@ async fn prune(context: &Context, age: Duration, dry_run: bool) -> Result<Exit> 
     }
     if context.flags.sources.iter().any(|source| source != LOCAL) {
         let hint = "Leave out --source. To prune a server's store, run this on the server.";
-        return Err(Refusal::new(Code::NotOffered, "only the local store can be pruned", hint));
+        return Err(Refusal::new(
+            Code::NotOffered,
+            "only the local store can be pruned",
+            hint,
+        ));
     }
     let mut reported = Instant::now();
     let progress = move |runs| {
@@ -66,7 +75,10 @@ async fn prune(context: &Context, age: Duration, dry_run: bool) -> Result<Exit> 
             reported = Instant::now();
         }
     };
-    let pruned = context.local.blocking(move |engine, who| engine.prune(who, age, dry_run, progress)).await?;
+    let pruned = context
+        .local
+        .blocking(move |engine, who| engine.prune(who, age, dry_run, progress))
+        .await?;
     if context.flags.json {
         output::json(&pruned);
         return Ok(Exit::Done);
@@ -84,6 +96,9 @@ async fn prune(context: &Context, age: Duration, dry_run: bool) -> Result<Exit> 
             text::count(pruned.chains_kept, "chain")
         ));
     }
-    pruned.warnings.iter().for_each(|warning| output::note(&format!("warning: {warning}")));
+    pruned
+        .warnings
+        .iter()
+        .for_each(|warning| output::note(&format!("warning: {warning}")));
     Ok(Exit::Done)
 }

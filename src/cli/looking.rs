@@ -7,7 +7,8 @@ use tokio::sync::mpsc;
 
 use super::{Context, Exit, output, show};
 use crate::model::{
-    Batch, ChunkKind, Code, Filter, Gate, GateRow, Refusal, Result, Run, RunId, RunStatus, Time, TraceEntry, text,
+    Batch, ChunkKind, Code, Filter, Gate, GateRow, Refusal, Result, Run, RunId, RunStatus, Time,
+    TraceEntry, text,
 };
 use crate::source::{Content, InboxQuery, RunQuery, Source, Sources};
 
@@ -89,14 +90,27 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
             .await
             .1
             .iter()
-            .for_each(|refusal| output::note(&format!("warning: the clock did not tick: {refusal}")));
+            .for_each(|refusal| {
+                output::note(&format!("warning: the clock did not tick: {refusal}"))
+            });
     }
     match command {
-        Command::Gates { limit, filter } if json => return gates(&sources, limit, &Filter::parse(&filter)).await,
-        Command::Gates { limit, filter } => return inbox(&sources, limit, &Filter::parse(&filter)).await,
-        Command::Runs { status, attention, correlation_id, filter, limit } => {
-            let correlation =
-                correlation_id.map(|id| format!("correlation:{} ", Filter::quote(&id))).unwrap_or_default();
+        Command::Gates { limit, filter } if json => {
+            return gates(&sources, limit, &Filter::parse(&filter)).await;
+        }
+        Command::Gates { limit, filter } => {
+            return inbox(&sources, limit, &Filter::parse(&filter)).await;
+        }
+        Command::Runs {
+            status,
+            attention,
+            correlation_id,
+            filter,
+            limit,
+        } => {
+            let correlation = correlation_id
+                .map(|id| format!("correlation:{} ", Filter::quote(&id)))
+                .unwrap_or_default();
             let query = RunQuery {
                 filter: Filter::parse(&(correlation + &filter)),
                 status,
@@ -109,33 +123,58 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
         Command::Gate { gate } => {
             let (source, id) = sources.gate(&gate).await?;
             let gate = source.gate(&id).await?;
-            if json { output::json(&gate) } else { show::gate(&gate, source.run(&gate.run_id).await.ok().as_ref()) }
+            if json {
+                output::json(&gate)
+            } else {
+                show::gate(&gate, source.run(&gate.run_id).await.ok().as_ref())
+            }
         }
         Command::Show { run } => {
             let (source, id) = sources.run(&run).await?;
             let run = source.run(&id).await?;
-            if json { output::json(&run) } else { show::run(&run, other_decisions(source, &run).await) }
+            if json {
+                output::json(&run)
+            } else {
+                show::run(&run, other_decisions(source, &run).await)
+            }
         }
         Command::Trace { run, start, limit } => {
             let (source, id) = sources.run(&run).await?;
             let entries = trace(source, &id, start, limit.unwrap_or(usize::MAX)).await?;
-            if json { output::json(&entries) } else { show::trace(&entries) }
+            if json {
+                output::json(&entries)
+            } else {
+                show::trace(&entries)
+            }
         }
         Command::Transcript { run, follow } => {
             let (source, id) = sources.run(&run).await?;
             let (out, batches) = mpsc::channel(4);
-            let (read, finish) =
-                tokio::join!(source.transcript(&id, 0, follow, out), transcript(batches, json, follow));
+            let (read, finish) = tokio::join!(
+                source.transcript(&id, 0, follow, out),
+                transcript(batches, json, follow)
+            );
             read.map(|()| finish())?;
         }
         Command::Artifact { reference } => artifact(&sources, &reference).await?,
         Command::Audit { run: None, .. } => {
-            audit(context.destination()?.as_ref(), None, |line| output::json(&line)).await?
+            audit(context.destination()?.as_ref(), None, |line| {
+                output::json(&line)
+            })
+            .await?
         }
-        Command::Audit { run: Some(run), chain } => {
+        Command::Audit {
+            run: Some(run),
+            chain,
+        } => {
             let (source, id) = sources.run(&run).await?;
             let runs = match chain {
-                true => source.attempts(&id).await?.into_iter().map(|attempt| attempt.run.run_id).collect(),
+                true => source
+                    .attempts(&id)
+                    .await?
+                    .into_iter()
+                    .map(|attempt| attempt.run.run_id)
+                    .collect(),
                 false => vec![id],
             };
             let mut lines = Vec::new();
@@ -149,7 +188,11 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-async fn audit(source: &dyn Source, run: Option<&RunId>, mut take: impl FnMut(Value)) -> Result<()> {
+async fn audit(
+    source: &dyn Source,
+    run: Option<&RunId>,
+    mut take: impl FnMut(Value),
+) -> Result<()> {
     let mut after = Some(0);
     while let Some(seq) = after {
         let lines = source.audit(run, seq).await?;
@@ -159,11 +202,21 @@ async fn audit(source: &dyn Source, run: Option<&RunId>, mut take: impl FnMut(Va
     Ok(())
 }
 
-async fn trace(source: &dyn Source, run: &RunId, start: u64, limit: usize) -> Result<Vec<TraceEntry>> {
+async fn trace(
+    source: &dyn Source,
+    run: &RunId,
+    start: u64,
+    limit: usize,
+) -> Result<Vec<TraceEntry>> {
     let mut entries = Vec::new();
     while entries.len() < limit {
-        let page =
-            source.trace(run, start.saturating_add(entries.len() as u64), PAGE.min(limit - entries.len())).await?;
+        let page = source
+            .trace(
+                run,
+                start.saturating_add(entries.len() as u64),
+                PAGE.min(limit - entries.len()),
+            )
+            .await?;
         if page.is_empty() {
             break;
         }
@@ -178,25 +231,49 @@ async fn other_decisions(source: &dyn Source, run: &Run) -> Vec<String> {
     let mut said = Vec::new();
     if run.parent_job_id.is_some() {
         let attempts = source.attempts(&run.run_id).await.unwrap_or_default();
-        for earlier in attempts.iter().map(|attempt| &attempt.run).take_while(|earlier| earlier.run_id != run.run_id) {
+        for earlier in attempts
+            .iter()
+            .map(|attempt| &attempt.run)
+            .take_while(|earlier| earlier.run_id != run.run_id)
+        {
             said.extend(
-                earlier.decisions.iter().map(|decided| format!("attempt {}, {}", earlier.attempt, decided.describe())),
+                earlier
+                    .decisions
+                    .iter()
+                    .map(|decided| format!("attempt {}, {}", earlier.attempt, decided.describe())),
             );
         }
     }
     if run.decisions.is_empty() {
-        let entries =
-            trace(source, &run.run_id, run.trace_count.saturating_sub(PAGE as u64), PAGE).await.unwrap_or_default();
-        said.extend(entries.iter().filter(|entry| entry.kind == "decision").map(|entry| {
-            let step = entry.step.as_ref().map(|step| format!("{step}: ")).unwrap_or_default();
-            format!("{step}{}", entry.text_with_actor())
-        }));
+        let entries = trace(
+            source,
+            &run.run_id,
+            run.trace_count.saturating_sub(PAGE as u64),
+            PAGE,
+        )
+        .await
+        .unwrap_or_default();
+        said.extend(
+            entries
+                .iter()
+                .filter(|entry| entry.kind == "decision")
+                .map(|entry| {
+                    let step = entry
+                        .step
+                        .as_ref()
+                        .map(|step| format!("{step}: "))
+                        .unwrap_or_default();
+                    format!("{step}{}", entry.text_with_actor())
+                }),
+        );
     }
     said
 }
 
 async fn gates(sources: &Sources, limit: Option<usize>, filter: &Filter) -> Result<Exit> {
-    let (reached, failed) = sources.gather(|source| source.gates(limit.filter(|_| filter.is_empty()))).await;
+    let (reached, failed) = sources
+        .gather(|source| source.gates(limit.filter(|_| filter.is_empty())))
+        .await;
     let mut gates: Vec<&Gate> = reached.iter().flat_map(|(_, gates)| gates).collect();
     gates.retain(|gate| filter.is_empty() || passes(filter, &gate.source, &gate.row()));
     gates.sort_by_cached_key(|gate| gate.inbox_order());
@@ -206,16 +283,26 @@ async fn gates(sources: &Sources, limit: Option<usize>, filter: &Filter) -> Resu
 
 /// The table needs only rows, which spares reading each gate's inputs.
 async fn inbox(sources: &Sources, limit: Option<usize>, filter: &Filter) -> Result<Exit> {
-    let query = limit.filter(|_| filter.is_empty()).map_or(InboxQuery::All, InboxQuery::First);
+    let query = limit
+        .filter(|_| filter.is_empty())
+        .map_or(InboxQuery::All, InboxQuery::First);
     let (reached, failed) = sources.gather(|source| source.inbox(query.clone())).await;
-    let rows = reached.iter().flat_map(|(source, inbox)| inbox.rows.iter().map(|row| (source.name(), row)));
-    let mut rows: Vec<_> = rows.filter(|(source, row)| filter.is_empty() || passes(filter, source, row)).collect();
+    let rows = reached
+        .iter()
+        .flat_map(|(source, inbox)| inbox.rows.iter().map(|row| (source.name(), row)));
+    let mut rows: Vec<_> = rows
+        .filter(|(source, row)| filter.is_empty() || passes(filter, source, row))
+        .collect();
     rows.sort_by_key(|(_, row)| row.inbox_order());
     rows.truncate(limit.unwrap_or(usize::MAX));
     let heard_from_all = failed.is_empty();
     partial(!reached.is_empty(), failed, || match rows.as_slice() {
         [] if !heard_from_all => output::line(&nothing_known(&reached)),
-        [] => output::line(if filter.is_empty() { "No gate is waiting." } else { "No gate matches." }),
+        [] => output::line(if filter.is_empty() {
+            "No gate is waiting."
+        } else {
+            "No gate matches."
+        }),
         rows => show::gates(rows, sources.0.len() > 1),
     })
 }
@@ -224,10 +311,16 @@ fn passes(filter: &Filter, source: &str, row: &GateRow) -> bool {
     filter.matches_gate(source, row, &row.words(), Time::now())
 }
 
-async fn runs(sources: &Sources, query: &RunQuery, limit: Option<usize>, json: bool) -> Result<Exit> {
+async fn runs(
+    sources: &Sources,
+    query: &RunQuery,
+    limit: Option<usize>,
+    json: bool,
+) -> Result<Exit> {
     let most = limit.unwrap_or(if json { usize::MAX } else { TABLE_RUNS });
-    let (reached, failed) =
-        sources.gather(|source| Box::pin(newest(source, query.clone(), most.saturating_add(1)))).await;
+    let (reached, failed) = sources
+        .gather(|source| Box::pin(newest(source, query.clone(), most.saturating_add(1))))
+        .await;
     let reached_any = !reached.is_empty();
     let unsure = (!failed.is_empty()).then(|| nothing_known(&reached));
     let mut runs: Vec<Run> = reached.into_iter().flat_map(|(_, runs)| runs).collect();
@@ -238,11 +331,17 @@ async fn runs(sources: &Sources, query: &RunQuery, limit: Option<usize>, json: b
         match runs.as_slice() {
             _ if json => output::json(&runs),
             [] if let Some(unsure) = &unsure => output::line(unsure),
-            [] => output::line(if query.attention { "No run needs attention." } else { "No run found." }),
+            [] => output::line(if query.attention {
+                "No run needs attention."
+            } else {
+                "No run found."
+            }),
             runs => show::runs(runs, sources.0.len() > 1),
         }
         if more {
-            output::note(&format!("These are the newest {most}; see more with --limit."));
+            output::note(&format!(
+                "These are the newest {most}; see more with --limit."
+            ));
         }
     })
 }
@@ -263,7 +362,10 @@ async fn newest(source: &dyn Source, mut query: RunQuery, most: usize) -> Result
 /// For an empty list that a source is missing from.
 fn nothing_known<T>(reached: &[(&dyn Source, T)]) -> String {
     let names: Vec<_> = reached.iter().map(|(source, _)| source.name()).collect();
-    format!("The list is incomplete: {} had nothing, and the rest did not answer.", text::list(&names, "and"))
+    format!(
+        "The list is incomplete: {} had nothing, and the rest did not answer.",
+        text::list(&names, "and")
+    )
 }
 
 /// Prints what could be reached, and names what could not.
@@ -273,7 +375,14 @@ fn partial(reached_any: bool, mut failed: Vec<Refusal>, print: impl FnOnce()) ->
         print();
     }
     failed.iter().for_each(output::complain);
-    last.map_or(Ok(if failed.is_empty() { Exit::Done } else { Exit::Failed }), Err)
+    last.map_or(
+        Ok(if failed.is_empty() {
+            Exit::Done
+        } else {
+            Exit::Failed
+        }),
+        Err,
+    )
 }
 
 /// Prints what can be printed as it comes. The rest is left to the result, so that an error can stand alone.
@@ -281,15 +390,25 @@ async fn transcript(mut batches: mpsc::Receiver<Batch>, json: bool, follow: bool
     let (mut passage, mut all) = (None, Vec::<crate::model::Chunk>::new());
     while let Some(batch) = batches.recv().await {
         for chunk in batch.chunks {
-            let continues = passage.replace((chunk.block, chunk.kind)) == Some((chunk.block, chunk.kind));
+            let continues =
+                passage.replace((chunk.block, chunk.kind)) == Some((chunk.block, chunk.kind));
             match (json, all.last_mut()) {
                 (true, _) if follow => output::json(&chunk),
-                (true, Some(last)) if continues => (last.seq, _) = (chunk.seq, last.text.push_str(&chunk.text)),
+                (true, Some(last)) if continues => {
+                    (last.seq, _) = (chunk.seq, last.text.push_str(&chunk.text))
+                }
                 (true, _) => all.push(chunk),
                 (false, _) => {
-                    let label =
-                        if chunk.kind == ChunkKind::Text { String::new() } else { format!("[{}] ", chunk.kind) };
-                    let opening = if continues { String::new() } else { format!("\n{label}") };
+                    let label = if chunk.kind == ChunkKind::Text {
+                        String::new()
+                    } else {
+                        format!("[{}] ", chunk.kind)
+                    };
+                    let opening = if continues {
+                        String::new()
+                    } else {
+                        format!("\n{label}")
+                    };
                     output::raw(format!("{opening}{}", text::clean(&chunk.text)).as_bytes());
                 }
             }
@@ -316,7 +435,9 @@ async fn artifact(sources: &Sources, reference: &str) -> Result<()> {
                 found = Ok(content);
                 break;
             }
-            Err(refusal) if matches!(refusal.code, Code::NotFound | Code::NotOffered) && sources.0.len() > 1 => {}
+            Err(refusal)
+                if matches!(refusal.code, Code::NotFound | Code::NotOffered)
+                    && sources.0.len() > 1 => {}
             Err(refusal) => found = Err(refusal),
         }
     }
@@ -328,7 +449,11 @@ async fn artifact(sources: &Sources, reference: &str) -> Result<()> {
     let terminal = std::io::stdout().is_terminal();
     loop {
         let mut piece = Vec::new();
-        bytes.by_ref().take(if terminal { u64::MAX } else { 1 << 20 }).read_to_end(&mut piece).map_err(cannot)?;
+        bytes
+            .by_ref()
+            .take(if terminal { u64::MAX } else { 1 << 20 })
+            .read_to_end(&mut piece)
+            .map_err(cannot)?;
         match terminal {
             _ if piece.is_empty() => return Ok(()),
             true => output::raw(text::readable(&String::from_utf8_lossy(&piece)).as_bytes()),

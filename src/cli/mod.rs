@@ -42,17 +42,23 @@ enum Exit {
 pub fn main() -> ExitCode {
     let Args { global, command } = Args::parse();
     let json = global.json;
-    let exit = Context::new(global).and_then(|context| run(&context, command)).unwrap_or_else(|refusal| {
-        output::refusal(&refusal, json);
-        Exit::Failed
-    });
+    let exit = Context::new(global)
+        .and_then(|context| run(&context, command))
+        .unwrap_or_else(|refusal| {
+            output::refusal(&refusal, json);
+            Exit::Failed
+        });
     ExitCode::from(exit as u8)
 }
 
 fn run(context: &Context, command: Option<Command>) -> Result<Exit> {
     match command {
         None => block_on(screen::console(context)),
-        Some(Command::Drive { run }) => context.local.engine.be_driver(run.map(RunId)).map(|()| Exit::Done),
+        Some(Command::Drive { run }) => context
+            .local
+            .engine
+            .be_driver(run.map(RunId))
+            .map(|()| Exit::Done),
         Some(Command::Check { files }) => check::check(context, &files),
         Some(Command::Screen(command)) => block_on(screen::run(context, command)),
         Some(Command::Looking(command)) => block_on(looking::run(context, command)),
@@ -66,8 +72,11 @@ fn run(context: &Context, command: Option<Command>) -> Result<Exit> {
 }
 
 fn block_on(work: impl Future<Output = Result<Exit>>) -> Result<Exit> {
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(2).max_blocking_threads(16).enable_all().build();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .max_blocking_threads(16)
+        .enable_all()
+        .build();
     let runtime = runtime.map_err(|error| Refusal::io("start threads", &error))?;
     let exit = runtime.block_on(work);
     // A blocked read of the terminal or a slow query must not keep the process alive.

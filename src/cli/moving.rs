@@ -9,7 +9,8 @@ use serde_json::Value;
 use super::{Context, Exit, output, show};
 use crate::files;
 use crate::model::{
-    Action, Code, Effect, Refusal, Result, Run, RunStatus, Start, Ticked, Vote, limits, schema, text, time,
+    Action, Code, Effect, Refusal, Result, Run, RunStatus, Start, Ticked, Vote, limits, schema,
+    text, time,
 };
 use crate::source::{Source, Sources, wait_until};
 
@@ -64,7 +65,12 @@ pub enum Command {
         #[arg(long, group = "verdict")]
         not_happened: bool,
         /// What it would have printed
-        #[arg(long, conflicts_with = "not_happened", value_name = "JSON", allow_hyphen_values = true)]
+        #[arg(
+            long,
+            conflicts_with = "not_happened",
+            value_name = "JSON",
+            allow_hyphen_values = true
+        )]
         output: Option<String>,
         #[command(flatten)]
         why: Why,
@@ -130,9 +136,21 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
     let sources = context.sources()?;
     let (source, action) = match command {
         Command::Tick => return tick(context, &sources).await,
-        Command::Run { file, params, correlation_id, no_agents } => {
+        Command::Run {
+            file,
+            params,
+            correlation_id,
+            no_agents,
+        } => {
             let params = json_argument("--params", params.as_deref(), Code::InvalidParams)?;
-            let start = Start { file, dir: context.cwd.clone(), params, correlation_id, no_agents, ..Start::default() };
+            let start = Start {
+                file,
+                dir: context.cwd.clone(),
+                params,
+                correlation_id,
+                no_agents,
+                ..Start::default()
+            };
             let source = context.destination()?;
             let run = source.start(start).await?;
             warn_of_start(&run);
@@ -148,39 +166,104 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
             warn_of_answer(source, &vote).await;
             (source, Action::Answer(vote))
         }
-        Command::Reject(ref ballot) => {
-            vote(&sources, ballot).await.map(|(source, vote)| (source, Action::Reject(vote)))?
-        }
+        Command::Reject(ref ballot) => vote(&sources, ballot)
+            .await
+            .map(|(source, vote)| (source, Action::Reject(vote)))?,
         Command::Cancel { ref run, why } => {
             let (source, run) = sources.run(run).await?;
-            (source, Action::Cancel { run, gate: None, comment: why.comment })
+            (
+                source,
+                Action::Cancel {
+                    run,
+                    gate: None,
+                    comment: why.comment,
+                },
+            )
         }
-        Command::Rerun { ref run, params, critique, yes } => {
+        Command::Rerun {
+            ref run,
+            params,
+            critique,
+            yes,
+        } => {
             let params = json_argument("--params", params.as_deref(), Code::InvalidParams)?;
             let (source, run) = sources.run(run).await?;
             confirm_rerun(&source.run(&run).await?, yes || context.flags.json)?;
-            (source, Action::Rerun { run, params, critique })
+            (
+                source,
+                Action::Rerun {
+                    run,
+                    params,
+                    critique,
+                },
+            )
         }
-        Command::Resolve { ref run, happened, output, why, .. } => {
+        Command::Resolve {
+            ref run,
+            happened,
+            output,
+            why,
+            ..
+        } => {
             let output = json_argument("--output", output.as_deref(), Code::InvalidAnswer)?;
             let (source, run) = sources.run(run).await?;
-            (source, Action::Resolve { run, happened, output, seen: None, comment: why.comment })
+            (
+                source,
+                Action::Resolve {
+                    run,
+                    happened,
+                    output,
+                    seen: None,
+                    comment: why.comment,
+                },
+            )
         }
         Command::Repin { ref run, why } => {
             let (source, run) = sources.run(run).await?;
-            (source, Action::Repin { run, seen: None, comment: why.comment })
+            (
+                source,
+                Action::Repin {
+                    run,
+                    seen: None,
+                    comment: why.comment,
+                },
+            )
         }
         Command::Extend { ref gate, by, why } => {
             let (source, gate) = sources.gate(gate).await?;
-            (source, Action::Extend { gate, by, comment: why.comment })
+            (
+                source,
+                Action::Extend {
+                    gate,
+                    by,
+                    comment: why.comment,
+                },
+            )
         }
         Command::Retry { ref run, why } => {
             let (source, run) = sources.run(run).await?;
-            (source, Action::Retry { run, comment: why.comment })
+            (
+                source,
+                Action::Retry {
+                    run,
+                    comment: why.comment,
+                },
+            )
         }
-        Command::AskAgain { ref gate, profile, hint } => {
+        Command::AskAgain {
+            ref gate,
+            profile,
+            hint,
+        } => {
             let (source, gate) = sources.gate(gate).await?;
-            (source, Action::AskAgain { gate, profile, hint })
+            (
+                source,
+                Action::AskAgain {
+                    gate,
+                    profile,
+                    hint,
+                },
+            )
         }
     };
     let starts_a_run = matches!(action, Action::Rerun { .. });
@@ -192,7 +275,9 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
 }
 
 fn warn_of_start(run: &Run) {
-    run.warnings.iter().for_each(|warning| output::warn(warning));
+    run.warnings
+        .iter()
+        .for_each(|warning| output::warn(warning));
     warn_of_formats(run.params_schema.as_ref(), &run.params);
 }
 
@@ -207,7 +292,10 @@ async fn warn_of_answer(source: &dyn Source, vote: &Vote) {
 
 /// The console's form refuses these. Scripts may rely on their being accepted.
 fn warn_of_formats(schema: Option<&Value>, value: &Value) {
-    for problem in schema.map(|schema| schema::format_problems(schema, value)).unwrap_or_default() {
+    for problem in schema
+        .map(|schema| schema::format_problems(schema, value))
+        .unwrap_or_default()
+    {
         output::warn(&schema::describe(&problem));
     }
 }
@@ -215,15 +303,28 @@ fn warn_of_formats(schema: Option<&Value>, value: &Value) {
 async fn vote<'a>(sources: &'a Sources, ballot: &'a Ballot) -> Result<(&'a dyn Source, Vote)> {
     let value = json_argument("--value", ballot.value.as_deref(), Code::InvalidAnswer)?;
     let (source, gate) = sources.gate(&ballot.gate).await?;
-    Ok((source, Vote { gate, value, comment: ballot.why.comment.clone(), seen: ballot.seen.clone() }))
+    Ok((
+        source,
+        Vote {
+            gate,
+            value,
+            comment: ballot.why.comment.clone(),
+            seen: ballot.seen.clone(),
+        },
+    ))
 }
 
 /// Waits for the run to stop, and prints it.
 async fn report(context: &Context, source: &dyn Source, run: Run) -> Result<Run> {
-    let waited = wait_until(source, run.clone(), |run| context.flags.detach || run.stopped()).await;
+    let waited = wait_until(source, run.clone(), |run| {
+        context.flags.detach || run.stopped()
+    })
+    .await;
     // The action was applied, so losing sight of the run afterwards must not read as a refusal.
     let run = waited.unwrap_or_else(|refusal| {
-        output::note(&format!("warning: that was recorded, but the run could not be followed: {refusal}"));
+        output::note(&format!(
+            "warning: that was recorded, but the run could not be followed: {refusal}"
+        ));
         run
     });
     if context.flags.json {
@@ -239,9 +340,12 @@ async fn tick(context: &Context, sources: &Sources) -> Result<Exit> {
     for source in &sources.0 {
         let ticked = source.tick().await?;
         for id in ticked.moved.iter().filter(|_| !context.flags.detach) {
-            let waited = async { wait_until(source.as_ref(), source.run(id).await?, Run::stopped).await };
+            let waited =
+                async { wait_until(source.as_ref(), source.run(id).await?, Run::stopped).await };
             if let Err(refusal) = waited.await {
-                output::note(&format!("warning: run {id} could not be followed: {refusal}"));
+                output::note(&format!(
+                    "warning: run {id} could not be followed: {refusal}"
+                ));
                 break;
             }
         }
@@ -251,10 +355,18 @@ async fn tick(context: &Context, sources: &Sources) -> Result<Exit> {
     if context.flags.json {
         output::json(&all);
     } else {
-        output::line(&format!("Moved {}, skipped {}.", text::count(all.moved.len(), "run"), all.skipped.len()));
-        all.skipped
-            .iter()
-            .for_each(|skipped| output::line(&format!("{}  {}", skipped.run_id, text::one_line(&skipped.reason))));
+        output::line(&format!(
+            "Moved {}, skipped {}.",
+            text::count(all.moved.len(), "run"),
+            all.skipped.len()
+        ));
+        all.skipped.iter().for_each(|skipped| {
+            output::line(&format!(
+                "{}  {}",
+                skipped.run_id,
+                text::one_line(&skipped.reason)
+            ))
+        });
     }
     Ok(Exit::Done)
 }
@@ -271,7 +383,10 @@ fn confirm_rerun(parent: &Run, yes: bool) -> Result<()> {
         return Ok(());
     }
     let effects: Vec<_> = parent.effects.iter().map(Effect::describe).collect();
-    output::note(&format!("A re-run may repeat these effects: {}.", effects.join(", ")));
+    output::note(&format!(
+        "A re-run may repeat these effects: {}.",
+        effects.join(", ")
+    ));
     if yes || !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
         return Ok(());
     }
@@ -288,11 +403,15 @@ fn confirm_rerun(parent: &Run, yes: bool) -> Result<()> {
 
 /// JSON text, `@FILE`, or `-` for stdin: one argument cannot carry more than about 128 KiB.
 pub fn json_argument(flag: &str, argument: Option<&str>, code: Code) -> Result<Option<Value>> {
-    let Some(argument) = argument else { return Ok(None) };
+    let Some(argument) = argument else {
+        return Ok(None);
+    };
     let text = match argument.strip_prefix('@') {
         Some(file) => files::read_text(Path::new(file))?,
-        None if argument == "-" => std::io::read_to_string(std::io::stdin().take(limits::VALUE_BYTES as u64 + 1))
-            .map_err(|error| Refusal::io("read stdin", &error))?,
+        None if argument == "-" => {
+            std::io::read_to_string(std::io::stdin().take(limits::VALUE_BYTES as u64 + 1))
+                .map_err(|error| Refusal::io("read stdin", &error))?
+        }
         None => argument.into(),
     };
     limits::parse_value(flag, &text, code).map(Some)

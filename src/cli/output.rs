@@ -40,7 +40,13 @@ pub fn warn(text: &str) {
 pub fn json(value: &impl Serialize) {
     let mut line = serde_json::to_string(value).unwrap_or_default();
     if (!line.is_ascii() || line.contains('\x7f')) && line.contains(text::is_unsafe) {
-        let escape = |c| if text::is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+        let escape = |c| {
+            if text::is_unsafe(c) {
+                format!("\\u{:04x}", u32::from(c))
+            } else {
+                c.into()
+            }
+        };
         line = line.chars().map(escape).collect();
     }
     line.push('\n');
@@ -56,18 +62,30 @@ pub fn refusal(refusal: &Refusal, as_json: bool) {
 }
 
 pub fn complain(refusal: &Refusal) {
-    note(&format!("error: {} [{}]\n hint: {}", refusal.message, refusal.code, refusal.hint));
+    note(&format!(
+        "error: {} [{}]\n hint: {}",
+        refusal.message, refusal.code, refusal.hint
+    ));
 }
 
 /// Aligned columns. One that is empty in every row is left out.
 pub fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
-    let rows: Vec<_> =
-        rows.into_iter().map(|row| row.map(|cell| text::cut(&text::one_line(&cell), 100).into_owned())).collect();
-    let widths: [usize; N] = std::array::from_fn(|n| rows.iter().map(|row| row[n].width()).max().unwrap_or(0));
+    let rows: Vec<_> = rows
+        .into_iter()
+        .map(|row| row.map(|cell| text::cut(&text::one_line(&cell), 100).into_owned()))
+        .collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|n| rows.iter().map(|row| row[n].width()).max().unwrap_or(0));
     let mut out = String::new();
     for row in std::iter::once(&headings.map(str::to_owned)).chain(&rows) {
         for (n, cell) in row.iter().enumerate().filter(|(n, _)| widths[*n] > 0) {
-            out.extend([cell, &" ".repeat(widths[n].max(headings[n].len()) + 2 - cell.width())].map(String::as_str));
+            out.extend(
+                [
+                    cell,
+                    &" ".repeat(widths[n].max(headings[n].len()) + 2 - cell.width()),
+                ]
+                .map(String::as_str),
+            );
         }
         out.truncate(out.trim_end_matches(' ').len());
         out.push('\n');
@@ -92,11 +110,21 @@ impl Facts {
     }
 
     pub fn print(&self) {
-        let width = self.0.iter().map(|(label, _)| label.width()).max().unwrap_or(0).min(24) + 2;
+        let width = self
+            .0
+            .iter()
+            .map(|(label, _)| label.width())
+            .max()
+            .unwrap_or(0)
+            .min(24)
+            + 2;
         let indent = format!("\n{}", " ".repeat(width));
         let lines = self.0.iter().map(|(label, value)| {
             let gap = " ".repeat(width.saturating_sub(label.width()).max(2));
-            format!("{label}{gap}{}\n", text::clean(value.trim_end()).replace('\n', &indent))
+            format!(
+                "{label}{gap}{}\n",
+                text::clean(value.trim_end()).replace('\n', &indent)
+            )
         });
         raw(lines.collect::<String>().as_bytes());
     }

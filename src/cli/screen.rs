@@ -19,11 +19,20 @@ pub async fn run(context: &Context, Command::Demo: Command) -> Result<Exit> {
     if !has_terminal() {
         return Ok(Exit::Usage);
     }
-    let config = Config { notify: Default::default(), ..Config::load()? };
+    let config = Config {
+        notify: Default::default(),
+        ..Config::load()?
+    };
     let demo = demo::Demo::new(context)?;
     let opened = async {
         let (sources, me) = demo.stage().await?;
-        console::open(Options { sources, me, read_only: context.flags.read_only, config }).await
+        console::open(Options {
+            sources,
+            me,
+            read_only: context.flags.read_only,
+            config,
+        })
+        .await
     };
     let opened = opened.await;
     demo.clear().await;

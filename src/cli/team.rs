@@ -84,9 +84,24 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
     match command {
         Command::Serve(flags) => serve(context, flags).await?,
         Command::Token(command) => token(context, command)?,
-        Command::Emit { from, kind, key, data } => {
-            let data = json_argument("--data", data.as_deref(), Code::InvalidParams)?.unwrap_or_default();
-            emit(context, Emit { source: from, kind, key, data }).await?;
+        Command::Emit {
+            from,
+            kind,
+            key,
+            data,
+        } => {
+            let data =
+                json_argument("--data", data.as_deref(), Code::InvalidParams)?.unwrap_or_default();
+            emit(
+                context,
+                Emit {
+                    source: from,
+                    kind,
+                    key,
+                    data,
+                },
+            )
+            .await?;
         }
         Command::Triggers => return triggers(context).await,
     }
@@ -99,24 +114,43 @@ fn only_here(context: &Context, command: &str) -> Result<()> {
         return Ok(());
     }
     let hint = "Run it on the server's machine, in its project, without --source.";
-    Err(Refusal::new(Code::NotOffered, format!("`{command}` works only on a local store"), hint))
+    Err(Refusal::new(
+        Code::NotOffered,
+        format!("`{command}` works only on a local store"),
+        hint,
+    ))
 }
 
 async fn serve(context: &Context, flags: Serve) -> Result<()> {
     context.may_write()?;
     only_here(context, "serve")?;
-    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) = (
+        listen(SignalKind::interrupt())?,
+        listen(SignalKind::terminate())?,
+    );
     let tls = flags.tls_cert.zip(flags.tls_key);
-    let listener =
-        Listener::bind(Settings { listen: flags.listen, tls, allow_plain_http: flags.allow_plain_http }).await?;
+    let listener = Listener::bind(Settings {
+        listen: flags.listen,
+        tls,
+        allow_plain_http: flags.allow_plain_http,
+    })
+    .await?;
     let store = &context.local.engine.store;
     // A write, so that a store which takes none is refused now.
-    if store.write(|tx| tx.tokens())?.iter().all(|token| token.revoked_at.is_some()) {
+    if store
+        .write(|tx| tx.tokens())?
+        .iter()
+        .all(|token| token.revoked_at.is_some())
+    {
         output::note("Nobody has a token yet. Make one with `holdpoint token add NAME`.");
     }
     match context.flags.json {
         true => output::json(&json!({"url": listener.url})),
-        false => output::line(&format!("Serving {} at {}", store.project().display(), listener.url)),
+        false => output::line(&format!(
+            "Serving {} at {}",
+            store.project().display(),
+            listener.url
+        )),
     }
     let stop = async {
         tokio::select! { _ = interrupt.recv() => (), _ = terminate.recv() => () }
@@ -133,9 +167,15 @@ fn token(context: &Context, command: TokenCommand) -> Result<()> {
         TokenCommand::Add { person, scopes } => {
             let (token, secret) = store.write(|tx| tx.add_token(&person, scopes))?;
             if context.flags.json {
-                output::json(&json!({"token": secret, "id": token.id, "name": token.name, "scopes": token.scopes}));
+                output::json(
+                    &json!({"token": secret, "id": token.id, "name": token.name, "scopes": token.scopes}),
+                );
             } else {
-                output::note(&format!("A token for {} ({}). It is shown only now.", token.name, scopes_of(&token)));
+                output::note(&format!(
+                    "A token for {} ({}). It is shown only now.",
+                    token.name,
+                    scopes_of(&token)
+                ));
                 output::line(&secret);
             }
             return Ok(());
@@ -148,7 +188,13 @@ fn token(context: &Context, command: TokenCommand) -> Result<()> {
             ["ID", "NAME", "SCOPES", "CREATED", "REVOKED"],
             tokens.iter().map(|token| {
                 let (created, revoked) = (when(Some(token.created_at)), when(token.revoked_at));
-                [token.id.clone(), token.name.clone(), scopes_of(token), created, revoked]
+                [
+                    token.id.clone(),
+                    token.name.clone(),
+                    scopes_of(token),
+                    created,
+                    revoked,
+                ]
             }),
         ),
     }
@@ -156,11 +202,17 @@ fn token(context: &Context, command: TokenCommand) -> Result<()> {
 }
 
 fn scopes_of(token: &Token) -> String {
-    token.scopes.iter().map(|scope| scope.word()).collect::<Vec<_>>().join(", ")
+    token
+        .scopes
+        .iter()
+        .map(|scope| scope.word())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 fn when(time: Option<Time>) -> String {
-    time.map(|time| time.clock(Time::now(), &TimeZone::system())).unwrap_or_default()
+    time.map(|time| time.clock(Time::now(), &TimeZone::system()))
+        .unwrap_or_default()
 }
 
 async fn emit(context: &Context, event: Emit) -> Result<()> {
@@ -168,12 +220,20 @@ async fn emit(context: &Context, event: Emit) -> Result<()> {
     let emitted = context.destination()?.emit(event).await?;
     match emitted.workflows.as_slice() {
         _ if context.flags.json => output::json(&emitted),
-        _ if emitted.duplicate => output::line("That source has used that key before, so the event was dropped."),
+        _ if emitted.duplicate => {
+            output::line("That source has used that key before, so the event was dropped.")
+        }
         [] => output::line("No trigger matches that event. `holdpoint triggers` lists them."),
-        workflows => output::line(&format!("Queued for `holdpoint serve` to start: {}.", text::list(workflows, "and"))),
+        workflows => output::line(&format!(
+            "Queued for `holdpoint serve` to start: {}.",
+            text::list(workflows, "and")
+        )),
     }
     for fault in &emitted.warnings {
-        output::note(&format!("warning: this file's triggers could not be read: {}", text::one_line(fault)));
+        output::note(&format!(
+            "warning: this file's triggers could not be read: {}",
+            text::one_line(fault)
+        ));
     }
     Ok(())
 }
@@ -184,7 +244,9 @@ async fn triggers(context: &Context) -> Result<Exit> {
     if let Some(refusal) = failed.pop_if(|_| reached.is_empty()) {
         return Err(refusal);
     }
-    let all = reached.iter().flat_map(|(source, triggers)| triggers.iter().map(|trigger| (source.name(), trigger)));
+    let all = reached
+        .iter()
+        .flat_map(|(source, triggers)| triggers.iter().map(|trigger| (source.name(), trigger)));
     if context.flags.json {
         let named = all.map(|(source, trigger)| {
             let mut trigger = json!(trigger);
@@ -198,10 +260,24 @@ async fn triggers(context: &Context) -> Result<Exit> {
         let rows = all.map(|(source, trigger)| {
             let source = if sources.0.len() > 1 { source } else { "" };
             let run = trigger.last_run.clone().unwrap_or_default().0;
-            [source.into(), trigger.workflow.clone(), trigger.on.clone(), when(trigger.next), when(trigger.last), run]
+            [
+                source.into(),
+                trigger.workflow.clone(),
+                trigger.on.clone(),
+                when(trigger.next),
+                when(trigger.last),
+                run,
+            ]
         });
-        output::table(["SOURCE", "WORKFLOW", "ON", "NEXT", "LAST", "LAST RUN"], rows);
+        output::table(
+            ["SOURCE", "WORKFLOW", "ON", "NEXT", "LAST", "LAST RUN"],
+            rows,
+        );
     }
     failed.iter().for_each(output::complain);
-    Ok(if failed.is_empty() { Exit::Done } else { Exit::Failed })
+    Ok(if failed.is_empty() {
+        Exit::Done
+    } else {
+        Exit::Failed
+    })
 }

@@ -64,7 +64,9 @@ impl Config {
 
 /// `$XDG_CONFIG_HOME/holdpoint`.
 pub fn dir() -> Option<PathBuf> {
-    Xdg::new().ok().map(|xdg| xdg.config_dir().join("holdpoint"))
+    Xdg::new()
+        .ok()
+        .map(|xdg| xdg.config_dir().join("holdpoint"))
 }
 
 pub fn file() -> Option<PathBuf> {
@@ -73,7 +75,10 @@ pub fn file() -> Option<PathBuf> {
 
 /// `$XDG_STATE_HOME/holdpoint`, for what is ours but belongs to no project.
 pub fn state_dir() -> Option<PathBuf> {
-    Xdg::new().ok()?.state_dir().map(|dir| dir.join("holdpoint"))
+    Xdg::new()
+        .ok()?
+        .state_dir()
+        .map(|dir| dir.join("holdpoint"))
 }
 
 /// Changes the file in place, keeping the user's comments and layout.
@@ -82,15 +87,21 @@ pub fn edit(change: impl FnOnce(&mut toml_edit::DocumentMut) -> Result<()>) -> R
 
     use crate::model::{Code, Refusal};
 
-    let invalid = |message: String| Refusal::new(Code::InvalidConfig, message, "Correct that and try again.");
-    let file = file().ok_or_else(|| invalid("there is no home folder to keep config.toml in".into()))?;
+    let invalid =
+        |message: String| Refusal::new(Code::InvalidConfig, message, "Correct that and try again.");
+    let file =
+        file().ok_or_else(|| invalid("there is no home folder to keep config.toml in".into()))?;
     // Through a link, since dotfiles often are one.
     let file = file.canonicalize().unwrap_or(file);
     Config::load()?;
-    let text = if file.exists() { files::read_text(&file)? } else { String::new() };
-    let mut document = text
-        .parse()
-        .map_err(|error: toml_edit::TomlError| invalid(format!("{}: {}", file.display(), error.message())))?;
+    let text = if file.exists() {
+        files::read_text(&file)?
+    } else {
+        String::new()
+    };
+    let mut document = text.parse().map_err(|error: toml_edit::TomlError| {
+        invalid(format!("{}: {}", file.display(), error.message()))
+    })?;
     change(&mut document)?;
     let save = || {
         let folder = file.parent().unwrap_or(&file);

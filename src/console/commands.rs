@@ -165,8 +165,13 @@ pub fn parse_key(text: &str) -> Option<KeyEvent> {
     if let Some((modifier, rest)) = modifier {
         return parse_key(rest).map(|key| KeyEvent::new(key.code, key.modifiers | modifier));
     }
-    let named = NAMED.iter().find(|(name, _)| *name == lower).map(|(_, code)| *code);
-    named.or_else(|| lower.strip_prefix('f')?.parse().ok().map(KeyCode::F)).map(KeyEvent::from)
+    let named = NAMED
+        .iter()
+        .find(|(name, _)| *name == lower)
+        .map(|(_, code)| *code);
+    named
+        .or_else(|| lower.strip_prefix('f')?.parse().ok().map(KeyCode::F))
+        .map(KeyEvent::from)
 }
 
 pub struct Keymap(Vec<(KeyEvent, String, Command)>);
@@ -181,22 +186,38 @@ impl Keymap {
                 "docs/keys.md names every command.",
             )
         };
-        let defaults = COMMANDS.iter().flat_map(|spec| spec.keys.split(' ').map(|key| (key, spec.command)));
-        let mut bound: Vec<_> =
-            defaults.filter_map(|(text, command)| Some((parse_key(text)?, text.to_owned(), command))).collect();
+        let defaults = COMMANDS
+            .iter()
+            .flat_map(|spec| spec.keys.split(' ').map(|key| (key, spec.command)));
+        let mut bound: Vec<_> = defaults
+            .filter_map(|(text, command)| Some((parse_key(text)?, text.to_owned(), command)))
+            .collect();
         let mut chosen: Vec<(KeyEvent, String, Command)> = Vec::new();
         for (name, keys) in own {
             let names: Vec<_> = COMMANDS.iter().map(|spec| spec.name).collect();
-            let spec = COMMANDS.iter().find(|spec| spec.name.eq_ignore_ascii_case(&name.replace('_', "-")));
+            let spec = COMMANDS
+                .iter()
+                .find(|spec| spec.name.eq_ignore_ascii_case(&name.replace('_', "-")));
             let command = spec
-                .ok_or_else(|| invalid(format!("there is no command `{name}`; {}", text::suggest(name, &names))))?
+                .ok_or_else(|| {
+                    invalid(format!(
+                        "there is no command `{name}`; {}",
+                        text::suggest(name, &names)
+                    ))
+                })?
                 .command;
             bound.retain(|(_, _, other)| *other != command);
             for text in keys.items() {
-                let key = parse_key(text)
-                    .ok_or_else(|| invalid(format!("`{text}` is not a key; write it like x, ctrl-x, enter or f5")))?;
+                let key = parse_key(text).ok_or_else(|| {
+                    invalid(format!(
+                        "`{text}` is not a key; write it like x, ctrl-x, enter or f5"
+                    ))
+                })?;
                 if let Some((_, _, other)) = chosen.iter().find(|(taken, _, _)| *taken == key) {
-                    return Err(invalid(format!("`{text}` is given to both {} and {name}", other.spec().name)));
+                    return Err(invalid(format!(
+                        "`{text}` is given to both {} and {name}",
+                        other.spec().name
+                    )));
                 }
                 bound.retain(|(other, _, _)| *other != key);
                 chosen.push((key, text.clone(), command));
@@ -208,15 +229,23 @@ impl Keymap {
 
     pub fn command(&self, key: KeyEvent) -> Option<Command> {
         let pressed = (key.code, key.modifiers - KeyModifiers::SHIFT);
-        self.0.iter().find(|(bound, _, _)| (bound.code, bound.modifiers) == pressed).map(|(_, _, command)| *command)
+        self.0
+            .iter()
+            .find(|(bound, _, _)| (bound.code, bound.modifiers) == pressed)
+            .map(|(_, _, command)| *command)
     }
 
     pub fn keys(&self, command: Command) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(move |(_, _, bound)| *bound == command).map(|(_, text, _)| text.as_str())
+        self.0
+            .iter()
+            .filter(move |(_, _, bound)| *bound == command)
+            .map(|(_, text, _)| text.as_str())
     }
 
     /// Its first key, or else how to reach it through the palette.
     pub fn key(&self, command: Command) -> String {
-        self.keys(command).next().map_or_else(|| format!(":{}", command.spec().name), str::to_owned)
+        self.keys(command)
+            .next()
+            .map_or_else(|| format!(":{}", command.spec().name), str::to_owned)
     }
 }

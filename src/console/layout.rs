@@ -42,15 +42,37 @@ impl Layout {
             () if app.full_screen || (in_detail && width < SIDE_BY_SIDE) => (Rect::ZERO, body),
             () if width >= SIDE_BY_SIDE => {
                 let left = (width / 5 * 2).clamp(52, 90);
-                (Rect { width: left, ..body }, Rect { x: left, width: width - left, ..body })
+                (
+                    Rect {
+                        width: left,
+                        ..body
+                    },
+                    Rect {
+                        x: left,
+                        width: width - left,
+                        ..body
+                    },
+                )
             }
             () if height < 16 => (body, Rect::ZERO),
             // A short list leaves its rows to the detail. Runs are counted after the filter, so they keep theirs.
-            () if app.view != View::Runs => split(body, (app.count(app.view) + 3).min(stacked.into()) as u16),
+            () if app.view != View::Runs => {
+                split(body, (app.count(app.view) + 3).min(stacked.into()) as u16)
+            }
             () => split(body, stacked),
         };
-        let (header, footer) = (Rect::new(0, 0, width, 1), Rect::new(0, height - 1, width, 1));
-        let mut layout = Self { header, list, detail, extras: Vec::new(), footer, spaced: height >= TALL };
+        let (header, footer) = (
+            Rect::new(0, 0, width, 1),
+            Rect::new(0, height - 1, width, 1),
+        );
+        let mut layout = Self {
+            header,
+            list,
+            detail,
+            extras: Vec::new(),
+            footer,
+            spaced: height >= TALL,
+        };
         if layout.spaced && !detail.is_empty() {
             layout.add_extras(app);
         }
@@ -75,9 +97,12 @@ impl Layout {
             && self.extras.iter().all(|(tab, _)| *tab != companion)
         {
             let (overview, page) = (app.document(Tab::Overview), self.page());
-            let rows: usize =
-                (0..overview.len().min(page.height.into())).map(|at| overview.line(at).height(page.width.into())).sum();
-            if let Some(spare @ EXTRA_ROWS..) = u16::try_from(rows).ok().and_then(|rows| page.height.checked_sub(rows))
+            let rows: usize = (0..overview.len().min(page.height.into()))
+                .map(|at| overview.line(at).height(page.width.into()))
+                .sum();
+            if let Some(spare @ EXTRA_ROWS..) = u16::try_from(rows)
+                .ok()
+                .and_then(|rows| page.height.checked_sub(rows))
             {
                 let (detail, below) = split(self.detail, self.detail.height - spare);
                 self.detail = detail;
@@ -93,7 +118,10 @@ impl Layout {
 
     pub fn tabs(&self) -> Rect {
         let inner = inside(self.detail);
-        Rect { height: inner.height.min(1), ..inner }
+        Rect {
+            height: inner.height.min(1),
+            ..inner
+        }
     }
 
     /// The detail's text, under its tabs.
@@ -108,7 +136,17 @@ pub fn inside(pane: Rect) -> Rect {
 
 fn split(area: Rect, rows: u16) -> (Rect, Rect) {
     let rows = rows.min(area.height);
-    (Rect { height: rows, ..area }, Rect { y: area.y + rows, height: area.height - rows, ..area })
+    (
+        Rect {
+            height: rows,
+            ..area
+        },
+        Rect {
+            y: area.y + rows,
+            height: area.height - rows,
+            ..area
+        },
+    )
 }
 
 /// A row of labels, and the columns that each takes.
@@ -119,16 +157,25 @@ pub struct Strip<T> {
 
 impl<T: Copy> Strip<T> {
     fn new(start: Line, gap: &str, labels: impl Iterator<Item = (Line, T)>) -> Self {
-        let mut strip = Self { line: start, places: Vec::new() };
+        let mut strip = Self {
+            line: start,
+            places: Vec::new(),
+        };
         for (label, value) in labels {
-            strip.places.push((strip.line.width()..strip.line.width() + label.width(), value));
+            strip.places.push((
+                strip.line.width()..strip.line.width() + label.width(),
+                value,
+            ));
             strip.line = strip.line.then(label).with(gap, Tone::Text);
         }
         strip
     }
 
     pub fn at(&self, column: u16) -> Option<T> {
-        self.places.iter().find(|(columns, _)| columns.contains(&column.into())).map(|(_, value)| *value)
+        self.places
+            .iter()
+            .find(|(columns, _)| columns.contains(&column.into()))
+            .map(|(_, value)| *value)
     }
 }
 
@@ -139,27 +186,55 @@ pub fn views(app: &App) -> Strip<View> {
         (View::Attention, Command::Attention),
         (View::Triggers, Command::Triggers),
     ];
-    let labels = all
-        .into_iter()
-        .filter(|(view, _)| *view != View::Triggers || app.view == *view || app.triggers().next().is_some());
+    let labels = all.into_iter().filter(|(view, _)| {
+        *view != View::Triggers || app.view == *view || app.triggers().next().is_some()
+    });
     let labels = labels.map(|(view, command)| {
         let count = match (view, app.count(view)) {
             (View::Runs | View::Triggers, _) | (_, 0) => Line::default(),
-            (View::Attention, n) => {
-                Line::new(format!(" {n}{}", if app.list_of(view).has_more() { "+" } else { "" }), Tone::Bad)
-            }
+            (View::Attention, n) => Line::new(
+                format!(
+                    " {n}{}",
+                    if app.list_of(view).has_more() {
+                        "+"
+                    } else {
+                        ""
+                    }
+                ),
+                Tone::Bad,
+            ),
             (_, n) => Line::new(format!(" {n}"), Tone::Warn),
         };
-        let key = app.keymap.keys(command).next().map(|key| format!("{key} ")).unwrap_or_default();
+        let key = app
+            .keymap
+            .keys(command)
+            .next()
+            .map(|key| format!("{key} "))
+            .unwrap_or_default();
         (
             Line::new(key, Tone::Muted)
-                .with(view.name(), if app.view == view { Tone::Tab } else { Tone::Text })
+                .with(
+                    view.name(),
+                    if app.view == view {
+                        Tone::Tab
+                    } else {
+                        Tone::Text
+                    },
+                )
                 .then(count),
             view,
         )
     });
-    let brand = if app.size.width >= 70 { Line::new(" holdpoint ", Tone::Brand) } else { Line::default() };
-    Strip::new(brand.with(" ", Tone::Text), if app.size.width >= 100 { "   " } else { "  " }, labels)
+    let brand = if app.size.width >= 70 {
+        Line::new(" holdpoint ", Tone::Brand)
+    } else {
+        Line::default()
+    };
+    Strip::new(
+        brand.with(" ", Tone::Text),
+        if app.size.width >= 100 { "   " } else { "  " },
+        labels,
+    )
 }
 
 pub fn tabs(app: &App) -> Strip<Tab> {
@@ -169,10 +244,21 @@ pub fn tabs(app: &App) -> Strip<Tab> {
             Tab::Attempts => app.detail.attempt_count(),
             _ => 0,
         };
-        let name = Line::new(tab.name(), if app.detail.tab == tab { Tone::Tab } else { Tone::Muted });
+        let name = Line::new(
+            tab.name(),
+            if app.detail.tab == tab {
+                Tone::Tab
+            } else {
+                Tone::Muted
+            },
+        );
         (
             name.with(
-                if count > usize::from(tab == Tab::Attempts) { format!(" {count}") } else { String::new() },
+                if count > usize::from(tab == Tab::Attempts) {
+                    format!(" {count}")
+                } else {
+                    String::new()
+                },
                 Tone::Label,
             ),
             tab,

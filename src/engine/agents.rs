@@ -6,8 +6,8 @@ use super::command::Group;
 use super::{Engine, pins, repair, view};
 use crate::agent::{Profiles, Provider, Question, Transcript, Verdict};
 use crate::model::{
-    Actor, Agent, AgentStatus, ChunkKind, Code, Decision, GateId, GateKind, Refusal, Result, RunId, Usage, Verb, Vote,
-    Who,
+    Actor, Agent, AgentStatus, ChunkKind, Code, Decision, GateId, GateKind, Refusal, Result, RunId,
+    Usage, Verb, Vote, Who,
 };
 use crate::store::{Event, GateRecord, Lock, RunRecord, Tx};
 use crate::workflow::{PROJECT_FILE, Step, Workflow};
@@ -43,24 +43,42 @@ impl Engine {
 
     /// The profile that will answer the gate that `step` is about to open, queued.
     pub(super) fn agent_for(&self, run: &RunRecord, step: &Step) -> Option<Agent> {
-        let gate = step.gate().filter(|gate| gate.kind == GateKind::Agent && gate.policy.is_none())?;
+        let gate = step
+            .gate()
+            .filter(|gate| gate.kind == GateKind::Agent && gate.policy.is_none())?;
         if run.no_agents || run.assistant.is_some() {
             return None;
         }
         // Queued all the same, so that its failure says what is wrong with the file.
-        let Ok(profiles) = self.profiles() else { return Some(queued(run, UNKNOWN, &Profiles::default())) };
-        profiles.matching(&run.workflow, &step.id, gate.agent.as_deref()).map(|name| queued(run, name, &profiles))
+        let Ok(profiles) = self.profiles() else {
+            return Some(queued(run, UNKNOWN, &Profiles::default()));
+        };
+        profiles
+            .matching(&run.workflow, &step.id, gate.agent.as_deref())
+            .map(|name| queued(run, name, &profiles))
     }
 
     /// Called by the driver while the run's agent is at work. Returns once it no longer is.
     pub(super) fn work_agent(&self, run: &RunRecord, lock: &Lock) -> Result<()> {
-        let (Some(agent), Some(id)) = (&run.agent, &run.agent_gate) else { return Ok(()) };
+        let (Some(agent), Some(id)) = (&run.agent, &run.agent_gate) else {
+            return Ok(());
+        };
         // No passage so far can have a higher number than there are chunks.
         let (gate, chunks) = self.store.read(|tx| Ok((tx.gate(id)?.0, tx.cursor()?.1)))?;
-        let work = Try { engine: self, run, gate, agent, transcript: Transcript::after(chunks.unsigned_abs()) };
+        let work = Try {
+            engine: self,
+            run,
+            gate,
+            agent,
+            transcript: Transcript::after(chunks.unsigned_abs()),
+        };
         let ending = match agent.status {
-            AgentStatus::Answering => Ending::Failed("its driver died while it was answering".into()),
-            _ => work.ask(lock).unwrap_or_else(|refusal| Ending::Failed(refusal.message)),
+            AgentStatus::Answering => {
+                Ending::Failed("its driver died while it was answering".into())
+            }
+            _ => work
+                .ask(lock)
+                .unwrap_or_else(|refusal| Ending::Failed(refusal.message)),
         };
         work.finish(ending)
     }
@@ -80,8 +98,16 @@ impl Engine {
             let profiles = self.profiles()?;
             let name = profile.map_or_else(|| usual_profile(tx, &run, &profiles), Ok)?;
             profiles.get(&name)?;
-            let event = repair::deed("asked_again", &format!("put to agent {name}"), who, hint.as_deref())?;
-            run.agent = Some(Agent { hint, ..queued(&run, &name, &profiles) });
+            let event = repair::deed(
+                "asked_again",
+                &format!("put to agent {name}"),
+                who,
+                hint.as_deref(),
+            )?;
+            run.agent = Some(Agent {
+                hint,
+                ..queued(&run, &name, &profiles)
+            });
             (run.agent_gate, run.attention) = (Some(gate.id), None);
             tx.record(&mut run, event.with("profile", name))
         })?;
@@ -92,12 +118,19 @@ impl Engine {
 impl Try<'_> {
     fn ask(&self, lock: &Lock) -> Result<Ending> {
         let profile = self.engine.profiles()?.get(&self.agent.profile)?;
-        let Some(question) = self.engine.store.write(|tx| self.begin(tx, profile.provider))? else {
+        let Some(question) = self
+            .engine
+            .store
+            .write(|tx| self.begin(tx, profile.provider))?
+        else {
             return Ok(Ending::Overtaken);
         };
         let cannot = |error| Refusal::io("start the agent", &error);
         let group = Group::new(lock).map_err(cannot)?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot)?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(cannot)?;
         let ending = runtime.block_on(async {
             tokio::select! {
                 said = profile.answer(&question, &self.transcript, group.id()) => {
@@ -113,11 +146,16 @@ impl Try<'_> {
 
     fn begin(&self, tx: &Tx, provider: Provider) -> Result<Option<Question>> {
         let (gate, mut run) = tx.gate(&self.gate.id)?;
-        let Some(agent) = run.agent.as_mut().filter(|agent| agent.at_work() && !gate.is_due(tx.now)) else {
+        let Some(agent) = run
+            .agent
+            .as_mut()
+            .filter(|agent| agent.at_work() && !gate.is_due(tx.now))
+        else {
             return Ok(None);
         };
         (agent.status, agent.scripted) = (AgentStatus::Answering, provider == Provider::Replay);
-        let event = Event::new("agent_started", agent.describe()).with("profile", agent.profile.as_str());
+        let event =
+            Event::new("agent_started", agent.describe()).with("profile", agent.profile.as_str());
         tx.record(&mut run, event.with("provider", provider.word()))?;
         let asked = view::with_content(tx, &run, view::gate(&gate, &run, &self.who()))?;
         Ok(Some(Question::new(asked, self.agent.hint.as_deref())))
@@ -150,12 +188,16 @@ impl Try<'_> {
             return Ok(());
         }
         self.engine.store.write_lightly(|tx| {
-            chunks.iter().try_for_each(|chunk| tx.append_transcript(self.run, chunk.block, chunk.kind, &chunk.text))?;
+            chunks.iter().try_for_each(|chunk| {
+                tx.append_transcript(self.run, chunk.block, chunk.kind, &chunk.text)
+            })?;
             if !recount {
                 return Ok(());
             }
             let mut run = tx.run(&self.run.id)?;
-            run.agent.iter_mut().for_each(|agent| agent.usage = self.agent.usage.plus(spent));
+            run.agent
+                .iter_mut()
+                .for_each(|agent| agent.usage = self.agent.usage.plus(spent));
             tx.save_run(&run)
         })
     }
@@ -163,13 +205,30 @@ impl Try<'_> {
     fn finish(&self, ending: Ending) -> Result<()> {
         let spent = self.transcript.usage();
         if spent.input_tokens > 0 || spent.output_tokens > 0 {
-            self.transcript.passage(ChunkKind::Notice, &spent.describe());
+            self.transcript
+                .passage(ChunkKind::Notice, &spent.describe());
         }
         self.store(&mut Usage::default())?;
-        let vote = Vote { gate: self.gate.id.clone(), seen: Some(self.gate.revision.to_string()), ..Vote::default() };
+        let vote = Vote {
+            gate: self.gate.id.clone(),
+            seen: Some(self.gate.revision.to_string()),
+            ..Vote::default()
+        };
         let (decision, vote) = match ending {
-            Ending::Verdict(Verdict::Answer(value)) => (Decision::Approve, Vote { value: Some(value), ..vote }),
-            Ending::Verdict(Verdict::Reject(reason)) => (Decision::Reject, Vote { comment: Some(reason), ..vote }),
+            Ending::Verdict(Verdict::Answer(value)) => (
+                Decision::Approve,
+                Vote {
+                    value: Some(value),
+                    ..vote
+                },
+            ),
+            Ending::Verdict(Verdict::Reject(reason)) => (
+                Decision::Reject,
+                Vote {
+                    comment: Some(reason),
+                    ..vote
+                },
+            ),
             Ending::Failed(why) => return self.leave(&why),
             Ending::Overtaken => return self.leave("the gate's time ran out"),
         };
@@ -190,12 +249,17 @@ impl Try<'_> {
                 engine.reconcile(tx, &mut run, Some(&mut gate), &survey)?;
             }
             let notice = match run.agent.as_mut().filter(|agent| agent.at_work()) {
-                None => format!("Stopped: this gate {}.", view::gate(&gate, &run, &self.who()).fate()),
+                None => format!(
+                    "Stopped: this gate {}.",
+                    view::gate(&gate, &run, &self.who()).fate()
+                ),
                 Some(agent) => {
                     (agent.status, agent.error) = (AgentStatus::Failed, Some(why.into()));
                     let attention = pins::agent_failed(agent);
                     match pins::held_by_pins(&run) {
-                        true => tx.record(&mut run, Event::new("agent_failed", attention.detail))?,
+                        true => {
+                            tx.record(&mut run, Event::new("agent_failed", attention.detail))?
+                        }
                         false => pins::flag(tx, &mut run, attention)?,
                     }
                     format!("Failed: {why}")
@@ -218,9 +282,15 @@ fn queued(run: &RunRecord, name: &str, profiles: &Profiles) -> Agent {
     Agent {
         profile: name.into(),
         status: AgentStatus::Queued,
-        usage: run.agent.as_ref().map(|earlier| earlier.usage).unwrap_or_default(),
+        usage: run
+            .agent
+            .as_ref()
+            .map(|earlier| earlier.usage)
+            .unwrap_or_default(),
         error: None,
-        scripted: profiles.get(name).is_ok_and(|profile| profile.provider == Provider::Replay),
+        scripted: profiles
+            .get(name)
+            .is_ok_and(|profile| profile.provider == Provider::Replay),
         hint: None,
     }
 }
@@ -241,19 +311,36 @@ fn may_ask_again(tx: &Tx, who: &Who, gate: &GateRecord, run: &RunRecord) -> Resu
     if shown.actions.has(Verb::AskAgain) {
         return Ok(());
     }
-    let why = shown.actions.why_not(Verb::AskAgain).unwrap_or("a profile answers only agent gates with no policy");
+    let why = shown
+        .actions
+        .why_not(Verb::AskAgain)
+        .unwrap_or("a profile answers only agent gates with no policy");
     Err(Refusal::not_offered(why))
 }
 
 /// The one that was asked about this gate, if it is still defined; else the one that matches.
 fn usual_profile(tx: &Tx, run: &RunRecord, profiles: &Profiles) -> Result<String> {
-    let asked = run.agent.as_ref().filter(|_| run.agent_gate == run.gate).map(|agent| agent.profile.as_str());
+    let asked = run
+        .agent
+        .as_ref()
+        .filter(|_| run.agent_gate == run.gate)
+        .map(|agent| agent.profile.as_str());
     let workflow: Workflow = tx.definition(run)?;
-    let label = workflow.steps.get(run.at).and_then(Step::gate).and_then(|gate| gate.agent.as_deref());
-    let name =
-        profiles.names().find(|name| Some(*name) == asked).or(profiles.matching(&run.workflow, &run.step, label));
+    let label = workflow
+        .steps
+        .get(run.at)
+        .and_then(Step::gate)
+        .and_then(|gate| gate.agent.as_deref());
+    let name = profiles
+        .names()
+        .find(|name| Some(*name) == asked)
+        .or(profiles.matching(&run.workflow, &run.step, label));
     name.map(str::to_owned).ok_or_else(|| {
         let hint = "Name a profile; `holdpoint agents` lists them.";
-        Refusal::new(Code::NotFound, "nothing under [agent_gates] matches this gate", hint)
+        Refusal::new(
+            Code::NotFound,
+            "nothing under [agent_gates] matches this gate",
+            hint,
+        )
     })
 }

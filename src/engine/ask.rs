@@ -7,7 +7,8 @@ use serde_json::json;
 use super::Engine;
 use crate::model::policy::Policy;
 use crate::model::{
-    Ask, AskedFile, Code, GateKind, Lease, Refusal, Result, RunId, RunStatus, Who, digest, limits, schema, time,
+    Ask, AskedFile, Code, GateKind, Lease, Refusal, Result, RunId, RunStatus, Who, digest, limits,
+    schema, time,
 };
 use crate::store::{Copier, RunRecord, hash_file, new_id};
 use crate::workflow::{GateStep, Project, Step, StepKind, Target, Workflow};
@@ -19,13 +20,22 @@ impl Engine {
             return Err(invalid("the question is empty".into()));
         }
         if let Some(problem) = ask.answer.as_ref().and_then(schema::fault) {
-            return Err(invalid(format!("--answer is not a valid JSON Schema: {}", schema::describe(&problem))));
+            return Err(invalid(format!(
+                "--answer is not a valid JSON Schema: {}",
+                schema::describe(&problem)
+            )));
         }
-        ask.with.iter().try_for_each(|with| limits::check_value("--with", with))?;
+        ask.with
+            .iter()
+            .try_for_each(|with| limits::check_value("--with", with))?;
         let content = content_digest(&ask)?;
         let id = RunId(new_id()?);
         let authors = vec![who.name.clone()];
-        let paths = ask.artifacts.iter().map(|file| self.pinned_path(&id, file)).collect();
+        let paths = ask
+            .artifacts
+            .iter()
+            .map(|file| self.pinned_path(&id, file))
+            .collect();
         let workflow = one_gate(&ask, paths, Project::load(self.store.project())?);
         if let Some(problem) = workflow.policy_problems(&authors).pop() {
             return Err(invalid(problem.message));
@@ -36,12 +46,21 @@ impl Engine {
         keep_piped(&copier, &id, &ask.artifacts)?;
         if ask.lease == Some(Lease::Process) {
             copier.scratch(&id)?;
-            self.leases.lock().unwrap_or_else(PoisonError::into_inner).push(self.store.take_lease(&id)?);
+            self.leases
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .push(self.store.take_lease(&id)?);
         }
         let key = ask.key.map(|key| (format!("ask:{key}"), content));
         self.begin(
             who,
-            RunRecord { id, key, dir: ask.dir, authors, ..RunRecord::default() },
+            RunRecord {
+                id,
+                key,
+                dir: ask.dir,
+                authors,
+                ..RunRecord::default()
+            },
             &workflow,
             None,
             ask.lease,
@@ -50,7 +69,12 @@ impl Engine {
 
     /// Cancels an ask that nobody waits for any more.
     pub fn withdraw(&self, run: RunId) -> Result<()> {
-        match self.cancel(&Who::clock(), run, None, Some("the script that asked has gone".into())) {
+        match self.cancel(
+            &Who::clock(),
+            run,
+            None,
+            Some("the script that asked has gone".into()),
+        ) {
             // It has ended in some other way meanwhile.
             Err(refusal) if refusal.code == Code::NotOffered => Ok(()),
             result => result.map(drop),
@@ -67,7 +91,12 @@ impl Engine {
     /// What came through a pipe lives in the run's scratch folder, so that it lasts as long as the gate.
     fn pinned_path(&self, run: &RunId, file: &AskedFile) -> String {
         match file.piped {
-            Some(_) => self.store.scratch(run).join(&file.name).to_string_lossy().into_owned(),
+            Some(_) => self
+                .store
+                .scratch(run)
+                .join(&file.name)
+                .to_string_lossy()
+                .into_owned(),
             None => file.name.clone(),
         }
     }
@@ -80,16 +109,29 @@ fn invalid(message: String) -> Refusal {
 /// Tells whether a key is being used for the same question. Stores keep it, so an old question must keep its digest.
 fn content_digest(ask: &Ask) -> Result<String> {
     let names: Vec<_> = ask.artifacts.iter().map(|file| &file.name).collect();
-    let digests = ask.artifacts.iter().map(|file| hash_file(&file.path(&ask.dir))).collect::<Result<Vec<_>>>()?;
-    let with = ask.with.as_ref().map(ToString::to_string).unwrap_or_default();
-    Ok(digest(format!("{}{with}", json!([ask.title, names, digests, ask.answer, ask.roles]))))
+    let digests = ask
+        .artifacts
+        .iter()
+        .map(|file| hash_file(&file.path(&ask.dir)))
+        .collect::<Result<Vec<_>>>()?;
+    let with = ask
+        .with
+        .as_ref()
+        .map(ToString::to_string)
+        .unwrap_or_default();
+    Ok(digest(format!(
+        "{}{with}",
+        json!([ask.title, names, digests, ask.answer, ask.roles])
+    )))
 }
 
 fn keep_piped(copier: &Copier, run: &RunId, files: &[AskedFile]) -> Result<()> {
     for file in files {
         if let Some(piped) = &file.piped {
             let kept = std::fs::copy(piped, copier.scratch(run)?.join(&file.name));
-            kept.map_err(|error| Refusal::io(format_args!("keep {} in the store", file.name), &error))?;
+            kept.map_err(|error| {
+                Refusal::io(format_args!("keep {} in the store", file.name), &error)
+            })?;
         }
     }
     Ok(())
@@ -121,5 +163,11 @@ fn one_gate(ask: &Ask, artifacts: Vec<String>, project: Project) -> Workflow {
         route: None,
         routes: [].into(),
     };
-    Workflow { name: "ask".into(), steps: vec![step], roles: project.roles, literal: true, ..Workflow::default() }
+    Workflow {
+        name: "ask".into(),
+        steps: vec![step],
+        roles: project.roles,
+        literal: true,
+        ..Workflow::default()
+    }
 }

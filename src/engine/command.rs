@@ -48,7 +48,9 @@ impl Group {
             .stdin(Stdio::piped())
             .stdout(lock.0.try_clone()?)
             .stderr(Stdio::null());
-        Ok(Self { guard: guard.spawn()? })
+        Ok(Self {
+            guard: guard.spawn()?,
+        })
     }
 
     /// For `Command::process_group`.
@@ -90,7 +92,10 @@ pub fn run(
     let (mut cut_short, mut leave_by) = (None, None);
     loop {
         // Both are noted before reading, so that however late we are, all that the command printed is read.
-        let (exited, last_look) = (running.exit.closed(), leave_by.is_some_and(|deadline| Instant::now() >= deadline));
+        let (exited, last_look) = (
+            running.exit.closed(),
+            leave_by.is_some_and(|deadline| Instant::now() >= deadline),
+        );
         running.read();
         if cut_short.is_some() {
             running.output.bytes.clear();
@@ -103,7 +108,8 @@ pub fn run(
         if exited {
             leave_by.get_or_insert(Instant::now() + DRAIN_GRACE);
         }
-        let late = !running.exit.closed() && timeout.is_some_and(|limit| started.elapsed() >= limit);
+        let late =
+            !running.exit.closed() && timeout.is_some_and(|limit| started.elapsed() >= limit);
         let mut wanted = true;
         if pulsed.elapsed() >= PULSE || running.log.bytes.len() >= LOG_BATCH {
             wanted = pulse(&std::mem::take(&mut running.log.bytes))?;
@@ -120,7 +126,13 @@ pub fn run(
             leave_by = Some(Instant::now() + TERM_GRACE);
         }
     }
-    let Running { group, waiter, output, log, .. } = running;
+    let Running {
+        group,
+        waiter,
+        output,
+        log,
+        ..
+    } = running;
     let ending = match cut_short.is_none().then(|| waiter.join()) {
         Some(Ok(Ok(status))) => {
             group.release();
@@ -148,10 +160,15 @@ struct Running {
 
 impl Running {
     fn start(mut command: Command, input: Vec<u8>, lock: &Lock) -> std::io::Result<Self> {
-        let ((output, stdout), (log, stderr), (exit, exited)) = (Pipe::new()?, Pipe::new()?, Pipe::new()?);
+        let ((output, stdout), (log, stderr), (exit, exited)) =
+            (Pipe::new()?, Pipe::new()?, Pipe::new()?);
         let group = Group::new(lock)?;
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(stdout).stderr(stderr).process_group(group.id()).spawn()?;
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(stdout)
+            .stderr(stderr)
+            .process_group(group.id())
+            .spawn()?;
         if let Some(mut stdin) = child.stdin.take() {
             // A command need not read its input.
             std::thread::spawn(move || stdin.write_all(&input));
@@ -160,7 +177,13 @@ impl Running {
             let _closed_on_return = exited;
             child.wait()
         });
-        Ok(Self { group, waiter, output, log, exit })
+        Ok(Self {
+            group,
+            waiter,
+            output,
+            log,
+            exit,
+        })
     }
 
     fn pipes(&self) -> [&Pipe; 3] {
@@ -169,11 +192,18 @@ impl Running {
 
     /// Waits up to one pulse for anything to happen, and takes what is in the pipes.
     fn read(&mut self) {
-        let open = self.pipes().into_iter().filter_map(|pipe| pipe.reader.as_ref());
-        let mut open: Vec<_> = open.map(|reader| PollFd::new(reader, PollFlags::IN)).collect();
+        let open = self
+            .pipes()
+            .into_iter()
+            .filter_map(|pipe| pipe.reader.as_ref());
+        let mut open: Vec<_> = open
+            .map(|reader| PollFd::new(reader, PollFlags::IN))
+            .collect();
         // Being interrupted only makes this look an early one.
         let _ = poll(&mut open, PULSE.try_into().ok().as_ref());
-        [&mut self.exit, &mut self.output, &mut self.log].into_iter().for_each(Pipe::read);
+        [&mut self.exit, &mut self.output, &mut self.log]
+            .into_iter()
+            .for_each(Pipe::read);
     }
 }
 
@@ -186,7 +216,13 @@ impl Pipe {
     fn new() -> std::io::Result<(Self, PipeWriter)> {
         let (reader, writer) = std::io::pipe()?;
         rustix::io::ioctl_fionbio(&reader, true)?;
-        Ok((Self { reader: Some(reader), bytes: Vec::new() }, writer))
+        Ok((
+            Self {
+                reader: Some(reader),
+                bytes: Vec::new(),
+            },
+            writer,
+        ))
     }
 
     fn closed(&self) -> bool {

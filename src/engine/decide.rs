@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{Engine, pins, view};
 use crate::model::{
-    Actor, AgentStatus, Code, Decision, GateKind, GateStatus, Refusal, Resolution, Result, RunId, Vote, Who, limits,
-    same_person, schema,
+    Actor, AgentStatus, Code, Decision, GateKind, GateStatus, Refusal, Resolution, Result, RunId,
+    Vote, Who, limits, same_person, schema,
 };
 use crate::store::{Event, GateRecord, RunRecord, Tx};
 
@@ -21,7 +21,9 @@ impl Engine {
         view::gate(&gate, &run, who).check_current(vote.seen.as_deref())?;
         if decision == Decision::Approve {
             // What cannot be shown cannot be approved.
-            gate.artifacts.iter().try_for_each(|pin| self.store.checked_copy(pin).map(drop))?;
+            gate.artifacts
+                .iter()
+                .try_for_each(|pin| self.store.checked_copy(pin).map(drop))?;
         }
         let survey = self.survey(&run, Some(&gate));
         // The inner result is a refusal whose own changes must be kept: a timeout, or an attention.
@@ -32,13 +34,17 @@ impl Engine {
             if !overdue {
                 may_vote(who, &gate)?;
             }
-            if self.reconcile(tx, &mut run, Some(&mut gate), &survey)?.is_some() {
+            if self
+                .reconcile(tx, &mut run, Some(&mut gate), &survey)?
+                .is_some()
+            {
                 return Ok(Err(pins::blocked(&run)));
             }
             if overdue {
                 return Ok(view::gate(&gate, &run, who).check_current(None));
             }
-            self.count_vote(tx, &mut run, &mut gate, who, decision, &vote).map(Ok)
+            self.count_vote(tx, &mut run, &mut gate, who, decision, &vote)
+                .map(Ok)
         })??;
         Ok(run.id)
     }
@@ -52,7 +58,10 @@ impl Engine {
         decision: Decision,
         vote: &Vote,
     ) -> Result<()> {
-        let comment = vote.comment.clone().filter(|comment| !comment.trim().is_empty());
+        let comment = vote
+            .comment
+            .clone()
+            .filter(|comment| !comment.trim().is_empty());
         let mut value = Value::Null;
         let mut on_record = Value::Null;
         if decision == Decision::Approve {
@@ -65,7 +74,12 @@ impl Engine {
             value = asked.checked_answer(vote.value.clone())?;
             on_record = schema::without_secrets(content.answer_schema.as_ref(), &value);
             if !same_value(&value, &content.answer) {
-                void_votes(tx, run, gate, &format!("{} approved a different value", who.name))?;
+                void_votes(
+                    tx,
+                    run,
+                    gate,
+                    &format!("{} approved a different value", who.name),
+                )?;
                 content.answer = value.clone();
                 tx.save_gate_content(&gate.id, &content)?;
             } else if let Some(refusal) = already_voted(who, gate) {
@@ -92,20 +106,25 @@ pub fn may_vote(who: &Who, gate: &GateRecord) -> Result<()> {
         (_, Some(_)) => Some("this gate has a policy, and only people vote".into()),
         (Actor::Assistant, None) if matches!(gate.kind, GateKind::Input | GateKind::Agent) => None,
         (Actor::Agent, None) if gate.kind == GateKind::Agent => None,
-        (actor, None) => Some(format!("an {actor} may not decide this {} gate; it waits for a person", gate.kind)),
+        (actor, None) => Some(format!(
+            "an {actor} may not decide this {} gate; it waits for a person",
+            gate.kind
+        )),
     };
     let hint = format!("`holdpoint gate {}` shows who can decide it.", gate.id);
     why.map_or(Ok(()), |why| Err(Refusal::new(Code::NotAllowed, why, hint)))
 }
 
 pub fn already_voted(who: &Who, gate: &GateRecord) -> Option<Refusal> {
-    gate.approvers().any(|name| same_person(name, &who.name)).then(|| {
-        Refusal::new(
-            Code::AlreadyVoted,
-            format!("{} has already approved this gate", who.name),
-            "It now waits for someone else.",
-        )
-    })
+    gate.approvers()
+        .any(|name| same_person(name, &who.name))
+        .then(|| {
+            Refusal::new(
+                Code::AlreadyVoted,
+                format!("{} has already approved this gate", who.name),
+                "It now waits for someone else.",
+            )
+        })
 }
 
 /// Records one decision with all that an audit needs, and sets the gate's status from it.
@@ -124,9 +143,18 @@ pub fn resolve(
         .filter(|_| who.actor == Actor::Person)
         .map(|rules| rules.roles_of(&who.name))
         .unwrap_or_default();
-    let resolution = Resolution { by: who.name.clone(), actor: who.actor, decision, comment, at: Some(tx.now), roles };
+    let resolution = Resolution {
+        by: who.name.clone(),
+        actor: who.actor,
+        decision,
+        comment,
+        at: Some(tx.now),
+        roles,
+    };
     let digests = |pins: &[crate::store::Pin]| -> Value {
-        pins.iter().map(|pin| json!({"name": view::shown_path(run, &pin.path), "digest": pin.digest})).collect()
+        pins.iter()
+            .map(|pin| json!({"name": view::shown_path(run, &pin.path), "digest": pin.digest}))
+            .collect()
     };
     // A model is given a gate's inputs and never its files, so the record must not say that it judged them.
     let (judged, unseen) = match who.actor {
@@ -148,7 +176,11 @@ pub fn resolve(
     }
     gate.resolutions.push(resolution);
     gate.status = match decision {
-        Decision::Approve if gate.standing().is_some_and(|standing| !standing.outstanding.is_empty()) => {
+        Decision::Approve
+            if gate
+                .standing()
+                .is_some_and(|standing| !standing.outstanding.is_empty()) =>
+        {
             GateStatus::Pending
         }
         Decision::Approve | Decision::Wake => GateStatus::Approved,
@@ -161,14 +193,27 @@ pub fn resolve(
 }
 
 /// Sets the standing votes aside. The caller saves the gate.
-pub fn void_votes(tx: &Tx, run: &mut RunRecord, gate: &mut GateRecord, because: &str) -> Result<()> {
+pub fn void_votes(
+    tx: &Tx,
+    run: &mut RunRecord,
+    gate: &mut GateRecord,
+    because: &str,
+) -> Result<()> {
     if gate.resolutions.is_empty() {
         return Ok(());
     }
     let voters: Vec<_> = gate.approvers().map(str::to_owned).collect();
-    let text = format!("the approval by {} no longer counts: {because}", crate::model::text::list(&voters, "and"));
+    let text = format!(
+        "the approval by {} no longer counts: {because}",
+        crate::model::text::list(&voters, "and")
+    );
     gate.voided.append(&mut gate.resolutions);
-    tx.record(run, Event::new("votes_voided", text).with("gate_id", gate.id.0.as_str()).with("voters", voters))
+    tx.record(
+        run,
+        Event::new("votes_voided", text)
+            .with("gate_id", gate.id.0.as_str())
+            .with("voters", voters),
+    )
 }
 
 /// JSON Schema's equality, under which `1.0` is `1` and key order is nothing.

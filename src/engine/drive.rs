@@ -33,7 +33,12 @@ impl Engine {
         let mut run = self.store.read(|tx| tx.run(id))?;
         if run.status == RunStatus::Running {
             let progress = self.store.read(|tx| self.progress(tx, &run))?;
-            let mut driver = Driver { engine: self, lock, run, progress };
+            let mut driver = Driver {
+                engine: self,
+                lock,
+                run,
+                progress,
+            };
             driver.resume()?;
             run = driver.run;
         }
@@ -57,14 +62,17 @@ impl Driver<'_> {
             let kind = self.progress.step(&self.run).kind.clone();
             let is_effect = kind.is_effect();
             let uses_approved_files = is_effect && !self.run.approvals.is_empty();
-            if std::mem::take(&mut resuming) || uses_approved_files || approvals::pinned(&self.run).next().is_some() {
+            if std::mem::take(&mut resuming)
+                || uses_approved_files
+                || approvals::pinned(&self.run).next().is_some()
+            {
                 let survey = engine.survey(&self.run, None);
                 if let Some(attention) = survey.attention(engine, &self.run, None, false) {
                     return self.commit(|tx, run, _| pins::flag(tx, run, attention));
                 }
             }
-            if let Some(void) =
-                approvals::to_visit_before(&self.run, self.run.at, is_effect).filter(|_| self.run.returns_to.is_none())
+            if let Some(void) = approvals::to_visit_before(&self.run, self.run.at, is_effect)
+                .filter(|_| self.run.returns_to.is_none())
             {
                 let gate_step = void.at;
                 self.commit(|tx, run, progress| {
@@ -86,10 +94,17 @@ impl Driver<'_> {
     }
 
     /// Changes the run, unless it has been cancelled meanwhile.
-    pub fn commit(&mut self, change: impl FnOnce(&Tx, &mut RunRecord, &mut Progress) -> Result<()>) -> Result<()> {
+    pub fn commit(
+        &mut self,
+        change: impl FnOnce(&Tx, &mut RunRecord, &mut Progress) -> Result<()>,
+    ) -> Result<()> {
         self.engine.store.write(|tx| {
             self.run = tx.run(&self.run.id)?;
-            if self.run.status == RunStatus::Running { change(tx, &mut self.run, &mut self.progress) } else { Ok(()) }
+            if self.run.status == RunStatus::Running {
+                change(tx, &mut self.run, &mut self.progress)
+            } else {
+                Ok(())
+            }
         })
     }
 
@@ -104,8 +119,12 @@ impl Driver<'_> {
                 approvals::effect_begins(run);
             }
             let tries = run.in_flight.as_ref().map_or(1, |flight| flight.tries + 1);
-            run.in_flight =
-                Some(InFlight { entry: run.trace_count, started_at: tx.now, effect: command.effect, tries });
+            run.in_flight = Some(InFlight {
+                entry: run.trace_count,
+                started_at: tx.now,
+                effect: command.effect,
+                tries,
+            });
             let event = Event::new("step_started", command.program.to_string())
                 .with("class", command.class().word())
                 .with("input", progress.secrets.mask(&input.with))
@@ -116,21 +135,31 @@ impl Driver<'_> {
         if self.run.status != RunStatus::Running {
             return Ok(());
         }
-        let doubt = if command.effect { "; it may also have happened" } else { "" };
+        let doubt = if command.effect {
+            "; it may also have happened"
+        } else {
+            ""
+        };
         let ending = self.execute(&command.program, command, input, command.timeout)?;
         self.unpin_own_changes()?;
         match ending {
             Ending::Exited(status, stdout) if status.success() => match read_output(&stdout) {
                 Ok(output) => self.commit(|tx, run, progress| {
-                    progress.finish_command(tx, run, output, Event::new("step_finished", "finished"))
+                    progress.finish_command(
+                        tx,
+                        run,
+                        output,
+                        Event::new("step_finished", "finished"),
+                    )
                 }),
                 Err(why) => self.fail(&format!("printed too much: {why}{doubt}"), Some(0)),
             },
             Ending::Exited(status, _) => match (status.code(), status.signal()) {
                 (Some(code), _) => self.fail(&format!("exited with status {code}"), Some(code)),
-                (None, signal) => {
-                    self.fail(&format!("was killed by signal {}{doubt}", signal.unwrap_or_default()), None)
-                }
+                (None, signal) => self.fail(
+                    &format!("was killed by signal {}{doubt}", signal.unwrap_or_default()),
+                    None,
+                ),
             },
             Ending::CouldNotStart(error) => {
                 let why = format!(
@@ -143,19 +172,29 @@ impl Driver<'_> {
                     progress.fail_step(tx, run, &why, None)
                 })
             }
-            Ending::TimedOut => {
-                self.fail(&format!("timed out after {}{doubt}", time::exact(command.timeout.unwrap_or_default())), None)
-            }
-            Ending::TooMuchOutput => self
-                .fail(&format!("printed too much: {}{doubt}", coded(&limits::too_large("its output", "4 MiB"))), None),
+            Ending::TimedOut => self.fail(
+                &format!(
+                    "timed out after {}{doubt}",
+                    time::exact(command.timeout.unwrap_or_default())
+                ),
+                None,
+            ),
+            Ending::TooMuchOutput => self.fail(
+                &format!(
+                    "printed too much: {}{doubt}",
+                    coded(&limits::too_large("its output", "4 MiB"))
+                ),
+                None,
+            ),
             Ending::Stopped => self.fail(&format!("was stopped{doubt}"), None),
         }
     }
 
     /// The approved files were as approved when this step began, so a change since then is taken for its work.
     fn unpin_own_changes(&mut self) -> Result<()> {
-        let changed = approvals::pinned(&self.run)
-            .filter(|pin| !hash_file(&self.run.dir.join(&pin.path)).is_ok_and(|digest| digest == pin.digest));
+        let changed = approvals::pinned(&self.run).filter(|pin| {
+            !hash_file(&self.run.dir.join(&pin.path)).is_ok_and(|digest| digest == pin.digest)
+        });
         let changed: Vec<_> = changed.cloned().collect();
         if changed.is_empty() {
             return Ok(());
@@ -174,26 +213,47 @@ impl Driver<'_> {
         let (store, run) = (&self.engine.store, &self.run);
         let argv = command.argv(program);
         let mut process = Process::new(&argv[0]);
-        process.args(&argv[1..]).current_dir(&run.dir).envs(input.env.iter().cloned());
-        process.env("HOLDPOINT_RUN_ID", &run.id.0).env("HOLDPOINT_RUN_DIR", store.scratch(&run.id));
+        process
+            .args(&argv[1..])
+            .current_dir(&run.dir)
+            .envs(input.env.iter().cloned());
+        process
+            .env("HOLDPOINT_RUN_ID", &run.id.0)
+            .env("HOLDPOINT_RUN_DIR", store.scratch(&run.id));
         match command.effect {
             true => process.env("HOLDPOINT_OPERATION_KEY", self.operation_key()),
             false => process.env_remove("HOLDPOINT_OPERATION_KEY"),
         };
         let (entry, mut offset) = (run.in_flight.as_ref().map_or(0, |flight| flight.entry), 0);
-        command::run(process, format!("{}\n", input.with).into_bytes(), timeout, self.lock, |log| {
-            if !log.is_empty() {
-                // A log that cannot be stored is no reason to kill a deploy half-way.
-                drop(store.write_lightly(|tx| tx.append_log(run, entry, offset, log, LOG_BYTES)));
-                offset += log.len() as u64;
-            }
-            Ok(store.read(|tx| tx.run(&run.id)).ok().is_none_or(|run| run.status == RunStatus::Running))
-        })
+        command::run(
+            process,
+            format!("{}\n", input.with).into_bytes(),
+            timeout,
+            self.lock,
+            |log| {
+                if !log.is_empty() {
+                    // A log that cannot be stored is no reason to kill a deploy half-way.
+                    drop(
+                        store.write_lightly(|tx| tx.append_log(run, entry, offset, log, LOG_BYTES)),
+                    );
+                    offset += log.len() as u64;
+                }
+                Ok(store
+                    .read(|tx| tx.run(&run.id))
+                    .ok()
+                    .is_none_or(|run| run.status == RunStatus::Running))
+            },
+        )
     }
 
     /// The same for every try of this visit to this step.
     pub fn operation_key(&self) -> String {
-        format!("{}-{}-{}", self.run.id, self.run.step, self.run.steps_taken + 1)
+        format!(
+            "{}-{}-{}",
+            self.run.id,
+            self.run.step,
+            self.run.steps_taken + 1
+        )
     }
 
     /// Made only from committed values, so a second try gets what the first did.
@@ -203,13 +263,22 @@ impl Driver<'_> {
             with => self.progress.values(&self.run, with, "`with`")?,
         };
         let env = command.env.iter().map(|(name, value)| match value {
-            Value::String(template) => {
-                Ok((name.clone(), self.progress.text(&self.run, template).map_err(|why| format!("{name}: {why}"))?))
-            }
+            Value::String(template) => Ok((
+                name.clone(),
+                self.progress
+                    .text(&self.run, template)
+                    .map_err(|why| format!("{name}: {why}"))?,
+            )),
             Value::Null => Ok((name.clone(), String::new())),
-            other => Ok((name.clone(), self.progress.values(&self.run, other, name)?.to_string())),
+            other => Ok((
+                name.clone(),
+                self.progress.values(&self.run, other, name)?.to_string(),
+            )),
         });
-        Ok(Input { with, env: env.collect::<Result<_, String>>()? })
+        Ok(Input {
+            with,
+            env: env.collect::<Result<_, String>>()?,
+        })
     }
 }
 

@@ -17,7 +17,10 @@ impl Engine {
     pub(super) fn moving<T>(&self, id: &RunId, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         // Taken first and handed over, so that no tick mistakes the gap for a crash.
         // If it is busy, the driver waits its turn.
-        let lock = self.store.try_lock(&id.0)?.map_or_else(|| self.store.lock(&id.0), Ok)?;
+        let lock = self
+            .store
+            .try_lock(&id.0)?
+            .map_or_else(|| self.store.lock(&id.0), Ok)?;
         let result = self.store.write(work);
         match self.store.read(|tx| tx.run(id)) {
             // The change stands even if no process can start now: the next tick tries again, and says why not.
@@ -51,7 +54,9 @@ impl Engine {
     pub(super) fn driverless(&self) -> Result<Vec<RunId>> {
         let mut runs = Vec::new();
         for id in self.store.read(|tx| tx.runs_needing_a_driver())? {
-            let Some(_lock) = self.store.try_lock(&id.0)? else { continue };
+            let Some(_lock) = self.store.try_lock(&id.0)? else {
+                continue;
+            };
             // Read again under the lock: a driver that finished a moment ago is no crash.
             match self.store.read(|tx| tx.run(&id)) {
                 Ok(run) if run.needs_driver() => runs.push(id),
@@ -65,7 +70,13 @@ impl Engine {
     /// The body of a driver process: for one run, or for every run that has no driver.
     pub fn be_driver(&self, run: Option<RunId>) -> Result<()> {
         let cannot = |error| Refusal::io("take over the lock", &error);
-        let lock = Lock(std::io::stdin().as_fd().try_clone_to_owned().map_err(cannot)?.into());
+        let lock = Lock(
+            std::io::stdin()
+                .as_fd()
+                .try_clone_to_owned()
+                .map_err(cannot)?
+                .into(),
+        );
         lock.0.lock().map_err(cannot)?;
         if let Some(run) = run {
             return self.drive(&run, &lock);
@@ -83,7 +94,9 @@ impl Engine {
             }
             // The slot is given up before the last look, so that a tick either finds it free or has its work seen.
             lock.0.unlock().map_err(cannot)?;
-            if self.driverless()?.iter().all(|run| failed.contains(run)) || lock.0.try_lock().is_err() {
+            if self.driverless()?.iter().all(|run| failed.contains(run))
+                || lock.0.try_lock().is_err()
+            {
                 return Ok(());
             }
         }
@@ -91,13 +104,27 @@ impl Engine {
 
     fn spawn(&self, run: Option<&RunId>, lock: Lock) -> Result<()> {
         let mut command = Command::new(&self.program);
-        command.arg("--store").arg(self.store.dir()).arg("drive").args(run.map(|run| &run.0));
-        command.current_dir("/").stdin(lock.0).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+            .arg("--store")
+            .arg(self.store.dir())
+            .arg("drive")
+            .args(run.map(|run| &run.0));
+        command
+            .current_dir("/")
+            .stdin(lock.0)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         // SAFETY: setsid is a bare system call, so it is safe between fork and exec.
         unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
-        let mut driver = command.spawn().map_err(|error| Refusal::io("start a driver", &error))?;
+        let mut driver = command
+            .spawn()
+            .map_err(|error| Refusal::io("start a driver", &error))?;
         // Reaped, or a long-lived console would collect zombies.
-        drop(std::thread::Builder::new().stack_size(64 << 10).spawn(move || driver.wait()));
+        drop(
+            std::thread::Builder::new()
+                .stack_size(64 << 10)
+                .spawn(move || driver.wait()),
+        );
         Ok(())
     }
 }

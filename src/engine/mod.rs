@@ -40,8 +40,14 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(store: Store) -> Result<Self> {
-        let program = std::env::current_exe().map_err(|error| Refusal::io("find holdpoint's own program", &error))?;
-        Ok(Self { store, program, digests: Arc::default(), leases: Arc::default() })
+        let program = std::env::current_exe()
+            .map_err(|error| Refusal::io("find holdpoint's own program", &error))?;
+        Ok(Self {
+            store,
+            program,
+            digests: Arc::default(),
+            leases: Arc::default(),
+        })
     }
 
     /// Returns the run that moved, or for a re-run the new one.
@@ -49,18 +55,38 @@ impl Engine {
         match action {
             Action::Answer(vote) => self.decide(who, Decision::Approve, vote),
             Action::Reject(vote) => self.decide(who, Decision::Reject, vote),
-            _ if who.actor != Actor::Person => {
-                Err(Refusal::new(Code::NotAllowed, view::PEOPLE_ONLY, "Ask the person you work for."))
-            }
+            _ if who.actor != Actor::Person => Err(Refusal::new(
+                Code::NotAllowed,
+                view::PEOPLE_ONLY,
+                "Ask the person you work for.",
+            )),
             Action::Cancel { run, gate, comment } => self.cancel(who, run, gate, comment),
-            Action::Rerun { run, params, critique } => self.rerun(who, &run, params, critique),
+            Action::Rerun {
+                run,
+                params,
+                critique,
+            } => self.rerun(who, &run, params, critique),
             Action::Retry { run, comment } => self.retry(who, run, comment),
             Action::Repin { run, seen, comment } => self.repin(who, run, seen, comment),
             Action::Extend { gate, by, comment } => self.extend(who, &gate, by, comment),
-            Action::Resolve { run, happened, output, seen, comment } => {
-                self.resolve(who, run, happened.then(|| output.unwrap_or_default()), seen, comment)
-            }
-            Action::AskAgain { gate, profile, hint } => self.ask_again(who, &gate, profile, hint),
+            Action::Resolve {
+                run,
+                happened,
+                output,
+                seen,
+                comment,
+            } => self.resolve(
+                who,
+                run,
+                happened.then(|| output.unwrap_or_default()),
+                seen,
+                comment,
+            ),
+            Action::AskAgain {
+                gate,
+                profile,
+                hint,
+            } => self.ask_again(who, &gate, profile, hint),
         }
     }
 }

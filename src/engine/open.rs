@@ -7,7 +7,8 @@ use super::drive::Driver;
 use super::progress::coded;
 use crate::model::policy::Rules;
 use crate::model::{
-    Code, Due, DueAction, GateId, GateKind, Result, RunStatus, Summary, Time, limits, schema, text, time,
+    Code, Due, DueAction, GateId, GateKind, Result, RunStatus, Summary, Time, limits, schema, text,
+    time,
 };
 use crate::store::{Approval, Event, GateContent, GateRecord, Pin, new_id};
 use crate::workflow::{GateStep, Target};
@@ -34,11 +35,18 @@ impl Driver<'_> {
             match copier.pin(&self.run.dir, &path) {
                 Ok(pin) => gate.artifacts.push(pin),
                 Err(refusal) if refusal.code == Code::StoreError => return Err(refusal),
-                Err(refusal) => return self.fail(&format!("cannot copy artifact `{path}`: {}", coded(&refusal)), None),
+                Err(refusal) => {
+                    return self.fail(
+                        &format!("cannot copy artifact `{path}`: {}", coded(&refusal)),
+                        None,
+                    );
+                }
             }
         }
         gate.id = GateId(new_id()?);
-        let agent = self.engine.agent_for(&self.run, self.progress.step(&self.run));
+        let agent = self
+            .engine
+            .agent_for(&self.run, self.progress.step(&self.run));
         self.commit(|tx, run, _| {
             if run.returns_to.is_none() {
                 approvals::gate_opens(run);
@@ -56,10 +64,24 @@ impl Driver<'_> {
     }
 
     /// Steps have used the gate's answer and files, so a visit shows those again, and asks only about what was repinned.
-    fn show_as_before(&self, earlier: &Approval, gate: &mut GateRecord, content: &mut GateContent) -> Result<()> {
-        let (before, shown) =
-            self.engine.store.read(|tx| Ok((tx.gate(&earlier.gate)?.0, tx.gate_content(&earlier.gate)?)))?;
-        let as_pinned_now = |old: &Pin| earlier.pinned.iter().find(|pin| pin.path == old.path).unwrap_or(old).clone();
+    fn show_as_before(
+        &self,
+        earlier: &Approval,
+        gate: &mut GateRecord,
+        content: &mut GateContent,
+    ) -> Result<()> {
+        let (before, shown) = self
+            .engine
+            .store
+            .read(|tx| Ok((tx.gate(&earlier.gate)?.0, tx.gate_content(&earlier.gate)?)))?;
+        let as_pinned_now = |old: &Pin| {
+            earlier
+                .pinned
+                .iter()
+                .find(|pin| pin.path == old.path)
+                .unwrap_or(old)
+                .clone()
+        };
         gate.kind = GateKind::Approval;
         // `on_timeout` was written for the first time of asking, and could lead through an effect again.
         gate.due = None;
@@ -76,21 +98,34 @@ impl Driver<'_> {
         let returns_to = self.run.returns_to?;
         let is_effect = self.progress.workflow.steps[returns_to].kind.is_effect();
         let next_visit = approvals::to_visit_before(&self.run, returns_to, is_effect);
-        Some(Target::Step(next_visit.map_or(returns_to, |approval| approval.at)))
+        Some(Target::Step(
+            next_visit.map_or(returns_to, |approval| approval.at),
+        ))
     }
 
     /// The gate with its templates expanded, and the paths of its artifacts.
-    fn describe_gate(&self, step: &GateStep) -> Result<(GateRecord, GateContent, Vec<String>), String> {
+    fn describe_gate(
+        &self,
+        step: &GateStep,
+    ) -> Result<(GateRecord, GateContent, Vec<String>), String> {
         let (workflow, scope) = (&self.progress.workflow, &self.progress.scope);
         let whole = self.progress.step(&self.run);
         let mut absent = Vec::new();
-        let inputs =
-            scope.inputs(&whole.with, "", &mut absent)?.filter(|inputs| !inputs.is_null()).unwrap_or_else(|| json!({}));
+        let inputs = scope
+            .inputs(&whole.with, "", &mut absent)?
+            .filter(|inputs| !inputs.is_null())
+            .unwrap_or_else(|| json!({}));
         self.progress.lay_out_copies(&self.run, &inputs)?;
         let mut answer_schema = step.answer.clone();
-        answer_schema.iter_mut().try_for_each(|schema| scope.defaults(schema))?;
-        for (what, value) in [("its input", Some(&inputs)), ("its form", answer_schema.as_ref())] {
-            limits::check_value(what, value.unwrap_or(&Value::Null)).map_err(|refusal| coded(&refusal))?;
+        answer_schema
+            .iter_mut()
+            .try_for_each(|schema| scope.defaults(schema))?;
+        for (what, value) in [
+            ("its input", Some(&inputs)),
+            ("its form", answer_schema.as_ref()),
+        ] {
+            limits::check_value(what, value.unwrap_or(&Value::Null))
+                .map_err(|refusal| coded(&refusal))?;
         }
         let at: Option<Time> = match (&step.after, &step.until) {
             (Some(after), _) => Some(Time::now().plus(time::parse_duration(&scope.text(after)?)?)),
@@ -101,10 +136,10 @@ impl Driver<'_> {
             GateKind::Timer => (DueAction::Wake, whole.route.is_none().then_some(whole.next)),
             _ => (DueAction::Timeout, Some(step.on_timeout)),
         };
-        let title = step
-            .title
-            .as_ref()
-            .map_or_else(|| Ok(format!("{}: {}", workflow.name, whole.id)), |title| scope.title(title))?;
+        let title = step.title.as_ref().map_or_else(
+            || Ok(format!("{}: {}", workflow.name, whole.id)),
+            |title| scope.title(title),
+        )?;
         let sequel = workflow.then(self.run.at, self.after_visit());
         let params = schema::without_secrets(workflow.params.as_ref(), &scope.values["params"]);
         let summary = Summary {
@@ -117,12 +152,33 @@ impl Driver<'_> {
             step: whole.id.clone(),
             kind: step.kind,
             title: shortened(title.trim(), TITLE_CELLS),
-            due: at.map(|at| Due { at, action, then: then.map(|then| workflow.name_of(then).into()) }),
-            rules: step.policy.as_ref().map(|policy| Rules::new(policy, &workflow.roles, &self.run.authors)),
+            due: at.map(|at| Due {
+                at,
+                action,
+                then: then.map(|then| workflow.name_of(then).into()),
+            }),
+            rules: step
+                .policy
+                .as_ref()
+                .map(|policy| Rules::new(policy, &workflow.roles, &self.run.authors)),
             ..GateRecord::default()
         };
-        let paths = step.artifacts.iter().map(|path| self.progress.text(&self.run, path)).collect::<Result<_, _>>()?;
-        Ok((gate, GateContent { inputs, absent, answer_schema, then: Some(sequel), ..GateContent::default() }, paths))
+        let paths = step
+            .artifacts
+            .iter()
+            .map(|path| self.progress.text(&self.run, path))
+            .collect::<Result<_, _>>()?;
+        Ok((
+            gate,
+            GateContent {
+                inputs,
+                absent,
+                answer_schema,
+                then: Some(sequel),
+                ..GateContent::default()
+            },
+            paths,
+        ))
     }
 }
 
@@ -134,5 +190,7 @@ fn shortened(text: &str, cells: usize) -> String {
 }
 
 pub fn opened(gate: &GateRecord) -> Event {
-    Event::new("gate_opened", &gate.title).with("gate_id", gate.id.0.as_str()).with("gate", gate.kind.word())
+    Event::new("gate_opened", &gate.title)
+        .with("gate_id", gate.id.0.as_str())
+        .with("gate", gate.kind.word())
 }

@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 
 use super::secrets::Secrets;
 use super::{Engine, approvals, view};
-use crate::model::{AgentStatus, Code, Effect, Failure, GateStatus, Refusal, Result, RunStatus, limits};
+use crate::model::{
+    AgentStatus, Code, Effect, Failure, GateStatus, Refusal, Result, RunStatus, limits,
+};
 use crate::store::{Event, GateRecord, Part, Pin, RunRecord, Store, Tx};
 use crate::workflow::{Outcome, Scope, Step, Target, Workflow};
 
@@ -36,8 +38,16 @@ impl Engine {
             values[part][name] = value;
         }
         let secrets = Secrets::of(&workflow, &values);
-        let scope = Scope { values, literal: workflow.literal };
-        let mut progress = Progress { workflow, scope, secrets, store: self.store.clone() };
+        let scope = Scope {
+            values,
+            literal: workflow.literal,
+        };
+        let mut progress = Progress {
+            workflow,
+            scope,
+            secrets,
+            store: self.store.clone(),
+        };
         progress.name_approved_copies(run);
         Ok(progress)
     }
@@ -48,7 +58,13 @@ impl Progress {
         &self.workflow.steps[run.at]
     }
 
-    pub fn finish_command(&mut self, tx: &Tx, run: &mut RunRecord, output: Value, event: Event) -> Result<()> {
+    pub fn finish_command(
+        &mut self,
+        tx: &Tx,
+        run: &mut RunRecord,
+        output: Value,
+        event: Event,
+    ) -> Result<()> {
         settle_flight(run, true);
         self.forget_cured_failure(run);
         tx.record(run, event.with("output", self.secrets.mask(&output)))?;
@@ -57,12 +73,29 @@ impl Progress {
     }
 
     /// `why` completes "step NAME …".
-    pub fn fail_step(&mut self, tx: &Tx, run: &mut RunRecord, why: &str, exit_status: Option<i32>) -> Result<()> {
-        let log = run.in_flight.as_ref().map(|flight| tx.log(run, flight.entry, 4 << 10)).transpose()?;
+    pub fn fail_step(
+        &mut self,
+        tx: &Tx,
+        run: &mut RunRecord,
+        why: &str,
+        exit_status: Option<i32>,
+    ) -> Result<()> {
+        let log = run
+            .in_flight
+            .as_ref()
+            .map(|flight| tx.log(run, flight.entry, 4 << 10))
+            .transpose()?;
         settle_flight(run, false);
         run.error = Some(format!("step {} {why}", run.step));
-        run.failure = Some(Failure { step: run.step.clone(), exit_status, log: log.unwrap_or_default() });
-        tx.record(run, Event::new("step_failed", why).with("exit_status", exit_status))?;
+        run.failure = Some(Failure {
+            step: run.step.clone(),
+            exit_status,
+            log: log.unwrap_or_default(),
+        });
+        tx.record(
+            run,
+            Event::new("step_failed", why).with("exit_status", exit_status),
+        )?;
         self.scope.values["run"]["error"] = run.error.clone().into();
         self.set(tx, run, Part::Step(&run.step), None)?;
         if self.step(run).gate().is_some() {
@@ -73,7 +106,13 @@ impl Progress {
     }
 
     /// `gate` has its final status and resolution, and `answer` is the approved value.
-    pub fn pass_gate(&mut self, tx: &Tx, run: &mut RunRecord, gate: &GateRecord, answer: Value) -> Result<()> {
+    pub fn pass_gate(
+        &mut self,
+        tx: &Tx,
+        run: &mut RunRecord,
+        gate: &GateRecord,
+        answer: Value,
+    ) -> Result<()> {
         leave_gate(run);
         if gate.status == GateStatus::Approved {
             approvals::approved(run, gate);
@@ -105,13 +144,22 @@ impl Progress {
             approvals::not_approved(run);
         }
         self.name_approved_copies(run);
-        self.set(tx, run, Part::Step(&gate.step), (outcome == Outcome::Done).then_some(answer))?;
+        self.set(
+            tx,
+            run,
+            Part::Step(&gate.step),
+            (outcome == Outcome::Done).then_some(answer),
+        )?;
         self.go_on(tx, run, outcome)
     }
 
     /// The step that had failed has now succeeded.
     fn forget_cured_failure(&mut self, run: &mut RunRecord) {
-        if run.failure.take_if(|failure| failure.step == run.step).is_some() {
+        if run
+            .failure
+            .take_if(|failure| failure.step == run.step)
+            .is_some()
+        {
             run.error = None;
             self.scope.values["run"]["error"] = Value::Null;
         }
@@ -119,19 +167,34 @@ impl Progress {
 
     /// Fills in `gates.ID.artifacts`.
     fn name_approved_copies(&mut self, run: &RunRecord) {
-        for approval in run.approvals.iter().filter(|approval| !approval.artifacts.is_empty() && !approval.is_void()) {
+        for approval in run
+            .approvals
+            .iter()
+            .filter(|approval| !approval.artifacts.is_empty() && !approval.is_void())
+        {
             let named = approval.artifacts.iter().map(|pin| {
                 let path = self.store.approved_path(&run.id, pin);
-                (view::shown_path(run, &pin.path).to_owned(), Value::from(path.to_string_lossy()))
+                (
+                    view::shown_path(run, &pin.path).to_owned(),
+                    Value::from(path.to_string_lossy()),
+                )
             });
-            self.scope.values["gates"][&approval.step]["artifacts"] = Value::Object(named.collect());
+            self.scope.values["gates"][&approval.step]["artifacts"] =
+                Value::Object(named.collect());
         }
     }
 
     /// Makes each approved copy that `value` gives the path of. Most workflows use none, and pay for none.
     pub fn lay_out_copies(&self, run: &RunRecord, value: &Value) -> Result<(), String> {
-        let mut approved = run.approvals.iter().flat_map(|approval| &approval.artifacts).peekable();
-        let text = approved.peek().map(|_| value.to_string()).unwrap_or_default();
+        let mut approved = run
+            .approvals
+            .iter()
+            .flat_map(|approval| &approval.artifacts)
+            .peekable();
+        let text = approved
+            .peek()
+            .map(|_| value.to_string())
+            .unwrap_or_default();
         let named = |pin: &&Pin| text.contains(&pin.digest);
         approved
             .filter(named)
@@ -149,7 +212,9 @@ impl Progress {
             }
             None => {
                 tx.unset_value(run, part)?;
-                self.scope.values[group].as_object_mut().map(|group| group.shift_remove(name));
+                self.scope.values[group]
+                    .as_object_mut()
+                    .map(|group| group.shift_remove(name));
             }
         }
         Ok(())
@@ -163,15 +228,19 @@ impl Progress {
                 coded(&limits::too_large("this run", "100,000 steps"))
             }
             Ok(Target::Step(index)) => return move_to(tx, run, &self.workflow, index),
-            Ok(Target::End(RunStatus::Completed)) => match self.values(run, &self.workflow.output, "the output") {
-                Ok(output) => {
-                    (run.error, run.failure) = (None, None);
-                    tx.set_value(run, Part::Output, &output)?;
-                    return end(tx, run, RunStatus::Completed);
+            Ok(Target::End(RunStatus::Completed)) => {
+                match self.values(run, &self.workflow.output, "the output") {
+                    Ok(output) => {
+                        (run.error, run.failure) = (None, None);
+                        tx.set_value(run, Part::Output, &output)?;
+                        return end(tx, run, RunStatus::Completed);
+                    }
+                    Err(why) => format!("the output cannot be made: {why}"),
                 }
-                Err(why) => format!("the output cannot be made: {why}"),
-            },
-            Ok(Target::End(RunStatus::Failed)) if run.error.is_none() => format!("step {} led to `failed`", run.step),
+            }
+            Ok(Target::End(RunStatus::Failed)) if run.error.is_none() => {
+                format!("step {} led to `failed`", run.step)
+            }
             Ok(Target::End(status)) => return end(tx, run, status),
             Err(why) => format!("step {}: {why}", run.step),
         };
@@ -218,7 +287,9 @@ pub fn end(tx: &Tx, run: &mut RunRecord, status: RunStatus) -> Result<()> {
     tx.remove_lease(run)?;
     tx.record(
         run,
-        Event::new("run_ended", status.word()).with("status", status.word()).with("error", run.error.clone()),
+        Event::new("run_ended", status.word())
+            .with("status", status.word())
+            .with("error", run.error.clone()),
     )
 }
 
@@ -231,7 +302,10 @@ pub fn leave_gate(run: &mut RunRecord) {
 
 /// Clears the command in flight. An effect is remembered, as having happened or as perhaps having.
 pub fn settle_flight(run: &mut RunRecord, certain: bool) {
-    let effect = Effect { step: run.step.clone(), certain };
+    let effect = Effect {
+        step: run.step.clone(),
+        certain,
+    };
     if run.in_flight.take().is_some_and(|flight| flight.effect) && !run.effects.contains(&effect) {
         run.effects.push(effect);
     }

@@ -23,12 +23,22 @@ enum Finding {
 
 impl Driver<'_> {
     pub fn recover(&mut self, command: &Command, input: &Input) -> Result<()> {
-        let Some(flight) = self.run.in_flight.clone() else { return Ok(()) };
-        let finding = command.recover.as_ref().map(|program| self.ask_recover(program, command, input)).transpose()?;
+        let Some(flight) = self.run.in_flight.clone() else {
+            return Ok(());
+        };
+        let finding = command
+            .recover
+            .as_ref()
+            .map(|program| self.ask_recover(program, command, input))
+            .transpose()?;
         let because = match finding {
             Some(Finding::Happened(output)) => {
-                let event = Event::new("step_finished", "its driver died; `recover` says that it happened");
-                return self.commit(|tx, run, progress| progress.finish_command(tx, run, output, event));
+                let event = Event::new(
+                    "step_finished",
+                    "its driver died; `recover` says that it happened",
+                );
+                return self
+                    .commit(|tx, run, progress| progress.finish_command(tx, run, output, event));
             }
             Some(Finding::DidNot) => "`recover` says that it did not happen",
             _ if command.repeatable => "it is repeatable",
@@ -40,37 +50,64 @@ impl Driver<'_> {
             return self.fail(&format!("lost its driver {MOST_TRIES} times"), None);
         }
         self.commit(|tx, run, _| {
-            tx.record(run, Event::new("recovered", format!("its driver died; {because}, so it runs again")))
+            tx.record(
+                run,
+                Event::new(
+                    "recovered",
+                    format!("its driver died; {because}, so it runs again"),
+                ),
+            )
         })?;
         self.run_step(command, input)
     }
 
     fn ask_recover(&self, program: &Program, command: &Command, input: &Input) -> Result<Finding> {
-        Ok(match self.execute(program, command, input, command.timeout.or(Some(RECOVER_TIMEOUT)))? {
-            Ending::Exited(status, stdout) if status.success() => match read_output(&stdout) {
-                Ok(mut said) if said["happened"] == true => Finding::Happened(said["output"].take()),
-                Ok(said) if said["happened"] == false => Finding::DidNot,
-                Ok(said) => Finding::Unclear(format!("printed no verdict: {}", text::cut(&said.to_string(), 300))),
-                Err(why) => Finding::Unclear(why),
-            },
-            Ending::Exited(status, stdout) => Finding::Unclear(
-                format!("failed ({status}) {}", text::cut(String::from_utf8_lossy(&stdout).trim(), 300))
+        Ok(
+            match self.execute(
+                program,
+                command,
+                input,
+                command.timeout.or(Some(RECOVER_TIMEOUT)),
+            )? {
+                Ending::Exited(status, stdout) if status.success() => match read_output(&stdout) {
+                    Ok(mut said) if said["happened"] == true => {
+                        Finding::Happened(said["output"].take())
+                    }
+                    Ok(said) if said["happened"] == false => Finding::DidNot,
+                    Ok(said) => Finding::Unclear(format!(
+                        "printed no verdict: {}",
+                        text::cut(&said.to_string(), 300)
+                    )),
+                    Err(why) => Finding::Unclear(why),
+                },
+                Ending::Exited(status, stdout) => Finding::Unclear(
+                    format!(
+                        "failed ({status}) {}",
+                        text::cut(String::from_utf8_lossy(&stdout).trim(), 300)
+                    )
                     .trim_end()
                     .into(),
-            ),
-            Ending::CouldNotStart(error) => Finding::Unclear(format!("could not start: {error}")),
-            Ending::TimedOut => Finding::Unclear("timed out".into()),
-            Ending::TooMuchOutput => Finding::Unclear("printed too much".into()),
-            Ending::Stopped => Finding::Unclear("was stopped".into()),
-        })
+                ),
+                Ending::CouldNotStart(error) => {
+                    Finding::Unclear(format!("could not start: {error}"))
+                }
+                Ending::TimedOut => Finding::Unclear("timed out".into()),
+                Ending::TooMuchOutput => Finding::Unclear("printed too much".into()),
+                Ending::Stopped => Finding::Unclear("was stopped".into()),
+            },
+        )
     }
 
     fn give_up(&mut self, command: &Command, recover: Option<String>) -> Result<()> {
         let operation_key = self.operation_key();
         self.commit(|tx, run, _| {
-            let Some(flight) = &run.in_flight else { return Ok(()) };
-            let detail =
-                format!("effect {} started, then its driver died, so it may or may not have happened", run.step);
+            let Some(flight) = &run.in_flight else {
+                return Ok(());
+            };
+            let detail = format!(
+                "effect {} started, then its driver died, so it may or may not have happened",
+                run.step
+            );
             let effect = UnsureEffect {
                 step: run.step.clone(),
                 command: command.program.to_string(),
@@ -83,7 +120,11 @@ impl Driver<'_> {
             pins::flag(
                 tx,
                 run,
-                Attention { effect: Some(Box::new(effect)), revision, ..Attention::new(Reason::Ambiguous, detail) },
+                Attention {
+                    effect: Some(Box::new(effect)),
+                    revision,
+                    ..Attention::new(Reason::Ambiguous, detail)
+                },
             )
         })
     }

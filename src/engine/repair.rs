@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::{Engine, decide, pins, progress, view};
-use crate::model::{Code, Decision, GateId, Reason, Refusal, Result, RunId, RunStatus, Verb, Who, limits, time};
+use crate::model::{
+    Code, Decision, GateId, Reason, Refusal, Result, RunId, RunStatus, Verb, Who, limits, time,
+};
 use crate::store::{Event, GateRecord, RunRecord};
 
 /// A little longer than a driver takes to stop its step by force.
@@ -28,13 +30,22 @@ impl Engine {
             }
             offered(&run, None, Verb::Cancel)?;
             if run.in_flight.as_ref().is_some_and(|flight| flight.effect) {
-                run.error = Some(format!("effect {} was cut short; it may also have happened", run.step));
+                run.error = Some(format!(
+                    "effect {} was cut short; it may also have happened",
+                    run.step
+                ));
             }
             progress::settle_flight(&mut run, false);
             match tx.pending_gate(&run)? {
-                Some(mut gate) => {
-                    decide::resolve(tx, &mut run, &mut gate, who, Decision::Cancel, comment, &Value::Null)?
-                }
+                Some(mut gate) => decide::resolve(
+                    tx,
+                    &mut run,
+                    &mut gate,
+                    who,
+                    Decision::Cancel,
+                    comment,
+                    &Value::Null,
+                )?,
                 None => tx.record(&mut run, event)?,
             }
             progress::leave_gate(&mut run);
@@ -42,7 +53,9 @@ impl Engine {
         })?;
         // The driver sees the new status and stops the step; its lock is free once that is done.
         let began = Instant::now();
-        while self.store.try_lock(&id.0).is_ok_and(|lock| lock.is_none()) && began.elapsed() < STOP_WAIT {
+        while self.store.try_lock(&id.0).is_ok_and(|lock| lock.is_none())
+            && began.elapsed() < STOP_WAIT
+        {
             std::thread::sleep(Duration::from_millis(10));
         }
         self.store.remove_lock(&id.0);
@@ -54,7 +67,11 @@ impl Engine {
         let event = deed("retried", "tried again", who, comment.as_deref())?;
         let (run, gate) = self.waiting(&id)?;
         offered(&run, gate.as_ref(), Verb::Retry)?;
-        if run.attention.as_ref().is_some_and(|attention| attention.reason == Reason::Stuck) {
+        if run
+            .attention
+            .as_ref()
+            .is_some_and(|attention| attention.reason == Reason::Stuck)
+        {
             return self.redeliver(run, event);
         }
         let survey = self.survey(&run, gate.as_ref());
@@ -67,13 +84,26 @@ impl Engine {
                 return tx.record(&mut run, event).map(Ok);
             }
             tx.record(&mut run, event)?;
-            Ok(self.reconcile(tx, &mut run, gate.as_mut(), &survey)?.map_or(Ok(()), |_| Err(pins::blocked(&run))))
+            Ok(self
+                .reconcile(tx, &mut run, gate.as_mut(), &survey)?
+                .map_or(Ok(()), |_| Err(pins::blocked(&run))))
         })??;
         Ok(id)
     }
 
-    pub(super) fn extend(&self, who: &Who, id: &GateId, by: Duration, comment: Option<String>) -> Result<RunId> {
-        let event = deed("extended", &format!("given {} more", time::exact(by)), who, comment.as_deref())?;
+    pub(super) fn extend(
+        &self,
+        who: &Who,
+        id: &GateId,
+        by: Duration,
+        comment: Option<String>,
+    ) -> Result<RunId> {
+        let event = deed(
+            "extended",
+            &format!("given {} more", time::exact(by)),
+            who,
+            comment.as_deref(),
+        )?;
         let (gate, run) = self.store.read(|tx| tx.gate(id))?;
         let survey = self.survey(&run, Some(&gate));
         self.moving(&run.id, |tx| {
@@ -81,7 +111,11 @@ impl Engine {
             view::gate(&gate, &run, who).check_current(None)?;
             offered(&run, Some(&gate), Verb::Extend)?;
             // Past its due time the clock wins, unless the pins made it skip the run.
-            if self.reconcile(tx, &mut run, Some(&mut gate), &survey)?.is_none() && run.gate.is_none() {
+            if self
+                .reconcile(tx, &mut run, Some(&mut gate), &survey)?
+                .is_none()
+                && run.gate.is_none()
+            {
                 return Ok(view::gate(&gate, &run, who).check_current(None));
             }
             let due = gate.due.as_mut().map(|due| {
@@ -89,8 +123,12 @@ impl Engine {
                 due.at.to_string()
             });
             tx.save_gate(&gate)?;
-            tx.record(&mut run, event.with("gate_id", id.0.as_str()).with("due", due))?;
-            self.reconcile(tx, &mut run, Some(&mut gate), &survey).map(|_| Ok(()))
+            tx.record(
+                &mut run,
+                event.with("gate_id", id.0.as_str()).with("due", due),
+            )?;
+            self.reconcile(tx, &mut run, Some(&mut gate), &survey)
+                .map(|_| Ok(()))
         })??;
         Ok(run.id)
     }
@@ -104,8 +142,13 @@ impl Engine {
         seen: Option<String>,
         comment: Option<String>,
     ) -> Result<RunId> {
-        let said = if happened.is_some() { "confirmed as done" } else { "confirmed as not done" };
-        let event = deed("resolved", said, who, comment.as_deref())?.with("happened", happened.is_some());
+        let said = if happened.is_some() {
+            "confirmed as done"
+        } else {
+            "confirmed as not done"
+        };
+        let event =
+            deed("resolved", said, who, comment.as_deref())?.with("happened", happened.is_some());
         limits::check_value("the output", happened.as_ref().unwrap_or(&Value::Null))?;
         self.waiting(&id)?;
         self.moving(&id, |tx| {
@@ -115,7 +158,9 @@ impl Engine {
                 return Err(moved_on(&run));
             }
             match happened {
-                Some(output) => self.progress(tx, &run)?.finish_command(tx, &mut run, output, event),
+                Some(output) => self
+                    .progress(tx, &run)?
+                    .finish_command(tx, &mut run, output, event),
                 None => {
                     (run.status, run.attention, run.in_flight) = (RunStatus::Running, None, None);
                     tx.record(&mut run, event)
@@ -136,14 +181,23 @@ impl Engine {
 /// The event for something a person did, with their reason.
 pub fn deed(kind: &'static str, what: &str, who: &Who, comment: Option<&str>) -> Result<Event> {
     limits::check_comment(comment)?;
-    let why = comment.map(|comment| format!(": \"{comment}\"")).unwrap_or_default();
-    Ok(Event::new(kind, format!("{what} by {}{why}", who.name)).by(who).with("comment", comment))
+    let why = comment
+        .map(|comment| format!(": \"{comment}\""))
+        .unwrap_or_default();
+    Ok(Event::new(kind, format!("{what} by {}{why}", who.name))
+        .by(who)
+        .with("comment", comment))
 }
 
 fn offered(run: &RunRecord, gate: Option<&GateRecord>, verb: Verb) -> Result<()> {
     let offers = view::repairs(run, gate);
-    let otherwise = match (verb, run.attention.as_ref().map(|attention| attention.reason)) {
-        (Verb::Resolve, Some(Reason::Blocked)) if run.in_flight.is_some() => return Err(pins::blocked(run)),
+    let otherwise = match (
+        verb,
+        run.attention.as_ref().map(|attention| attention.reason),
+    ) {
+        (Verb::Resolve, Some(Reason::Blocked)) if run.in_flight.is_some() => {
+            return Err(pins::blocked(run));
+        }
         (Verb::Resolve, _) => "this run has no ambiguous effect",
         _ => "nothing is holding this run",
     };
@@ -151,6 +205,9 @@ fn offered(run: &RunRecord, gate: Option<&GateRecord>, verb: Verb) -> Result<()>
 }
 
 pub fn moved_on(run: &RunRecord) -> Refusal {
-    let hint = format!("Nothing was recorded. Look again with `holdpoint show {}`.", run.id);
+    let hint = format!(
+        "Nothing was recorded. Look again with `holdpoint show {}`.",
+        run.id
+    );
     Refusal::new(Code::StaleGate, "this run changed after it was shown", hint)
 }

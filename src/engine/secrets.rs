@@ -14,12 +14,20 @@ pub struct Secrets(Vec<Value>);
 impl Secrets {
     /// `scope` is what the run's templates can see.
     pub fn of(workflow: &Workflow, scope: &Value) -> Self {
-        let params = workflow.params.iter().map(|schema| (schema, &scope["params"]));
-        let answers =
-            workflow.steps.iter().filter_map(|step| Some((step.gate()?.answer.as_ref()?, &scope["steps"][&step.id])));
+        let params = workflow
+            .params
+            .iter()
+            .map(|schema| (schema, &scope["params"]));
+        let answers = workflow
+            .steps
+            .iter()
+            .filter_map(|step| Some((step.gate()?.answer.as_ref()?, &scope["steps"][&step.id])));
         let mut secrets = Vec::new();
         for (schema, value) in params.chain(answers) {
-            for secret in schema::secrets(schema, value).iter().filter_map(|at| value.pointer(at)) {
+            for secret in schema::secrets(schema, value)
+                .iter()
+                .filter_map(|at| value.pointer(at))
+            {
                 gather(secret, &mut secrets);
             }
         }
@@ -31,11 +39,21 @@ impl Secrets {
             _ if self.0.is_empty() => value.clone(),
             _ if self.0.contains(value) => MASK.into(),
             Value::String(text) => {
-                let texts = self.0.iter().filter_map(Value::as_str).filter(|text| text.len() >= SHORTEST_INSIDE_TEXT);
-                texts.fold(text.clone(), |text, secret| text.replace(secret, MASK)).into()
+                let texts = self
+                    .0
+                    .iter()
+                    .filter_map(Value::as_str)
+                    .filter(|text| text.len() >= SHORTEST_INSIDE_TEXT);
+                texts
+                    .fold(text.clone(), |text, secret| text.replace(secret, MASK))
+                    .into()
             }
             Value::Array(items) => items.iter().map(|item| self.mask(item)).collect(),
-            Value::Object(map) => Value::Object(map.iter().map(|(key, item)| (key.clone(), self.mask(item))).collect()),
+            Value::Object(map) => Value::Object(
+                map.iter()
+                    .map(|(key, item)| (key.clone(), self.mask(item)))
+                    .collect(),
+            ),
             _ => value.clone(),
         }
     }

@@ -5,7 +5,9 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::{Engine, view};
-use crate::model::{Code, Lease, Reason, Refusal, Result, RunId, Start, Who, limits, same_person, schema};
+use crate::model::{
+    Code, Lease, Reason, Refusal, Result, RunId, Start, Who, limits, same_person, schema,
+};
 use crate::store::{Copier, Event, Part, RunRecord, new_id};
 use crate::workflow::{self, Project, Report, Workflow};
 
@@ -14,7 +16,8 @@ impl Engine {
         limits::check_comment(start.correlation_id.as_deref())?;
         let authors = vec![who.name.clone()];
         let workflow = self.load(&start.file, &authors)?;
-        let file = std::path::absolute(&start.file).map_err(|error| Refusal::io("find the workflow file", &error))?;
+        let file = std::path::absolute(&start.file)
+            .map_err(|error| Refusal::io("find the workflow file", &error))?;
         let run = RunRecord {
             id: RunId(new_id()?),
             key: start.key.map(|key| (key, String::new())),
@@ -38,7 +41,9 @@ impl Engine {
     ) -> Result<RunId> {
         limits::check_comment(critique.as_deref())?;
         let (parent, old_params) = self.store.read(|tx| {
-            tx.run(id).and_then(|run| Ok((tx.value(&run, Part::Params)?, run))).map(|(params, run)| (run, params))
+            tx.run(id)
+                .and_then(|run| Ok((tx.value(&run, Part::Params)?, run)))
+                .map(|(params, run)| (run, params))
         })?;
         let (None, Some(file)) = (view::why_no_rerun(&parent), parent.file.clone()) else {
             let why = view::why_no_rerun(&parent).unwrap_or_default();
@@ -70,7 +75,13 @@ impl Engine {
             no_agents: parent.no_agents,
             ..RunRecord::default()
         };
-        self.begin(who, run, &workflow, Some(params.unwrap_or(old_params)), None)
+        self.begin(
+            who,
+            run,
+            &workflow,
+            Some(params.unwrap_or(old_params)),
+            None,
+        )
     }
 
     /// Reads and checks a workflow file against the project's roles.
@@ -102,14 +113,18 @@ impl Engine {
         self.store.read(|_| Ok(()))?;
         let copier = self.store.copier();
         for path in &workflow.pins {
-            run.pins.push(copier.pin(&run.dir, path).map_err(|refusal| match refusal.code {
-                Code::NotFound | Code::IoError => Refusal::new(
-                    Code::InvalidWorkflow,
-                    format!("pin `{path}`: {refusal}"),
-                    "Pins are found from the folder where the run is started.",
-                ),
-                _ => refusal,
-            })?);
+            run.pins.push(
+                copier
+                    .pin(&run.dir, path)
+                    .map_err(|refusal| match refusal.code {
+                        Code::NotFound | Code::IoError => Refusal::new(
+                            Code::InvalidWorkflow,
+                            format!("pin `{path}`: {refusal}"),
+                            "Pins are found from the folder where the run is started.",
+                        ),
+                        _ => refusal,
+                    })?,
+            );
         }
         Ok((params, copier))
     }
@@ -132,14 +147,28 @@ impl Engine {
             if let Some((key, asked)) = &run.key
                 && let Some(earlier) = tx.run_with_key(key)?
             {
-                if earlier.key.as_ref().is_some_and(|(_, first)| first != asked) {
-                    let message = format!("that key belongs to run {}, which asked something different", earlier.id);
-                    return Err(Refusal::new(Code::NotAllowed, message, "Use a new key for new content."));
+                if earlier
+                    .key
+                    .as_ref()
+                    .is_some_and(|(_, first)| first != asked)
+                {
+                    let message = format!(
+                        "that key belongs to run {}, which asked something different",
+                        earlier.id
+                    );
+                    return Err(Refusal::new(
+                        Code::NotAllowed,
+                        message,
+                        "Use a new key for new content.",
+                    ));
                 }
                 return Ok(Some(earlier.id));
             }
             // It may have been pruned since it was read.
-            run.parent.as_ref().map(|parent| tx.run(parent)).transpose()?;
+            run.parent
+                .as_ref()
+                .map(|parent| tx.run(parent))
+                .transpose()?;
             run.definition = tx.freeze(workflow)?;
             run.started_at = tx.now;
             tx.insert_run(&mut run, &params)?;

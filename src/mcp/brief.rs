@@ -91,6 +91,9 @@ fn clipped(value: &Value, most: usize) -> Value {
 }
 
 fn without_blanks(mut object: Value) -> Value {
-    object.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    object
+        .as_object_mut()
+        .into_iter()
+        .for_each(|fields| fields.retain(|_, value| !value.is_null()));
     object
 }

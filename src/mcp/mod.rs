@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -42,11 +42,29 @@ struct Server {
 /// Returns when the client closes stdin.
 pub async fn serve(settings: Settings, connect: Connect) -> Result<()> {
     let broken = |why: &dyn std::fmt::Display| {
-        let message = format!("the MCP session failed: {}", text::cut(&why.to_string(), 200));
-        Refusal::new(Code::IoError, message, "`holdpoint mcp` is for an assistant to start, as a stdio server.")
+        let message = format!(
+            "the MCP session failed: {}",
+            text::cut(&why.to_string(), 200)
+        );
+        Refusal::new(
+            Code::IoError,
+            message,
+            "`holdpoint mcp` is for an assistant to start, as a stdio server.",
+        )
     };
-    match (Server { settings, connect, source: OnceCell::new() }).serve(rmcp::transport::stdio()).await {
-        Ok(session) => session.waiting().await.map(drop).map_err(|error| broken(&error)),
+    match (Server {
+        settings,
+        connect,
+        source: OnceCell::new(),
+    })
+    .serve(rmcp::transport::stdio())
+    .await
+    {
+        Ok(session) => session
+            .waiting()
+            .await
+            .map(drop)
+            .map_err(|error| broken(&error)),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(broken(&error)),
     }
@@ -54,7 +72,9 @@ pub async fn serve(settings: Settings, connect: Connect) -> Result<()> {
 
 impl Server {
     fn source_for(&self, client: Option<Implementation>) -> Result<Arc<dyn Source>> {
-        let name = client.map(|client| client.name.replace(text::is_unsafe, "")).unwrap_or_default();
+        let name = client
+            .map(|client| client.name.replace(text::is_unsafe, ""))
+            .unwrap_or_default();
         let name = Some(text::head(name.trim(), NAME_BYTES)).filter(|name| !name.is_empty());
         (self.connect)(name.unwrap_or("unnamed"))
     }
@@ -81,15 +101,28 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let tool = request.name.parse().map_err(|why: String| ErrorData::invalid_params(why, None))?;
+        let tool = request
+            .name
+            .parse()
+            .map_err(|why: String| ErrorData::invalid_params(why, None))?;
         let reply = async {
-            let source = self.source.get_or_try_init(|| async { self.source_for(context.client_info()) }).await?;
-            Tools { source, settings: &self.settings }.call(tool, request.arguments.unwrap_or_default().into()).await
+            let source = self
+                .source
+                .get_or_try_init(|| async { self.source_for(context.client_info()) })
+                .await?;
+            Tools {
+                source,
+                settings: &self.settings,
+            }
+            .call(tool, request.arguments.unwrap_or_default().into())
+            .await
         };
         // Text alone: sent as structured content too, it would fill the model's context twice.
         Ok(CallToolResponse::Complete(match reply.await {
             Ok(reply) => CallToolResult::success(vec![ContentBlock::text(reply.to_string())]),
-            Err(refusal) => CallToolResult::error(vec![ContentBlock::text(json!({"error": refusal}).to_string())]),
+            Err(refusal) => CallToolResult::error(vec![ContentBlock::text(
+                json!({"error": refusal}).to_string(),
+            )]),
         }))
     }
 }

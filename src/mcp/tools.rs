@@ -46,7 +46,11 @@ struct StartRun {
 struct AnswerGate {
     gate_id: String,
     /// The value, which must fit the gate's answer_schema.
-    #[serde(default, deserialize_with = "even_if_null", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "even_if_null",
+        skip_serializing_if = "Option::is_none"
+    )]
     answer: Option<Value>,
     /// In place of an answer: why you reject the gate.
     #[schemars(with = "Option<String>")]
@@ -88,7 +92,11 @@ struct ReadTrace {
 }
 
 pub fn list() -> Result<Vec<Tool>, String> {
-    fn tool<T: JsonSchema + 'static>(name: Name, reads: bool, description: &'static str) -> Result<Tool, String> {
+    fn tool<T: JsonSchema + 'static>(
+        name: Name,
+        reads: bool,
+        description: &'static str,
+    ) -> Result<Tool, String> {
         let tool = Tool::new(name.word(), description, schema_for_input::<T>()?);
         Ok(tool.with_annotations(ToolAnnotations::new().read_only(reads)))
     }
@@ -104,7 +112,11 @@ pub fn list() -> Result<Vec<Tool>, String> {
             "Answer or reject an input or agent gate; give `answer` or `reject`. Returns the run when it next stops.",
         )?,
         tool::<ListRuns>(Name::ListRuns, true, "List runs, newest first.")?,
-        tool::<InspectRun>(Name::InspectRun, true, "Show a run's status, its output, and the gate it waits at.")?,
+        tool::<InspectRun>(
+            Name::InspectRun,
+            true,
+            "Show a run's status, its output, and the gate it waits at.",
+        )?,
         tool::<ReadTrace>(
             Name::ReadTrace,
             true,
@@ -121,7 +133,9 @@ pub struct Tools<'a> {
 impl Tools<'_> {
     pub async fn call(&self, tool: Name, arguments: Value) -> Result<Value> {
         match tool {
-            Name::StartRun | Name::AnswerGate if self.settings.read_only => Err(Refusal::read_only()),
+            Name::StartRun | Name::AnswerGate if self.settings.read_only => {
+                Err(Refusal::read_only())
+            }
             Name::StartRun => self.start_run(read(tool, arguments)?).await,
             Name::AnswerGate => self.answer_gate(read(tool, arguments)?).await,
             Name::ListRuns => self.list_runs(read(tool, arguments)?).await,
@@ -130,47 +144,117 @@ impl Tools<'_> {
         }
     }
 
-    async fn start_run(&self, StartRun { file, params, correlation_id }: StartRun) -> Result<Value> {
-        let mut start = Start { file, params, correlation_id, ..Start::default() };
+    async fn start_run(
+        &self,
+        StartRun {
+            file,
+            params,
+            correlation_id,
+        }: StartRun,
+    ) -> Result<Value> {
+        let mut start = Start {
+            file,
+            params,
+            correlation_id,
+            ..Start::default()
+        };
         if self.source.name() == LOCAL {
             (start.dir, start.file) = inside_project(self.settings, &start.file)?;
         }
         let run = self.source.start(start).await?;
-        Ok(brief::run(&self.wait(run, LONGEST_WAIT, Run::stopped).await, false))
+        Ok(brief::run(
+            &self.wait(run, LONGEST_WAIT, Run::stopped).await,
+            false,
+        ))
     }
 
-    async fn answer_gate(&self, AnswerGate { gate_id, answer, reject, comment }: AnswerGate) -> Result<Value> {
+    async fn answer_gate(
+        &self,
+        AnswerGate {
+            gate_id,
+            answer,
+            reject,
+            comment,
+        }: AnswerGate,
+    ) -> Result<Value> {
         let gate = self.sources().gate(&gate_id).await?.1;
-        let vote = Vote { gate, comment, ..Vote::default() };
+        let vote = Vote {
+            gate,
+            comment,
+            ..Vote::default()
+        };
         // Some models fill in every field, leaving the unwanted one empty.
-        let action = match (answer, reject.filter(|reject| *reject != false && *reject != "")) {
+        let action = match (
+            answer,
+            reject.filter(|reject| *reject != false && *reject != ""),
+        ) {
             (value @ Some(_), None) => Action::Answer(Vote { value, ..vote }),
             (None | Some(Value::Null), Some(Value::Bool(true))) => Action::Reject(vote),
-            (None | Some(Value::Null), Some(Value::String(why))) => Action::Reject(Vote { comment: Some(why), ..vote }),
+            (None | Some(Value::Null), Some(Value::String(why))) => Action::Reject(Vote {
+                comment: Some(why),
+                ..vote
+            }),
             _ => return Err(self.neither_or_both(&vote).await?),
         };
         let run = self.source.act(action).await?;
-        Ok(brief::run(&self.wait(run, LONGEST_WAIT, Run::stopped).await, false))
+        Ok(brief::run(
+            &self.wait(run, LONGEST_WAIT, Run::stopped).await,
+            false,
+        ))
     }
 
-    async fn list_runs(&self, ListRuns { status, limit, after }: ListRuns) -> Result<Value> {
-        let query = RunQuery { status, after, limit: page(limit), brief: true, ..RunQuery::default() };
+    async fn list_runs(
+        &self,
+        ListRuns {
+            status,
+            limit,
+            after,
+        }: ListRuns,
+    ) -> Result<Value> {
+        let query = RunQuery {
+            status,
+            after,
+            limit: page(limit),
+            brief: true,
+            ..RunQuery::default()
+        };
         let page = self.source.runs(&query).await?;
         Ok(json!({"runs": page.runs.iter().map(brief::row).collect::<Vec<_>>(), "next": page.next}))
     }
 
-    async fn inspect_run(&self, InspectRun { run_id, wait_seconds, full }: InspectRun) -> Result<Value> {
+    async fn inspect_run(
+        &self,
+        InspectRun {
+            run_id,
+            wait_seconds,
+            full,
+        }: InspectRun,
+    ) -> Result<Value> {
         let mut run = self.run(&run_id).await?;
         if let Some(seconds) = wait_seconds {
-            let my_turn = |run: &Run| run.status.finished() || (run.stopped() && run.actions.has(Verb::Answer));
-            run = self.wait(run, Duration::from_secs(seconds).min(LONGEST_WAIT), my_turn).await;
+            let my_turn = |run: &Run| {
+                run.status.finished() || (run.stopped() && run.actions.has(Verb::Answer))
+            };
+            run = self
+                .wait(run, Duration::from_secs(seconds).min(LONGEST_WAIT), my_turn)
+                .await;
         }
         Ok(brief::run(&run, full.unwrap_or(false)))
     }
 
-    async fn read_trace(&self, ReadTrace { run_id, start, limit }: ReadTrace) -> Result<Value> {
+    async fn read_trace(
+        &self,
+        ReadTrace {
+            run_id,
+            start,
+            limit,
+        }: ReadTrace,
+    ) -> Result<Value> {
         let run = self.run(&run_id).await?;
-        let entries = self.source.trace(&run.run_id, start.unwrap_or(0), page(limit)).await?;
+        let entries = self
+            .source
+            .trace(&run.run_id, start.unwrap_or(0), page(limit))
+            .await?;
         Ok(brief::trace(&entries, run.trace_count))
     }
 
@@ -182,7 +266,11 @@ impl Tools<'_> {
             Some(why) => Refusal::new(Code::NotAllowed, why, "Ask the person you work for."),
             None => {
                 let message = "give either `answer`, or `reject` with your reason as text";
-                Refusal::new(Code::InvalidAnswer, message, "Nothing was recorded. Call it again.")
+                Refusal::new(
+                    Code::InvalidAnswer,
+                    message,
+                    "Nothing was recorded. Call it again.",
+                )
             }
         })
     }
@@ -192,7 +280,12 @@ impl Tools<'_> {
     }
 
     /// The run once `done` holds, or as it was last seen. What was applied must not read as refused.
-    async fn wait(&self, run: Run, most: Duration, done: impl Fn(&Run) -> bool + Send + Sync) -> Run {
+    async fn wait(
+        &self,
+        run: Run,
+        most: Duration,
+        done: impl Fn(&Run) -> bool + Send + Sync,
+    ) -> Run {
         let mut latest = run.clone();
         let waiting = wait_until(self.source.as_ref(), run, |run| {
             latest.clone_from(run);
@@ -209,21 +302,47 @@ impl Tools<'_> {
 
 /// Where the run's steps will run, and the file with its links resolved.
 fn inside_project(settings: &Settings, file: &Path) -> Result<(PathBuf, PathBuf)> {
-    let project = settings.project.canonicalize().map_err(|error| Refusal::io("find the project", &error))?;
-    let dir = if settings.cwd.starts_with(&project) { settings.cwd.clone() } else { project.clone() };
+    let project = settings
+        .project
+        .canonicalize()
+        .map_err(|error| Refusal::io("find the project", &error))?;
+    let dir = if settings.cwd.starts_with(&project) {
+        settings.cwd.clone()
+    } else {
+        project.clone()
+    };
     let path = dir.join(file);
     // Judged by the nearest part that exists, so that the reply says nothing about what is outside.
-    if !path.ancestors().find_map(|part| part.canonicalize().ok()).is_some_and(|real| real.starts_with(&project)) {
-        let message = format!("{} is outside the project", text::cut(&file.to_string_lossy(), 200));
-        return Err(Refusal::new(Code::NotAllowed, message, format!("Name a workflow file in {}.", project.display())));
+    if !path
+        .ancestors()
+        .find_map(|part| part.canonicalize().ok())
+        .is_some_and(|real| real.starts_with(&project))
+    {
+        let message = format!(
+            "{} is outside the project",
+            text::cut(&file.to_string_lossy(), 200)
+        );
+        return Err(Refusal::new(
+            Code::NotAllowed,
+            message,
+            format!("Name a workflow file in {}.", project.display()),
+        ));
     }
-    let cannot = |error| Refusal::io(format_args!("read {}", text::cut(&file.to_string_lossy(), 200)), &error);
+    let cannot = |error| {
+        Refusal::io(
+            format_args!("read {}", text::cut(&file.to_string_lossy(), 200)),
+            &error,
+        )
+    };
     Ok((dir, path.canonicalize().map_err(cannot)?))
 }
 
 fn read<T: DeserializeOwned>(tool: Name, arguments: Value) -> Result<T> {
     serde_json::from_value(arguments).map_err(|error| {
-        let message = format!("{tool} cannot take these arguments: {}", text::cut(&error.to_string(), 200));
+        let message = format!(
+            "{tool} cannot take these arguments: {}",
+            text::cut(&error.to_string(), 200)
+        );
         Refusal::new(Code::InvalidParams, message, "See the tool's input schema.")
     })
 }

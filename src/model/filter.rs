@@ -52,11 +52,13 @@ impl Filter {
     /// Double quotes keep spaces inside one term, and within them `""` is a quote.
     pub fn parse(text: &str) -> Self {
         let terms = pieces(text).filter_map(|piece| {
-            let (piece, wanted) = piece.strip_prefix('!').map_or((piece, true), |rest| (rest, false));
+            let (piece, wanted) = piece
+                .strip_prefix('!')
+                .map_or((piece, true), |rest| (rest, false));
             let lower: String = fold(piece).collect();
-            let field = lower
-                .split_once(':')
-                .and_then(|(name, value)| Some((name.trim_end_matches("_id").parse().ok()?, unquote(value))));
+            let field = lower.split_once(':').and_then(|(name, value)| {
+                Some((name.trim_end_matches("_id").parse().ok()?, unquote(value)))
+            });
             let term = match (field, lower.as_str()) {
                 (Some((field, value)), _) => Term::Field(field, value),
                 (None, "") => return None,
@@ -67,8 +69,15 @@ impl Filter {
             Some((term, wanted))
         });
         let terms: Vec<_> = terms.collect();
-        let clues = terms.iter().filter_map(|(term, wanted)| Some((term.clue()?, *wanted))).collect();
-        Self { terms, clues, text: text.into() }
+        let clues = terms
+            .iter()
+            .filter_map(|(term, wanted)| Some((term.clue()?, *wanted)))
+            .collect();
+        Self {
+            terms,
+            clues,
+            text: text.into(),
+        }
     }
 
     /// `text` as the value of one term, whatever it holds.
@@ -83,8 +92,16 @@ impl Filter {
 
     /// Its text without the `source:` terms, for a server, which does not know what its users call it.
     pub fn text_without_source(&self) -> String {
-        let is_source = |piece: &&str| matches!(Self::parse(piece).terms[..], [(Term::Field(Field::Source, _), _)]);
-        pieces(&self.text).filter(|piece| !is_source(piece)).collect::<Vec<_>>().join(" ")
+        let is_source = |piece: &&str| {
+            matches!(
+                Self::parse(piece).terms[..],
+                [(Term::Field(Field::Source, _), _)]
+            )
+        };
+        pieces(&self.text)
+            .filter(|piece| !is_source(piece))
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     pub fn is_empty(&self) -> bool {
@@ -93,12 +110,18 @@ impl Filter {
 
     /// Text that every matching run has in its [`Run::words`], for an index to look up.
     pub fn needles(&self) -> impl Iterator<Item = &str> {
-        self.clues.iter().filter(|(_, wanted)| *wanted).map(|(clue, _)| clue.as_str())
+        self.clues
+            .iter()
+            .filter(|(_, wanted)| *wanted)
+            .map(|(clue, _)| clue.as_str())
     }
 
     /// Text that no matching run has in its [`Run::words`].
     pub fn unwanted(&self) -> impl Iterator<Item = &str> {
-        self.clues.iter().filter(|(_, wanted)| !wanted).map(|(clue, _)| clue.as_str())
+        self.clues
+            .iter()
+            .filter(|(_, wanted)| !wanted)
+            .map(|(clue, _)| clue.as_str())
     }
 
     /// The only status that a matching run can have, if the filter settles that.
@@ -106,7 +129,10 @@ impl Filter {
         self.wanted().find_map(|term| match term {
             Term::Mine | Term::Overdue | Term::Field(Field::Kind, _) => Some(RunStatus::Waiting),
             Term::Field(Field::Status, text) => {
-                match (&begun(RunStatus::WORDS, text)[..], &begun(Reason::WORDS, text)[..]) {
+                match (
+                    &begun(RunStatus::WORDS, text)[..],
+                    &begun(Reason::WORDS, text)[..],
+                ) {
                     ([only], []) => only.parse().ok(),
                     _ => None,
                 }
@@ -146,12 +172,21 @@ impl Filter {
 
     /// `words` is the run's [`Run::words`].
     pub fn matches_run(&self, run: &Run, words: &str, now: Time) -> bool {
-        let row = run.gate.as_ref().filter(|_| run.status == RunStatus::Waiting).map(|gate| gate.row());
+        let row = run
+            .gate
+            .as_ref()
+            .filter(|_| run.status == RunStatus::Waiting)
+            .map(|gate| gate.row());
         let subject = Subject {
             words,
             source: &run.source,
             workflow: &run.workflow,
-            status: [run.status.word(), run.attention.as_ref().map_or("", |attention| attention.reason.word())],
+            status: [
+                run.status.word(),
+                run.attention
+                    .as_ref()
+                    .map_or("", |attention| attention.reason.word()),
+            ],
             by: &run.started_by,
             assistant: run.assistant.as_deref(),
             correlation: run.correlation_id.as_deref(),
@@ -161,7 +196,10 @@ impl Filter {
     }
 
     fn wanted(&self) -> impl Iterator<Item = &Term> {
-        self.terms.iter().filter(|(_, wanted)| *wanted).map(|(term, _)| term)
+        self.terms
+            .iter()
+            .filter(|(_, wanted)| *wanted)
+            .map(|(term, _)| term)
     }
 
     fn matches(&self, subject: &Subject, now: Time) -> bool {
@@ -169,18 +207,23 @@ impl Filter {
             let holds = match term {
                 Term::Word(word) => subject.words.contains(word),
                 Term::Mine => subject.gate.is_some_and(|gate| gate.mine),
-                Term::Overdue => subject.gate.and_then(|gate| gate.due.as_ref()).is_some_and(|due| due.at <= now),
+                Term::Overdue => subject
+                    .gate
+                    .and_then(|gate| gate.due.as_ref())
+                    .is_some_and(|due| due.at <= now),
                 Term::Field(field, text) => match field {
-                    Field::Kind => subject.gate.is_some_and(|gate| starts(gate.kind.word(), text)),
+                    Field::Kind => subject
+                        .gate
+                        .is_some_and(|gate| starts(gate.kind.word(), text)),
                     Field::Workflow => starts(subject.workflow, text),
                     Field::Source => starts(subject.source, text),
                     Field::Status => subject.status.iter().any(|status| starts(status, text)),
                     Field::By => starts(subject.by, text),
                     Field::Assistant => subject.assistant.is_some_and(|name| starts(name, text)),
                     // Whole, or T-1 would also find T-10.
-                    Field::Correlation => {
-                        subject.correlation.is_some_and(|id| text.is_empty() || fold(id).eq(text.chars()))
-                    }
+                    Field::Correlation => subject
+                        .correlation
+                        .is_some_and(|id| text.is_empty() || fold(id).eq(text.chars())),
                 },
             };
             holds == *wanted
@@ -234,7 +277,17 @@ fn pieces(text: &str) -> impl Iterator<Item = &str> {
 fn unquote(text: &str) -> String {
     let pieces: Vec<_> = text.split('"').collect();
     let doubled = |n: usize| n > 0 && n.is_multiple_of(2) && n + 1 < pieces.len();
-    pieces.iter().enumerate().map(|(n, piece)| if piece.is_empty() && doubled(n) { "\"" } else { piece }).collect()
+    pieces
+        .iter()
+        .enumerate()
+        .map(|(n, piece)| {
+            if piece.is_empty() && doubled(n) {
+                "\""
+            } else {
+                piece
+            }
+        })
+        .collect()
 }
 
 fn starts(value: &str, folded_prefix: &str) -> bool {
@@ -243,12 +296,18 @@ fn starts(value: &str, folded_prefix: &str) -> bool {
 }
 
 fn begun<'a>(words: &[&'a str], prefix: &str) -> Vec<&'a str> {
-    words.iter().copied().filter(|word| word.starts_with(prefix)).collect()
+    words
+        .iter()
+        .copied()
+        .filter(|word| word.starts_with(prefix))
+        .collect()
 }
 
 /// A line each. The blank line at the end makes every character the start of a trigram.
 fn lines(plain: &[&str], fields: &[(Field, Option<&str>)]) -> String {
-    let marked = fields.iter().filter_map(|(field, text)| Some((field.mark(), (*text)?)));
+    let marked = fields
+        .iter()
+        .filter_map(|(field, text)| Some((field.mark(), (*text)?)));
     let mut words = String::with_capacity(128);
     for (mark, text) in plain.iter().map(|text| (None, *text)).chain(marked) {
         words.extend(mark.into_iter().chain(fold(text)).chain(['\n']));
@@ -262,7 +321,19 @@ impl GateRow {
         let [assistant, correlation] =
             [&self.assistant, &self.correlation_id].map(|text| text.as_deref().unwrap_or(""));
         let (gate, run, kind) = (&self.gate_id.0, &self.run_id.0, self.kind.word());
-        lines(&[&self.title, &self.workflow, &self.started_by, gate, run, assistant, correlation, kind], &[])
+        lines(
+            &[
+                &self.title,
+                &self.workflow,
+                &self.started_by,
+                gate,
+                run,
+                assistant,
+                correlation,
+                kind,
+            ],
+            &[],
+        )
     }
 }
 

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::policy::{Policy, Signoff};
 use super::{
-    Actor, Agent, Attention, Code, GateId, Offers, Reason, Refusal, Repinned, Result, RunId, Then, Time, Verb, limits,
-    same_person, schema, time,
+    Actor, Agent, Attention, Code, GateId, Offers, Reason, Refusal, Repinned, Result, RunId, Then,
+    Time, Verb, limits, same_person, schema, time,
 };
 
 super::words! {
@@ -108,7 +108,9 @@ impl Verdict {
     pub fn of_all(verdicts: &[Self], answer: &Value) -> Option<Decision> {
         let all = |words: fn(&Self) -> &Vec<String>| {
             verdicts.iter().all(|verdict| {
-                answer.pointer(&verdict.at).is_some_and(|word| words(verdict).iter().any(|known| word == known))
+                answer
+                    .pointer(&verdict.at)
+                    .is_some_and(|word| words(verdict).iter().any(|known| word == known))
             })
         };
         if verdicts.is_empty() {
@@ -215,21 +217,35 @@ impl Gate {
     }
 
     pub fn inbox_order(&self) -> (bool, Time, Time) {
-        inbox_order(self.actions.has(Verb::Answer), self.due.as_ref(), self.opened_at)
+        inbox_order(
+            self.actions.has(Verb::Answer),
+            self.due.as_ref(),
+            self.opened_at,
+        )
     }
 
     /// Whose user and environment run the commands that follow an approval, or else a rejection.
     pub fn runner(&self, approved: bool) -> Option<String> {
-        let others_to_come = approved && self.progress.is_some_and(|progress| progress.need > progress.have + 1);
+        let others_to_come = approved
+            && self
+                .progress
+                .is_some_and(|progress| progress.need > progress.have + 1);
         self.then.as_ref()?.runner(approved, others_to_come)
     }
 
     /// `name` may vote, but only for roles that have signed, and no more people are needed.
     pub fn has_no_need_of(&self, name: &str) -> bool {
-        let mine =
-            self.signoffs.iter().filter(|signoff| signoff.waiting_for.iter().any(|other| same_person(other, name)));
+        let mine = self.signoffs.iter().filter(|signoff| {
+            signoff
+                .waiting_for
+                .iter()
+                .any(|other| same_person(other, name))
+        });
         let signed: Vec<_> = mine.map(|signoff| !signoff.signed_by.is_empty()).collect();
-        let only_roles = self.outstanding.iter().all(|need| self.signoffs.iter().any(|signoff| signoff.role == *need));
+        let only_roles = self
+            .outstanding
+            .iter()
+            .all(|need| self.signoffs.iter().any(|signoff| signoff.role == *need));
         !signed.is_empty() && !signed.contains(&false) && only_roles
     }
 
@@ -254,7 +270,11 @@ impl Gate {
             Some(schema) => schema::check(schema, &value, Code::InvalidAnswer, "the answer")?,
             None if !self.takes_value() && !value.is_null() => {
                 let hint = "Leave the value out; a remark goes in the comment.";
-                return Err(Refusal::new(Code::InvalidAnswer, "this approval takes no value", hint));
+                return Err(Refusal::new(
+                    Code::InvalidAnswer,
+                    "this approval takes no value",
+                    hint,
+                ));
             }
             None => {}
         }
@@ -276,7 +296,10 @@ impl Gate {
     /// Completes "this gate …", naming who decided it.
     pub fn fate(&self) -> String {
         let last = self.resolutions.last();
-        let by = last.filter(|last| !last.by.is_empty()).map(|last| format!(" by {}", last.by)).unwrap_or_default();
+        let by = last
+            .filter(|last| !last.by.is_empty())
+            .map(|last| format!(" by {}", last.by))
+            .unwrap_or_default();
         match self.status {
             GateStatus::Pending => "is waiting".into(),
             GateStatus::TimedOut => "timed out: the clock decided it".into(),
@@ -295,7 +318,10 @@ impl GateRow {
 
     /// As [`GateRow::inbox_order`], but what needs me comes before what will move by itself.
     pub fn needs_me_first(&self) -> (bool, (bool, Time, Time)) {
-        (!self.needs_me(), inbox_order(!self.moves_by_itself(), self.due.as_ref(), self.opened_at))
+        (
+            !self.needs_me(),
+            inbox_order(!self.moves_by_itself(), self.due.as_ref(), self.opened_at),
+        )
     }
 
     fn moves_by_itself(&self) -> bool {
@@ -313,7 +339,9 @@ impl GateRow {
             (_, Some(reason)) => reason.word().replace('_', " "),
             _ if self.answering => "answering".into(),
             (Some(due), _) if due.at <= now => "overdue".into(),
-            (Some(due), _) if due.action == DueAction::Wake => format!("wakes {}", due.at.relative(now)),
+            (Some(due), _) if due.action == DueAction::Wake => {
+                format!("wakes {}", due.at.relative(now))
+            }
             (Some(due), _) => due.at.relative(now),
             (None, _) => String::new(),
         }
@@ -366,7 +394,11 @@ impl Resolution {
             Actor::Agent => format!(" by agent {}", self.by),
             Actor::Clock => " by the clock".into(),
         };
-        let comment = self.comment.as_ref().map(|comment| format!(": \"{comment}\"")).unwrap_or_default();
+        let comment = self
+            .comment
+            .as_ref()
+            .map(|comment| format!(": \"{comment}\""))
+            .unwrap_or_default();
         format!("{}{by}{comment}", self.decision.past())
     }
 }

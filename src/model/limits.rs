@@ -12,7 +12,11 @@ pub const COMMENT_BYTES: usize = 64 << 10;
 
 pub fn too_large(what: &str, limit: &str) -> Refusal {
     let hint = "Make it smaller. Bulky content belongs in a file, shown as an artifact.";
-    Refusal::new(Code::TooLarge, format!("{what} is past the limit of {limit}"), hint)
+    Refusal::new(
+        Code::TooLarge,
+        format!("{what} is past the limit of {limit}"),
+        hint,
+    )
 }
 
 pub fn check_value(what: &str, value: &Value) -> Result<()> {
@@ -38,7 +42,8 @@ pub fn parse_value(what: &str, text: &str, code: Code) -> Result<Value> {
         if error.to_string().starts_with("recursion limit") {
             return too_large(what, "64 levels of nesting");
         }
-        let hint = r#"Write JSON, such as {"name": "value"}; plain text needs its quotes: '"yes"'."#;
+        let hint =
+            r#"Write JSON, such as {"name": "value"}; plain text needs its quotes: '"yes"'."#;
         Refusal::new(code, format!("{what} is not JSON: {error}"), hint)
     })?;
     check_value(what, &value)?;
@@ -58,7 +63,10 @@ struct Budget(usize);
 
 impl std::io::Write for Budget {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.0 = self.0.checked_sub(bytes.len()).ok_or(std::io::ErrorKind::FileTooLarge)?;
+        self.0 = self
+            .0
+            .checked_sub(bytes.len())
+            .ok_or(std::io::ErrorKind::FileTooLarge)?;
         Ok(bytes.len())
     }
 

@@ -19,14 +19,15 @@ mod who;
 pub use action::{Action, Ask, AskedFile, Emit, Emitted, Lease, Skipped, Start, Ticked, Vote};
 pub use filter::Filter;
 pub use gate::{
-    Artifact, Decision, Due, DueAction, Gate, GateKind, GateRow, GateStatus, Progress, Resolution, Summary, Verdict,
+    Artifact, Decision, Due, DueAction, Gate, GateKind, GateRow, GateStatus, Progress, Resolution,
+    Summary, Verdict,
 };
 pub use ids::{GateId, RunId, digest, hex};
 pub use offers::{Offers, Verb};
 pub use refusal::{Code, Problem, Refusal, Result};
 pub use run::{
-    Agent, AgentStatus, Attempt, Attention, ChangedPin, Decided, Effect, Failure, Reason, Repinned, Run, RunStatus,
-    Trigger, UnsureEffect, Usage,
+    Agent, AgentStatus, Attempt, Attention, ChangedPin, Decided, Effect, Failure, Reason, Repinned,
+    Run, RunStatus, Trigger, UnsureEffect, Usage,
 };
 pub use then::{NextStep, Sequel, StepClass, Stop, Then};
 pub use time::Time;

@@ -44,7 +44,13 @@ impl Offers {
 
     /// Offers `verb` if there is no reason against it.
     pub fn unless(mut self, verb: Verb, why: Option<String>) -> Self {
-        self.0.insert(verb, Offer { offered: why.is_none(), why });
+        self.0.insert(
+            verb,
+            Offer {
+                offered: why.is_none(),
+                why,
+            },
+        );
         self
     }
 
@@ -58,10 +64,19 @@ impl Offers {
 
     /// Refuses a verb that is not offered. `otherwise` is the reason for one that was left out.
     pub fn check(&self, verb: Verb, otherwise: &str) -> Result<()> {
-        if self.has(verb) { Ok(()) } else { Err(Refusal::not_offered(self.why_not(verb).unwrap_or(otherwise))) }
+        if self.has(verb) {
+            Ok(())
+        } else {
+            Err(Refusal::not_offered(
+                self.why_not(verb).unwrap_or(otherwise),
+            ))
+        }
     }
 
     pub fn offered(&self) -> impl Iterator<Item = Verb> {
-        self.0.iter().filter(|(_, offer)| offer.offered).map(|(verb, _)| *verb)
+        self.0
+            .iter()
+            .filter(|(_, offer)| offer.offered)
+            .map(|(verb, _)| *verb)
     }
 }

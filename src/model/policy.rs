@@ -64,7 +64,9 @@ impl Policy {
     pub fn describe(&self) -> String {
         let mut parts = vec![match (self.quorum, self.roles.is_empty()) {
             (Quorum::People(n), true) => format!("any {}", people(n)),
-            (Quorum::People(n), false) => format!("{} from {}", people(n), text::list(&self.roles, "or")),
+            (Quorum::People(n), false) => {
+                format!("{} from {}", people(n), text::list(&self.roles, "or"))
+            }
             (_, true) => "anyone".into(),
             (Quorum::All, false) => text::list(&self.roles, "and"),
             (Quorum::Any, false) => text::list(&self.roles, "or"),
@@ -79,7 +81,11 @@ impl Policy {
     }
 
     fn people_needed(&self) -> usize {
-        let quorum = if let Quorum::People(n) = self.quorum { n } else { 1 };
+        let quorum = if let Quorum::People(n) = self.quorum {
+            n
+        } else {
+            1
+        };
         quorum.max(self.min_distinct_approvers).max(1)
     }
 }
@@ -87,21 +93,38 @@ impl Policy {
 impl Rules {
     pub fn new(policy: &Policy, roles: &Roles, authors: &[String]) -> Self {
         let used = roles.iter().filter(|(role, _)| policy.roles.contains(role));
-        let members = used.map(|(role, names)| (role.clone(), distinct(names))).collect();
-        Self { policy: policy.clone(), members, authors: authors.to_vec() }
+        let members = used
+            .map(|(role, names)| (role.clone(), distinct(names)))
+            .collect();
+        Self {
+            policy: policy.clone(),
+            members,
+            authors: authors.to_vec(),
+        }
     }
 
     /// The policy's roles that `name` holds.
     pub fn roles_of(&self, name: &str) -> Vec<String> {
-        self.policy.roles.iter().filter(|role| includes(self.members_of(role), name)).cloned().collect()
+        self.policy
+            .roles
+            .iter()
+            .filter(|role| includes(self.members_of(role), name))
+            .cloned()
+            .collect()
     }
 
     /// Why `name` may not vote, if so.
     pub fn bars(&self, name: &str) -> Option<String> {
         let roles = &self.policy.roles;
         if self.policy.exclude_author && includes(&self.authors, name) {
-            Some(format!("{name} is this run's author, and the policy excludes the author"))
-        } else if !roles.is_empty() && !roles.iter().any(|role| includes(self.members_of(role), name)) {
+            Some(format!(
+                "{name} is this run's author, and the policy excludes the author"
+            ))
+        } else if !roles.is_empty()
+            && !roles
+                .iter()
+                .any(|role| includes(self.members_of(role), name))
+        {
             Some(format!("{name} is not in {}", text::list(roles, "or")))
         } else {
             None
@@ -116,11 +139,20 @@ impl Rules {
                 approvers.push(name.into());
             }
         }
-        let signoffs: Vec<_> = self.policy.roles.iter().map(|role| self.signoff(role, &approvers)).collect();
-        let unsigned = signoffs.iter().filter(|signoff| signoff.signed_by.is_empty());
+        let signoffs: Vec<_> = self
+            .policy
+            .roles
+            .iter()
+            .map(|role| self.signoff(role, &approvers))
+            .collect();
+        let unsigned = signoffs
+            .iter()
+            .filter(|signoff| signoff.signed_by.is_empty());
         let mut outstanding: Vec<String> = match self.policy.quorum {
             Quorum::All => unsigned.map(|signoff| signoff.role.clone()).collect(),
-            Quorum::Any if approvers.is_empty() && !signoffs.is_empty() => vec![text::list(&self.policy.roles, "or")],
+            Quorum::Any if approvers.is_empty() && !signoffs.is_empty() => {
+                vec![text::list(&self.policy.roles, "or")]
+            }
             Quorum::Any | Quorum::People(_) => Vec::new(),
         };
         let short = self.policy.people_needed().saturating_sub(approvers.len());
@@ -128,8 +160,16 @@ impl Rules {
         if short > outstanding.len() {
             outstanding.push(text::count(short - outstanding.len(), "more approver"));
         }
-        let progress = Progress { have: approvers.len(), need: approvers.len() + left };
-        Standing { outstanding, approvers, signoffs, progress }
+        let progress = Progress {
+            have: approvers.len(),
+            need: approvers.len() + left,
+        };
+        Standing {
+            outstanding,
+            approvers,
+            signoffs,
+            progress,
+        }
     }
 
     /// What would still be outstanding if everyone eligible approved.
@@ -143,15 +183,22 @@ impl Rules {
             names => format!("only {} may vote", text::list(names, "and")),
         };
         let missing = text::list(&best.outstanding, "and");
-        (!missing.is_empty()).then(|| format!("this policy can never be met: {available}, which leaves {missing}"))
+        (!missing.is_empty())
+            .then(|| format!("this policy can never be met: {available}, which leaves {missing}"))
     }
 
     fn signoff(&self, role: &str, approvers: &[String]) -> Signoff {
         let members = self.members_of(role);
-        let free = members.iter().filter(|name| self.bars(name).is_none() && !includes(approvers, name));
+        let free = members
+            .iter()
+            .filter(|name| self.bars(name).is_none() && !includes(approvers, name));
         Signoff {
             role: role.into(),
-            signed_by: approvers.iter().filter(|name| includes(members, name)).cloned().collect(),
+            signed_by: approvers
+                .iter()
+                .filter(|name| includes(members, name))
+                .cloned()
+                .collect(),
             waiting_for: free.cloned().collect(),
         }
     }

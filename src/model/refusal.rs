@@ -50,13 +50,23 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(field: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { field: field.into(), message: message.into(), line: None, column: None }
+        Self {
+            field: field.into(),
+            message: message.into(),
+            line: None,
+            column: None,
+        }
     }
 }
 
 impl Refusal {
     pub fn new(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { code, message: message.into(), hint: hint.into(), problems: Vec::new() }
+        Self {
+            code,
+            message: message.into(),
+            hint: hint.into(),
+            problems: Vec::new(),
+        }
     }
 
     pub fn with_problems(self, problems: Vec<Problem>) -> Self {
@@ -64,7 +74,11 @@ impl Refusal {
     }
 
     pub fn no_run(id: impl std::fmt::Display) -> Self {
-        Self::new(Code::NotFound, format!("there is no run `{id}`"), "List runs with `holdpoint runs`.")
+        Self::new(
+            Code::NotFound,
+            format!("there is no run `{id}`"),
+            "List runs with `holdpoint runs`.",
+        )
     }
 
     pub fn no_gate(id: impl std::fmt::Display) -> Self {
@@ -73,16 +87,25 @@ impl Refusal {
     }
 
     pub fn stale_gate(message: impl Into<String>, run: impl std::fmt::Display) -> Self {
-        let hint = format!("Nothing was recorded. See where the run is with `holdpoint show {run}`.");
+        let hint =
+            format!("Nothing was recorded. See where the run is with `holdpoint show {run}`.");
         Self::new(Code::StaleGate, message, hint)
     }
 
     pub fn read_only() -> Self {
-        Self::new(Code::NotAllowed, "holdpoint is read-only", "Leave out --read-only to make changes.")
+        Self::new(
+            Code::NotAllowed,
+            "holdpoint is read-only",
+            "Leave out --read-only to make changes.",
+        )
     }
 
     pub fn not_offered(why: impl Into<String>) -> Self {
-        Self::new(Code::NotOffered, why, "`holdpoint show RUN` lists what a run offers.")
+        Self::new(
+            Code::NotOffered,
+            why,
+            "`holdpoint show RUN` lists what a run offers.",
+        )
     }
 
     /// `doing` completes "cannot …".
@@ -92,7 +115,10 @@ impl Refusal {
             NotFound => (Code::NotFound, "Check the path."),
             InvalidData => (Code::IoError, "Save the file as UTF-8."),
             StorageFull => (Code::IoError, "Free some disk space and try again."),
-            _ => (Code::IoError, "Check the path and its permissions, then try again."),
+            _ => (
+                Code::IoError,
+                "Check the path and its permissions, then try again.",
+            ),
         };
         Self::new(code, format!("cannot {doing}: {error}"), hint)
     }

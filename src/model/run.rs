@@ -211,10 +211,18 @@ impl Run {
     /// What it is about now. Between gates that is its step, since the last title may be about another one.
     pub fn headline(&self) -> String {
         let title = self.latest_title.as_ref().unwrap_or(&self.title);
-        let at_a_command = self.gate.is_none() && (!self.status.finished() || self.status == RunStatus::Failed);
-        match (&self.gate, self.step.as_ref().filter(|step| at_a_command && !step.is_empty())) {
+        let at_a_command =
+            self.gate.is_none() && (!self.status.finished() || self.status == RunStatus::Failed);
+        match (
+            &self.gate,
+            self.step
+                .as_ref()
+                .filter(|step| at_a_command && !step.is_empty()),
+        ) {
             (Some(gate), _) if !gate.title.is_empty() => gate.title.clone(),
-            (_, Some(step)) if title.is_empty() || *title == self.workflow => format!("{} at {step}", self.workflow),
+            (_, Some(step)) if title.is_empty() || *title == self.workflow => {
+                format!("{} at {step}", self.workflow)
+            }
             (_, Some(step)) => format!("{step}, after \"{title}\""),
             _ if title.is_empty() => self.workflow.clone(),
             _ => title.clone(),
@@ -228,7 +236,9 @@ impl Run {
 
     /// Its decisions, less those that `gate` lists itself.
     pub fn decisions_beside(&self, gate: Option<&Gate>) -> impl Iterator<Item = &Decided> {
-        self.decisions.iter().filter(move |decided| gate.is_none_or(|gate| gate.gate_id != decided.gate_id))
+        self.decisions
+            .iter()
+            .filter(move |decided| gate.is_none_or(|gate| gate.gate_id != decided.gate_id))
     }
 
     /// A step failed, and `on_failure` took the run on from there.
@@ -241,7 +251,9 @@ impl Run {
         match (&self.trigger, &self.assistant) {
             (Some(trigger), _) => Some(trigger.clone()),
             _ if self.started_by.is_empty() => None,
-            (None, Some(assistant)) => Some(format!("{}'s assistant ({assistant})", self.started_by)),
+            (None, Some(assistant)) => {
+                Some(format!("{}'s assistant ({assistant})", self.started_by))
+            }
             (None, None) => Some(self.started_by.clone()),
         }
     }
@@ -250,7 +262,12 @@ impl Run {
 impl Decided {
     /// `review: approved by bob`.
     pub fn describe(&self) -> String {
-        format!("{}: {}{}", self.step, self.resolution.describe(), if self.void { " (void)" } else { "" })
+        format!(
+            "{}: {}{}",
+            self.step,
+            self.resolution.describe(),
+            if self.void { " (void)" } else { "" }
+        )
     }
 }
 
@@ -281,13 +298,22 @@ impl Attention {
     /// "asks review again, …", if a repin would.
     pub fn repin_asks_again(&self) -> Option<String> {
         let gates = text::list(&self.asks_again, "and");
-        (!gates.is_empty()).then(|| format!("asks {gates} again, since the old files were approved there"))
+        (!gates.is_empty())
+            .then(|| format!("asks {gates} again, since the old files were approved there"))
     }
 }
 
 impl Effect {
     pub fn describe(&self) -> String {
-        format!("{} {}", self.step, if self.certain { "happened" } else { "may have happened" })
+        format!(
+            "{} {}",
+            self.step,
+            if self.certain {
+                "happened"
+            } else {
+                "may have happened"
+            }
+        )
     }
 }
 
@@ -298,7 +324,12 @@ impl Agent {
 
     /// "triage (scripted), answering".
     pub fn describe(&self) -> String {
-        format!("{}{}, {}", self.profile, if self.scripted { " (scripted)" } else { "" }, self.status)
+        format!(
+            "{}{}, {}",
+            self.profile,
+            if self.scripted { " (scripted)" } else { "" },
+            self.status
+        )
     }
 }
 
@@ -306,7 +337,11 @@ impl Usage {
     pub fn plus(self, other: Self) -> Self {
         // The known part of a sum would pass for all of it.
         let unknown = self.cost_is_unknown() || other.cost_is_unknown();
-        let cost = self.cost_usd.into_iter().chain(other.cost_usd).reduce(|a, b| a + b);
+        let cost = self
+            .cost_usd
+            .into_iter()
+            .chain(other.cost_usd)
+            .reduce(|a, b| a + b);
         Self {
             input_tokens: self.input_tokens.saturating_add(other.input_tokens),
             output_tokens: self.output_tokens.saturating_add(other.output_tokens),
@@ -320,7 +355,10 @@ impl Usage {
             Some(cost) if cost > 0.0 && cost < 0.0001 => ", under $0.0001".into(),
             Some(cost) => format!(", ${cost:.4}"),
         };
-        format!("{} tokens in, {} out{cost}", self.input_tokens, self.output_tokens)
+        format!(
+            "{} tokens in, {} out{cost}",
+            self.input_tokens, self.output_tokens
+        )
     }
 
     fn cost_is_unknown(self) -> bool {
@@ -334,8 +372,18 @@ mod tests {
 
     #[test]
     fn a_cost_that_is_unknown_or_tiny_never_reads_as_nothing() {
-        let usage = |cost_usd| Usage { input_tokens: 9, output_tokens: 1, cost_usd };
-        assert_eq!(usage(Some(0.5)).plus(usage(None)).describe(), "18 tokens in, 2 out");
-        assert_eq!(Usage::default().plus(usage(Some(0.000_02))).describe(), "9 tokens in, 1 out, under $0.0001");
+        let usage = |cost_usd| Usage {
+            input_tokens: 9,
+            output_tokens: 1,
+            cost_usd,
+        };
+        assert_eq!(
+            usage(Some(0.5)).plus(usage(None)).describe(),
+            "18 tokens in, 2 out"
+        );
+        assert_eq!(
+            Usage::default().plus(usage(Some(0.000_02))).describe(),
+            "9 tokens in, 1 out, under $0.0001"
+        );
     }
 }

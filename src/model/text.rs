@@ -36,7 +36,9 @@ pub fn clean(text: &str) -> Cow<'_, str> {
             '\t' => out.push_str("    "),
             '\r' if chars.peek() == Some(&'\n') => {}
             '\0'..='\x1f' => out.extend(char::from_u32(0x2400 + u32::from(c))),
-            _ if is_unsafe(c) || is_invisible(c) => out.push_str(&format!("<U+{:04X}>", u32::from(c))),
+            _ if is_unsafe(c) || is_invisible(c) => {
+                out.push_str(&format!("<U+{:04X}>", u32::from(c)))
+            }
             _ => out.push(c),
         }
     }
@@ -58,7 +60,11 @@ pub fn cut(text: &str, cells: usize) -> Cow<'_, str> {
     for (at, grapheme) in text.grapheme_indices(true) {
         used += grapheme.width();
         if used > cells {
-            return if cells == 0 { "".into() } else { format!("{}…", &text[..end]).into() };
+            return if cells == 0 {
+                "".into()
+            } else {
+                format!("{}…", &text[..end]).into()
+            };
         }
         if used < cells {
             end = at + grapheme.len();
@@ -79,7 +85,9 @@ pub fn head(text: &str, bytes: usize) -> &str {
 
 /// A string as itself, anything else as JSON.
 pub fn plain(value: &Value) -> Cow<'_, str> {
-    value.as_str().map_or_else(|| value.to_string().into(), Cow::from)
+    value
+        .as_str()
+        .map_or_else(|| value.to_string().into(), Cow::from)
 }
 
 /// The hunks of a unified diff.
@@ -88,17 +96,25 @@ pub fn diff(old: &str, new: &str) -> String {
     // Split here, because the library would also end a line at a carriage return, which a shell does not.
     let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
     let mut options = similar::TextDiff::configure();
-    let diff = options.timeout(Duration::from_millis(200)).newline_terminated(true).diff_slices(&old, &new);
-    diff.unified_diff().context_radius(2).missing_newline_hint(ending_changed).to_string()
+    let diff = options
+        .timeout(Duration::from_millis(200))
+        .newline_terminated(true)
+        .diff_slices(&old, &new);
+    diff.unified_diff()
+        .context_radius(2)
+        .missing_newline_hint(ending_changed)
+        .to_string()
 }
 
 /// `version: 1.4.0, replicas: 3`; nothing for an empty value.
 pub fn pairs(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
-        Value::Object(map) => {
-            map.iter().map(|(key, item)| format!("{key}: {}", plain(item))).collect::<Vec<_>>().join(", ")
-        }
+        Value::Object(map) => map
+            .iter()
+            .map(|(key, item)| format!("{key}: {}", plain(item)))
+            .collect::<Vec<_>>()
+            .join(", "),
         other => plain(other).into_owned(),
     }
 }
@@ -128,11 +144,16 @@ pub fn size(bytes: u64) -> String {
 /// "did you mean `x`?" for the nearest choice, or else the list of them.
 pub fn suggest<S: AsRef<str>>(word: &str, choices: &[S]) -> String {
     let word = head(word, 100).to_lowercase();
-    let distances = choices
-        .iter()
-        .map(|choice| (strsim::damerau_levenshtein(&word, &choice.as_ref().to_lowercase()), choice.as_ref()));
+    let distances = choices.iter().map(|choice| {
+        (
+            strsim::damerau_levenshtein(&word, &choice.as_ref().to_lowercase()),
+            choice.as_ref(),
+        )
+    });
     match distances.min() {
-        Some((distance, near)) if distance <= word.len().div_ceil(3) => format!("did you mean `{near}`?"),
+        Some((distance, near)) if distance <= word.len().div_ceil(3) => {
+            format!("did you mean `{near}`?")
+        }
         Some(_) => format!("expected {}", list(&choices[..choices.len().min(24)], "or")),
         None => "none is defined".into(),
     }
@@ -144,7 +165,10 @@ mod tests {
 
     #[test]
     fn controls_become_visible_marks() {
-        assert_eq!(clean("a\x1b[2Jb\r\nc\rd\t\u{9b}\u{202e}"), "a␛[2Jb\nc␍d    <U+009B><U+202E>");
+        assert_eq!(
+            clean("a\x1b[2Jb\r\nc\rd\t\u{9b}\u{202e}"),
+            "a␛[2Jb\nc␍d    <U+009B><U+202E>"
+        );
         assert_eq!(clean("ad\u{ad}min\u{e0041}"), "ad<U+00AD>min<U+E0041>");
     }
 

@@ -74,7 +74,14 @@ impl Then {
         loop {
             lines.extend(steps.iter().map(Sequel::Command));
             lines.push(Sequel::Remark(stop.describe()));
-            let Stop::Timer { steps: later, after, .. } = stop else { return lines };
+            let Stop::Timer {
+                steps: later,
+                after,
+                ..
+            } = stop
+            else {
+                return lines;
+            };
             steps = later;
             stop = after;
         }
@@ -82,10 +89,13 @@ impl Then {
 
     /// The ids of the commands that a decision leads to with nobody asked again.
     pub fn commands(&self, approved: bool) -> Vec<&str> {
-        let commands = self.account(approved).into_iter().filter_map(|line| match line {
-            Sequel::Command(next) => Some(next.step.as_str()),
-            Sequel::Remark(_) => None,
-        });
+        let commands = self
+            .account(approved)
+            .into_iter()
+            .filter_map(|line| match line {
+                Sequel::Command(next) => Some(next.step.as_str()),
+                Sequel::Remark(_) => None,
+            });
         commands.collect()
     }
 
@@ -99,7 +109,9 @@ impl Then {
             (_, 0) => return None,
             _ if self.on_server => format!("the server's user ({user}) and environment"),
             (0, _) => format!("the user and environment of {waker}"),
-            _ if others_to_come && at_once == all => "the user and environment of whoever approves last".into(),
+            _ if others_to_come && at_once == all => {
+                "the user and environment of whoever approves last".into()
+            }
             _ if others_to_come => format!("whoever approves last, and later {waker}"),
             _ if at_once == all => format!("your user ({user}) and environment"),
             _ => format!("your user ({user}) and environment; later, {waker}"),
@@ -107,7 +119,11 @@ impl Then {
     }
 
     fn side(&self, approved: bool) -> (&[NextStep], &Stop) {
-        if approved { (&self.approve, &self.after_approve) } else { (&self.reject, &self.after_reject) }
+        if approved {
+            (&self.approve, &self.after_approve)
+        } else {
+            (&self.reject, &self.after_reject)
+        }
     }
 }
 

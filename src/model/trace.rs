@@ -28,7 +28,11 @@ pub struct TraceEntry {
 impl TraceEntry {
     /// Its text, with who did it if the text leaves that out.
     pub fn text_with_actor(&self) -> String {
-        match self.by.as_ref().filter(|by| self.kind == "decision" && !self.text.contains(*by)) {
+        match self
+            .by
+            .as_ref()
+            .filter(|by| self.kind == "decision" && !self.text.contains(*by))
+        {
             Some(by) => format!("{} ({by})", self.text),
             None => self.text.clone(),
         }

@@ -21,7 +21,14 @@ pub struct Who {
 
 impl Who {
     pub fn new(name: impl Into<String>, actor: Actor) -> Self {
-        Self { name: name.into(), actor, assistant: None, os_user: None, verified: false, request: None }
+        Self {
+            name: name.into(),
+            actor,
+            assistant: None,
+            os_user: None,
+            verified: false,
+            request: None,
+        }
     }
 
     pub fn clock() -> Self {

@@ -24,7 +24,11 @@ pub async fn run(server: &Server) {
 }
 
 /// A failure is logged when it first appears, and tried again each second.
-async fn repeat<F: Future<Output = Result<()>>>(server: &Server, what: &str, chore: impl Fn() -> F) {
+async fn repeat<F: Future<Output = Result<()>>>(
+    server: &Server,
+    what: &str,
+    chore: impl Fn() -> F,
+) {
     let mut last = None;
     loop {
         let failure = chore().await.err();
@@ -48,7 +52,9 @@ async fn keep_schedules(server: &Server) -> Result<()> {
         });
         let faults = queue.await?;
         for fault in faults.iter().filter(|fault| !logged.contains(*fault)) {
-            (server.log)(&format!("warning: no trigger in this file will fire: {fault}"));
+            (server.log)(&format!(
+                "warning: no trigger in this file will fire: {fault}"
+            ));
         }
         logged = faults;
         server.queued.notify_one();
@@ -57,7 +63,11 @@ async fn keep_schedules(server: &Server) -> Result<()> {
 }
 
 async fn deliver(server: &Server) -> Result<()> {
-    if !server.local.blocking(|engine, _| engine.deliver_next()).await? {
+    if !server
+        .local
+        .blocking(|engine, _| engine.deliver_next())
+        .await?
+    {
         drop(tokio::time::timeout(SECOND, server.queued.notified()).await);
     }
     Ok(())
@@ -67,15 +77,31 @@ async fn deliver(server: &Server) -> Result<()> {
 async fn watch_leases(server: &Server) -> Result<()> {
     let mut silence: HashMap<(RunId, i64), Duration> = HashMap::new();
     loop {
-        let leases = server.local.blocking(|engine, _| engine.store.read(|tx| tx.renewed_leases())).await?;
+        let leases = server
+            .local
+            .blocking(|engine, _| engine.store.read(|tx| tx.renewed_leases()))
+            .await?;
         // A renewal changes the lease's count, and so starts its silence afresh.
-        let longer = |lease: &(RunId, i64)| silence.get(lease).map_or(Duration::ZERO, |so_far| *so_far + SECOND);
-        silence = leases.iter().map(|lease| (lease.clone(), longer(lease))).collect();
+        let longer = |lease: &(RunId, i64)| {
+            silence
+                .get(lease)
+                .map_or(Duration::ZERO, |so_far| *so_far + SECOND)
+        };
+        silence = leases
+            .iter()
+            .map(|lease| (lease.clone(), longer(lease)))
+            .collect();
         for ((run, _), _) in silence.iter().filter(|(_, silence)| is_lapsed(**silence)) {
             let run = run.clone();
             // One that cannot be withdrawn must not keep the others waiting.
-            if let Err(refusal) = server.local.blocking(move |engine, _| engine.withdraw(run)).await {
-                (server.log)(&format!("warning: cannot withdraw an abandoned ask: {refusal}"));
+            if let Err(refusal) = server
+                .local
+                .blocking(move |engine, _| engine.withdraw(run))
+                .await
+            {
+                (server.log)(&format!(
+                    "warning: cannot withdraw an abandoned ask: {refusal}"
+                ));
             }
         }
         tokio::time::sleep(SECOND).await;
@@ -84,7 +110,10 @@ async fn watch_leases(server: &Server) -> Result<()> {
 
 /// True once in each lease's length, so that a failure is neither final nor logged every second.
 fn is_lapsed(silence: Duration) -> bool {
-    !silence.is_zero() && silence.as_secs().is_multiple_of(Lease::LAPSES_AFTER.as_secs())
+    !silence.is_zero()
+        && silence
+            .as_secs()
+            .is_multiple_of(Lease::LAPSES_AFTER.as_secs())
 }
 
 async fn sweep(server: &Server) -> Result<()> {

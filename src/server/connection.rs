@@ -37,9 +37,19 @@ pub async fn accept(server: &Arc<Server>, Listener { mut tcp, tls, .. }: Listene
         let (server, router, tls) = (server.clone(), router.clone(), tls.clone());
         open.spawn(async move {
             socket.set_nodelay(true)?;
-            let socket = Impatient { socket, stalled: None };
+            let socket = Impatient {
+                socket,
+                stalled: None,
+            };
             match tls {
-                Some(tls) => converse(&server, timeout(HEAD_TIME, tls.accept(socket)).await??, router).await,
+                Some(tls) => {
+                    converse(
+                        &server,
+                        timeout(HEAD_TIME, tls.accept(socket)).await??,
+                        router,
+                    )
+                    .await
+                }
                 None => converse(&server, socket, router).await,
             }
         });
@@ -48,11 +58,18 @@ pub async fn accept(server: &Arc<Server>, Listener { mut tcp, tls, .. }: Listene
     drop(timeout(GRACE, async { while open.join_next().await.is_some() {} }).await);
 }
 
-async fn converse(server: &Server, mut io: impl AsyncRead + AsyncWrite + Unpin, router: Router) -> Result<()> {
+async fn converse(
+    server: &Server,
+    mut io: impl AsyncRead + AsyncWrite + Unpin,
+    router: Router,
+) -> Result<()> {
     {
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME).max_buf_size(BUFFER_BYTES);
-        let mut connection = pin!(http.serve_connection(TokioIo::new(&mut io), TowerToHyperService::new(router)));
+        http.timer(TokioTimer::new())
+            .header_read_timeout(HEAD_TIME)
+            .max_buf_size(BUFFER_BYTES);
+        let mut connection =
+            pin!(http.serve_connection(TokioIo::new(&mut io), TowerToHyperService::new(router)));
         tokio::select! {
             _ = connection.as_mut() => {}
             () = server.stopped() => {
@@ -64,7 +81,9 @@ async fn converse(server: &Server, mut io: impl AsyncRead + AsyncWrite + Unpin, 
     // Closing on an unread body would reset the connection, and the client would never see why it was refused.
     let linger = async {
         drop(io.shutdown().await);
-        tokio::io::copy(&mut io, &mut tokio::io::sink()).await.map(drop)
+        tokio::io::copy(&mut io, &mut tokio::io::sink())
+            .await
+            .map(drop)
     };
     timeout(LINGER, linger).await?
 }
@@ -76,19 +95,32 @@ struct Impatient {
 }
 
 impl AsyncRead for Impatient {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<Result<()>> {
         Pin::new(&mut self.socket).poll_read(context, buffer)
     }
 }
 
 impl AsyncWrite for Impatient {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<Result<usize>> {
         let written = Pin::new(&mut self.socket).poll_write(context, bytes);
         if written.is_ready() {
             self.stalled = None;
             return written;
         }
-        ready!(self.stalled.get_or_insert_with(|| Box::pin(sleep(STALL))).as_mut().poll(context));
+        ready!(
+            self.stalled
+                .get_or_insert_with(|| Box::pin(sleep(STALL)))
+                .as_mut()
+                .poll(context)
+        );
         Poll::Ready(Err(ErrorKind::TimedOut.into()))
     }
 

@@ -47,20 +47,31 @@ pub struct Terms {
 pub struct Upload(pub NamedTempFile);
 
 fn unreadable(part: &str, error: impl std::fmt::Display) -> Refusal {
-    let message = format!("cannot read the request's {part}: {}", text::cut(&error.to_string(), 300));
-    Refusal::new(Code::InvalidParams, message, "Nothing was recorded. GET /openapi.json describes each route.")
+    let message = format!(
+        "cannot read the request's {part}: {}",
+        text::cut(&error.to_string(), 300)
+    );
+    Refusal::new(
+        Code::InvalidParams,
+        message,
+        "Nothing was recorded. GET /openapi.json describes each route.",
+    )
 }
 
 impl<T: DeserializeOwned + JsonSchema + Send + 'static> Input for Query<T> {
     async fn read(call: &Call, _: Body) -> Result<Self> {
         let query = axum::extract::Query::try_from_uri(&call.head.uri);
-        query.map(|query| Self(query.0)).map_err(|error| unreadable("query", error))
+        query
+            .map(|query| Self(query.0))
+            .map_err(|error| unreadable("query", error))
     }
 
     fn describe(schemas: &mut SchemaGenerator, operation: &mut Value) {
         let whole = T::json_schema(schemas).to_value();
         for (name, schema) in whole["properties"].as_object().into_iter().flatten() {
-            let required = whole["required"].as_array().is_some_and(|names| names.contains(&json!(name)));
+            let required = whole["required"]
+                .as_array()
+                .is_some_and(|names| names.contains(&json!(name)));
             openapi::add_parameter(
                 operation,
                 json!({"name": name, "in": "query", "required": required, "schema": schema}),
@@ -75,41 +86,66 @@ impl<T: DeserializeOwned + JsonSchema + Send + 'static> Input for Posted<T> {
         let mut bytes = Vec::new();
         receive(call, body, &mut bytes, JSON_BYTES, JSON_TIME).await?;
         let text = str::from_utf8(&bytes).map_err(|error| unreadable("body", error))?;
-        let text = Some(text.trim_start_matches('\u{feff}').trim()).filter(|text| !text.is_empty()).unwrap_or("{}");
+        let text = Some(text.trim_start_matches('\u{feff}').trim())
+            .filter(|text| !text.is_empty())
+            .unwrap_or("{}");
         // Serde would otherwise fill a struct from an array.
         if !text.starts_with('{') {
             return Err(unreadable("body", "it must be a JSON object"));
         }
         let body = serde_json::from_str(text).map_err(|error| match error.to_string() {
-            why if why.starts_with("recursion limit") => limits::too_large("the request", "64 levels of nesting"),
+            why if why.starts_with("recursion limit") => {
+                limits::too_large("the request", "64 levels of nesting")
+            }
             why => unreadable("body", why),
         })?;
         let key = match call.header(wire::IDEMPOTENCY_KEY) {
             // Most likely an unset variable, which would make different requests look like one.
-            Some(key) if key.is_empty() => return Err(unreadable("Idempotency-Key", "it is empty")),
-            key => key.map(|key| digest(format!("{} {key}", call.caller.token.id))[..32].to_owned()),
+            Some(key) if key.is_empty() => {
+                return Err(unreadable("Idempotency-Key", "it is empty"));
+            }
+            key => {
+                key.map(|key| digest(format!("{} {key}", call.caller.token.id))[..32].to_owned())
+            }
         };
         let content = digest(format!("{} {text}", call.head.uri.path()))[..16].to_owned();
-        Ok(Self { body, terms: Terms { detach: detach.unwrap_or(false), key, content } })
+        Ok(Self {
+            body,
+            terms: Terms {
+                detach: detach.unwrap_or(false),
+                key,
+                content,
+            },
+        })
     }
 
     fn describe(schemas: &mut SchemaGenerator, operation: &mut Value) {
         Query::<wire::WriteQuery>::describe(schemas, operation);
-        openapi::add_header(operation, "Idempotency-Key", "A request that is repeated with the same key applies once.");
-        operation["requestBody"] = json!({"content": {"application/json": {"schema": schemas.subschema_for::<T>()}}});
+        openapi::add_header(
+            operation,
+            "Idempotency-Key",
+            "A request that is repeated with the same key applies once.",
+        );
+        operation["requestBody"] =
+            json!({"content": {"application/json": {"schema": schemas.subschema_for::<T>()}}});
     }
 }
 
 impl Input for Upload {
     async fn read(call: &Call, body: Body) -> Result<Self> {
-        let (file, path) = call.source.blocking(|engine, _| engine.store.begin_upload()).await?.into_parts();
+        let (file, path) = call
+            .source
+            .blocking(|engine, _| engine.store.begin_upload())
+            .await?
+            .into_parts();
         let mut file = tokio::fs::File::from_std(file);
         receive(call, body, &mut file, limits::ARTIFACT_BYTES, UPLOAD_TIME).await?;
         Ok(Self(NamedTempFile::from_parts(file.into_std().await, path)))
     }
 
     fn describe(_: &mut SchemaGenerator, operation: &mut Value) {
-        operation["requestBody"] = json!({"required": true, "content": {"application/octet-stream": {}}});
+        operation["requestBody"] =
+            json!({"required": true, "content": {"application/octet-stream": {}}});
     }
 }
 
@@ -121,7 +157,11 @@ async fn receive(
     time: Duration,
 ) -> Result<()> {
     let too_large = || limits::too_large("the request", &format!("{} MiB", most >> 20));
-    if call.header(CONTENT_LENGTH.as_str()).and_then(|length| length.parse().ok()) > Some(most) {
+    if call
+        .header(CONTENT_LENGTH.as_str())
+        .and_then(|length| length.parse().ok())
+        > Some(most)
+    {
         return Err(too_large());
     }
     let cannot = |error| Refusal::io("keep the request's body", &error);
@@ -137,6 +177,11 @@ async fn receive(
         }
         out.flush().await.map_err(cannot)
     };
-    let late = |_| unreadable("body", format_args!("it did not arrive within {} seconds", time.as_secs()));
+    let late = |_| {
+        unreadable(
+            "body",
+            format_args!("it did not arrive within {} seconds", time.as_secs()),
+        )
+    };
     tokio::time::timeout(time, copy).await.map_err(late)?
 }

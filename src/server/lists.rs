@@ -21,10 +21,16 @@ pub struct Lists {
 
 impl Lists {
     pub fn new() -> Result<Self> {
-        let runtime =
-            Builder::new_multi_thread().worker_threads(1).max_blocking_threads(1).thread_keep_alive(FOR_GOOD).build();
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(1)
+            .max_blocking_threads(1)
+            .thread_keep_alive(FOR_GOOD)
+            .build();
         let runtime = runtime.map_err(|error| Refusal::io("start threads", &error))?;
-        Ok(Self { runtime: Some(runtime), turn: Arc::new(Semaphore::new(1)) })
+        Ok(Self {
+            runtime: Some(runtime),
+            turn: Arc::new(Semaphore::new(1)),
+        })
     }
 
     /// `most` is how long the list can be, if that is known.
@@ -33,13 +39,23 @@ impl Lists {
         most: Option<usize>,
         list: impl Future<Output = Result<Json<T>>> + Send + 'static,
     ) -> Result<Json<T>> {
-        let Some(runtime) = self.runtime.as_ref().filter(|_| most.is_none_or(|most| most > SHORT)) else {
+        let Some(runtime) = self
+            .runtime
+            .as_ref()
+            .filter(|_| most.is_none_or(|most| most > SHORT))
+        else {
             return list.await;
         };
         let turn = self.turn.clone().acquire_owned().await.ok();
-        let built = runtime.spawn(async { list.await.map(|json| Json { turn, ..json }) }).await;
+        let built = runtime
+            .spawn(async { list.await.map(|json| Json { turn, ..json }) })
+            .await;
         built.map_err(|error| {
-            Refusal::new(Code::Unreachable, format!("the list was interrupted: {error}"), "Try again.")
+            Refusal::new(
+                Code::Unreachable,
+                format!("the list was interrupted: {error}"),
+                "Try again.",
+            )
         })?
     }
 }
@@ -47,6 +63,9 @@ impl Lists {
 impl Drop for Lists {
     fn drop(&mut self) {
         // Dropping it plainly would block, which an async caller may not.
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+        self.runtime
+            .take()
+            .into_iter()
+            .for_each(Runtime::shutdown_background);
     }
 }

@@ -37,12 +37,22 @@ struct Server {
 
 impl Server {
     async fn stopped(&self) {
-        drop(self.stopping.subscribe().wait_for(|stopping| *stopping).await);
+        drop(
+            self.stopping
+                .subscribe()
+                .wait_for(|stopping| *stopping)
+                .await,
+        );
     }
 }
 
 /// Serves until `stop`, then lets requests finish. Runs go on in their own drivers either way.
-pub async fn serve(local: Local, listener: Listener, log: fn(&str), stop: impl Future<Output = ()>) -> Result<()> {
+pub async fn serve(
+    local: Local,
+    listener: Listener,
+    log: fn(&str),
+    stop: impl Future<Output = ()>,
+) -> Result<()> {
     let server = Arc::new(Server {
         feed: Feed::new(&local).await?,
         local,

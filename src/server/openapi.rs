@@ -7,8 +7,8 @@ use super::route::Route;
 use crate::source::wire;
 
 pub fn document(table: &[Route]) -> Value {
-    let settings =
-        SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
+    let settings = SchemaSettings::draft2020_12()
+        .with(|settings| settings.definitions_path = "/components/schemas".into());
     let mut schemas = settings.into_generator();
     let refused = json!({
         "description": "A refusal",
@@ -24,14 +24,22 @@ pub fn document(table: &[Route]) -> Value {
             "parameters": [],
             "responses": {"200": {"description": "Done"}, "default": refused},
         });
-        for name in route.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')) {
+        for name in route
+            .path
+            .split('/')
+            .filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'))
+        {
             add_parameter(
                 &mut operation,
                 json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}),
             );
         }
         if route.scope.is_some() {
-            add_header(&mut operation, "Holdpoint-Assistant", "Act as this assistant, with no more than it may do.");
+            add_header(
+                &mut operation,
+                "Holdpoint-Assistant",
+                "Act as this assistant, with no more than it may do.",
+            );
         }
         (route.describe)(&mut schemas, &mut operation);
         paths[route.path][method] = operation;

@@ -35,20 +35,30 @@ pub struct Json<T> {
 
 impl<T> From<T> for Json<T> {
     fn from(value: T) -> Self {
-        Self { value, headers: HeaderMap::new(), turn: None }
+        Self {
+            value,
+            headers: HeaderMap::new(),
+            turn: None,
+        }
     }
 }
 
 impl<T> Json<T> {
     pub fn with_header(mut self, name: &'static str, value: Option<&str>) -> Self {
-        value.and_then(|value| HeaderValue::from_str(value).ok()).map(|value| self.headers.insert(name, value));
+        value
+            .and_then(|value| HeaderValue::from_str(value).ok())
+            .map(|value| self.headers.insert(name, value));
         self
     }
 }
 
 impl<T: Serialize + JsonSchema + Send + 'static> Reply for Json<T> {
     async fn send(self) -> Result<Response> {
-        let Self { value, headers, turn } = self;
+        let Self {
+            value,
+            headers,
+            turn,
+        } = self;
         let spool = move || {
             let mut out = BufWriter::with_capacity(PIECE_BYTES, SpooledTempFile::new(MEMORY_BYTES));
             serde_json::to_writer(&mut out, &value)?;
@@ -62,9 +72,10 @@ impl<T: Serialize + JsonSchema + Send + 'static> Reply for Json<T> {
             }
         };
         // The work may be done, so this must not read as a refusal of it.
-        let body = spooled
-            .await
-            .map_err(|error| Refusal { code: Code::Unconfirmed, ..Refusal::io("write the reply", &error) })?;
+        let body = spooled.await.map_err(|error| Refusal {
+            code: Code::Unconfirmed,
+            ..Refusal::io("write the reply", &error)
+        })?;
         Ok(([(header::CONTENT_TYPE, "application/json")], headers, body).into_response())
     }
 
@@ -82,7 +93,10 @@ impl Reply for Content {
                 .and_then(from_file)
                 .map_err(|error| Refusal::io("read the artifact", &error))?,
         };
-        let headers = [(header::CONTENT_TYPE, "application/octet-stream"), (header::CONTENT_DISPOSITION, "attachment")];
+        let headers = [
+            (header::CONTENT_TYPE, "application/octet-stream"),
+            (header::CONTENT_DISPOSITION, "attachment"),
+        ];
         Ok((headers, body).into_response())
     }
 
@@ -96,20 +110,30 @@ fn from_file(mut file: std::fs::File) -> std::io::Result<Response> {
     file.rewind()?;
     let pieces = stream::try_unfold(tokio::fs::File::from_std(file), async |mut file| {
         let mut piece = Vec::with_capacity(PIECE_BYTES);
-        file.read_buf(&mut piece).await.map(|read| (read > 0).then_some((piece, file)))
+        file.read_buf(&mut piece)
+            .await
+            .map(|read| (read > 0).then_some((piece, file)))
     });
-    Ok(([(header::CONTENT_LENGTH, length)], Body::from_stream(pieces)).into_response())
+    Ok((
+        [(header::CONTENT_LENGTH, length)],
+        Body::from_stream(pieces),
+    )
+        .into_response())
 }
 
 pub fn refuse(error: Refusal) -> Response {
     let status = match error.code {
         Code::NotAllowed => StatusCode::FORBIDDEN,
         Code::NotFound => StatusCode::NOT_FOUND,
-        Code::StaleGate | Code::AlreadyVoted | Code::Blocked | Code::AmbiguousEffect | Code::NotOffered => {
-            StatusCode::CONFLICT
-        }
+        Code::StaleGate
+        | Code::AlreadyVoted
+        | Code::Blocked
+        | Code::AmbiguousEffect
+        | Code::NotOffered => StatusCode::CONFLICT,
         Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-        Code::InvalidAnswer | Code::InvalidParams | Code::InvalidWorkflow => StatusCode::UNPROCESSABLE_ENTITY,
+        Code::InvalidAnswer | Code::InvalidParams | Code::InvalidWorkflow => {
+            StatusCode::UNPROCESSABLE_ENTITY
+        }
         Code::Unreachable => StatusCode::SERVICE_UNAVAILABLE,
         Code::Unconfirmed => StatusCode::GATEWAY_TIMEOUT,
         _ => StatusCode::INTERNAL_SERVER_ERROR,

@@ -51,7 +51,10 @@ pub struct Call {
 
 impl Call {
     pub fn header(&self, name: &str) -> Option<String> {
-        self.head.headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
+        self.head
+            .headers
+            .get(name)
+            .map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
     }
 }
 
@@ -74,10 +77,18 @@ impl Route {
                 let late = too_slow(&call.head.method);
                 // A task of its own, so that a client who hangs up cannot interrupt a write.
                 let work = match call.head.method {
-                    Method::POST => tokio::spawn(handle(call, input)).map(Result::ok).left_future(),
+                    Method::POST => tokio::spawn(handle(call, input))
+                        .map(Result::ok)
+                        .left_future(),
                     _ => handle(call, input).map(Some).right_future(),
                 };
-                tokio::time::timeout(WORK_TIME, work).await.ok().flatten().ok_or(late)??.send().await
+                tokio::time::timeout(WORK_TIME, work)
+                    .await
+                    .ok()
+                    .flatten()
+                    .ok_or(late)??
+                    .send()
+                    .await
             })
             .boxed()
         });
@@ -85,7 +96,14 @@ impl Route {
             I::describe(schemas, operation);
             R::describe(schemas, operation);
         };
-        Self { method, path, summary, scope: Some(scope), describe, handler }
+        Self {
+            method,
+            path,
+            summary,
+            scope: Some(scope),
+            describe,
+            handler,
+        }
     }
 
     /// A GET that needs no token.
@@ -95,25 +113,60 @@ impl Route {
         handle: fn(Arc<Server>) -> F,
     ) -> Self {
         let handler = Arc::new(move |server, _| {
-            async move { handle(server).await?.send().await }.map(|sent| sent.unwrap_or_else(refuse)).boxed()
+            async move { handle(server).await?.send().await }
+                .map(|sent| sent.unwrap_or_else(refuse))
+                .boxed()
         });
-        Self { method: Method::GET, path, summary, scope: None, describe: R::describe, handler }
+        Self {
+            method: Method::GET,
+            path,
+            summary,
+            scope: None,
+            describe: R::describe,
+            handler,
+        }
     }
 }
 
 pub fn router(table: Vec<Route>, server: &Arc<Server>) -> Router {
     let mut router = Router::new();
-    for Route { method, path, handler, .. } in table {
-        let (server, only) =
-            (server.clone(), if method == Method::POST { MethodFilter::POST } else { MethodFilter::GET });
-        router = router.route(path, on(only, move |request: Request| handler(server, request)));
+    for Route {
+        method,
+        path,
+        handler,
+        ..
+    } in table
+    {
+        let (server, only) = (
+            server.clone(),
+            if method == Method::POST {
+                MethodFilter::POST
+            } else {
+                MethodFilter::GET
+            },
+        );
+        router = router.route(
+            path,
+            on(only, move |request: Request| handler(server, request)),
+        );
     }
     let unknown = |status: StatusCode| {
         let server = server.clone();
         move |request: Request| {
             verified(server, request, async move |Call { head, .. }: Call, _| {
-                let message = format!("there is no route {} {}", head.method, text::cut(head.uri.path(), 200));
-                Ok((status, refuse(Refusal::new(Code::NotFound, message, "GET /openapi.json lists them.")))
+                let message = format!(
+                    "there is no route {} {}",
+                    head.method,
+                    text::cut(head.uri.path(), 200)
+                );
+                Ok((
+                    status,
+                    refuse(Refusal::new(
+                        Code::NotFound,
+                        message,
+                        "GET /openapi.json lists them.",
+                    )),
+                )
                     .into_response())
             })
         }
@@ -135,21 +188,47 @@ async fn verified<F: Future<Output = Result<Response>>>(
         Ok(None) => return unauthorized(),
         Err(refusal) => return refuse(refusal),
     };
-    let id = Path::<String>::from_request_parts(&mut head, &()).await.map(|path| path.0).unwrap_or_default();
+    let id = Path::<String>::from_request_parts(&mut head, &())
+        .await
+        .map(|path| path.0)
+        .unwrap_or_default();
     let source = server.local.for_caller(caller.who.clone());
-    handle(Call { server, caller, source, id, head }, body).await.unwrap_or_else(refuse)
+    handle(
+        Call {
+            server,
+            caller,
+            source,
+            id,
+            head,
+        },
+        body,
+    )
+    .await
+    .unwrap_or_else(refuse)
 }
 
 fn unauthorized() -> Response {
     let hint = "Get one from `holdpoint token add NAME` on the server. Name its variable with token_env=VAR, \
                 or send it as `Authorization: Bearer`.";
-    let refusal = Refusal::new(Code::NotAllowed, "the token is missing, unknown or revoked", hint);
-    (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], refuse(refusal)).into_response()
+    let refusal = Refusal::new(
+        Code::NotAllowed,
+        "the token is missing, unknown or revoked",
+        hint,
+    );
+    (
+        StatusCode::UNAUTHORIZED,
+        [(header::WWW_AUTHENTICATE, "Bearer")],
+        refuse(refusal),
+    )
+        .into_response()
 }
 
 fn too_slow(method: &Method) -> Refusal {
     let (code, hint) = match *method {
-        Method::POST => (Code::Unconfirmed, "It may yet be applied. Send it again with the same Idempotency-Key."),
+        Method::POST => (
+            Code::Unconfirmed,
+            "It may yet be applied. Send it again with the same Idempotency-Key.",
+        ),
         _ => (Code::Unreachable, "Try again, or ask for less."),
     };
     Refusal::new(code, "the server did not finish this request in time", hint)
@@ -159,9 +238,14 @@ fn too_slow(method: &Method) -> Refusal {
 async fn inert(mut response: Response) -> Response {
     let headers = [
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::CONTENT_SECURITY_POLICY, "default-src 'none'; sandbox"),
+        (
+            header::CONTENT_SECURITY_POLICY,
+            "default-src 'none'; sandbox",
+        ),
         (header::CACHE_CONTROL, "no-store"),
     ];
-    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+        .headers_mut()
+        .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }

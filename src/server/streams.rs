@@ -57,8 +57,16 @@ impl Feed {
     pub async fn advance(&self, local: &Local) -> Result<()> {
         let cursor = latest(&self.recent.borrow());
         let changes = tokio::time::timeout(REVOCATION_POLL, local.changes(Some(&cursor))).await;
-        let revoked = local.blocking(|engine, _| engine.store.read(|tx| tx.revoked_tokens())).await?;
-        self.revoked.send_if_modified(|known| revoked.into_iter().filter(|id| known.insert(id.clone())).count() > 0);
+        let revoked = local
+            .blocking(|engine, _| engine.store.read(|tx| tx.revoked_tokens()))
+            .await?;
+        self.revoked.send_if_modified(|known| {
+            revoked
+                .into_iter()
+                .filter(|id| known.insert(id.clone()))
+                .count()
+                > 0
+        });
         if let Some(changes) = changes.ok().transpose()? {
             self.recent.send_modify(|recent| {
                 recent.drain(..recent.len().saturating_sub(RECENT));
@@ -70,14 +78,24 @@ impl Feed {
 }
 
 fn latest(recent: &VecDeque<Changes>) -> String {
-    recent.back().map(|changes| changes.cursor.clone()).unwrap_or_default()
+    recent
+        .back()
+        .map(|changes| changes.cursor.clone())
+        .unwrap_or_default()
 }
 
 /// Everything after `cursor` as one change, if that is recent enough.
 fn since(recent: &VecDeque<Changes>, cursor: &str) -> Option<Changes> {
-    let seen = recent.iter().rposition(|changes| changes.cursor == cursor)?;
-    let mut all = Changes { runs: Some(Vec::new()), ..Changes::default() };
-    recent.range(seen + 1..).for_each(|later| wire::merge(&mut all, later));
+    let seen = recent
+        .iter()
+        .rposition(|changes| changes.cursor == cursor)?;
+    let mut all = Changes {
+        runs: Some(Vec::new()),
+        ..Changes::default()
+    };
+    recent
+        .range(seen + 1..)
+        .for_each(|later| wire::merge(&mut all, later));
     Some(all)
 }
 
@@ -87,10 +105,20 @@ pub struct Events<T>(BoxStream<'static, Event>, PhantomData<T>);
 impl<T> Events<T> {
     /// It ends when the token is revoked or the server stops.
     fn new(call: &Call, events: impl Stream<Item = Event> + Send + 'static) -> Result<Self> {
-        let place = call.server.feed.streams.clone().try_acquire_owned().map_err(|_| {
-            let message = format!("the server already has {STREAMS} streams open");
-            Refusal::new(Code::Unreachable, message, "Close a console, or try again later.")
-        })?;
+        let place = call
+            .server
+            .feed
+            .streams
+            .clone()
+            .try_acquire_owned()
+            .map_err(|_| {
+                let message = format!("the server already has {STREAMS} streams open");
+                Refusal::new(
+                    Code::Unreachable,
+                    message,
+                    "Close a console, or try again later.",
+                )
+            })?;
         let (server, token) = (call.server.clone(), call.caller.token.id.clone());
         let ended = async move {
             let (_place, mut revoked) = (place, server.feed.revoked.subscribe());
@@ -103,12 +131,22 @@ impl<T> Events<T> {
 impl<T: JsonSchema + Send + 'static> Reply for Events<T> {
     async fn send(self) -> Result<Response> {
         // Some clients and proxies hold the head back until there is a body.
-        let events = stream::iter([Event::default().comment("")]).chain(self.0).map(Ok::<_, Infallible>);
-        Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::new())).into_response())
+        let events = stream::iter([Event::default().comment("")])
+            .chain(self.0)
+            .map(Ok::<_, Infallible>);
+        Ok((
+            [("x-accel-buffering", "no")],
+            Sse::new(events).keep_alive(KeepAlive::new()),
+        )
+            .into_response())
     }
 
     fn describe(schemas: &mut SchemaGenerator, operation: &mut Value) {
-        openapi::add_header(operation, "Last-Event-ID", "Resume after the event with this id.");
+        openapi::add_header(
+            operation,
+            "Last-Event-ID",
+            "Resume after the event with this id.",
+        );
         operation["responses"]["200"] = json!({
             "description": "Server-sent events. The schema is that of each one's data.",
             "content": {"text/event-stream": {"schema": schemas.subschema_for::<T>()}},
@@ -117,32 +155,58 @@ impl<T: JsonSchema + Send + 'static> Reply for Events<T> {
 }
 
 fn named(name: &str, data: &impl Serialize) -> Event {
-    Event::default().event(name).data(serde_json::to_string(data).unwrap_or_default())
+    Event::default()
+        .event(name)
+        .data(serde_json::to_string(data).unwrap_or_default())
 }
 
 /// With no `Last-Event-ID`, the first event says that anything may have changed.
 pub async fn changes(call: Call, _: Query<Nothing>) -> Result<Events<Changes>> {
-    let start = (call.server.feed.subscribe(), call.source.clone(), call.header(wire::LAST_EVENT_ID));
+    let start = (
+        call.server.feed.subscribe(),
+        call.source.clone(),
+        call.header(wire::LAST_EVENT_ID),
+    );
     let events = stream::unfold(start, async |(mut feed, source, seen)| {
         let (cursor, known) = {
-            let recent = feed.wait_for(|recent| Some(latest(recent)) != seen).await.ok()?;
-            (latest(&recent), seen.as_ref().map_or(Some(Changes::default()), |seen| since(&recent, seen)))
+            let recent = feed
+                .wait_for(|recent| Some(latest(recent)) != seen)
+                .await
+                .ok()?;
+            (
+                latest(&recent),
+                seen.as_ref()
+                    .map_or(Some(Changes::default()), |seen| since(&recent, seen)),
+            )
         };
         // The store's own answer may reach past the feed. Saying so twice is harmless, and keeps this stream in step.
         let changes = match known {
             Some(changes) => changes,
             None => source.changes(seen.as_deref()).await.ok()?,
         };
-        let event = named(event::CHANGES, &Changes { cursor: cursor.clone(), ..changes }).id(&cursor);
+        let event = named(
+            event::CHANGES,
+            &Changes {
+                cursor: cursor.clone(),
+                ..changes
+            },
+        )
+        .id(&cursor);
         Some((event, (feed, source, Some(cursor))))
     });
     Events::new(&call, events)
 }
 
-pub async fn transcript(call: Call, Query(query): Query<wire::TranscriptQuery>) -> Result<Events<Batch>> {
+pub async fn transcript(
+    call: Call,
+    Query(query): Query<wire::TranscriptQuery>,
+) -> Result<Events<Batch>> {
     let (source, run) = (call.source.clone(), RunId(call.id.clone()));
-    let after =
-        call.header(wire::LAST_EVENT_ID).filter(|id| !id.is_empty()).map_or(Ok(0), |id| id.parse()).map_err(|_| {
+    let after = call
+        .header(wire::LAST_EVENT_ID)
+        .filter(|id| !id.is_empty())
+        .map_or(Ok(0), |id| id.parse())
+        .map_err(|_| {
             Refusal::new(
                 Code::InvalidParams,
                 "that Last-Event-ID is not one of a transcript",
@@ -152,9 +216,17 @@ pub async fn transcript(call: Call, Query(query): Query<wire::TranscriptQuery>) 
     // So that an unknown run is a 404, not a stream.
     source.trace(&run, 0, 0).await?;
     let (out, mut batches) = mpsc::channel::<Batch>(1);
-    let reader = tokio::spawn(async move { source.transcript(&run, after, query.follow.unwrap_or(false), out).await });
+    let reader = tokio::spawn(async move {
+        source
+            .transcript(&run, after, query.follow.unwrap_or(false), out)
+            .await
+    });
     let passages = stream::poll_fn(move |context| batches.poll_recv(context)).map(move |batch| {
-        named(event::TRANSCRIPT, &batch).id(batch.chunks.last().map_or(after, |chunk| chunk.seq).to_string())
+        named(event::TRANSCRIPT, &batch).id(batch
+            .chunks
+            .last()
+            .map_or(after, |chunk| chunk.seq)
+            .to_string())
     });
     let ending = reader.map(|read| match read {
         Ok(Ok(())) => named(event::END, &Nothing {}),

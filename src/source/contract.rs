@@ -10,8 +10,8 @@ use tokio::sync::mpsc;
 
 use super::lineage;
 use crate::model::{
-    Action, Ask, Attempt, Batch, Emit, Emitted, Filter, Gate, GateId, GateRow, Refusal, Result, Run, RunId, RunStatus,
-    Start, Ticked, Time, TraceEntry, Trigger,
+    Action, Ask, Attempt, Batch, Emit, Emitted, Filter, Gate, GateId, GateRow, Refusal, Result,
+    Run, RunId, RunStatus, Start, Ticked, Time, TraceEntry, Trigger,
 };
 
 /// One engine, as seen by one caller.
@@ -55,7 +55,13 @@ pub trait Source: Send + Sync {
     async fn trace(&self, run: &RunId, start: u64, limit: usize) -> Result<Vec<TraceEntry>>;
 
     /// Sends the chunks past `after`. With `follow` it waits for more, until the run stops or `out` is dropped.
-    async fn transcript(&self, run: &RunId, after: u64, follow: bool, out: mpsc::Sender<Batch>) -> Result<()>;
+    async fn transcript(
+        &self,
+        run: &RunId,
+        after: u64,
+        follow: bool,
+        out: mpsc::Sender<Batch>,
+    ) -> Result<()>;
 
     async fn artifact(&self, reference: &str) -> Result<Content>;
 
@@ -64,7 +70,10 @@ pub trait Source: Send + Sync {
         let chain = lineage::chain(self, run).await?;
         Ok(chain
             .into_iter()
-            .map(|run| Attempt { gates: run.gate.iter().map(|gate| (**gate).clone()).collect(), run })
+            .map(|run| Attempt {
+                gates: run.gate.iter().map(|gate| (**gate).clone()).collect(),
+                run,
+            })
             .collect())
     }
 
@@ -77,11 +86,17 @@ pub trait Source: Send + Sync {
     async fn changes(&self, cursor: Option<&str>) -> Result<Changes>;
 
     async fn start(&self, _start: Start) -> Result<Run> {
-        Err(Refusal::not_offered(format!("{} starts its own runs; holdpoint can only re-run them", self.name())))
+        Err(Refusal::not_offered(format!(
+            "{} starts its own runs; holdpoint can only re-run them",
+            self.name()
+        )))
     }
 
     async fn ask(&self, _ask: Ask) -> Result<Run> {
-        Err(Refusal::not_offered(format!("{} cannot hold a gate for a script", self.name())))
+        Err(Refusal::not_offered(format!(
+            "{} cannot hold a gate for a script",
+            self.name()
+        )))
     }
 
     /// Says that the script which asked is still waiting, to a source that cannot see that for itself.
@@ -101,11 +116,17 @@ pub trait Source: Send + Sync {
 
     /// A page of what people and agents did, oldest first. Each has a `seq` to pass as `after`.
     async fn audit(&self, _run: Option<&RunId>, _after: i64) -> Result<Vec<Value>> {
-        Err(Refusal::not_offered(format!("{} keeps its own audit trail", self.name())))
+        Err(Refusal::not_offered(format!(
+            "{} keeps its own audit trail",
+            self.name()
+        )))
     }
 
     async fn emit(&self, _event: Emit) -> Result<Emitted> {
-        Err(Refusal::not_offered(format!("{} takes no events", self.name())))
+        Err(Refusal::not_offered(format!(
+            "{} takes no events",
+            self.name()
+        )))
     }
 
     async fn triggers(&self) -> Result<Vec<Trigger>> {

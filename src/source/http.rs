@@ -57,28 +57,59 @@ impl Http {
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(path);
         }
-        let request = self.client.get_or_init(|| net::client(&self.base)).clone()?.request(method, url);
-        let Some(variable) = &self.token_env else { return Ok(request) };
+        let request = self
+            .client
+            .get_or_init(|| net::client(&self.base))
+            .clone()?
+            .request(method, url);
+        let Some(variable) = &self.token_env else {
+            return Ok(request);
+        };
         let token = self.token();
-        let value = if self.token_header.is_some() { token.clone() } else { format!("Bearer {token}") };
-        let mut value = HeaderValue::from_str(&value).ok().filter(|_| !token.is_empty()).ok_or_else(|| {
-            let message = format!("{} needs a token in ${variable}, which is unset or not one line of text", self.name);
-            Refusal::new(Code::NotAllowed, message, format!("Set {variable} and try again."))
-        })?;
+        let value = if self.token_header.is_some() {
+            token.clone()
+        } else {
+            format!("Bearer {token}")
+        };
+        let mut value = HeaderValue::from_str(&value)
+            .ok()
+            .filter(|_| !token.is_empty())
+            .ok_or_else(|| {
+                let message = format!(
+                    "{} needs a token in ${variable}, which is unset or not one line of text",
+                    self.name
+                );
+                Refusal::new(
+                    Code::NotAllowed,
+                    message,
+                    format!("Set {variable} and try again."),
+                )
+            })?;
         value.set_sensitive(true);
-        Ok(request.header(self.token_header.as_deref().unwrap_or("authorization"), value))
+        Ok(request.header(
+            self.token_header.as_deref().unwrap_or("authorization"),
+            value,
+        ))
     }
 
     /// For a request that changes nothing. Any failure is `UNREACHABLE`; any status is a reply.
     pub async fn read(&self, request: RequestBuilder) -> Result<Reply> {
-        self.exchange(request, REPLY_BYTES).await.map_err(|(refusal, _)| refusal)
+        self.exchange(request, REPLY_BYTES)
+            .await
+            .map_err(|(refusal, _)| refusal)
     }
 
     /// For a request that changes something. Once it may have left, a failure is `UNCONFIRMED`.
     pub async fn write(&self, request: RequestBuilder) -> Result<Reply> {
         self.exchange(request, REPLY_BYTES)
             .await
-            .map_err(|(refusal, sent)| if sent { unconfirmed(&refusal.message) } else { refusal })
+            .map_err(|(refusal, sent)| {
+                if sent {
+                    unconfirmed(&refusal.message)
+                } else {
+                    refusal
+                }
+            })
     }
 
     /// Allows for an engine that replies only once the work that the request sets off is done.
@@ -95,26 +126,55 @@ impl Http {
     }
 
     pub fn unreachable(&self, cause: &str) -> Refusal {
-        let hint = format!("Check that it is running at {}; `holdpoint sources` tests each source.", self.base);
-        Refusal::new(Code::Unreachable, format!("cannot reach {}: {cause}", self.name), hint)
+        let hint = format!(
+            "Check that it is running at {}; `holdpoint sources` tests each source.",
+            self.base
+        );
+        Refusal::new(
+            Code::Unreachable,
+            format!("cannot reach {}: {cause}", self.name),
+            hint,
+        )
     }
 
     fn token(&self) -> String {
-        self.token_env.as_ref().and_then(|variable| std::env::var(variable).ok()).unwrap_or_default().trim().into()
+        self.token_env
+            .as_ref()
+            .and_then(|variable| std::env::var(variable).ok())
+            .unwrap_or_default()
+            .trim()
+            .into()
     }
 
     /// A failure comes with whether the request may have arrived.
-    async fn exchange(&self, request: RequestBuilder, most: usize) -> Result<Reply, (Refusal, bool)> {
+    async fn exchange(
+        &self,
+        request: RequestBuilder,
+        most: usize,
+    ) -> Result<Reply, (Refusal, bool)> {
         let failed = |error: reqwest::Error| {
             let sent = !error.is_connect() && !error.is_builder();
             (self.unreachable(&net::cause(error)), sent)
         };
         let (client, request) = request.build_split();
         let mut request = request.map_err(failed)?;
-        request.timeout_mut().get_or_insert(self.timeout.unwrap_or(TIMEOUT));
+        request
+            .timeout_mut()
+            .get_or_insert(self.timeout.unwrap_or(TIMEOUT));
         let mut response = client.execute(request).await.map_err(failed)?;
-        let oversized = || (self.unreachable(&format!("its reply is larger than {}", text::size(most as u64))), true);
-        if response.content_length().is_some_and(|length| length > most as u64) {
+        let oversized = || {
+            (
+                self.unreachable(&format!(
+                    "its reply is larger than {}",
+                    text::size(most as u64)
+                )),
+                true,
+            )
+        };
+        if response
+            .content_length()
+            .is_some_and(|length| length > most as u64)
+        {
             return Err(oversized());
         }
         let mut body = Vec::new();
@@ -127,9 +187,16 @@ impl Http {
         // An error page is shown to the user, and some repeat the request's headers.
         let token = self.token();
         if !response.status().is_success() && !token.is_empty() {
-            body = String::from_utf8_lossy(&body).replace(&token, "[token]").into_bytes();
+            body = String::from_utf8_lossy(&body)
+                .replace(&token, "[token]")
+                .into_bytes();
         }
-        Ok(Reply { source: self.name.clone(), status: response.status(), headers: response.headers().clone(), body })
+        Ok(Reply {
+            source: self.name.clone(),
+            status: response.status(),
+            headers: response.headers().clone(),
+            body,
+        })
     }
 }
 
@@ -145,14 +212,24 @@ impl Reply {
                 self.source,
                 text::cut(&error.to_string(), 200)
             );
-            Refusal::new(Code::Unreachable, message, "Check that its kind and address are right.")
+            Refusal::new(
+                Code::Unreachable,
+                message,
+                "Check that its kind and address are right.",
+            )
         })
     }
 
     /// The body of a successful reply to a write. A server error or nonsense leaves open whether it was applied.
     pub fn confirmed<T: DeserializeOwned>(&self) -> Result<T> {
         let open = self.status.is_success() || self.status.is_server_error();
-        self.json().map_err(|refusal| if open { unconfirmed(&refusal.message) } else { refusal })
+        self.json().map_err(|refusal| {
+            if open {
+                unconfirmed(&refusal.message)
+            } else {
+                refusal
+            }
+        })
     }
 
     /// What an error status means when the engine gives it no meaning of its own. `said` is the engine's message.
@@ -162,13 +239,28 @@ impl Reply {
                 Code::Unreachable,
                 "holdpoint follows no redirect, so that a token stays with its host. Use the final address.",
             ),
-            401 | 403 => (Code::NotAllowed, "Check the token that `token_env` names, and what it may do."),
+            401 | 403 => (
+                Code::NotAllowed,
+                "Check the token that `token_env` names, and what it may do.",
+            ),
             404 => (Code::NotFound, "Check the id, and the source's address."),
             413 => (Code::TooLarge, "Send less."),
-            429 => (Code::Unreachable, "It is busy and did nothing. Try again shortly."),
+            429 => (
+                Code::Unreachable,
+                "It is busy and did nothing. Try again shortly.",
+            ),
             _ => (Code::Unreachable, "Try again, or look at the engine's log."),
         };
-        Refusal::new(code, format!("{} answered {}: {}", self.source, self.status, text::cut(said.trim(), 300)), hint)
+        Refusal::new(
+            code,
+            format!(
+                "{} answered {}: {}",
+                self.source,
+                self.status,
+                text::cut(said.trim(), 300)
+            ),
+            hint,
+        )
     }
 }
 
@@ -181,6 +273,11 @@ pub fn found<T>(result: Result<T>) -> Result<Option<T>> {
 }
 
 pub fn unconfirmed(cause: &str) -> Refusal {
-    let hint = "It may have been applied, and was not sent again. Look at the run before you repeat it.";
-    Refusal::new(Code::Unconfirmed, format!("the request was sent but not confirmed: {cause}"), hint)
+    let hint =
+        "It may have been applied, and was not sent again. Look at the run before you repeat it.";
+    Refusal::new(
+        Code::Unconfirmed,
+        format!("the request was sent but not confirmed: {cause}"),
+        hint,
+    )
 }

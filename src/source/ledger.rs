@@ -27,20 +27,38 @@ pub struct Entry {
 impl Ledger {
     /// It goes by the address, so renaming a source loses nothing.
     pub fn new(spec: &SourceSpec) -> Self {
-        let folder = format!("{}-{}", spec.kind, &digest(spec.url.as_str().trim_end_matches('/'))[..16]);
+        let folder = format!(
+            "{}-{}",
+            spec.kind,
+            &digest(spec.url.as_str().trim_end_matches('/'))[..16]
+        );
         Self(config::state_dir().map(|dir| dir.join("sources").join(folder)))
     }
 
     /// A folder for one kind of record. It may not exist yet.
     pub fn folder(&self, kind: &str) -> Result<PathBuf> {
-        let homeless = || Refusal::new(Code::IoError, "there is no home folder to keep state in", "Set HOME.");
-        self.0.as_ref().map(|dir| dir.join(kind)).ok_or_else(homeless)
+        let homeless = || {
+            Refusal::new(
+                Code::IoError,
+                "there is no home folder to keep state in",
+                "Set HOME.",
+            )
+        };
+        self.0
+            .as_ref()
+            .map(|dir| dir.join(kind))
+            .ok_or_else(homeless)
     }
 
     /// Empty for a run that it does not know.
     pub fn get(&self, run: &RunId) -> Entry {
-        let bytes = self.folder("runs").ok().and_then(|dir| std::fs::read(dir.join(digest(&run.0))).ok());
-        bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+        let bytes = self
+            .folder("runs")
+            .ok()
+            .and_then(|dir| std::fs::read(dir.join(digest(&run.0))).ok());
+        bytes
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+            .unwrap_or_default()
     }
 
     pub fn put(&self, run: &RunId, entry: &Entry) -> Result<()> {
@@ -50,7 +68,10 @@ impl Ledger {
             let mut draft = tempfile::NamedTempFile::new_in(&dir)?;
             draft.write_all(&serde_json::to_vec(entry)?)?;
             draft.as_file().sync_all()?;
-            draft.persist(dir.join(digest(&run.0))).map(drop).map_err(std::io::Error::from)
+            draft
+                .persist(dir.join(digest(&run.0)))
+                .map(drop)
+                .map_err(std::io::Error::from)
         };
         save().map_err(|error| Refusal::io(format_args!("write to {}", dir.display()), &error))
     }

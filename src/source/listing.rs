@@ -14,10 +14,17 @@ pub fn inbox(mut gates: Vec<Gate>, limit: Option<usize>) -> Vec<Gate> {
 
 /// The id itself if it is among them, or else a few that start with it.
 pub fn matching(prefix: &str, ids: impl IntoIterator<Item = String>) -> Vec<String> {
-    let mut ids: Vec<_> = ids.into_iter().filter(|id| id.starts_with(prefix)).collect();
+    let mut ids: Vec<_> = ids
+        .into_iter()
+        .filter(|id| id.starts_with(prefix))
+        .collect();
     ids.sort();
     ids.dedup();
-    ids.truncate(if ids.first().is_some_and(|id| id == prefix) { 1 } else { MOST_MATCHES });
+    ids.truncate(if ids.first().is_some_and(|id| id == prefix) {
+        1
+    } else {
+        MOST_MATCHES
+    });
     ids
 }
 
@@ -27,9 +34,15 @@ pub fn cursor(started: Time, run: &RunId) -> String {
 }
 
 /// Newest first, from just past the cursor `after`.
-pub fn newest_first<T>(mut rows: Vec<T>, after: Option<&str>, key: impl Fn(&T) -> (Time, &RunId)) -> Vec<T> {
+pub fn newest_first<T>(
+    mut rows: Vec<T>,
+    after: Option<&str>,
+    key: impl Fn(&T) -> (Time, &RunId),
+) -> Vec<T> {
     let place = after.and_then(|after| after.split_once(':'));
-    if let Some((at, run)) = place.and_then(|(at, run)| Some((Time(at.parse().ok()?), RunId(run.into())))) {
+    if let Some((at, run)) =
+        place.and_then(|(at, run)| Some((Time(at.parse().ok()?), RunId(run.into()))))
+    {
         rows.retain(|row| key(row) < (at, &run));
     }
     rows.sort_by(|a, b| key(b).cmp(&key(a)));

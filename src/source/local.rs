@@ -10,8 +10,8 @@ use tokio::sync::mpsc;
 use super::{About, Changes, Content, Inbox, InboxQuery, RunPage, RunQuery, Source, lineage};
 use crate::engine::{Engine, view};
 use crate::model::{
-    Action, Ask, Attempt, Batch, Code, Emit, Emitted, Gate, GateId, Refusal, Result, Run, RunId, Start, Ticked, Time,
-    TraceEntry, Trigger, Verb, Who,
+    Action, Ask, Attempt, Batch, Code, Emit, Emitted, Gate, GateId, Refusal, Result, Run, RunId,
+    Start, Ticked, Time, TraceEntry, Trigger, Verb, Who,
 };
 use crate::store::{Bell, RunRecord, RunSearch, Tx};
 
@@ -30,12 +30,19 @@ pub struct Local {
 
 impl Local {
     pub fn new(engine: Engine, who: Who) -> Self {
-        Self { bell: Arc::new(Bell::new(engine.store.clone())), engine, who }
+        Self {
+            bell: Arc::new(Bell::new(engine.store.clone())),
+            engine,
+            who,
+        }
     }
 
     /// The same store and the same watch on it, for another caller.
     pub fn for_caller(&self, who: Who) -> Self {
-        Self { who, ..self.clone() }
+        Self {
+            who,
+            ..self.clone()
+        }
     }
 
     /// Runs engine work off the async threads.
@@ -55,26 +62,45 @@ impl Local {
     }
 
     /// Makes a change and returns the run. Failing to read it back must not look like a refusal.
-    async fn change(&self, work: impl FnOnce(&Engine, &Who) -> Result<RunId> + Send + 'static) -> Result<Run> {
+    async fn change(
+        &self,
+        work: impl FnOnce(&Engine, &Who) -> Result<RunId> + Send + 'static,
+    ) -> Result<Run> {
         let id = self.blocking(work).await?;
         self.run(&id).await.map_err(|refusal| {
             let message = format!("that was recorded, but the run cannot be read back: {refusal}");
-            Refusal::new(Code::Unconfirmed, message, format!("Do not repeat it. Look with `holdpoint show {id}`."))
+            Refusal::new(
+                Code::Unconfirmed,
+                message,
+                format!("Do not repeat it. Look with `holdpoint show {id}`."),
+            )
         })
     }
 
-    async fn read<T: Send + 'static>(&self, work: impl FnOnce(&Tx, &Who) -> Result<T> + Send + 'static) -> Result<T> {
-        self.blocking(|engine, who| engine.store.read(|tx| work(tx, who))).await
+    async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Tx, &Who) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.blocking(|engine, who| engine.store.read(|tx| work(tx, who)))
+            .await
     }
 }
 
 fn named_gate(gate: Gate) -> Gate {
-    Gate { source: LOCAL.into(), ..gate }
+    Gate {
+        source: LOCAL.into(),
+        ..gate
+    }
 }
 
 fn named_run(mut run: Run) -> Run {
-    run.gate.iter_mut().for_each(|gate| gate.source = LOCAL.into());
-    Run { source: LOCAL.into(), ..run }
+    run.gate
+        .iter_mut()
+        .for_each(|gate| gate.source = LOCAL.into());
+    Run {
+        source: LOCAL.into(),
+        ..run
+    }
 }
 
 /// The top of the inbox, read from the index: first what `who` can decide, then the rest.
@@ -117,12 +143,19 @@ impl Source for Local {
     async fn about(&self) -> Result<About> {
         self.read(|tx, _| tx.cursor()).await?;
         let version = Some(env!("CARGO_PKG_VERSION").into());
-        Ok(About { kind: LOCAL.into(), version, user: Some(self.who.name.clone()), warning: self.bell.trouble() })
+        Ok(About {
+            kind: LOCAL.into(),
+            version,
+            user: Some(self.who.name.clone()),
+            warning: self.bell.trouble(),
+        })
     }
 
     async fn gates(&self, limit: Option<usize>) -> Result<Vec<Gate>> {
         self.read(move |tx, who| {
-            in_inbox_order(tx, who, limit, |gate, run| view::with_content(tx, run, gate).map(named_gate))
+            in_inbox_order(tx, who, limit, |gate, run| {
+                view::with_content(tx, run, gate).map(named_gate)
+            })
         })
         .await
     }
@@ -134,15 +167,19 @@ impl Source for Local {
                 InboxQuery::First(limit) => top(Some(limit))?,
                 InboxQuery::All => top(None)?,
                 InboxQuery::Of(ids) => {
-                    let runs = ids
-                        .iter()
-                        .map(|id| tx.run(id))
-                        .filter(|run| !run.as_ref().is_err_and(|refusal| refusal.code == Code::NotFound));
-                    let gates = runs.map(|run| Ok(view::run(tx, &run?, who)?.gate.map(|gate| gate.row())));
+                    let runs = ids.iter().map(|id| tx.run(id)).filter(|run| {
+                        !run.as_ref()
+                            .is_err_and(|refusal| refusal.code == Code::NotFound)
+                    });
+                    let gates =
+                        runs.map(|run| Ok(view::run(tx, &run?, who)?.gate.map(|gate| gate.row())));
                     gates.filter_map(Result::transpose).collect::<Result<_>>()?
                 }
             };
-            Ok(Inbox { rows, total: tx.pending_count()? })
+            Ok(Inbox {
+                rows,
+                total: tx.pending_count()?,
+            })
         })
         .await
     }
@@ -179,7 +216,11 @@ impl Source for Local {
                 }
                 let run = named_run(view::run(tx, &record, who)?);
                 if query.admits(&run, words, tx.now) {
-                    page.runs.push(if query.brief { run } else { view::with_values(tx, &record, run)? });
+                    page.runs.push(if query.brief {
+                        run
+                    } else {
+                        view::with_values(tx, &record, run)?
+                    });
                 }
                 Ok(true)
             })?;
@@ -191,7 +232,9 @@ impl Source for Local {
     async fn run(&self, id: &RunId) -> Result<Run> {
         let id = id.clone();
         self.read(move |tx, who| {
-            tx.run(&id).and_then(|run| view::with_values(tx, &run, view::run(tx, &run, who)?)).map(named_run)
+            tx.run(&id)
+                .and_then(|run| view::with_values(tx, &run, view::run(tx, &run, who)?))
+                .map(named_run)
         })
         .await
     }
@@ -211,7 +254,10 @@ impl Source for Local {
         self.read(move |tx, _| {
             let run = tx.run(&id)?;
             let mut entries = tx.trace(&run, start, limit)?;
-            for entry in entries.iter_mut().filter(|entry| entry.kind == "step_started") {
+            for entry in entries
+                .iter_mut()
+                .filter(|entry| entry.kind == "step_started")
+            {
                 entry.log = Some(tx.log(&run, entry.index, LOG_TAIL)?);
             }
             Ok(entries)
@@ -219,17 +265,32 @@ impl Source for Local {
         .await
     }
 
-    async fn transcript(&self, run: &RunId, mut after: u64, follow: bool, out: mpsc::Sender<Batch>) -> Result<()> {
+    async fn transcript(
+        &self,
+        run: &RunId,
+        mut after: u64,
+        follow: bool,
+        out: mpsc::Sender<Batch>,
+    ) -> Result<()> {
         let mut listener = follow.then(|| self.bell.listen());
         while !out.is_closed() {
             let id = run.clone();
             let (chunks, moving) = self
-                .read(move |tx, _| tx.run(&id).and_then(|run| Ok((tx.transcript(&run, after)?, run.needs_driver()))))
+                .read(move |tx, _| {
+                    tx.run(&id)
+                        .and_then(|run| Ok((tx.transcript(&run, after)?, run.needs_driver())))
+                })
                 .await?;
             match (chunks.last(), &mut listener) {
                 (Some(last), _) => {
                     after = last.seq;
-                    drop(out.send(Batch { restart: false, chunks }).await);
+                    drop(
+                        out.send(Batch {
+                            restart: false,
+                            chunks,
+                        })
+                        .await,
+                    );
                 }
                 (None, Some(listener)) if moving => listener.wait().await,
                 (None, _) => break,
@@ -239,14 +300,23 @@ impl Source for Local {
     }
 
     async fn artifact(&self, reference: &str) -> Result<Content> {
-        let log = reference.strip_prefix("log-").and_then(|rest| rest.split_once('-'));
-        if let Some((run, entry)) = log.and_then(|(run, entry)| Some((RunId(run.into()), entry.parse().ok()?))) {
+        let log = reference
+            .strip_prefix("log-")
+            .and_then(|rest| rest.split_once('-'));
+        if let Some((run, entry)) =
+            log.and_then(|(run, entry)| Some((RunId(run.into()), entry.parse().ok()?)))
+        {
             return self
-                .read(move |tx, _| Ok(Content::Bytes(tx.log(&tx.run(&run)?, entry, usize::MAX)?.into_bytes())))
+                .read(move |tx, _| {
+                    Ok(Content::Bytes(
+                        tx.log(&tx.run(&run)?, entry, usize::MAX)?.into_bytes(),
+                    ))
+                })
                 .await;
         }
         let digest = reference.to_owned();
-        self.blocking(move |engine, _| engine.store.copy(&digest).map(Content::File)).await
+        self.blocking(move |engine, _| engine.store.copy(&digest).map(Content::File))
+            .await
     }
 
     async fn attempts(&self, run: &RunId) -> Result<Vec<Attempt>> {
@@ -255,9 +325,13 @@ impl Source for Local {
             let attempts = chain.into_iter().map(|run| {
                 let record = tx.run(&run.run_id)?;
                 let gates = tx.latest_gates(&record)?.into_iter();
-                let gates =
-                    gates.map(|gate| view::with_content(tx, &record, view::gate(&gate, &record, who)).map(named_gate));
-                Ok(Attempt { run, gates: gates.collect::<Result<_>>()? })
+                let gates = gates.map(|gate| {
+                    view::with_content(tx, &record, view::gate(&gate, &record, who)).map(named_gate)
+                });
+                Ok(Attempt {
+                    run,
+                    gates: gates.collect::<Result<_>>()?,
+                })
             });
             attempts.collect()
         })
@@ -278,16 +352,21 @@ impl Source for Local {
             let (now, changes) = self
                 .read(move |tx, _| {
                     let now = tx.cursor()?;
-                    let mut changes = Changes { cursor: format!("{}.{}", now.0, now.1), ..Changes::default() };
+                    let mut changes = Changes {
+                        cursor: format!("{}.{}", now.0, now.1),
+                        ..Changes::default()
+                    };
                     match seen {
                         Some(seen) if seen == now => return Ok((now, None)),
                         Some(seen) => {
-                            (changes.runs, changes.logs) = (tx.runs_changed(seen.0, now.0)?, tx.runs_logging(seen.1)?)
+                            (changes.runs, changes.logs) =
+                                (tx.runs_changed(seen.0, now.0)?, tx.runs_logging(seen.1)?)
                         }
                         None => {}
                     }
                     // A transcript that grew is for those who follow it.
-                    let quiet = changes.runs.as_ref().is_some_and(Vec::is_empty) && changes.logs.is_empty();
+                    let quiet =
+                        changes.runs.as_ref().is_some_and(Vec::is_empty) && changes.logs.is_empty();
                     Ok((now, Some(changes).filter(|_| !quiet)))
                 })
                 .await?;
@@ -317,9 +396,13 @@ impl Source for Local {
 
     async fn keep_time(&self) -> Result<()> {
         while !self.engine.store.read_only() {
-            let next =
-                self.blocking(|engine, _| {
-                    if engine.store.exists() { engine.tick().and_then(|_| engine.next_due()) } else { Ok(None) }
+            let next = self
+                .blocking(|engine, _| {
+                    if engine.store.exists() {
+                        engine.tick().and_then(|_| engine.next_due())
+                    } else {
+                        Ok(None)
+                    }
                 })
                 .await?;
             tokio::time::sleep(next.map_or(TICK, |due| due.since(Time::now()).min(TICK))).await;

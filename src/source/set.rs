@@ -27,8 +27,13 @@ impl Sources {
         for (source, reply) in self.0.iter().zip(replies) {
             match reply {
                 Ok(reply) => reached.push((source.as_ref(), reply)),
-                Err(refusal) if self.0.len() == 1 || refusal.message.contains(source.name()) => failed.push(refusal),
-                Err(refusal) => failed.push(Refusal { message: format!("{}: {refusal}", source.name()), ..refusal }),
+                Err(refusal) if self.0.len() == 1 || refusal.message.contains(source.name()) => {
+                    failed.push(refusal)
+                }
+                Err(refusal) => failed.push(Refusal {
+                    message: format!("{}: {refusal}", source.name()),
+                    ..refusal
+                }),
             }
         }
         (reached, failed)
@@ -36,7 +41,14 @@ impl Sources {
 
     pub async fn gate<'a>(&'a self, prefix: &'a str) -> Result<(&'a dyn Source, GateId)> {
         let find = |source: &'a dyn Source| -> BoxFuture<'a, _> {
-            Box::pin(async move { Ok(source.find_gates(prefix).await?.into_iter().map(|id| id.0).collect()) })
+            Box::pin(async move {
+                Ok(source
+                    .find_gates(prefix)
+                    .await?
+                    .into_iter()
+                    .map(|id| id.0)
+                    .collect())
+            })
         };
         match self.resolve(prefix, find).await? {
             Some((source, id)) => Ok((source, GateId(id))),
@@ -52,9 +64,19 @@ impl Sources {
 
     pub async fn run<'a>(&'a self, prefix: &'a str) -> Result<(&'a dyn Source, RunId)> {
         let find = |source: &'a dyn Source| -> BoxFuture<'a, _> {
-            Box::pin(async move { Ok(source.find_runs(prefix).await?.into_iter().map(|id| id.0).collect()) })
+            Box::pin(async move {
+                Ok(source
+                    .find_runs(prefix)
+                    .await?
+                    .into_iter()
+                    .map(|id| id.0)
+                    .collect())
+            })
         };
-        let (source, id) = self.resolve(prefix, find).await?.ok_or_else(|| Refusal::no_run(prefix))?;
+        let (source, id) = self
+            .resolve(prefix, find)
+            .await?
+            .ok_or_else(|| Refusal::no_run(prefix))?;
         Ok((source, RunId(id)))
     }
 
@@ -69,20 +91,32 @@ impl Sources {
         }
         // A whole local id need not wait for the network.
         let first = self.first().as_ref();
-        if self.0.len() > 1 && first.name() == LOCAL && find(first).await.is_ok_and(|ids| ids == [prefix]) {
+        if self.0.len() > 1
+            && first.name() == LOCAL
+            && find(first).await.is_ok_and(|ids| ids == [prefix])
+        {
             return Ok(Some((first, prefix.into())));
         }
         let (reached, failed) = self.gather(find).await;
-        let mut found: Vec<_> =
-            reached.into_iter().flat_map(|(source, ids)| ids.into_iter().map(move |id| (source, id))).collect();
+        let mut found: Vec<_> = reached
+            .into_iter()
+            .flat_map(|(source, ids)| ids.into_iter().map(move |id| (source, id)))
+            .collect();
         if found.iter().any(|(_, id)| id == prefix) {
             found.retain(|(_, id)| id == prefix);
         } else if let Some(refusal) = failed.into_iter().next() {
             return Err(refusal);
         }
         if found.len() > 1 {
-            let ids: Vec<_> = found.iter().take(5).map(|(source, id)| format!("{id} ({})", source.name())).collect();
-            let message = format!("`{prefix}` is ambiguous: it could be {}", text::list(&ids, "or"));
+            let ids: Vec<_> = found
+                .iter()
+                .take(5)
+                .map(|(source, id)| format!("{id} ({})", source.name()))
+                .collect();
+            let message = format!(
+                "`{prefix}` is ambiguous: it could be {}",
+                text::list(&ids, "or")
+            );
             return Err(Refusal::new(
                 Code::NotFound,
                 message,

@@ -23,7 +23,11 @@ impl Stub {
     pub async fn serve(replies: Value) -> Self {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let stub = Self { url, replies: watch::Sender::new(replies), requests: watch::Sender::default() };
+        let stub = Self {
+            url,
+            replies: watch::Sender::new(replies),
+            requests: watch::Sender::default(),
+        };
         let (replies, requests) = (stub.replies.clone(), stub.requests.clone());
         let reply = async move |uri: Uri| {
             requests.send_modify(|requests| requests.push(uri.path().into()));
@@ -51,7 +55,10 @@ impl Stub {
     pub async fn next_requests(&self, count: usize) -> Vec<String> {
         let (from, mut requests) = (self.requests.borrow().len(), self.requests.subscribe());
         let enough = requests.wait_for(|requests| requests.len() >= from + count);
-        let requests = tokio::time::timeout(std::time::Duration::from_secs(90), enough).await.unwrap().unwrap();
+        let requests = tokio::time::timeout(std::time::Duration::from_secs(90), enough)
+            .await
+            .unwrap()
+            .unwrap();
         requests[from..from + count].to_vec()
     }
 }

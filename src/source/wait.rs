@@ -11,7 +11,11 @@ const TICK: Duration = Duration::from_secs(1);
 const MOST_REVIVALS: u32 = 10;
 
 /// Returns the run once `done` holds of it.
-pub async fn wait_until(source: &dyn Source, mut run: Run, mut done: impl FnMut(&Run) -> bool + Send) -> Result<Run> {
+pub async fn wait_until(
+    source: &dyn Source,
+    mut run: Run,
+    mut done: impl FnMut(&Run) -> bool + Send,
+) -> Result<Run> {
     if done(&run) {
         return Ok(run);
     }
@@ -19,15 +23,27 @@ pub async fn wait_until(source: &dyn Source, mut run: Run, mut done: impl FnMut(
     let (mut ticked_at, mut revivals) = (Time::now(), 0);
     loop {
         let latest = source.run(&run.run_id).await?;
-        revivals = if latest.trace_count == run.trace_count { revivals } else { 0 };
+        revivals = if latest.trace_count == run.trace_count {
+            revivals
+        } else {
+            0
+        };
         run = latest;
         if done(&run) {
             return Ok(run);
         }
-        let due = run.gate.as_ref().and_then(|gate| gate.due.as_ref()).map(|due| due.at).filter(|due| *due > ticked_at);
+        let due = run
+            .gate
+            .as_ref()
+            .and_then(|gate| gate.due.as_ref())
+            .map(|due| due.at)
+            .filter(|due| *due > ticked_at);
         let next_tick = ticked_at.plus(TICK).min(due.unwrap_or(Time(i64::MAX)));
-        if let Ok(changes) =
-            tokio::time::timeout(next_tick.since(Time::now()).min(TICK), source.changes(Some(&cursor))).await
+        if let Ok(changes) = tokio::time::timeout(
+            next_tick.since(Time::now()).min(TICK),
+            source.changes(Some(&cursor)),
+        )
+        .await
         {
             cursor = changes?.cursor;
         }
@@ -36,8 +52,15 @@ pub async fn wait_until(source: &dyn Source, mut run: Run, mut done: impl FnMut(
             revivals += u32::from(source.tick().await?.moved.contains(&run.run_id));
         }
         if revivals >= MOST_REVIVALS {
-            let hint = format!("Nothing is lost. Check the store's disk, then `holdpoint show {}`.", run.run_id);
-            return Err(Refusal::new(Code::StoreError, "no driver has been able to take this run", hint));
+            let hint = format!(
+                "Nothing is lost. Check the store's disk, then `holdpoint show {}`.",
+                run.run_id
+            );
+            return Err(Refusal::new(
+                Code::StoreError,
+                "no driver has been able to take this run",
+                hint,
+            ));
         }
     }
 }

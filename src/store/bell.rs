@@ -16,7 +16,11 @@ const UNWATCHED_POLL: Duration = Duration::from_millis(100);
 
 impl Store {
     pub(super) fn ring(&self) {
-        let bell = std::fs::File::options().write(true).create(true).truncate(false).open(self.dir().join(BELL));
+        let bell = std::fs::File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(self.dir().join(BELL));
         // The commit stands either way, and the slow poll will find it.
         let _ = bell.and_then(|bell| bell.write_at(b"\n", 0));
     }
@@ -38,18 +42,30 @@ pub struct Listener<'a> {
 
 impl Bell {
     pub fn new(store: Store) -> Self {
-        Self { store, rings: watch::Sender::new(()), watcher: Mutex::default() }
+        Self {
+            store,
+            rings: watch::Sender::new(()),
+            watcher: Mutex::default(),
+        }
     }
 
     /// Listen first and read second, and no commit can fall between the two.
     pub fn listen(&self) -> Listener<'_> {
-        Listener { bell: self, watched: self.watch(), rings: self.rings.subscribe() }
+        Listener {
+            bell: self,
+            watched: self.watch(),
+            rings: self.rings.subscribe(),
+        }
     }
 
     /// Why changes are being polled for, if they are.
     pub fn trouble(&self) -> Option<String> {
         let watcher = self.watcher.lock().unwrap_or_else(PoisonError::into_inner);
-        watcher.as_ref()?.as_ref().err().map(|error| format!("cannot watch the store ({error}), so it is polled"))
+        watcher
+            .as_ref()?
+            .as_ref()
+            .err()
+            .map(|error| format!("cannot watch the store ({error}), so it is polled"))
     }
 
     fn watch(&self) -> bool {
@@ -62,7 +78,10 @@ impl Bell {
                     rings.send_replace(());
                 }
             });
-            *watcher = Some(made.and_then(|mut made| made.watch(&bell, RecursiveMode::NonRecursive).map(|()| made)));
+            *watcher = Some(made.and_then(|mut made| {
+                made.watch(&bell, RecursiveMode::NonRecursive)
+                    .map(|()| made)
+            }));
         }
         matches!(*watcher, Some(Ok(_)))
     }
@@ -71,7 +90,15 @@ impl Bell {
 impl Listener<'_> {
     /// Returns when something may have changed.
     pub async fn wait(&mut self) {
-        let _ = tokio::time::timeout(if self.watched { SLOW_POLL } else { UNWATCHED_POLL }, self.rings.changed()).await;
+        let _ = tokio::time::timeout(
+            if self.watched {
+                SLOW_POLL
+            } else {
+                UNWATCHED_POLL
+            },
+            self.rings.changed(),
+        )
+        .await;
         self.watched = self.watched || self.bell.watch();
     }
 }
@@ -84,7 +111,8 @@ mod tests {
     async fn a_store_that_cannot_be_watched_is_polled_and_says_so() {
         let folder = tempfile::tempdir().unwrap();
         let bell = Bell::new(Store::at(folder.path().into(), false));
-        *bell.watcher.lock().unwrap() = Some(Err(notify::Error::new(notify::ErrorKind::MaxFilesWatch)));
+        *bell.watcher.lock().unwrap() =
+            Some(Err(notify::Error::new(notify::ErrorKind::MaxFilesWatch)));
         let mut listener = bell.listen();
         listener.wait().await;
         assert!(!listener.watched);
@@ -94,7 +122,10 @@ mod tests {
     #[test]
     fn reads_and_empty_writes_do_not_ring() {
         let folder = tempfile::tempdir().unwrap();
-        let (store, bell) = (Store::at(folder.path().into(), false), folder.path().join(BELL));
+        let (store, bell) = (
+            Store::at(folder.path().into(), false),
+            folder.path().join(BELL),
+        );
         store.write(|tx| tx.freeze(&1)).unwrap();
         std::fs::remove_file(&bell).unwrap();
         store.read(|tx| tx.cursor()).unwrap();

@@ -10,8 +10,18 @@ const INSERT: &str = "INSERT INTO chunks (run, log, block, kind, bytes) VALUES (
 
 impl Tx<'_> {
     /// Adds bytes that begin `offset` into the log, and lets go of those more than `keep` behind.
-    pub fn append_log(&self, run: &RunRecord, entry: u64, offset: u64, bytes: &[u8], keep: u64) -> Result<()> {
-        self.execute(INSERT, params![run.seq, entry as i64, offset as i64, "log", bytes])?;
+    pub fn append_log(
+        &self,
+        run: &RunRecord,
+        entry: u64,
+        offset: u64,
+        bytes: &[u8],
+        keep: u64,
+    ) -> Result<()> {
+        self.execute(
+            INSERT,
+            params![run.seq, entry as i64, offset as i64, "log", bytes],
+        )?;
         if offset > keep {
             let sql = "DELETE FROM chunks WHERE run = ?1 AND log = ?2 AND seq <
                        (SELECT seq FROM chunks WHERE run = ?1 AND log = ?2 AND block >= ?3 ORDER BY seq LIMIT 1)";
@@ -37,14 +47,29 @@ impl Tx<'_> {
         Ok(String::from_utf8_lossy(&pieces.concat()[size.saturating_sub(most)..]).into_owned())
     }
 
-    pub fn append_transcript(&self, run: &RunRecord, block: u64, kind: ChunkKind, text: &str) -> Result<()> {
-        self.execute(INSERT, params![run.seq, TRANSCRIPT, block as i64, kind.word(), text.as_bytes()]).map(drop)
+    pub fn append_transcript(
+        &self,
+        run: &RunRecord,
+        block: u64,
+        kind: ChunkKind,
+        text: &str,
+    ) -> Result<()> {
+        self.execute(
+            INSERT,
+            params![
+                run.seq,
+                TRANSCRIPT,
+                block as i64,
+                kind.word(),
+                text.as_bytes()
+            ],
+        )
+        .map(drop)
     }
 
     /// A page of the transcript.
     pub fn transcript(&self, run: &RunRecord, after: u64) -> Result<Vec<Chunk>> {
-        let sql =
-            "SELECT seq, block, kind, bytes FROM chunks WHERE run = ? AND log = ? AND seq > ? ORDER BY seq LIMIT 2000";
+        let sql = "SELECT seq, block, kind, bytes FROM chunks WHERE run = ? AND log = ? AND seq > ? ORDER BY seq LIMIT 2000";
         self.all(sql, [run.seq, TRANSCRIPT, after as i64], |row| {
             Ok(Chunk {
                 seq: row.get::<_, i64>(0)? as u64,

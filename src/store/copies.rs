@@ -48,23 +48,38 @@ impl Copier<'_> {
 
 impl Store {
     pub fn copier(&self) -> Copier<'_> {
-        Copier { store: self, hold: OnceCell::new() }
+        Copier {
+            store: self,
+            hold: OnceCell::new(),
+        }
     }
 
     pub(super) fn lock_copies(&self, lock: fn(&File) -> std::io::Result<()>) -> Result<File> {
         let folder = File::open(self.folder(COPIES)?);
-        folder.and_then(|folder| lock(&folder).map(|()| folder)).map_err(|error| self.cannot_write(&error))
+        folder
+            .and_then(|folder| lock(&folder).map(|()| folder))
+            .map_err(|error| self.cannot_write(&error))
     }
 
     fn pin(&self, dir: &Path, path: &str) -> Result<Pin> {
         let folder = self.dir().join(COPIES);
-        let mut copy =
-            tempfile::NamedTempFile::with_prefix_in(DRAFT, &folder).map_err(|error| self.cannot_write(&error))?;
-        let (digest, size) =
-            read_through(&dir.join(path), |bytes| copy.write_all(bytes).map_err(|error| self.cannot_write(&error)))?;
-        let kept = copy.as_file().sync_all().and_then(|()| Ok(copy.persist(folder.join(&digest))?));
-        kept.and_then(|_| File::open(&folder)?.sync_all()).map_err(|error| self.cannot_write(&error))?;
-        Ok(Pin { path: path.into(), digest, size })
+        let mut copy = tempfile::NamedTempFile::with_prefix_in(DRAFT, &folder)
+            .map_err(|error| self.cannot_write(&error))?;
+        let (digest, size) = read_through(&dir.join(path), |bytes| {
+            copy.write_all(bytes)
+                .map_err(|error| self.cannot_write(&error))
+        })?;
+        let kept = copy
+            .as_file()
+            .sync_all()
+            .and_then(|()| Ok(copy.persist(folder.join(&digest))?));
+        kept.and_then(|_| File::open(&folder)?.sync_all())
+            .map_err(|error| self.cannot_write(&error))?;
+        Ok(Pin {
+            path: path.into(),
+            digest,
+            size,
+        })
     }
 
     /// Where the pin's copy is, once it is known to hold the pinned bytes.
@@ -75,7 +90,10 @@ impl Store {
     /// Where the run's steps find an approved artifact. It keeps its file name, which some programs go by.
     pub fn approved_path(&self, run: &RunId, pin: &Pin) -> PathBuf {
         let name = Path::new(&pin.path).file_name().unwrap_or_default();
-        self.scratch(run).join(APPROVED).join(&pin.digest).join(name)
+        self.scratch(run)
+            .join(APPROVED)
+            .join(&pin.digest)
+            .join(name)
     }
 
     /// Sees to it that [`Store::approved_path`] holds the approved bytes, whatever has been done to it.
@@ -88,13 +106,21 @@ impl Store {
         let cannot = |error| self.cannot_write(&error);
         let mut draft = tempfile::NamedTempFile::with_prefix_in(DRAFT, folder).map_err(cannot)?;
         // Checked as it is copied, so that the bytes which are checked are the bytes which are given.
-        match read_through(&self.dir().join(COPIES).join(&pin.digest), |bytes| draft.write_all(bytes).map_err(cannot)) {
+        match read_through(&self.dir().join(COPIES).join(&pin.digest), |bytes| {
+            draft.write_all(bytes).map_err(cannot)
+        }) {
             Ok((digest, _)) if digest == pin.digest => {}
             Err(refusal) if refusal.code == Code::StoreError => return Err(refusal),
             _ => return Err(damaged_copy(&pin.path)),
         }
-        draft.as_file().set_permissions(Permissions::from_mode(0o444)).map_err(cannot)?;
-        draft.persist(path).map(drop).map_err(|failed| cannot(failed.error))
+        draft
+            .as_file()
+            .set_permissions(Permissions::from_mode(0o444))
+            .map_err(cannot)?;
+        draft
+            .persist(path)
+            .map(drop)
+            .map_err(|failed| cannot(failed.error))
     }
 
     fn check(&self, digest: &str, name: &str) -> Result<PathBuf> {
@@ -108,13 +134,27 @@ impl Store {
     /// As [`Store::checked_copy`], for the copy with this digest, or the only one whose digest starts so.
     pub fn copy(&self, digest: &str) -> Result<PathBuf> {
         // The two ends of the range, since every run that uses a copy has a row within it.
-        let end = |which| format!("(SELECT {which}(digest) FROM copies WHERE digest >= ?1 AND digest < ?1 || '~')");
+        let end = |which| {
+            format!(
+                "(SELECT {which}(digest) FROM copies WHERE digest >= ?1 AND digest < ?1 || '~')"
+            )
+        };
         let sql = format!("SELECT {0} WHERE {0} = {1}", end("min"), end("max"));
-        match self.read(|tx| tx.first(&sql, [digest.to_lowercase()], |row| Ok(row.get::<_, String>(0)?)))? {
-            Some(only) if !digest.is_empty() => self.check(&only, &format!("artifact {}", text::head(&only, 12))),
+        match self.read(|tx| {
+            tx.first(&sql, [digest.to_lowercase()], |row| {
+                Ok(row.get::<_, String>(0)?)
+            })
+        })? {
+            Some(only) if !digest.is_empty() => {
+                self.check(&only, &format!("artifact {}", text::head(&only, 12)))
+            }
             _ => {
                 let hint = "`holdpoint gate GATE` lists a gate's artifacts with their refs.";
-                Err(Refusal::new(Code::NotFound, format!("no single artifact has the ref `{digest}`"), hint))
+                Err(Refusal::new(
+                    Code::NotFound,
+                    format!("no single artifact has the ref `{digest}`"),
+                    hint,
+                ))
             }
         }
     }
@@ -124,15 +164,18 @@ impl Tx<'_> {
     /// Notes that the run uses these copies, so that pruning keeps them.
     pub fn keep_copies(&self, run: &RunRecord, pins: &[Pin]) -> Result<()> {
         pins.iter().try_for_each(|pin| {
-            self.execute("INSERT OR IGNORE INTO copies VALUES (?, ?)", params![run.seq, pin.digest]).map(drop)
+            self.execute(
+                "INSERT OR IGNORE INTO copies VALUES (?, ?)",
+                params![run.seq, pin.digest],
+            )
+            .map(drop)
         })
     }
 }
 
 fn damaged_copy(name: &str) -> Refusal {
     let message = format!("the store's copy of {name} is missing or does not match its digest");
-    let hint =
-        "It cannot be shown, approved or used. Restore .holdpoint/artifacts from a backup, or re-run to copy it again.";
+    let hint = "It cannot be shown, approved or used. Restore .holdpoint/artifacts from a backup, or re-run to copy it again.";
     Refusal::new(Code::StoreError, message, hint)
 }
 
@@ -147,7 +190,11 @@ fn read_through(path: &Path, mut take: impl FnMut(&[u8]) -> Result<()>) -> Resul
     let about = path.metadata().map_err(cannot)?;
     // Opening a pipe would wait for ever.
     if !about.is_file() {
-        return Err(Refusal::new(Code::IoError, format!("{} is not a regular file", path.display()), "Name a file."));
+        return Err(Refusal::new(
+            Code::IoError,
+            format!("{} is not a regular file", path.display()),
+            "Name a file.",
+        ));
     }
     if about.len() > limits::ARTIFACT_BYTES {
         return Err(too_large());

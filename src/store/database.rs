@@ -42,7 +42,12 @@ pub struct Tx<'a> {
 impl Store {
     /// `dir` must be absolute.
     pub fn at(dir: PathBuf, read_only: bool) -> Self {
-        Self(Arc::new(Inner { dir, read_only, idle: Mutex::default(), empty: Mutex::default() }))
+        Self(Arc::new(Inner {
+            dir,
+            read_only,
+            idle: Mutex::default(),
+            empty: Mutex::default(),
+        }))
     }
 
     pub fn dir(&self) -> &Path {
@@ -97,7 +102,10 @@ impl Store {
             },
             Ok,
         )?;
-        let result = work(&Tx { sql: &empty, now: Time::now() });
+        let result = work(&Tx {
+            sql: &empty,
+            now: Time::now(),
+        });
         *slot() = Some(empty);
         result
     }
@@ -105,16 +113,24 @@ impl Store {
     /// The database file alone holds every commit.
     fn checkpointed(&self) -> bool {
         let log = self.dir().join(format!("{DATABASE}-wal")).metadata();
-        log.map_or_else(|error| error.kind() == std::io::ErrorKind::NotFound, |log| log.len() == 0)
+        log.map_or_else(
+            |error| error.kind() == std::io::ErrorKind::NotFound,
+            |log| log.len() == 0,
+        )
     }
 
     /// Reads without side files. It would not notice a later writer, so it serves one transaction only.
     fn snapshot(&self) -> Result<Connection> {
         let path = self.dir().join(DATABASE);
-        let path =
-            percent_encoding::percent_encode(path.as_os_str().as_encoded_bytes(), percent_encoding::NON_ALPHANUMERIC);
+        let path = percent_encoding::percent_encode(
+            path.as_os_str().as_encoded_bytes(),
+            percent_encoding::NON_ALPHANUMERIC,
+        );
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
-        Ok(Connection::open_with_flags(format!("file:{path}?immutable=1"), flags)?)
+        Ok(Connection::open_with_flags(
+            format!("file:{path}?immutable=1"),
+            flags,
+        )?)
     }
 
     /// Commits to disk if `work` succeeds, then rings the bell.
@@ -137,7 +153,9 @@ impl Store {
 
     fn write_with<T>(&self, synchronous: &str, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         self.folder("")?;
-        let mut connection = self.connection(true)?.ok_or_else(|| errors::damaged("it has no tables"))?;
+        let mut connection = self
+            .connection(true)?
+            .ok_or_else(|| errors::damaged("it has no tables"))?;
         connection.pragma_update(None, "synchronous", synchronous)?;
         let before = connection.total_changes();
         let result = transact(&mut connection, TransactionBehavior::Immediate, work);
@@ -156,12 +174,20 @@ impl Store {
         let make = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
         let path = self.dir().join(name);
         // A folder that already holds something is the user's, and so is its .gitignore.
-        let fresh = !self.exists() && !self.dir().read_dir().is_ok_and(|mut entries| entries.next().is_some());
+        let fresh = !self.exists()
+            && !self
+                .dir()
+                .read_dir()
+                .is_ok_and(|mut entries| entries.next().is_some());
         let begun = match fresh {
-            true => make(self.dir()).and_then(|()| std::fs::write(self.dir().join(".gitignore"), "*\n")),
+            true => {
+                make(self.dir()).and_then(|()| std::fs::write(self.dir().join(".gitignore"), "*\n"))
+            }
             false => Ok(()),
         };
-        begun.and_then(|()| make(&path)).map_err(|error| self.cannot_write(&error))?;
+        begun
+            .and_then(|()| make(&path))
+            .map_err(|error| self.cannot_write(&error))?;
         Ok(path)
     }
 
@@ -171,7 +197,13 @@ impl Store {
 
     /// `None` while there is nothing to read.
     fn connection(&self, create: bool) -> Result<Option<Connection>> {
-        if let Some(connection) = self.0.idle.lock().unwrap_or_else(PoisonError::into_inner).pop() {
+        if let Some(connection) = self
+            .0
+            .idle
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .pop()
+        {
             // A newer release may have migrated the store under a long-lived console.
             return migrations::version(&connection).map(|_| Some(connection));
         }
@@ -182,8 +214,10 @@ impl Store {
             true => OpenFlags::SQLITE_OPEN_READ_ONLY,
             false => OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
         };
-        let mut connection =
-            Connection::open_with_flags(self.dir().join(DATABASE), access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+        let mut connection = Connection::open_with_flags(
+            self.dir().join(DATABASE),
+            access | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+        )?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
         connection.set_prepared_statement_cache_capacity(48);
         match migrations::version(&connection)? {
@@ -221,7 +255,10 @@ fn transact<T>(
     work: impl FnOnce(&Tx) -> Result<T>,
 ) -> Result<T> {
     let tx = connection.transaction_with_behavior(behavior)?;
-    let result = work(&Tx { sql: &tx, now: Time::now() })?;
+    let result = work(&Tx {
+        sql: &tx,
+        now: Time::now(),
+    })?;
     tx.commit()?;
     Ok(result)
 }
@@ -269,8 +306,16 @@ impl Tx<'_> {
         Ok(())
     }
 
-    pub(super) fn all<T>(&self, sql: &str, params: impl Params, read: impl Fn(&Row) -> Result<T>) -> Result<Vec<T>> {
-        self.sql.prepare_cached(sql)?.query_and_then(params, read)?.collect()
+    pub(super) fn all<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl Fn(&Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.sql
+            .prepare_cached(sql)?
+            .query_and_then(params, read)?
+            .collect()
     }
 
     pub(super) fn first<T>(
@@ -279,12 +324,19 @@ impl Tx<'_> {
         params: impl Params,
         read: impl Fn(&Row) -> Result<T>,
     ) -> Result<Option<T>> {
-        self.sql.prepare_cached(sql)?.query_and_then(params, read)?.next().transpose()
+        self.sql
+            .prepare_cached(sql)?
+            .query_and_then(params, read)?
+            .next()
+            .transpose()
     }
 
     /// The first column of the first row.
     pub(super) fn number(&self, sql: &str, params: impl Params) -> Result<i64> {
-        Ok(self.sql.prepare_cached(sql)?.query_row(params, |row| row.get(0))?)
+        Ok(self
+            .sql
+            .prepare_cached(sql)?
+            .query_row(params, |row| row.get(0))?)
     }
 }
 
@@ -299,5 +351,6 @@ pub(super) fn to_json(value: &impl Serialize) -> Result<String> {
 }
 
 pub(super) fn from_json<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T> {
-    serde_json::from_str(row.get_ref(column)?.as_str().map_err(errors::damaged)?).map_err(errors::damaged)
+    serde_json::from_str(row.get_ref(column)?.as_str().map_err(errors::damaged)?)
+        .map_err(errors::damaged)
 }

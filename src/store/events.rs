@@ -19,7 +19,12 @@ pub struct Event {
 
 impl Event {
     pub fn new(kind: &'static str, text: impl Into<String>) -> Self {
-        Self { kind, text: text.into(), by: None, data: json!({}) }
+        Self {
+            kind,
+            text: text.into(),
+            by: None,
+            data: json!({}),
+        }
     }
 
     pub fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
@@ -30,12 +35,20 @@ impl Event {
     /// Says who did it, which also puts it in the audit export.
     pub fn by(mut self, who: &Who) -> Self {
         self.by = Some(who.name.clone());
-        let event = self.with("actor", who.actor.word()).with("verified", who.verified);
-        let known = [("os_user", &who.os_user), ("assistant", &who.assistant), ("request", &who.request)];
-        known.into_iter().fold(event, |event, (key, value)| match value {
-            Some(value) => event.with(key, value.as_str()),
-            None => event,
-        })
+        let event = self
+            .with("actor", who.actor.word())
+            .with("verified", who.verified);
+        let known = [
+            ("os_user", &who.os_user),
+            ("assistant", &who.assistant),
+            ("request", &who.request),
+        ];
+        known
+            .into_iter()
+            .fold(event, |event, (key, value)| match value {
+                Some(value) => event.with(key, value.as_str()),
+                None => event,
+            })
     }
 }
 
@@ -86,20 +99,37 @@ impl Tx<'_> {
     }
 
     /// A page of what someone did, oldest first, each with its place in the log and its run.
-    pub fn audit(&self, run: Option<&RunRecord>, after: i64) -> Result<Vec<(i64, Option<RunId>, TraceEntry)>> {
-        let only = if run.is_some() { "events.run = ?2" } else { "?2 IS NULL" };
+    pub fn audit(
+        &self,
+        run: Option<&RunRecord>,
+        after: i64,
+    ) -> Result<Vec<(i64, Option<RunId>, TraceEntry)>> {
+        let only = if run.is_some() {
+            "events.run = ?2"
+        } else {
+            "?2 IS NULL"
+        };
         let sql = format!(
             "SELECT entry, at, kind, step, by, text, data, events.seq, runs.id FROM events LEFT JOIN runs ON runs.seq = events.run
              WHERE events.seq > ?1 AND by IS NOT NULL AND {only} ORDER BY events.seq LIMIT 500"
         );
         self.all(&sql, params![after, run.map(|run| run.seq)], |row| {
-            Ok((row.get(7)?, row.get::<_, Option<String>>(8)?.map(RunId), read_entry(row)?))
+            Ok((
+                row.get(7)?,
+                row.get::<_, Option<String>>(8)?.map(RunId),
+                read_entry(row)?,
+            ))
         })
     }
 
     /// The latest event and the latest chunk.
     pub fn cursor(&self) -> Result<(i64, i64)> {
-        let latest = |table| self.number("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = ?", [table]);
+        let latest = |table| {
+            self.number(
+                "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = ?",
+                [table],
+            )
+        };
         Ok((latest("events")?, latest("chunks")?))
     }
 
@@ -109,7 +139,9 @@ impl Tx<'_> {
             return Ok(None);
         }
         let sql = "SELECT DISTINCT runs.id FROM events LEFT JOIN runs ON runs.seq = events.run WHERE events.seq > ?";
-        let ids = self.all(sql, [after], |row| Ok(row.get::<_, Option<String>>(0)?.map(RunId)))?;
+        let ids = self.all(sql, [after], |row| {
+            Ok(row.get::<_, Option<String>>(0)?.map(RunId))
+        })?;
         Ok(ids.into_iter().collect())
     }
 }

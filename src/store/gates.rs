@@ -7,7 +7,8 @@ use super::runs::read_run;
 use super::{GateContent, GateRecord, RunRecord, Tx};
 use crate::model::{GateId, GateStatus, Refusal, Result, RunId, Time};
 
-const WITH_RUN: &str = "SELECT gates.state, runs.seq, runs.state FROM gates CROSS JOIN runs ON runs.seq = gates.run";
+const WITH_RUN: &str =
+    "SELECT gates.state, runs.seq, runs.state FROM gates CROSS JOIN runs ON runs.seq = gates.run";
 
 fn read_pair(row: &Row) -> Result<(GateRecord, RunRecord)> {
     Ok((from_json(row, 0)?, read_run(row, 1)?))
@@ -15,17 +16,26 @@ fn read_pair(row: &Row) -> Result<(GateRecord, RunRecord)> {
 
 impl Tx<'_> {
     pub fn gate(&self, id: &GateId) -> Result<(GateRecord, RunRecord)> {
-        self.first(&format!("{WITH_RUN} WHERE gates.id = ?"), [&id.0], read_pair)?.ok_or_else(|| Refusal::no_gate(id))
+        self.first(
+            &format!("{WITH_RUN} WHERE gates.id = ?"),
+            [&id.0],
+            read_pair,
+        )?
+        .ok_or_else(|| Refusal::no_gate(id))
     }
 
     pub fn pending_gate(&self, run: &RunRecord) -> Result<Option<GateRecord>> {
         let Some(id) = &run.gate else { return Ok(None) };
-        self.first("SELECT state FROM gates WHERE id = ?", [&id.0], |row| from_json(row, 0))
+        self.first("SELECT state FROM gates WHERE id = ?", [&id.0], |row| {
+            from_json(row, 0)
+        })
     }
 
     pub fn gate_content(&self, id: &GateId) -> Result<GateContent> {
-        self.first("SELECT content FROM gates WHERE id = ?", [&id.0], |row| from_json(row, 0))?
-            .ok_or_else(|| Refusal::no_gate(id))
+        self.first("SELECT content FROM gates WHERE id = ?", [&id.0], |row| {
+            from_json(row, 0)
+        })?
+        .ok_or_else(|| Refusal::no_gate(id))
     }
 
     /// The latest gate of each step that has had one, oldest first.
@@ -36,15 +46,15 @@ impl Tx<'_> {
 
     /// The last `most` of the run's gates, oldest first.
     pub fn recent_gates(&self, run: &RunRecord, most: u32) -> Result<Vec<GateRecord>> {
-        let sql =
-            "SELECT state FROM (SELECT seq, state FROM gates WHERE run = ? ORDER BY seq DESC LIMIT ?) ORDER BY seq";
+        let sql = "SELECT state FROM (SELECT seq, state FROM gates WHERE run = ? ORDER BY seq DESC LIMIT ?) ORDER BY seq";
         self.all(sql, [run.seq, most.into()], |row| from_json(row, 0))
     }
 
     /// Notes that the run has gone past the gate that it is at.
     pub fn note_passed(&self, run: &RunRecord) -> Result<()> {
         let sql = "INSERT INTO passed VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET run = max(run, excluded.run)";
-        self.execute(sql, params![run.workflow, run.step, run.seq]).map(drop)
+        self.execute(sql, params![run.workflow, run.step, run.seq])
+            .map(drop)
     }
 
     /// The newest run of the same workflow that began after `run` and has gone past the gate that `run` is at.
@@ -54,7 +64,9 @@ impl Tx<'_> {
         }
         let sql = "SELECT runs.seq, runs.state FROM passed CROSS JOIN runs ON runs.seq = passed.run
                    WHERE workflow = ? AND step = ? AND passed.run > ?";
-        self.first(sql, params![run.workflow, run.step, run.seq], |row| read_run(row, 0))
+        self.first(sql, params![run.workflow, run.step, run.seq], |row| {
+            read_run(row, 0)
+        })
     }
 
     /// A few of the ids that start so. Decided gates count, so that an old prefix never finds a new gate.
@@ -73,7 +85,9 @@ impl Tx<'_> {
         let sql = format!(
             "{WITH_RUN} WHERE pending AND (?1 IS NULL OR signers IS NULL OR instr(signers, ?1)) ORDER BY due_at, gates.seq"
         );
-        self.each(&sql, [signer.map(between_newlines)], |row| read_pair(row).and_then(|(gate, run)| visit(gate, run)))
+        self.each(&sql, [signer.map(between_newlines)], |row| {
+            read_pair(row).and_then(|(gate, run)| visit(gate, run))
+        })
     }
 
     pub fn pending_count(&self) -> Result<usize> {
@@ -91,14 +105,22 @@ impl Tx<'_> {
         self.first(sql, [self.now.0, i64::MAX], |row| Ok(Time(row.get(0)?)))
     }
 
-    pub fn insert_gate(&self, run: &RunRecord, gate: &GateRecord, content: &GateContent) -> Result<()> {
+    pub fn insert_gate(
+        &self,
+        run: &RunRecord,
+        gate: &GateRecord,
+        content: &GateContent,
+    ) -> Result<()> {
         let sql = "INSERT INTO gates (id, run, pending, due_at, state, content) VALUES (?, ?, 0, 0, '{}', ?)";
         self.execute(sql, params![gate.id.0, run.seq, to_json(content)?])?;
         self.save_gate(gate)
     }
 
     pub fn save_gate(&self, gate: &GateRecord) -> Result<()> {
-        let signoffs = gate.standing().map(|standing| standing.signoffs).filter(|signoffs| !signoffs.is_empty());
+        let signoffs = gate
+            .standing()
+            .map(|standing| standing.signoffs)
+            .filter(|signoffs| !signoffs.is_empty());
         let signers = signoffs.map(|signoffs| {
             signoffs
                 .iter()
@@ -109,16 +131,29 @@ impl Tx<'_> {
         let due_at = gate.due.as_ref().map_or(i64::MAX, |due| due.at.0);
         self.execute(
             "UPDATE gates SET pending = ?, due_at = ?, signers = ?, state = ? WHERE id = ?",
-            params![gate.status == GateStatus::Pending, due_at, signers, to_json(gate)?, gate.id.0],
+            params![
+                gate.status == GateStatus::Pending,
+                due_at,
+                signers,
+                to_json(gate)?,
+                gate.id.0
+            ],
         )
         .map(drop)
     }
 
     pub fn save_gate_content(&self, id: &GateId, content: &GateContent) -> Result<()> {
-        self.execute("UPDATE gates SET content = ? WHERE id = ?", [&to_json(content)?, &id.0]).map(drop)
+        self.execute(
+            "UPDATE gates SET content = ? WHERE id = ?",
+            [&to_json(content)?, &id.0],
+        )
+        .map(drop)
     }
 }
 
 fn between_newlines(name: &str) -> String {
-    format!("\n{}\n", String::from_iter(name.trim().chars().flat_map(char::to_lowercase)))
+    format!(
+        "\n{}\n",
+        String::from_iter(name.trim().chars().flat_map(char::to_lowercase))
+    )
 }

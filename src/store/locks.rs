@@ -14,7 +14,12 @@ impl Store {
     /// Opens the lock called `name` without taking it.
     pub fn lock(&self, name: &str) -> Result<Lock> {
         let path = self.folder(LOCKS)?.join(name);
-        File::options().append(true).create(true).open(path).map(Lock).map_err(|error| self.cannot_write(&error))
+        File::options()
+            .append(true)
+            .create(true)
+            .open(path)
+            .map(Lock)
+            .map_err(|error| self.cannot_write(&error))
     }
 
     /// The lock, taken, unless someone holds it.

@@ -19,7 +19,11 @@ pub fn version(connection: &Connection) -> Result<usize> {
             "this store has format {version}, from a newer holdpoint; this one reads up to {}",
             MIGRATIONS.len()
         );
-        return Err(Refusal::new(Code::StoreError, message, "Upgrade holdpoint. The store was not touched."));
+        return Err(Refusal::new(
+            Code::StoreError,
+            message,
+            "Upgrade holdpoint. The store was not touched.",
+        ));
     }
     Ok(version as usize)
 }

@@ -22,6 +22,8 @@ pub use database::{STORE_DIR, Store, Tx};
 pub use events::Event;
 pub use locks::Lock;
 pub use prune::Old;
-pub use records::{Approval, BeforeRepin, GateContent, GateRecord, InFlight, Pin, RunRecord, Whereabouts, new_id};
+pub use records::{
+    Approval, BeforeRepin, GateContent, GateRecord, InFlight, Pin, RunRecord, Whereabouts, new_id,
+};
 pub use runs::Part;
 pub use search::RunSearch;

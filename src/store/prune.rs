@@ -44,7 +44,10 @@ impl Tx<'_> {
              ) SELECT seq, id, {FINISHED} AND updated_at <= ? FROM chain"
         );
         let members = self.all(&sql, [first, cutoff.0], |row| {
-            Ok(row.get::<_, bool>(2)?.then_some(Old { seq: row.get(0)?, id: RunId(row.get(1)?) }))
+            Ok(row.get::<_, bool>(2)?.then_some(Old {
+                seq: row.get(0)?,
+                id: RunId(row.get(1)?),
+            }))
         })?;
         Ok(members.into_iter().collect())
     }
@@ -77,7 +80,10 @@ impl Store {
     /// The long search is made without the write lock; only the runs begun since are checked under it.
     pub fn remove_unused_definitions(&self) -> Result<()> {
         let (mut unused, last) = self.read(|tx| {
-            let mut all = HashSet::from_iter(tx.all("SELECT digest FROM definitions", [], |row| Ok(row.get(0)?))?);
+            let mut all =
+                HashSet::from_iter(
+                    tx.all("SELECT digest FROM definitions", [], |row| Ok(row.get(0)?))?,
+                );
             tx.spare_definitions(&mut all, 0).map(|last| (all, last))
         })?;
         if unused.is_empty() {
@@ -85,26 +91,35 @@ impl Store {
         }
         self.write(|tx| {
             tx.spare_definitions(&mut unused, last)?;
-            unused
-                .iter()
-                .try_for_each(|digest| tx.execute("DELETE FROM definitions WHERE digest = ?", [digest]).map(drop))
+            unused.iter().try_for_each(|digest| {
+                tx.execute("DELETE FROM definitions WHERE digest = ?", [digest])
+                    .map(drop)
+            })
         })
     }
 
     /// The copies that no run uses, or none but those in `leaving`, and drafts that a crash left.
     pub fn unused_copies(&self, leaving: &HashSet<i64>) -> Result<Vec<Unused>> {
-        let is_digest = |name: &str| name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_digest =
+            |name: &str| name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
         let files = self.entries(COPIES, |name| is_digest(name) || name.starts_with(DRAFT))?;
         self.read(|tx| {
             let mut unused = Vec::new();
             for (name, path) in files {
                 let mut used = false;
-                tx.each("SELECT run FROM copies WHERE digest = ?", params![name], |row| {
-                    used = !leaving.contains(&row.get(0)?);
-                    Ok(!used)
-                })?;
+                tx.each(
+                    "SELECT run FROM copies WHERE digest = ?",
+                    params![name],
+                    |row| {
+                        used = !leaving.contains(&row.get(0)?);
+                        Ok(!used)
+                    },
+                )?;
                 if !used {
-                    unused.push(Unused { bytes: path.metadata().map_or(0, |about| about.len()), path });
+                    unused.push(Unused {
+                        bytes: path.metadata().map_or(0, |about| about.len()),
+                        path,
+                    });
                 }
             }
             Ok(unused)
@@ -137,8 +152,9 @@ impl Store {
             })
         })?;
         let stayed = orphans.iter().filter_map(|path| {
-            let error =
-                std::fs::remove_dir_all(path).err().filter(|error| error.kind() != std::io::ErrorKind::NotFound)?;
+            let error = std::fs::remove_dir_all(path)
+                .err()
+                .filter(|error| error.kind() != std::io::ErrorKind::NotFound)?;
             Some(format!("cannot remove {}: {error}", path.display()))
         });
         Ok(stayed.collect())
@@ -149,9 +165,12 @@ impl Store {
         let folder = self.dir().join(folder);
         let entries = match folder.read_dir() {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries.map_err(|error| Refusal::io(format_args!("list {}", folder.display()), &error))?,
+            entries => entries
+                .map_err(|error| Refusal::io(format_args!("list {}", folder.display()), &error))?,
         };
-        let named = entries.flatten().filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path())));
+        let named = entries
+            .flatten()
+            .filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path())));
         Ok(named.filter(|(name, _)| ours(name)).collect())
     }
 }

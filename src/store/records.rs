@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use crate::model::policy::{Rules, Standing};
 use crate::model::{
-    Agent, Attention, Code, Decision, Due, Effect, Failure, GateId, GateKind, GateStatus, Refusal, Repinned,
-    Resolution, Result, Run, RunId, RunStatus, Summary, Then, Time,
+    Agent, Attention, Code, Decision, Due, Effect, Failure, GateId, GateKind, GateStatus, Refusal,
+    Repinned, Resolution, Result, Run, RunId, RunStatus, Summary, Then, Time,
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -227,11 +227,16 @@ impl RunRecord {
 
 impl GateRecord {
     pub fn approvers(&self) -> impl Iterator<Item = &str> {
-        self.resolutions.iter().filter(|vote| vote.decision == Decision::Approve).map(|vote| vote.by.as_str())
+        self.resolutions
+            .iter()
+            .filter(|vote| vote.decision == Decision::Approve)
+            .map(|vote| vote.by.as_str())
     }
 
     pub fn standing(&self) -> Option<Standing> {
-        self.rules.as_ref().map(|rules| rules.standing(self.approvers()))
+        self.rules
+            .as_ref()
+            .map(|rules| rules.standing(self.approvers()))
     }
 
     pub fn is_due(&self, now: Time) -> bool {
@@ -245,9 +250,15 @@ const ID_LETTERS: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 /// 60 random bits, in letters that are hard to misread. Random, so that a short prefix is unique.
 pub fn new_id() -> Result<String> {
     let bits = getrandom::u64().map_err(|error| {
-        Refusal::new(Code::IoError, format!("the system gave no random bytes: {error}"), "Try again.")
+        Refusal::new(
+            Code::IoError,
+            format!("the system gave no random bytes: {error}"),
+            "Try again.",
+        )
     })?;
-    Ok((0..ID_LENGTH).map(|n| char::from(ID_LETTERS[(bits >> (5 * n)) as usize & 31])).collect())
+    Ok((0..ID_LENGTH)
+        .map(|n| char::from(ID_LETTERS[(bits >> (5 * n)) as usize & 31]))
+        .collect())
 }
 
 pub(super) fn is_id(name: &str) -> bool {

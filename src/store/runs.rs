@@ -31,22 +31,37 @@ impl<'a> Part<'a> {
 }
 
 pub(super) fn read_run(row: &Row, column: usize) -> Result<RunRecord> {
-    Ok(RunRecord { seq: row.get(column)?, ..from_json(row, column + 1)? })
+    Ok(RunRecord {
+        seq: row.get(column)?,
+        ..from_json(row, column + 1)?
+    })
 }
 
 fn words(run: &RunRecord, params: &Value) -> String {
-    let params = if run.secret_params { Value::Null } else { params.clone() };
-    Run { params, ..run.outline() }.words()
+    let params = if run.secret_params {
+        Value::Null
+    } else {
+        params.clone()
+    };
+    Run {
+        params,
+        ..run.outline()
+    }
+    .words()
 }
 
 impl Tx<'_> {
     pub fn run(&self, id: &RunId) -> Result<RunRecord> {
-        let found = self.first("SELECT seq, state FROM runs WHERE id = ?", [&id.0], |row| read_run(row, 0))?;
+        let found = self.first("SELECT seq, state FROM runs WHERE id = ?", [&id.0], |row| {
+            read_run(row, 0)
+        })?;
         found.ok_or_else(|| Refusal::no_run(id))
     }
 
     pub fn run_with_key(&self, key: &str) -> Result<Option<RunRecord>> {
-        self.first("SELECT seq, state FROM runs WHERE key = ?", [key], |row| read_run(row, 0))
+        self.first("SELECT seq, state FROM runs WHERE key = ?", [key], |row| {
+            read_run(row, 0)
+        })
     }
 
     /// A few of the ids that start so.
@@ -56,7 +71,11 @@ impl Tx<'_> {
     }
 
     pub fn runs_needing_a_driver(&self) -> Result<Vec<RunId>> {
-        self.all("SELECT id FROM runs WHERE needs_driver ORDER BY seq", [], |row| Ok(RunId(row.get(0)?)))
+        self.all(
+            "SELECT id FROM runs WHERE needs_driver ORDER BY seq",
+            [],
+            |row| Ok(RunId(row.get(0)?)),
+        )
     }
 
     pub fn runs_held_by_pins(&self) -> Result<Vec<RunId>> {
@@ -72,7 +91,10 @@ impl Tx<'_> {
             params![run.id.0, run.status.word(), run.parent.as_ref().map(|id| &id.0), run.key.as_ref().map(|key| &key.0), words],
         )?;
         run.seq = self.sql.last_insert_rowid();
-        self.execute("INSERT INTO run_words (rowid, words) VALUES (?, ?)", params![run.seq, words])?;
+        self.execute(
+            "INSERT INTO run_words (rowid, words) VALUES (?, ?)",
+            params![run.seq, words],
+        )?;
         self.set_value(run, Part::Params, params)
     }
 
@@ -87,8 +109,15 @@ impl Tx<'_> {
         }
         let words = words(run, &self.value(run, Part::Params)?);
         self.forget_words(run.seq)?;
-        self.execute("UPDATE runs SET words = ? WHERE seq = ?", params![words, run.seq])?;
-        self.execute("INSERT INTO run_words (rowid, words) VALUES (?, ?)", params![run.seq, words]).map(drop)
+        self.execute(
+            "UPDATE runs SET words = ? WHERE seq = ?",
+            params![words, run.seq],
+        )?;
+        self.execute(
+            "INSERT INTO run_words (rowid, words) VALUES (?, ?)",
+            params![run.seq, words],
+        )
+        .map(drop)
     }
 
     pub(super) fn forget_words(&self, seq: i64) -> Result<()> {
@@ -97,7 +126,10 @@ impl Tx<'_> {
     }
 
     pub fn save_run(&self, run: &RunRecord) -> Result<()> {
-        let attention = run.attention.as_ref().map(|attention| attention.reason.word());
+        let attention = run
+            .attention
+            .as_ref()
+            .map(|attention| attention.reason.word());
         self.execute(
             "UPDATE runs SET status = ?, needs_driver = ?, attention = ?, updated_at = ?, state = ? WHERE seq = ?",
             params![run.status.word(), run.needs_driver(), attention, run.updated_at.0, to_json(run)?, run.seq],
@@ -109,13 +141,17 @@ impl Tx<'_> {
     pub fn value(&self, run: &RunRecord, part: Part) -> Result<Value> {
         let (part, name) = part.key();
         let sql = "SELECT value FROM run_values WHERE run = ? AND part = ? AND name = ?";
-        Ok(self.first(sql, params![run.seq, part, name], |row| from_json(row, 0))?.unwrap_or_default())
+        Ok(self
+            .first(sql, params![run.seq, part, name], |row| from_json(row, 0))?
+            .unwrap_or_default())
     }
 
     /// Each step's and gate's latest result, under its [`Part::key`].
     pub fn results(&self, run: &RunRecord) -> Result<Vec<(String, String, Value)>> {
         let sql = "SELECT part, name, value FROM run_values WHERE run = ? AND name != ''";
-        self.all(sql, [run.seq], |row| Ok((row.get(0)?, row.get(1)?, from_json(row, 2)?)))
+        self.all(sql, [run.seq], |row| {
+            Ok((row.get(0)?, row.get(1)?, from_json(row, 2)?))
+        })
     }
 
     pub fn set_value(&self, run: &RunRecord, part: Part, value: &Value) -> Result<()> {
@@ -129,21 +165,30 @@ impl Tx<'_> {
 
     pub fn unset_value(&self, run: &RunRecord, part: Part) -> Result<()> {
         let (part, name) = part.key();
-        self.execute("DELETE FROM run_values WHERE run = ? AND part = ? AND name = ?", params![run.seq, part, name])
-            .map(drop)
+        self.execute(
+            "DELETE FROM run_values WHERE run = ? AND part = ? AND name = ?",
+            params![run.seq, part, name],
+        )
+        .map(drop)
     }
 
     /// Keeps a definition once, however many runs use it, and returns its digest.
     pub fn freeze(&self, definition: &impl Serialize) -> Result<String> {
         let json = to_json(definition)?;
         let digest = digest(&json);
-        self.execute("INSERT OR IGNORE INTO definitions VALUES (?, ?)", [&digest, &json])?;
+        self.execute(
+            "INSERT OR IGNORE INTO definitions VALUES (?, ?)",
+            [&digest, &json],
+        )?;
         Ok(digest)
     }
 
     pub fn definition<T: DeserializeOwned>(&self, run: &RunRecord) -> Result<T> {
-        let found = self
-            .first("SELECT workflow FROM definitions WHERE digest = ?", [&run.definition], |row| from_json(row, 0))?;
+        let found = self.first(
+            "SELECT workflow FROM definitions WHERE digest = ?",
+            [&run.definition],
+            |row| from_json(row, 0),
+        )?;
         found.ok_or_else(|| errors::damaged(format_args!("run {} has lost its definition", run.id)))
     }
 }

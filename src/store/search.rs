@@ -40,10 +40,17 @@ impl Tx<'_> {
             Some(status) => self.is_rare(status)?,
             None => false,
         };
-        let matching = if few || by_status { None } else { self.full_text(&search.needles)? };
+        let matching = if few || by_status {
+            None
+        } else {
+            self.full_text(&search.needles)?
+        };
         let (from, order) = match matching {
             None => ("runs", "seq"),
-            Some(_) => ("run_words(?) AS found CROSS JOIN runs ON seq = found.rowid", "found.rowid"),
+            Some(_) => (
+                "run_words(?) AS found CROSS JOIN runs ON seq = found.rowid",
+                "found.rowid",
+            ),
         };
         let mut values = Vec::from_iter(matching.map(Sql::from));
         let mut sql = format!("SELECT seq, state, runs.words FROM {from} WHERE true");
@@ -55,17 +62,37 @@ impl Tx<'_> {
         };
         and(&format!("{order} < ?"), search.before.map(Sql::from));
         // The plus keeps the planner off the status index when a narrower one applies.
-        and(if few { "+status = ?" } else { "status = ?" }, search.status.map(|status| status.to_string().into()));
-        and("parent = ?", search.parent.map(|parent| parent.0.clone().into()));
-        and("attention IS NOT NULL AND ?", search.attention.then_some(Sql::Integer(1)));
-        for (condition, texts) in
-            [("instr(runs.words, ?)", &search.needles), ("NOT instr(runs.words, ?)", &search.unwanted)]
-        {
-            texts.iter().take(MOST_NEEDLES).for_each(|text| and(condition, Some((*text).to_owned().into())));
+        and(
+            if few { "+status = ?" } else { "status = ?" },
+            search.status.map(|status| status.to_string().into()),
+        );
+        and(
+            "parent = ?",
+            search.parent.map(|parent| parent.0.clone().into()),
+        );
+        and(
+            "attention IS NOT NULL AND ?",
+            search.attention.then_some(Sql::Integer(1)),
+        );
+        for (condition, texts) in [
+            ("instr(runs.words, ?)", &search.needles),
+            ("NOT instr(runs.words, ?)", &search.unwanted),
+        ] {
+            texts
+                .iter()
+                .take(MOST_NEEDLES)
+                .for_each(|text| and(condition, Some((*text).to_owned().into())));
         }
-        self.each(&format!("{sql} ORDER BY {order} DESC"), params_from_iter(values), |row| {
-            visit(read_run(row, 0)?, row.get_ref(2)?.as_str().map_err(errors::damaged)?)
-        })
+        self.each(
+            &format!("{sql} ORDER BY {order} DESC"),
+            params_from_iter(values),
+            |row| {
+                visit(
+                    read_run(row, 0)?,
+                    row.get_ref(2)?.as_str().map_err(errors::damaged)?,
+                )
+            },
+        )
     }
 
     fn is_rare(&self, status: RunStatus) -> Result<bool> {
@@ -77,13 +104,18 @@ impl Tx<'_> {
     fn full_text(&self, needles: &[&str]) -> Result<Option<String>> {
         let pieces = needles.iter().flat_map(|needle| {
             let chars: Vec<char> = needle.chars().take(MOST_TRIGRAMS).collect();
-            chars.windows(3).map(|three| quoted(&String::from_iter(three))).collect::<Vec<_>>()
+            chars
+                .windows(3)
+                .map(|three| quoted(&String::from_iter(three)))
+                .collect::<Vec<_>>()
         });
         let pieces: Vec<_> = pieces.take(MOST_TRIGRAMS).collect();
         match needles.iter().max_by_key(|needle| needle.len()) {
             _ if !pieces.is_empty() => Ok(Some(pieces.join(" AND "))),
             // One letter or digit is in nearly every run's id.
-            Some(short) if short.len() > 1 || short.contains(|c: char| !c.is_ascii_alphanumeric()) => {
+            Some(short)
+                if short.len() > 1 || short.contains(|c: char| !c.is_ascii_alphanumeric()) =>
+            {
                 self.continuations(short)
             }
             _ => Ok(None),

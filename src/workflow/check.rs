@@ -34,26 +34,57 @@ pub fn load(file: &Path, roles: &Roles, authors: &[String]) -> Result<Workflow> 
     // By its name alone, since a server's paths mean nothing to its callers.
     let name = Path::new(file.file_name().unwrap_or_default());
     let warnings = in_file_order(&report.wrong_names, &report.warnings);
-    Ok(Workflow { warnings: warnings.iter().map(|warning| placed(name, warning)).collect(), ..report.workflow })
+    Ok(Workflow {
+        warnings: warnings
+            .iter()
+            .map(|warning| placed(name, warning))
+            .collect(),
+        ..report.workflow
+    })
 }
 
 /// Fails only if the file cannot be read.
 pub fn check(file: &Path, roles: &Roles, authors: &[String]) -> Result<Report> {
     let (value, places) = match yaml::parse(&files::read_text(file)?) {
         Ok(parsed) => parsed,
-        Err(problem) => return Ok(Report { faults: vec![problem], ..Report::default() }),
+        Err(problem) => {
+            return Ok(Report {
+                faults: vec![problem],
+                ..Report::default()
+            });
+        }
     };
-    let root = Field { at: String::new(), value: &value };
+    let root = Field {
+        at: String::new(),
+        value: &value,
+    };
     let mut reader = Reader::new(places);
     if let Err(refusal) = limits::check_value("this workflow", &value) {
         reader.fault(&root, refusal.message);
-        return Ok(Report { faults: reader.problems, ..Report::default() });
+        return Ok(Report {
+            faults: reader.problems,
+            ..Report::default()
+        });
     }
-    reader.keys(&root, &["name", "description", "params", "pins", "shell", "triggers", "steps", "output"]);
+    reader.keys(
+        &root,
+        &[
+            "name",
+            "description",
+            "params",
+            "pins",
+            "shell",
+            "triggers",
+            "steps",
+            "output",
+        ],
+    );
     let stem = file.file_stem().unwrap_or_default().to_string_lossy();
     let shell = shell::read(&mut reader, &root.get("shell"));
     let workflow = Workflow {
-        name: reader.text(&root.get("name")).unwrap_or_else(|| stem.into()),
+        name: reader
+            .text(&root.get("name"))
+            .unwrap_or_else(|| stem.into()),
         params: reader.schema(&root.get("params")),
         pins: reader.texts(&root.get("pins")),
         steps: steps::read(&mut reader, &root.get("steps"), shell),
@@ -66,7 +97,12 @@ pub fn check(file: &Path, roles: &Roles, authors: &[String]) -> Result<Report> {
         reader.report(problem);
     }
     let wrong_names = names::check(&mut reader, &workflow);
-    Ok(Report { workflow, faults: reader.problems, wrong_names, warnings: in_file_order(&reader.warnings, &[]) })
+    Ok(Report {
+        workflow,
+        faults: reader.problems,
+        wrong_names,
+        warnings: in_file_order(&reader.warnings, &[]),
+    })
 }
 
 fn in_file_order(some: &[Problem], more: &[Problem]) -> Vec<Problem> {
@@ -76,11 +112,22 @@ fn in_file_order(some: &[Problem], more: &[Problem]) -> Vec<Problem> {
 }
 
 fn refuse(file: &Path, problems: Vec<Problem>) -> Option<Refusal> {
-    let lines: Vec<_> = problems.iter().map(|problem| placed(file, problem)).collect();
+    let lines: Vec<_> = problems
+        .iter()
+        .map(|problem| placed(file, problem))
+        .collect();
     let hint = "Correct the file; `holdpoint check FILE` shows each problem in place.";
-    (!lines.is_empty()).then(|| Refusal::new(Code::InvalidWorkflow, lines.join("\n"), hint).with_problems(problems))
+    (!lines.is_empty()).then(|| {
+        Refusal::new(Code::InvalidWorkflow, lines.join("\n"), hint).with_problems(problems)
+    })
 }
 
 fn placed(file: &Path, problem: &Problem) -> String {
-    format!("{}:{}:{}: {}", file.display(), problem.line.unwrap_or(1), problem.column.unwrap_or(1), problem.message)
+    format!(
+        "{}:{}:{}: {}",
+        file.display(),
+        problem.line.unwrap_or(1),
+        problem.column.unwrap_or(1),
+        problem.message
+    )
 }

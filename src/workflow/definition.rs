@@ -99,7 +99,10 @@ impl Command {
         match program {
             Program::Argv(argv) => argv.clone(),
             Program::Shell(text) => {
-                let mut argv = self.shell.clone().unwrap_or_else(|| vec!["/bin/sh".into(), "-c".into()]);
+                let mut argv = self
+                    .shell
+                    .clone()
+                    .unwrap_or_else(|| vec!["/bin/sh".into(), "-c".into()]);
                 argv.push(text.clone());
                 argv
             }
@@ -107,7 +110,11 @@ impl Command {
     }
 
     pub fn class(&self) -> StepClass {
-        if self.effect { StepClass::Effect } else { StepClass::Pure }
+        if self.effect {
+            StepClass::Effect
+        } else {
+            StepClass::Pure
+        }
     }
 }
 
@@ -139,16 +146,29 @@ impl Workflow {
         let mut problems = Vec::new();
         let known: Vec<_> = self.roles.keys().collect();
         for (index, step) in self.steps.iter().enumerate() {
-            let Some(policy) = step.gate().and_then(|gate| gate.policy.as_ref()) else { continue };
+            let Some(policy) = step.gate().and_then(|gate| gate.policy.as_ref()) else {
+                continue;
+            };
             let at = format!("/steps/{index}/policy");
             let before = problems.len();
-            for (n, role) in policy.roles.iter().enumerate().filter(|(_, role)| !known.contains(role)) {
-                let message =
-                    format!("role `{role}` is not under [roles] in holdpoint.toml; {}", text::suggest(role, &known));
+            for (n, role) in policy
+                .roles
+                .iter()
+                .enumerate()
+                .filter(|(_, role)| !known.contains(role))
+            {
+                let message = format!(
+                    "role `{role}` is not under [roles] in holdpoint.toml; {}",
+                    text::suggest(role, &known)
+                );
                 problems.push(Problem::new(format!("{at}/roles/{n}"), message));
             }
             if problems.len() == before {
-                problems.extend(Rules::new(policy, &self.roles, authors).unmeetable().map(|why| Problem::new(at, why)));
+                problems.extend(
+                    Rules::new(policy, &self.roles, authors)
+                        .unmeetable()
+                        .map(|why| Problem::new(at, why)),
+                );
             }
         }
         problems
@@ -160,9 +180,19 @@ impl std::fmt::Display for Program {
         match self {
             Self::Shell(text) => f.write_str(text.trim_end()),
             Self::Argv(argv) => {
-                let bare =
-                    |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./=:".contains(c));
-                let words = argv.iter().map(|word| if bare(word) { word.clone() } else { format!("{word:?}") });
+                let bare = |word: &str| {
+                    !word.is_empty()
+                        && word
+                            .chars()
+                            .all(|c| c.is_alphanumeric() || "-_./=:".contains(c))
+                };
+                let words = argv.iter().map(|word| {
+                    if bare(word) {
+                        word.clone()
+                    } else {
+                        format!("{word:?}")
+                    }
+                });
                 f.write_str(&words.collect::<Vec<_>>().join(" "))
             }
         }

@@ -23,7 +23,9 @@ impl Step {
         match (outcome, self.gate(), &self.route) {
             (Outcome::Done, _, None) => Ok(self.next),
             (Outcome::Done, _, Some(route)) => {
-                let label = scope.label(route).map_err(|why| format!("its route cannot be chosen: {why}"))?;
+                let label = scope
+                    .label(route)
+                    .map_err(|why| format!("its route cannot be chosen: {why}"))?;
                 self.routes.get(label.trim()).copied().ok_or_else(|| {
                     let labels: Vec<_> = self.routes.keys().collect();
                     format!(
@@ -50,7 +52,14 @@ impl Workflow {
         };
         let on_reject = step.gate().map_or(step.next, |gate| gate.on_reject);
         let (reject, after_reject) = self.stretch(on_reject, &mut HashSet::new());
-        Then { approve, reject, after_approve, after_reject, runs_as: None, on_server: false }
+        Then {
+            approve,
+            reject,
+            after_approve,
+            after_reject,
+            runs_as: None,
+            on_server: false,
+        }
     }
 
     /// The commands from `target` up to the next gate or branch, and what they stop at.
@@ -67,15 +76,23 @@ impl Workflow {
                 break Stop::Loop { step: name };
             }
             match &step.kind {
-                StepKind::Command(command) => {
-                    commands.push(NextStep { step: name, class: command.class(), command: command.program.to_string() })
-                }
+                StepKind::Command(command) => commands.push(NextStep {
+                    step: name,
+                    class: command.class(),
+                    command: command.program.to_string(),
+                }),
                 // Nobody is asked at a timer, so what follows it belongs to this decision too.
                 StepKind::Gate(gate)
-                    if gate.kind == GateKind::Timer && step.route.is_none() && seen.len() < MOST_AHEAD =>
+                    if gate.kind == GateKind::Timer
+                        && step.route.is_none()
+                        && seen.len() < MOST_AHEAD =>
                 {
                     let (steps, after) = self.stretch(step.next, seen);
-                    break Stop::Timer { step: name, steps, after: Box::new(after) };
+                    break Stop::Timer {
+                        step: name,
+                        steps,
+                        after: Box::new(after),
+                    };
                 }
                 StepKind::Gate(_) => break Stop::Gate { step: name },
             }
@@ -88,7 +105,12 @@ impl Workflow {
     }
 
     fn branch(&self, step: &Step) -> Stop {
-        let names = step.routes.values().map(|target| self.name_of(*target).to_owned());
-        Stop::Branch { to: names.collect::<BTreeSet<_>>().into_iter().collect() }
+        let names = step
+            .routes
+            .values()
+            .map(|target| self.name_of(*target).to_owned());
+        Stop::Branch {
+            to: names.collect::<BTreeSet<_>>().into_iter().collect(),
+        }
     }
 }

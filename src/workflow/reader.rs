@@ -15,7 +15,10 @@ pub struct Field<'a> {
 
 impl<'a> Field<'a> {
     pub fn get(&self, key: &str) -> Self {
-        Self { at: schema::pointer(&self.at, key), value: &self.value[key] }
+        Self {
+            at: schema::pointer(&self.at, key),
+            value: &self.value[key],
+        }
     }
 
     pub fn given(&self) -> bool {
@@ -26,15 +29,23 @@ impl<'a> Field<'a> {
     pub fn items(&self) -> Vec<Self> {
         match self.value {
             Value::Null => Vec::new(),
-            Value::Array(items) => {
-                items.iter().enumerate().map(|(n, value)| Self { at: format!("{}/{n}", self.at), value }).collect()
-            }
+            Value::Array(items) => items
+                .iter()
+                .enumerate()
+                .map(|(n, value)| Self {
+                    at: format!("{}/{n}", self.at),
+                    value,
+                })
+                .collect(),
             _ => vec![self.clone()],
         }
     }
 
     fn name(&self) -> &str {
-        self.at.rsplit('/').find(|part| part.parse::<usize>().is_err()).unwrap_or_default()
+        self.at
+            .rsplit('/')
+            .find(|part| part.parse::<usize>().is_err())
+            .unwrap_or_default()
     }
 }
 
@@ -51,7 +62,13 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(places: Places) -> Self {
-        Self { places, problems: Vec::new(), warnings: Vec::new(), names: Vec::new(), hyphenated: Vec::new() }
+        Self {
+            places,
+            problems: Vec::new(),
+            warnings: Vec::new(),
+            names: Vec::new(),
+            hyphenated: Vec::new(),
+        }
     }
 
     pub fn report(&mut self, problem: Problem) {
@@ -63,11 +80,13 @@ impl Reader {
     }
 
     pub fn fault_key(&mut self, field: &Field, message: impl Into<String>) {
-        self.problems.push(self.places.locate_key(Problem::new(&field.at, message)));
+        self.problems
+            .push(self.places.locate_key(Problem::new(&field.at, message)));
     }
 
     pub fn warn(&mut self, field: &Field, message: impl Into<String>) {
-        self.warnings.push(self.places.locate_key(Problem::new(&field.at, message)));
+        self.warnings
+            .push(self.places.locate_key(Problem::new(&field.at, message)));
     }
 
     /// The entries of a mapping.
@@ -75,22 +94,40 @@ impl Reader {
         if field.given() && !field.value.is_object() {
             self.fault(field, "expected a mapping of `key: value` here");
         }
-        field.value.as_object().into_iter().flatten().map(|(key, _)| (key.as_str(), field.get(key))).collect()
+        field
+            .value
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(key, _)| (key.as_str(), field.get(key)))
+            .collect()
     }
 
     /// Notes each key that is not in `known`.
     pub fn keys(&mut self, field: &Field, known: &[&str]) {
         for (key, entry) in self.entries(field) {
             if !known.contains(&key) {
-                self.fault_key(&entry, format!("unknown key `{key}`; {}", text::suggest(key, known)));
+                self.fault_key(
+                    &entry,
+                    format!("unknown key `{key}`; {}", text::suggest(key, known)),
+                );
             }
         }
     }
 
     /// Notes each key with nothing after it, where taking that as absent would loosen a rule.
     pub fn no_blanks(&mut self, field: &Field) {
-        for (key, _) in field.value.as_object().into_iter().flatten().filter(|(_, value)| value.is_null()) {
-            self.fault_key(&field.get(key), format!("`{key}` has no value; give it one, or remove it"));
+        for (key, _) in field
+            .value
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| value.is_null())
+        {
+            self.fault_key(
+                &field.get(key),
+                format!("`{key}` has no value; give it one, or remove it"),
+            );
         }
     }
 
@@ -101,7 +138,13 @@ impl Reader {
         match field.value {
             Value::Null => None,
             Value::Array(_) | Value::Object(_) => {
-                self.fault(field, format!("`{}` must be text; quote it if it starts with {{ or [", field.name()));
+                self.fault(
+                    field,
+                    format!(
+                        "`{}` must be text; quote it if it starts with {{ or [",
+                        field.name()
+                    ),
+                );
                 None
             }
             scalar => Some(text::plain(scalar).into_owned()),
@@ -109,12 +152,22 @@ impl Reader {
     }
 
     pub fn texts(&mut self, field: &Field) -> Vec<String> {
-        field.items().iter().filter_map(|item| self.text(item)).collect()
+        field
+            .items()
+            .iter()
+            .filter_map(|item| self.text(item))
+            .collect()
     }
 
     /// Text that `parse` accepts.
-    pub fn parsed<T>(&mut self, field: &Field, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
-        parse(&self.text(field)?).map_err(|why| self.fault(field, why)).ok()
+    pub fn parsed<T>(
+        &mut self,
+        field: &Field,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Option<T> {
+        parse(&self.text(field)?)
+            .map_err(|why| self.fault(field, why))
+            .ok()
     }
 
     pub fn flag(&mut self, field: &Field) -> bool {
@@ -128,8 +181,15 @@ impl Reader {
 
     pub fn schema(&mut self, field: &Field) -> Option<Value> {
         if let Some(problem) = field.given().then(|| schema::fault(field.value))? {
-            let message = format!("`{}` is not a valid JSON Schema: {}", field.name(), problem.message);
-            self.report(Problem::new(format!("{}{}", field.at, problem.field), message));
+            let message = format!(
+                "`{}` is not a valid JSON Schema: {}",
+                field.name(),
+                problem.message
+            );
+            self.report(Problem::new(
+                format!("{}{}", field.at, problem.field),
+                message,
+            ));
         }
         Some(field.value.clone())
     }
@@ -138,7 +198,10 @@ impl Reader {
     pub fn form(&mut self, field: &Field) -> Option<Value> {
         for at in template::default_places(field.value, "") {
             let value = field.value.pointer(&at).unwrap_or(&Value::Null);
-            self.check_templates(&Field { at: format!("{}{at}", field.at), value });
+            self.check_templates(&Field {
+                at: format!("{}{at}", field.at),
+                value,
+            });
         }
         self.schema(field)
     }
@@ -162,17 +225,32 @@ impl Reader {
                 if let Some(why) = template::fault(text) {
                     self.fault(field, format!("this template is broken: {why}"));
                 } else if let Some((group, id)) = template::subtraction(text, &self.hyphenated) {
-                    self.fault(field, format!("`{group}.{id}` reads as a subtraction; write {group}['{id}']"));
+                    self.fault(
+                        field,
+                        format!("`{group}.{id}` reads as a subtraction; write {group}['{id}']"),
+                    );
                 } else {
-                    self.names.extend(template::names(text).into_iter().map(|name| (field.at.clone(), name)));
+                    self.names.extend(
+                        template::names(text)
+                            .into_iter()
+                            .map(|name| (field.at.clone(), name)),
+                    );
                 }
             }
-            Value::Array(_) => field.items().iter().for_each(|item| self.check_templates(item)),
-            Value::Object(map) => map.keys().for_each(|key| self.check_templates(&field.get(key))),
+            Value::Array(_) => field
+                .items()
+                .iter()
+                .for_each(|item| self.check_templates(item)),
+            Value::Object(map) => map
+                .keys()
+                .for_each(|key| self.check_templates(&field.get(key))),
             value => {
                 if let Some(written) = self.places.respelled(&field.at) {
-                    let message = format!("YAML reads `{written}` as {value}; quote it if it is meant as text");
-                    self.warnings.push(self.places.locate(Problem::new(&field.at, message)));
+                    let message = format!(
+                        "YAML reads `{written}` as {value}; quote it if it is meant as text"
+                    );
+                    self.warnings
+                        .push(self.places.locate(Problem::new(&field.at, message)));
                 }
             }
         }

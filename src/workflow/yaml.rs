@@ -29,13 +29,22 @@ pub fn parse(text: &str) -> Result<(Value, Places), Problem> {
         non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::PassThrough,
         with_snippet: false,
     };
-    let root: Spanned<Node> = serde_saphyr::from_str_with_options(text, options).map_err(|error| {
-        let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-        let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-        let problem = at(Problem::new("", format!("this is not valid YAML: {message}")), error.location().as_ref());
-        no_break_space(text, problem.line.unwrap_or(1)).unwrap_or(problem)
-    })?;
-    let mut places = Places { source: text.into(), ..Places::default() };
+    let root: Spanned<Node> =
+        serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+            let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+            let message = message
+                .rsplit_once(" at line ")
+                .map_or(message.as_str(), |(cause, _)| cause);
+            let problem = at(
+                Problem::new("", format!("this is not valid YAML: {message}")),
+                error.location().as_ref(),
+            );
+            no_break_space(text, problem.line.unwrap_or(1)).unwrap_or(problem)
+        })?;
+    let mut places = Places {
+        source: text.into(),
+        ..Places::default()
+    };
     Ok((places.record(root, String::new()), places))
 }
 
@@ -59,17 +68,36 @@ impl Places {
 
     /// Points at `word` inside the field's text.
     pub fn locate_word(&self, problem: Problem, word: &str) -> Problem {
-        let Some(range) = self.values.get(&problem.field).and_then(bytes) else { return self.locate(problem) };
+        let Some(range) = self.values.get(&problem.field).and_then(bytes) else {
+            return self.locate(problem);
+        };
         let is_name = |c: char| c.is_alphanumeric() || c == '_';
-        let stands_alone =
-            |at: &usize| !self.source[..*at].ends_with(is_name) && !self.source[at + word.len()..].starts_with(is_name);
+        let stands_alone = |at: &usize| {
+            !self.source[..*at].ends_with(is_name)
+                && !self.source[at + word.len()..].starts_with(is_name)
+        };
         let written = self.source.get(range.clone()).unwrap_or_default();
         // Words before the first tag are only text.
         let tag = written.find('{').unwrap_or(0);
-        let found = written[tag..].match_indices(word).map(|(at, _)| range.start + tag + at).find(stands_alone);
-        let Some(before) = found.map(|at| &self.source[..at]) else { return self.locate(problem) };
-        let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
-        Problem { line: Some(before.matches('\n').count() as u64 + 1), column: Some(column as u64), ..problem }
+        let found = written[tag..]
+            .match_indices(word)
+            .map(|(at, _)| range.start + tag + at)
+            .find(stands_alone);
+        let Some(before) = found.map(|at| &self.source[..at]) else {
+            return self.locate(problem);
+        };
+        let column = before
+            .rsplit('\n')
+            .next()
+            .unwrap_or_default()
+            .chars()
+            .count()
+            + 1;
+        Problem {
+            line: Some(before.matches('\n').count() as u64 + 1),
+            column: Some(column as u64),
+            ..problem
+        }
     }
 
     /// How the file spells the number at `pointer`, if its value does not.
@@ -79,7 +107,9 @@ impl Places {
 
     /// The parser hands over a float, in which `3.10` has lost its zero.
     fn as_written(&mut self, number: Value, place: &Location, pointer: &str) -> Value {
-        let Some(written) = bytes(place).and_then(|range| self.source.get(range)) else { return number };
+        let Some(written) = bytes(place).and_then(|range| self.source.get(range)) else {
+            return number;
+        };
         match written.parse::<Number>() {
             Ok(exact) if exact.as_str() == written => exact.into(),
             // Too large for a float, as the commit `12e4567` is.
@@ -95,9 +125,11 @@ impl Places {
         let value = match node.value {
             Node::Scalar(value) => value,
             Node::Number(number) => self.as_written(number, &node.defined, &pointer),
-            Node::List(items) => {
-                items.into_iter().enumerate().map(|(n, item)| self.record(item, format!("{pointer}/{n}"))).collect()
-            }
+            Node::List(items) => items
+                .into_iter()
+                .enumerate()
+                .map(|(n, item)| self.record(item, format!("{pointer}/{n}")))
+                .collect(),
             Node::Map(pairs) => Value::Object(
                 pairs
                     .into_iter()
@@ -133,7 +165,11 @@ fn bytes(place: &Location) -> Option<Range<usize>> {
 
 fn at(problem: Problem, place: Option<&Location>) -> Problem {
     let (line, column) = place.map_or((1, 1), |place| (place.line().max(1), place.column().max(1)));
-    Problem { line: Some(line), column: Some(column), ..problem }
+    Problem {
+        line: Some(line),
+        column: Some(column),
+        ..problem
+    }
 }
 
 enum Node {
@@ -186,10 +222,14 @@ impl<'de> Visitor<'de> for NodeVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| seq.next_element().transpose()).collect::<Result<_, _>>().map(Node::List)
+        std::iter::from_fn(|| seq.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Node::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Node::Map)
+        std::iter::from_fn(|| map.next_entry().transpose())
+            .collect::<Result<_, _>>()
+            .map(Node::Map)
     }
 }

@@ -48,7 +48,13 @@ pub fn check(rig: &impl Rig) {
 
 /// The run's gate as the inbox lists it.
 fn listed(rig: &impl Rig, run: &str) -> Option<Value> {
-    rig.project().json(&["gates"]).as_array().unwrap().iter().find(|gate| gate["run_id"] == run).cloned()
+    rig.project()
+        .json(&["gates"])
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|gate| gate["run_id"] == run)
+        .cloned()
 }
 
 fn waiting(rig: &impl Rig) -> (String, Value) {
@@ -78,34 +84,74 @@ fn offered(rig: &impl Rig, verb: &str, gate: &Value, args: &[&str]) -> bool {
 
 fn a_waiting_gate_is_listed_and_shown_alike(rig: &impl Rig) {
     let (project, (id, row)) = (rig.project(), waiting(rig));
-    let (gate, run) = (project.json(&["gate", gate_id(&row)]), project.json(&["show", &id]));
-    for field in ["gate_id", "run_id", "source", "step", "kind", "title", "status", "revision"] {
-        assert_eq!((&gate[field], &run["gate"][field]), (&row[field], &row[field]), "{field}");
+    let (gate, run) = (
+        project.json(&["gate", gate_id(&row)]),
+        project.json(&["show", &id]),
+    );
+    for field in [
+        "gate_id", "run_id", "source", "step", "kind", "title", "status", "revision",
+    ] {
+        assert_eq!(
+            (&gate[field], &run["gate"][field]),
+            (&row[field], &row[field]),
+            "{field}"
+        );
     }
-    assert_eq!((text(&gate["status"]), text(&run["status"])), ("pending", "waiting"));
+    assert_eq!(
+        (text(&gate["status"]), text(&run["status"])),
+        ("pending", "waiting")
+    );
     assert!(!text(&gate["title"]).is_empty() && !text(&gate["source"]).is_empty());
     assert_eq!(gate["actions"]["answer"]["offered"], true);
-    let in_runs = |args: &[&str]| project.json(args).as_array().unwrap().iter().any(|run| run["run_id"] == id);
-    eventually("the run to be listed", || in_runs(&["runs", "--status", "waiting"]).then_some(()));
+    let in_runs = |args: &[&str]| {
+        project
+            .json(args)
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|run| run["run_id"] == id)
+    };
+    eventually("the run to be listed", || {
+        in_runs(&["runs", "--status", "waiting"]).then_some(())
+    });
     assert!(!in_runs(&["runs", "--status", "completed"]));
-    assert_eq!(project.json(&["trace", &id, "--limit", "1"]).as_array().unwrap().len(), 1);
+    assert_eq!(
+        project
+            .json(&["trace", &id, "--limit", "1"])
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
     assert!(project.json(&["transcript", &id]).is_array());
 }
 
 fn an_answer_applies_once(rig: &impl Rig) {
     let (project, (id, gate)) = (rig.project(), waiting(rig));
     let answer = with_value("answer", &gate, rig.answer());
-    project.with_flags(&["--read-only"]).refused("NOT_ALLOWED", &answer);
-    project.refused("STALE_GATE", &[&answer[..], &["--seen", "something else"]].concat());
+    project
+        .with_flags(&["--read-only"])
+        .refused("NOT_ALLOWED", &answer);
+    project.refused(
+        "STALE_GATE",
+        &[&answer[..], &["--seen", "something else"]].concat(),
+    );
     if rig.misfit().is_some() {
         project.refused("INVALID_ANSWER", &with_value("answer", &gate, rig.misfit()));
     }
     assert_eq!(project.json(&["show", &id])["status"], "waiting");
 
-    assert_eq!(project.json(&[&answer[..], &["--seen", text(&gate["revision"])]].concat())["run_id"], id);
-    project.run_when(&id, |run| run["status"] == "completed" && run["gate"].is_null());
+    assert_eq!(
+        project.json(&[&answer[..], &["--seen", text(&gate["revision"])]].concat())["run_id"],
+        id
+    );
+    project.run_when(&id, |run| {
+        run["status"] == "completed" && run["gate"].is_null()
+    });
     project.refused("STALE_GATE", &answer);
-    eventually("the gate to leave the inbox", || listed(rig, &id).is_none().then_some(()));
+    eventually("the gate to leave the inbox", || {
+        listed(rig, &id).is_none().then_some(())
+    });
 }
 
 fn rejecting_ends_the_run_or_says_why_it_cannot(rig: &impl Rig) {
@@ -113,13 +159,29 @@ fn rejecting_ends_the_run_or_says_why_it_cannot(rig: &impl Rig) {
     let reject = with_value("reject", &gate, rig.rejection());
     if offered(rig, "reject", &gate, &reject) {
         rig.project().json(&reject);
-        rig.assert_rejected(&rig.project().run_when(&id, |run| !matches!(text(&run["status"]), "running" | "waiting")));
+        rig.assert_rejected(&rig.project().run_when(&id, |run| {
+            !matches!(text(&run["status"]), "running" | "waiting")
+        }));
         let trace = rig.project().json(&["trace", &id]);
-        let decisions = trace.as_array().unwrap().iter().filter(|entry| entry["kind"] == "decision");
-        assert_eq!(decisions.map(|entry| &entry["data"]["decision"]).collect::<Vec<_>>(), ["reject"], "{trace}");
+        let decisions = trace
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|entry| entry["kind"] == "decision");
+        assert_eq!(
+            decisions
+                .map(|entry| &entry["data"]["decision"])
+                .collect::<Vec<_>>(),
+            ["reject"],
+            "{trace}"
+        );
         let shown = rig.project().run(&["show", &id]).stdout;
-        assert!(shown.lines().any(|line| line.starts_with("decided")), "{shown}");
-        rig.project().refused("STALE_GATE", &with_value("answer", &gate, rig.answer()));
+        assert!(
+            shown.lines().any(|line| line.starts_with("decided")),
+            "{shown}"
+        );
+        rig.project()
+            .refused("STALE_GATE", &with_value("answer", &gate, rig.answer()));
     }
 }
 
@@ -127,9 +189,13 @@ fn cancelling_ends_the_run_or_says_why_it_cannot(rig: &impl Rig) {
     let (id, gate) = waiting(rig);
     if offered(rig, "cancel", &gate, &["cancel", &id]) {
         rig.project().json(&["cancel", &id]);
-        rig.project().run_when(&id, |run| run["status"] == "cancelled");
-        rig.project().refused("STALE_GATE", &with_value("answer", &gate, rig.answer()));
-        eventually("the gate to leave the inbox", || listed(rig, &id).is_none().then_some(()));
+        rig.project()
+            .run_when(&id, |run| run["status"] == "cancelled");
+        rig.project()
+            .refused("STALE_GATE", &with_value("answer", &gate, rig.answer()));
+        eventually("the gate to leave the inbox", || {
+            listed(rig, &id).is_none().then_some(())
+        });
     }
 }
 
@@ -138,8 +204,13 @@ fn a_rerun_has_a_parent_and_a_new_gate(rig: &impl Rig) {
     if offered(rig, "rerun", &gate, &["rerun", &id]) {
         let child = rig.project().json(&["rerun", &id]);
         assert_ne!(child["run_id"], id);
-        let child = rig.project().run_when(run_id(&child), |run| !run["gate"].is_null());
-        assert_eq!((text(&child["parent_job_id"]), child["attempt"].as_u64()), (id.as_str(), Some(2)));
+        let child = rig
+            .project()
+            .run_when(run_id(&child), |run| !run["gate"].is_null());
+        assert_eq!(
+            (text(&child["parent_job_id"]), child["attempt"].as_u64()),
+            (id.as_str(), Some(2))
+        );
         assert_ne!(gate_id(&child), gate_id(&gate));
         assert_eq!(child["gate"]["distinct_approvers"], serde_json::json!([]));
     }
@@ -161,7 +232,12 @@ impl Rig for Local {
     }
 
     fn start(&self) -> String {
-        run_id(&self.0.start("steps: [{id: review, gate: approval, answer: {enum: [now, later]}}]")).into()
+        run_id(
+            &self
+                .0
+                .start("steps: [{id: review, gate: approval, answer: {enum: [now, later]}}]"),
+        )
+        .into()
     }
 
     fn answer(&self) -> Option<&str> {

@@ -35,11 +35,19 @@ fn at_gate(project: &Project) -> Pty {
 pub fn artifacts() {
     heading("Artifacts");
     let bare = floor_keys();
-    let lines =
-        (0..).map(|n| format!("{{\"line\": {n}, \"level\": \"info\", \"text\": \"served in {} ms\"}}\n", n % 97));
+    let lines = (0..).map(|n| {
+        format!(
+            "{{\"line\": {n}, \"level\": \"info\", \"text\": \"served in {} ms\"}}\n",
+            n % 97
+        )
+    });
     let long = (0..).map(|n| format!("{{\"n\": {n}}}, "));
     for (what, pieces, bytes) in [
-        ("100 MiB", Box::new(lines) as Box<dyn Iterator<Item = _>>, 100 << 20),
+        (
+            "100 MiB",
+            Box::new(lines) as Box<dyn Iterator<Item = _>>,
+            100 << 20,
+        ),
         ("a 5 MB line", Box::new(long), 5_000_000),
     ] {
         let mut content = format!("\"{FIRST_WORDS}\" ");
@@ -58,11 +66,25 @@ pub fn artifacts() {
             console.until(|screen| screen.contains(FIRST_WORDS)) - console.started
         };
         let opens: Vec<_> = (0..7).map(open).collect();
-        row(&format!("Start to first paint of {what}"), &spread(&opens), "", "100 ms");
+        row(
+            &format!("Start to first paint of {what}"),
+            &spread(&opens),
+            "",
+            "100 ms",
+        );
         let mut console = at_gate(&project);
         console.time("]", |screen| screen.contains(FIRST_WORDS));
-        times_the_floor(&format!("Key to paint in {what}"), &console.time_each(&there_and_back()), &bare);
-        row(&format!("Peak memory with {what}"), &format!("{:.1} MiB", peak_mib(console.pid())), "", "");
+        times_the_floor(
+            &format!("Key to paint in {what}"),
+            &console.time_each(&there_and_back()),
+            &bare,
+        );
+        row(
+            &format!("Peak memory with {what}"),
+            &format!("{:.1} MiB", peak_mib(console.pid())),
+            "",
+            "",
+        );
     }
 }
 
@@ -73,14 +95,26 @@ fn listening() -> (Project, Fake, mpsc::UnboundedSender<String>) {
     let reply = move || async move {
         let mut said = said.lock().unwrap().take().expect("one request");
         let event = |text| {
-            Ok::<_, Infallible>(Event::default().data(json!({"choices": [{"delta": {"content": text}}]}).to_string()))
+            Ok::<_, Infallible>(
+                Event::default()
+                    .data(json!({"choices": [{"delta": {"content": text}}]}).to_string()),
+            )
         };
-        Sse::new(futures_util::stream::poll_fn(move |context| said.poll_recv(context).map(|text| text.map(event))))
+        Sse::new(futures_util::stream::poll_fn(move |context| {
+            said.poll_recv(context).map(|text| text.map(event))
+        }))
     };
-    let server = Fake::serve(axum::Router::new().route("/v1/chat/completions", axum::routing::post(reply)));
+    let server =
+        Fake::serve(axum::Router::new().route("/v1/chat/completions", axum::routing::post(reply)));
     let project = Project::new();
-    let profile = format!("provider = 'openai'\nmodel = 'm'\nbase_url = '{}'", server.url);
-    project.write("holdpoint.toml", format!("[agents.bench]\n{profile}\n[agent_gates]\ndefault = 'bench'"));
+    let profile = format!(
+        "provider = 'openai'\nmodel = 'm'\nbase_url = '{}'",
+        server.url
+    );
+    project.write(
+        "holdpoint.toml",
+        format!("[agents.bench]\n{profile}\n[agent_gates]\ndefault = 'bench'"),
+    );
     project.write("flow.yaml", "steps: [{id: g, gate: agent}]");
     (project, server, say)
 }
@@ -97,21 +131,53 @@ pub fn tokens() {
     let mut stream = Stream { say, next: 0 };
     for rate in [50, 1_000] {
         let samples = stream.follow(&mut console, rate);
-        row(&format!("Token to screen, {rate} a second"), &spread(&samples), "", "50 ms at the 95th");
+        row(
+            &format!("Token to screen, {rate} a second"),
+            &spread(&samples),
+            "",
+            "50 ms at the 95th",
+        );
     }
-    times_the_floor("Key to paint, 1,000 tokens a second", &stream.jump(&mut console), &bare);
+    times_the_floor(
+        "Key to paint, 1,000 tokens a second",
+        &stream.jump(&mut console),
+        &bare,
+    );
 
     for paragraph in 0..10_000 {
-        let lines = (0..10).map(|line| format!("- item {line} of list {paragraph} has **bold** words and `code`\n"));
-        stream.say.send(lines.chain(["\n".into()]).collect()).unwrap();
+        let lines = (0..10).map(|line| {
+            format!("- item {line} of list {paragraph} has **bold** words and `code`\n")
+        });
+        stream
+            .say
+            .send(lines.chain(["\n".into()]).collect())
+            .unwrap();
     }
     stream.say.send("Caught up\n\n".into()).unwrap();
     console.until(|screen| screen.contains("Caught up"));
     let samples = stream.follow(&mut console, 1_000);
-    row("Token to screen, 1,000 a second at 100,000 lines", &spread(&samples), "", "50 ms at the 95th");
-    times_the_floor("Key to paint, 1,000 tokens a second at 100,000 lines", &stream.jump(&mut console), &bare);
-    times_the_floor("Key to paint at 100,000 lines, at rest", &console.time_each(&"k".repeat(60)), &bare);
-    row("Peak memory at 100,000 lines", &format!("{:.1} MiB", peak_mib(console.pid())), "", "");
+    row(
+        "Token to screen, 1,000 a second at 100,000 lines",
+        &spread(&samples),
+        "",
+        "50 ms at the 95th",
+    );
+    times_the_floor(
+        "Key to paint, 1,000 tokens a second at 100,000 lines",
+        &stream.jump(&mut console),
+        &bare,
+    );
+    times_the_floor(
+        "Key to paint at 100,000 lines, at rest",
+        &console.time_each(&"k".repeat(60)),
+        &bare,
+    );
+    row(
+        "Peak memory at 100,000 lines",
+        &format!("{:.1} MiB", peak_mib(console.pid())),
+        "",
+        "",
+    );
     project.json(&["cancel", run_id(&run)]);
 }
 
@@ -130,7 +196,8 @@ impl Stream {
             let sender = scope.spawn(move || {
                 let sent = (0..count).map(|n| {
                     std::thread::sleep(
-                        (began + Duration::from_secs(1) * n / rate).saturating_duration_since(Instant::now()),
+                        (began + Duration::from_secs(1) * n / rate)
+                            .saturating_duration_since(Instant::now()),
                     );
                     let (left, gap) = (Instant::now(), if n % 60 == 59 { "\n\n" } else { " " });
                     say.send(format!("§{}{gap}", first + n as usize)).unwrap();
@@ -151,16 +218,24 @@ impl Stream {
             while first + shown.len() <= last {
                 let at = console.frame(PATIENCE).expect("a frame");
                 let screen = console.screen();
-                let numbers = screen
-                    .split('§')
-                    .skip(1)
-                    .filter_map(|rest| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse::<usize>().ok());
-                let reached = numbers.max().map_or(0, |newest| (newest + 1).saturating_sub(first));
+                let numbers = screen.split('§').skip(1).filter_map(|rest| {
+                    rest.split(|c: char| !c.is_ascii_digit())
+                        .next()?
+                        .parse::<usize>()
+                        .ok()
+                });
+                let reached = numbers
+                    .max()
+                    .map_or(0, |newest| (newest + 1).saturating_sub(first));
                 shown.resize(reached.max(shown.len()), at);
             }
             shown
         });
-        shown.iter().zip(sent).map(|(shown, sent)| shown.saturating_duration_since(sent)).collect()
+        shown
+            .iter()
+            .zip(sent)
+            .map(|(shown, sent)| shown.saturating_duration_since(sent))
+            .collect()
     }
 
     /// Jumps between the two ends, since with frames arriving anyway a key must be told by what it does.
@@ -169,7 +244,8 @@ impl Stream {
             let (began, mut samples) = (Instant::now(), Vec::new());
             while began.elapsed() < Duration::from_millis(4_500) {
                 for (key, at_top) in [("g", true), ("G", false)] {
-                    samples.push(console.time(key, |screen| screen.contains(FIRST_WORDS) == at_top));
+                    samples
+                        .push(console.time(key, |screen| screen.contains(FIRST_WORDS) == at_top));
                     std::thread::sleep(Duration::from_millis(23));
                 }
             }

@@ -17,12 +17,19 @@ pub fn command(store: &str) -> Command {
 }
 
 pub fn database(store: &Path) -> Connection {
-    Connection::open_with_flags(store.join("store.sqlite"), OpenFlags::SQLITE_OPEN_READ_ONLY).unwrap()
+    Connection::open_with_flags(store.join("store.sqlite"), OpenFlags::SQLITE_OPEN_READ_ONLY)
+        .unwrap()
 }
 
 fn titles(database: &Connection) -> Vec<String> {
     let sql = "SELECT id || '  ' || (state ->> 'title') FROM gates WHERE pending ORDER BY due_at, seq LIMIT 100";
-    database.prepare_cached(sql).unwrap().query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+    database
+        .prepare_cached(sql)
+        .unwrap()
+        .query_map([], |row| row.get(0))
+        .unwrap()
+        .map(Result::unwrap)
+        .collect()
 }
 
 pub fn run(store: &Path) {
@@ -35,19 +42,26 @@ pub fn run(store: &Path) {
         }
     })
     .unwrap();
-    watcher.watch(&store.join("bell"), notify::RecursiveMode::NonRecursive).unwrap();
+    watcher
+        .watch(&store.join("bell"), notify::RecursiveMode::NonRecursive)
+        .unwrap();
     let mut terminal = ratatui::init();
     std::thread::spawn(move || {
         while let Ok(event) = crossterm::event::read()
             && keys.send(Some(event)).is_ok()
         {}
     });
-    let (mut rows, mut cursor) = (titles(&database), ListState::default().with_selected(Some(0)));
+    let (mut rows, mut cursor) = (
+        titles(&database),
+        ListState::default().with_selected(Some(0)),
+    );
     loop {
         let list = List::new(rows.iter().map(String::as_str))
             .block(Block::bordered())
             .highlight_style(Style::new().reversed());
-        terminal.draw(|frame| frame.render_stateful_widget(list, frame.area(), &mut cursor)).unwrap();
+        terminal
+            .draw(|frame| frame.render_stateful_widget(list, frame.area(), &mut cursor))
+            .unwrap();
         match events.recv().unwrap() {
             None => rows = titles(&database),
             Some(Event::Key(key)) if key.code == KeyCode::Char('j') => cursor.select_next(),

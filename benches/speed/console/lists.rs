@@ -15,7 +15,12 @@ const ESCAPE: &str = "\x1b";
 
 /// Every filled title ends so, and nothing else on the screen does.
 fn has_rows(screen: &str) -> bool {
-    screen.as_bytes().windows(2).filter(|pair| pair[0].is_ascii_digit() && pair[1] == b'?').count() >= 20
+    screen
+        .as_bytes()
+        .windows(2)
+        .filter(|pair| pair[0].is_ascii_digit() && pair[1] == b'?')
+        .count()
+        >= 20
 }
 
 /// Down past the edge of the screen, and back.
@@ -44,29 +49,82 @@ pub fn run(runs: usize) {
     let [ours, bare] = both.each_mut().map(|pty| pty.time_each(&there_and_back()));
     times_the_floor("Key to paint, inbox", &ours, &bare);
     let [ours, floor] = both.each_mut().map(|pty| commits(&project, pty));
-    row("Commit to screen, from before its disk flush", &spread(&ours), &spread(&floor), "25 ms at the 95th");
+    row(
+        "Commit to screen, from before its disk flush",
+        &spread(&ours),
+        &spread(&floor),
+        "25 ms at the 95th",
+    );
     let typed = filter_keys(&mut both[0]);
-    row("Filter keystroke, inbox", &spread(&typed), &spread(&bare), "16 ms");
-    let [ours, floor] = both.each_ref().map(|pty| format!("{:.1} MiB", peak_mib(pty.pid())));
+    row(
+        "Filter keystroke, inbox",
+        &spread(&typed),
+        &spread(&bare),
+        "16 ms",
+    );
+    let [ours, floor] = both
+        .each_ref()
+        .map(|pty| format!("{:.1} MiB", peak_mib(pty.pid())));
     row("Peak memory, inbox", &ours, &floor, "40 MiB");
     let [ours, floor] = idle(&mut both);
-    row(&format!("Idle for {} s", IDLE.as_secs()), &ours, &floor, "0.5% of a core; no bytes unless something changed");
+    row(
+        &format!("Idle for {} s", IDLE.as_secs()),
+        &ours,
+        &floor,
+        "0.5% of a core; no bytes unless something changed",
+    );
 
     let [console, _] = &mut both;
     console.press("\r");
-    times_the_floor("Key to paint, the detail's tabs", &console.time_each(&"]".repeat(40)), &bare);
+    times_the_floor(
+        "Key to paint, the detail's tabs",
+        &console.time_each(&"]".repeat(40)),
+        &bare,
+    );
     console.press(ESCAPE);
-    times_the_floor("Key to paint, changing view", &console.time_each(&"231".repeat(20)), &bare);
+    times_the_floor(
+        "Key to paint, changing view",
+        &console.time_each(&"231".repeat(20)),
+        &bare,
+    );
     console.press("2");
-    times_the_floor("Key to paint, runs", &console.time_each(&there_and_back()), &bare);
+    times_the_floor(
+        "Key to paint, runs",
+        &console.time_each(&there_and_back()),
+        &bare,
+    );
     let (ours, floor) = searches(console, &store);
-    row("Text search of all runs, for one of the oldest", &spread(&ours), &spread(&floor), "200 ms");
+    row(
+        "Text search of all runs, for one of the oldest",
+        &spread(&ours),
+        &spread(&floor),
+        "200 ms",
+    );
     // The last matches no run and no index can tell, so it reads them all.
-    for filter in ["ship checkout 3.1", "by:release", "返金", "status:failed refund", "mine kind:input", "!by:"] {
-        let samples = repeat(5, || drop(project.json(&["runs", "--limit", "100", "--filter", filter])));
-        row(&format!("`runs --filter '{filter}'`, whole command"), &spread(&samples), "", "200 ms");
+    for filter in [
+        "ship checkout 3.1",
+        "by:release",
+        "返金",
+        "status:failed refund",
+        "mine kind:input",
+        "!by:",
+    ] {
+        let samples = repeat(5, || {
+            drop(project.json(&["runs", "--limit", "100", "--filter", filter]))
+        });
+        row(
+            &format!("`runs --filter '{filter}'`, whole command"),
+            &spread(&samples),
+            "",
+            "200 ms",
+        );
     }
-    row("`tick`, whole command", &spread(&repeat(11, || drop(project.json(&["tick"])))), "", "");
+    row(
+        "`tick`, whole command",
+        &spread(&repeat(11, || drop(project.json(&["tick"])))),
+        "",
+        "",
+    );
 }
 
 /// Opens gates that sort to the top. A gate's `opened_at` is read as its transaction begins, to the millisecond.
@@ -74,7 +132,10 @@ fn commits(project: &Project, pty: &mut Pty) -> Vec<Duration> {
     let (clock, instant) = (SystemTime::UNIX_EPOCH.elapsed().unwrap(), Instant::now());
     let samples = (0..40).map(|n| {
         let title = format!("Fresh {n} is here");
-        project.write("flow.yaml", format!("steps: [{{id: g, gate: approval, title: {title}, timeout: 10m}}]"));
+        project.write(
+            "flow.yaml",
+            format!("steps: [{{id: g, gate: approval, title: {title}, timeout: 10m}}]"),
+        );
         pty.settle(50);
         let run = project.json(&["run", "flow.yaml", "--detach"]);
         let shown = clock + (pty.until(|screen| screen.contains(&title)) - instant);
@@ -114,15 +175,22 @@ fn searches(console: &mut Pty, store: &str) -> (Vec<Duration>, Vec<Duration>) {
     let database = floor::database(Path::new(store));
     let samples = (0..15).map(|n| {
         let ticket = format!("ops-{}", 1_000_100 + 37 * n);
-        let trigrams: Vec<_> = (3..=ticket.len()).map(|end| format!("\"{}\"", &ticket[end - 3..end])).collect();
-        let sql = "SELECT state ->> 'title' FROM run_words(?) CROSS JOIN runs ON seq = run_words.rowid
+        let trigrams: Vec<_> = (3..=ticket.len())
+            .map(|end| format!("\"{}\"", &ticket[end - 3..end]))
+            .collect();
+        let sql =
+            "SELECT state ->> 'title' FROM run_words(?) CROSS JOIN runs ON seq = run_words.rowid
                    WHERE instr(runs.words, ?) ORDER BY run_words.rowid DESC";
         let began = Instant::now();
-        let title: String = database.query_row(sql, [&trigrams.join(" AND "), &ticket], |row| row.get(0)).unwrap();
+        let title: String = database
+            .query_row(sql, [&trigrams.join(" AND "), &ticket], |row| row.get(0))
+            .unwrap();
         let floor = began.elapsed();
         console.press("/");
         console.settle(200);
-        let ours = console.time(&ticket, |screen| screen.contains(&title) && !has_rows(screen));
+        let ours = console.time(&ticket, |screen| {
+            screen.contains(&title) && !has_rows(screen)
+        });
         console.press(ESCAPE);
         console.settle(200);
         (ours, floor)
@@ -145,6 +213,11 @@ pub fn gates_command() {
     heading("1,000 gates");
     let time = |args: &[&str]| spread(&repeat(31, || assert_eq!(project.run(args).status, 0)));
     for args in [&["gates"][..], &["gates", "--json"]] {
-        row(&format!("`{}`", args.join(" ")), &time(args), &time(&["--version"]), "200 times faster than SwarmKit's");
+        row(
+            &format!("`{}`", args.join(" ")),
+            &time(args),
+            &time(&["--version"]),
+            "200 times faster than SwarmKit's",
+        );
     }
 }

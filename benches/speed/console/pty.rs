@@ -34,11 +34,20 @@ impl Pty {
         std::thread::spawn(move || {
             let mut buffer = vec![0; 1 << 16];
             while let Ok(read @ 1..) = reader.read(&mut buffer)
-                && sender.send((Instant::now(), buffer[..read].to_vec())).is_ok()
+                && sender
+                    .send((Instant::now(), buffer[..read].to_vec()))
+                    .is_ok()
             {}
         });
         let parser = vt100::Parser::new(ROWS.try_into().unwrap(), COLUMNS.try_into().unwrap(), 0);
-        Self { started, written: 0, child, keys: master.take_writer().unwrap(), reads, parser }
+        Self {
+            started,
+            written: 0,
+            child,
+            keys: master.take_writer().unwrap(),
+            reads,
+            parser,
+        }
     }
 
     pub fn pid(&self) -> u32 {
@@ -107,9 +116,16 @@ impl Pty {
 
     /// The processor time of all its threads so far.
     pub fn busy(&self) -> Duration {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap().flatten();
-        let stats = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("schedstat")).ok());
-        Duration::from_nanos(stats.map(|stat| stat.split(' ').next().unwrap().parse::<u64>().unwrap()).sum())
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.pid()))
+            .unwrap()
+            .flatten();
+        let stats = threads
+            .filter_map(|thread| std::fs::read_to_string(thread.path().join("schedstat")).ok());
+        Duration::from_nanos(
+            stats
+                .map(|stat| stat.split(' ').next().unwrap().parse::<u64>().unwrap())
+                .sum(),
+        )
     }
 }
 

@@ -21,7 +21,10 @@ pub fn draw(app: &App, spare: Buffer) -> Buffer {
     let mut canvas = Canvas::blank(spare, screen, &app.theme);
     let layout = Layout::of(app);
     if layout.header.is_empty() {
-        let notice = Line::new(format!("Too small: holdpoint needs {}x{}.", SMALLEST.0, SMALLEST.1), Tone::Warn);
+        let notice = Line::new(
+            format!("Too small: holdpoint needs {}x{}.", SMALLEST.0, SMALLEST.1),
+            Tone::Warn,
+        );
         canvas.lines(screen, &notice.wrap(screen.width.into()));
         return canvas.buffer;
     }
@@ -35,7 +38,11 @@ pub fn draw(app: &App, spare: Buffer) -> Buffer {
         Some(Overlay::Palette(editor, at)) => Popup::of_palette(app, editor, *at),
         Some(Overlay::Prompt(..)) | None => return canvas.buffer,
     };
-    canvas.fade(Rect { y: 1, height: screen.height - 2, ..screen });
+    canvas.fade(Rect {
+        y: 1,
+        height: screen.height - 2,
+        ..screen
+    });
     canvas.clear(popup.area);
     canvas.pane(
         popup.area,

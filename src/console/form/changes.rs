@@ -34,13 +34,16 @@ impl Proposal {
     /// Puts each difference under its field. Returns the names of what differs.
     pub fn mark_changes(&self, root: &mut Field) -> Vec<String> {
         clear(root);
-        let Ok(new) = root.value() else { return Vec::new() };
+        let Ok(new) = root.value() else {
+            return Vec::new();
+        };
         let old = match self {
             Self::Given(value) => Some(value.clone()),
             // The JSON view has no fields, and the defaults are found through them.
-            Self::Defaults(opened) if root.is_json_editor() && new.is_some() => {
-                proposed(&build::whole("", root.rules.clone(), root.required, new.as_ref()), opened.as_ref())
-            }
+            Self::Defaults(opened) if root.is_json_editor() && new.is_some() => proposed(
+                &build::whole("", root.rules.clone(), root.required, new.as_ref()),
+                opened.as_ref(),
+            ),
             Self::Defaults(opened) => proposed(root, opened.as_ref()),
         };
         let mut pointers = Vec::new();
@@ -50,11 +53,15 @@ impl Proposal {
         for at in &pointers {
             let (field, rest) = root.locate(at);
             if field.changes.len() <= MOST_LINES {
-                field.changes.extend(describe(&schema::field_name(rest), old.at(at), new.at(at)));
+                field
+                    .changes
+                    .extend(describe(&schema::field_name(rest), old.at(at), new.at(at)));
             }
             if field.changes.len() > MOST_LINES {
                 field.changes.truncate(MOST_LINES);
-                field.changes.push(Line::new("… and more changes than fit here", Tone::Warn));
+                field
+                    .changes
+                    .push(Line::new("… and more changes than fit here", Tone::Warn));
             }
         }
         pointers.iter().map(|at| schema::field_name(at)).collect()
@@ -69,13 +76,24 @@ struct Side {
 
 impl Side {
     fn new(real: Option<Value>, root: &Field) -> Self {
-        Self { masked: real.as_ref().map(|value| root.rules.masked(value)).unwrap_or_default(), real }
+        Self {
+            masked: real
+                .as_ref()
+                .map(|value| root.rules.masked(value))
+                .unwrap_or_default(),
+            real,
+        }
     }
 
     /// A part of it that is safe to show, or `None` if that part is left out.
     fn at(&self, pointer: &str) -> Option<Value> {
         self.real.as_ref()?.pointer(pointer)?;
-        Some(self.masked.pointer(pointer).cloned().unwrap_or_else(|| MASK.into()))
+        Some(
+            self.masked
+                .pointer(pointer)
+                .cloned()
+                .unwrap_or_else(|| MASK.into()),
+        )
     }
 }
 
@@ -89,12 +107,17 @@ fn proposed(field: &Field, opened: Option<&Value>) -> Option<Value> {
     if !field.applies {
         return opened.cloned();
     }
-    let has_content = |value: &&Value| !value.is_null() && Some(*value) != field.kind.empty_value().as_ref();
+    let has_content =
+        |value: &&Value| !value.is_null() && Some(*value) != field.kind.empty_value().as_ref();
     let is_group = matches!(field.kind, Kind::Object(_) | Kind::Tuple(_)) && !field.is_empty();
     let is_choice = matches!(field.kind, Kind::Choice(_));
     if field.default.is_some() {
         // A field that came later, as those of a chosen alternative do, is compared with how it would open.
-        let fresh = || build::whole("", field.rules.clone(), field.required, None).value().ok()?;
+        let fresh = || {
+            build::whole("", field.rules.clone(), field.required, None)
+                .value()
+                .ok()?
+        };
         return opened.cloned().or_else(fresh);
     }
     if let Some(opened) = opened.filter(has_content).filter(|_| !is_group) {
@@ -105,7 +128,9 @@ fn proposed(field: &Field, opened: Option<&Value>) -> Option<Value> {
     }
     let of_child = |(index, child)| {
         let child: &Field = child;
-        let inner = opened.filter(|_| !is_choice).and_then(|value| value.get(&child.key).or(value.get(index)));
+        let inner = opened
+            .filter(|_| !is_choice)
+            .and_then(|value| value.get(&child.key).or(value.get(index)));
         (child, proposed(child, inner))
     };
     field.assemble(field.slots().iter().enumerate().map(of_child).collect())
@@ -125,7 +150,12 @@ fn find_differences(old: Option<&Value>, new: Option<&Value>, at: &str, found: &
             if old.len() == new.len() && new.iter().any(Value::is_object) =>
         {
             for index in 0..new.len() {
-                find_differences(old.get(index), new.get(index), &format!("{at}/{index}"), found);
+                find_differences(
+                    old.get(index),
+                    new.get(index),
+                    &format!("{at}/{index}"),
+                    found,
+                );
             }
         }
         _ => found.push(at.into()),
@@ -134,14 +164,23 @@ fn find_differences(old: Option<&Value>, new: Option<&Value>, at: &str, found: &
 
 fn describe(name: &str, old: Option<Value>, new: Option<Value>) -> Vec<Line> {
     let heading = Line::new(format!("{name} changed:").trim_start(), Tone::Warn);
-    let briefly = |value: &Option<Value>| value.as_ref().map_or_else(|| "(left out)".into(), Value::to_string);
+    let briefly = |value: &Option<Value>| {
+        value
+            .as_ref()
+            .map_or_else(|| "(left out)".into(), Value::to_string)
+    };
     let before = briefly(&old);
     let after = briefly(&new);
     if before.width() + after.width() <= INLINE_CELLS {
-        let line = heading.with(" ", Tone::Text).hang().with(before, Tone::Removed);
+        let line = heading
+            .with(" ", Tone::Text)
+            .hang()
+            .with(before, Tone::Removed);
         return vec![line.with(" → ", Tone::Muted).with(after, Tone::Added)];
     }
-    let both_text = [&old, &new].iter().all(|value| value.as_ref().is_some_and(Value::is_string));
+    let both_text = [&old, &new]
+        .iter()
+        .all(|value| value.as_ref().is_some_and(Value::is_string));
     let in_full = |value: Option<Value>| match value {
         Some(Value::String(text)) if both_text => text + "\n",
         Some(other) => format!("{other:#}\n"),
@@ -156,19 +195,40 @@ fn describe(name: &str, old: Option<Value>, new: Option<Value>) -> Vec<Line> {
 fn changed_lines(old: &str, new: &str) -> Vec<Line> {
     let old: Vec<_> = old.split_terminator('\n').collect();
     let new: Vec<_> = new.split_terminator('\n').collect();
-    let diff = TextDiff::configure().timeout(DIFF_TIME).diff_slices(&old, &new);
+    let diff = TextDiff::configure()
+        .timeout(DIFF_TIME)
+        .diff_slices(&old, &new);
     let mut lines = Vec::new();
-    for change in diff.ops().iter().filter(|change| change.tag() != DiffTag::Equal).take(MOST_LINES) {
+    for change in diff
+        .ops()
+        .iter()
+        .filter(|change| change.tag() != DiffTag::Equal)
+        .take(MOST_LINES)
+    {
         let removed = &old[change.old_range()];
         let added = &new[change.new_range()];
         // Half each, so that a long removal leaves room to show what replaced it.
-        for (sign, tone, own, other) in [("- ", Tone::Removed, removed, added), ("+ ", Tone::Added, added, removed)] {
-            let room = if own.len() + other.len() < MOST_LINES { own.len() } else { MOST_LINES / 2 - 2 };
+        for (sign, tone, own, other) in [
+            ("- ", Tone::Removed, removed, added),
+            ("+ ", Tone::Added, added, removed),
+        ] {
+            let room = if own.len() + other.len() < MOST_LINES {
+                own.len()
+            } else {
+                MOST_LINES / 2 - 2
+            };
             for (index, line) in own.iter().enumerate().take(room) {
-                lines.push(Line::new(sign, tone).hang().with(excerpt(line, other.get(index).unwrap_or(&"")), tone));
+                lines.push(
+                    Line::new(sign, tone)
+                        .hang()
+                        .with(excerpt(line, other.get(index).unwrap_or(&"")), tone),
+                );
             }
             if own.len() > room {
-                lines.push(Line::new(format!("{sign}… {}", text::count(own.len() - room, "more line")), tone));
+                lines.push(Line::new(
+                    format!("{sign}… {}", text::count(own.len() - room, "more line")),
+                    tone,
+                ));
             }
         }
     }
@@ -180,7 +240,11 @@ fn excerpt(line: &str, other: &str) -> String {
     if line.len().max(other.len()) <= LINE_CELLS {
         return line.into();
     }
-    let same = line.bytes().zip(other.bytes()).take_while(|(own, other)| own == other).count();
+    let same = line
+        .bytes()
+        .zip(other.bytes())
+        .take_while(|(own, other)| own == other)
+        .count();
     let start = line.floor_char_boundary(same.saturating_sub(LEAD_BYTES));
     let dots = if start > 0 { "…" } else { "" };
     format!("{dots}{}", text::cut(&line[start..], LINE_CELLS))

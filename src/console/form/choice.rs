@@ -40,20 +40,47 @@ pub struct Search {
 
 impl Choice {
     pub fn new(options: Vec<Field>, chosen: Option<usize>) -> Self {
-        let alias = |option: &Field| if let Kind::Fixed(value) = &option.kind { Some(plain(value)) } else { None };
+        let alias = |option: &Field| {
+            if let Kind::Fixed(value) = &option.kind {
+                Some(plain(value))
+            } else {
+                None
+            }
+        };
         let mut labels: Vec<_> = options.iter().map(|option| option.label.clone()).collect();
         if labels.iter().collect::<HashSet<_>>().len() < labels.len() {
-            labels = labels.iter().enumerate().map(|(index, label)| format!("{label} #{}", index + 1)).collect();
+            labels = labels
+                .iter()
+                .enumerate()
+                .map(|(index, label)| format!("{label} #{}", index + 1))
+                .collect();
         }
-        let search = Search { labels, aliases: options.iter().map(alias).collect(), typed: String::new() };
-        Self { options, chosen, search }
+        let search = Search {
+            labels,
+            aliases: options.iter().map(alias).collect(),
+            typed: String::new(),
+        };
+        Self {
+            options,
+            chosen,
+            search,
+        }
     }
 
     pub fn of_values(values: &[&Value], initial: Option<&Value>, rules: &Rules) -> Self {
         let values = distinct(values);
         let chosen = values.iter().position(|value| Some(value) == initial);
-        let option = |(label, value): (String, Value)| Field::new(&label, Kind::Fixed(value), rules.inner(Vec::new()));
-        Self::new(labels(&values).into_iter().zip(values).map(option).collect(), chosen)
+        let option = |(label, value): (String, Value)| {
+            Field::new(&label, Kind::Fixed(value), rules.inner(Vec::new()))
+        };
+        Self::new(
+            labels(&values)
+                .into_iter()
+                .zip(values)
+                .map(option)
+                .collect(),
+            chosen,
+        )
     }
 
     /// True if it took the key.
@@ -88,8 +115,14 @@ impl Choice {
     }
 
     fn step(&mut self, code: KeyCode) {
-        let first_match = self.search.matches().first().copied().filter(|_| self.chosen.is_none());
-        self.chosen = Some(first_match.unwrap_or_else(|| neighbour(self.chosen, code, self.options.len())));
+        let first_match = self
+            .search
+            .matches()
+            .first()
+            .copied()
+            .filter(|_| self.chosen.is_none());
+        self.chosen =
+            Some(first_match.unwrap_or_else(|| neighbour(self.chosen, code, self.options.len())));
         self.search.typed.clear();
     }
 }
@@ -97,14 +130,29 @@ impl Choice {
 impl Ticks {
     pub fn new(values: &[&Value], given: &[Value]) -> Self {
         let options = distinct(values);
-        let ticked = given.iter().filter_map(|value| options.iter().position(|option| option == value)).collect();
+        let ticked = given
+            .iter()
+            .filter_map(|value| options.iter().position(|option| option == value))
+            .collect();
         let aliases = options.iter().map(|value| Some(plain(value))).collect();
-        let search = Search { labels: labels(&options), aliases, typed: String::new() };
-        Self { options, ticked, cursor: 0, search }
+        let search = Search {
+            labels: labels(&options),
+            aliases,
+            typed: String::new(),
+        };
+        Self {
+            options,
+            ticked,
+            cursor: 0,
+            search,
+        }
     }
 
     pub fn value(&self) -> Value {
-        self.ticked.iter().map(|index| self.options[*index].clone()).collect()
+        self.ticked
+            .iter()
+            .map(|index| self.options[*index].clone())
+            .collect()
     }
 
     /// Whether the ticks are sent as they read: from left to right, once each.
@@ -131,20 +179,38 @@ impl Ticks {
     /// Moves the cursor to the first option that `typed` could name.
     pub fn find(&mut self, typed: String) {
         self.search.typed = typed;
-        self.cursor = self.search.matches().first().copied().unwrap_or(self.cursor);
+        self.cursor = self
+            .search
+            .matches()
+            .first()
+            .copied()
+            .unwrap_or(self.cursor);
     }
 
     /// A name that was typed and never ticked is a problem too, since the person may take it for ticked.
     pub fn problem(&self) -> Option<String> {
-        let Some(found) = self.search.only_match() else { return self.search.problem() };
-        let verb = if self.ticked.contains(&found) { "untick" } else { "tick" };
-        Some(format!("press space to {verb} {}", text::cut(&self.search.labels[found], 60)))
+        let Some(found) = self.search.only_match() else {
+            return self.search.problem();
+        };
+        let verb = if self.ticked.contains(&found) {
+            "untick"
+        } else {
+            "tick"
+        };
+        Some(format!(
+            "press space to {verb} {}",
+            text::cut(&self.search.labels[found], 60)
+        ))
     }
 
     /// Space is a letter while it goes on with an option's name.
     fn space_ticks(&self) -> bool {
         let longer = format!("{} ", self.search.typed).to_lowercase();
-        let continues = self.search.labels.iter().any(|label| label.to_lowercase().starts_with(&longer));
+        let continues = self
+            .search
+            .labels
+            .iter()
+            .any(|label| label.to_lowercase().starts_with(&longer));
         self.search.typed.is_empty() || (!continues && self.search.only_match().is_some())
     }
 
@@ -174,16 +240,26 @@ impl Search {
         }
         let lowered = typed.to_lowercase();
         let whole = self.with_name(|name| name == lowered);
-        if whole.is_empty() { self.with_name(|name| name.starts_with(&lowered)) } else { whole }
+        if whole.is_empty() {
+            self.with_name(|name| name.starts_with(&lowered))
+        } else {
+            whole
+        }
     }
 
     fn with_name(&self, wanted: impl Fn(&str) -> bool) -> Vec<usize> {
         let names = |index: usize| std::iter::once(&self.labels[index]).chain(&self.aliases[index]);
-        (0..self.labels.len()).filter(|index| names(*index).any(|name| wanted(&name.to_lowercase()))).collect()
+        (0..self.labels.len())
+            .filter(|index| names(*index).any(|name| wanted(&name.to_lowercase())))
+            .collect()
     }
 
     fn only_match(&self) -> Option<usize> {
-        if let [only] = self.matches()[..] { Some(only) } else { None }
+        if let [only] = self.matches()[..] {
+            Some(only)
+        } else {
+            None
+        }
     }
 
     fn without_last(&self) -> String {
@@ -199,21 +275,32 @@ impl Search {
         }
         let typed = text::cut(&self.typed, 40);
         if matches.is_empty() {
-            return Some(format!("no option starts with `{typed}`; backspace, or use ← →"));
+            return Some(format!(
+                "no option starts with `{typed}`; backspace, or use ← →"
+            ));
         }
-        let mut names: Vec<_> =
-            matches.iter().take(NAMED_MATCHES).map(|index| text::cut(&self.labels[*index], 40)).collect();
+        let mut names: Vec<_> = matches
+            .iter()
+            .take(NAMED_MATCHES)
+            .map(|index| text::cut(&self.labels[*index], 40))
+            .collect();
         if matches.len() > NAMED_MATCHES {
             names.push(format!("{} more", matches.len() - NAMED_MATCHES).into());
         }
-        Some(format!("`{typed}` could be {}; type more, or use ← →", text::list(&names, "or")))
+        Some(format!(
+            "`{typed}` could be {}; type more, or use ← →",
+            text::list(&names, "or")
+        ))
     }
 }
 
 /// Names for values that no two share. Text is quoted if any of it could be misread, as "1" beside 1 could.
 fn labels(values: &[Value]) -> Vec<String> {
-    let reads_bare = |text: &str| !text.is_empty() && text.trim() == text && !text.contains(text::is_unsafe);
-    let all_text = values.iter().all(|value| value.as_str().is_some_and(reads_bare));
+    let reads_bare =
+        |text: &str| !text.is_empty() && text.trim() == text && !text.contains(text::is_unsafe);
+    let all_text = values
+        .iter()
+        .all(|value| value.as_str().is_some_and(reads_bare));
     let all_booleans = values.iter().all(Value::is_boolean);
     let label = |value: &Value| match value {
         Value::Bool(true) if all_booleans => "yes".into(),
@@ -226,7 +313,12 @@ fn labels(values: &[Value]) -> Vec<String> {
 
 fn distinct(values: &[&Value]) -> Vec<Value> {
     let mut seen = HashSet::new();
-    values.iter().copied().filter(|value| seen.insert(*value)).cloned().collect()
+    values
+        .iter()
+        .copied()
+        .filter(|value| seen.insert(*value))
+        .cloned()
+        .collect()
 }
 
 fn plain(value: &Value) -> String {

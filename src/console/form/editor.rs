@@ -22,7 +22,10 @@ pub struct Editor {
 impl Editor {
     pub fn new(text: impl Into<String>) -> Self {
         let text = text.into();
-        Self { cursor: text.len(), text }
+        Self {
+            cursor: text.len(),
+            text,
+        }
     }
 
     pub fn insert(&mut self, text: &str) {
@@ -38,7 +41,10 @@ impl Editor {
         let back = self.cursor - before.graphemes(true).next_back().map_or(0, str::len);
         let on = self.cursor + after.graphemes(true).next().map_or(0, str::len);
         let (start, end) = self.line_at(self.cursor);
-        let word = before.trim_end().trim_end_matches(|c: char| !c.is_whitespace()).len();
+        let word = before
+            .trim_end()
+            .trim_end_matches(|c: char| !c.is_whitespace())
+            .len();
         let control = key.modifiers.contains(KeyModifiers::CONTROL);
         match key.code {
             KeyCode::Char('u') if control => self.remove(start..self.cursor),
@@ -46,7 +52,9 @@ impl Editor {
             KeyCode::Char('w') if control => self.remove(word..self.cursor),
             KeyCode::Char('h') if control => self.remove(back..self.cursor),
             KeyCode::Char('a') if control => self.cursor = start,
-            KeyCode::Char(_) if control || key.modifiers.contains(KeyModifiers::ALT) => return false,
+            KeyCode::Char(_) if control || key.modifiers.contains(KeyModifiers::ALT) => {
+                return false;
+            }
             KeyCode::Char(c) => self.insert(c.encode_utf8(&mut [0; 4])),
             KeyCode::Backspace => self.remove(back..self.cursor),
             KeyCode::Delete => self.remove(self.cursor..on),
@@ -63,16 +71,36 @@ impl Editor {
 
     /// A few lines round the cursor, saying how many more there are.
     pub fn lines(&self, focused: bool) -> Vec<Line> {
-        let (total, row) = (self.text.split('\n').count(), self.text[..self.cursor].matches('\n').count());
-        let first = if focused { (row + 1).saturating_sub(SHOWN_LINES) } else { 0 };
-        let more = |n: usize| (n > 0).then(|| Line::new(format!("… {} more", text::count(n, "line")), Tone::Muted));
-        let shown = self.text.split('\n').enumerate().skip(first).take(SHOWN_LINES).map(|(n, line)| {
-            if focused && n == row {
-                return self.cursor_line();
-            }
-            Line::new(text::head(line, LINE_BYTES), Tone::Text).with(dots(line, LINE_BYTES), Tone::Muted)
-        });
-        more(first).into_iter().chain(shown).chain(more(total.saturating_sub(first + SHOWN_LINES))).collect()
+        let (total, row) = (
+            self.text.split('\n').count(),
+            self.text[..self.cursor].matches('\n').count(),
+        );
+        let first = if focused {
+            (row + 1).saturating_sub(SHOWN_LINES)
+        } else {
+            0
+        };
+        let more = |n: usize| {
+            (n > 0).then(|| Line::new(format!("… {} more", text::count(n, "line")), Tone::Muted))
+        };
+        let shown = self
+            .text
+            .split('\n')
+            .enumerate()
+            .skip(first)
+            .take(SHOWN_LINES)
+            .map(|(n, line)| {
+                if focused && n == row {
+                    return self.cursor_line();
+                }
+                Line::new(text::head(line, LINE_BYTES), Tone::Text)
+                    .with(dots(line, LINE_BYTES), Tone::Muted)
+            });
+        more(first)
+            .into_iter()
+            .chain(shown)
+            .chain(more(total.saturating_sub(first + SHOWN_LINES)))
+            .collect()
     }
 
     pub fn cursor_line(&self) -> Line {
@@ -89,7 +117,10 @@ impl Editor {
     /// Whether [`Editor::lines`] leaves nothing out, wherever the cursor is.
     pub(super) fn is_shown_whole(&self, focused: bool) -> bool {
         let longest = if focused { SHOWN_BYTES } else { LINE_BYTES };
-        self.text.split('\n').enumerate().all(|(n, line)| n < SHOWN_LINES && line.len() <= longest)
+        self.text
+            .split('\n')
+            .enumerate()
+            .all(|(n, line)| n < SHOWN_LINES && line.len() <= longest)
     }
 
     /// A copy to show in place of a secret.
@@ -128,15 +159,22 @@ impl Editor {
     fn line_at(&self, at: usize) -> (usize, usize) {
         (
             self.text[..at].rfind('\n').map_or(0, |found| found + 1),
-            self.text[at..].find('\n').map_or(self.text.len(), |found| at + found),
+            self.text[at..]
+                .find('\n')
+                .map_or(self.text.len(), |found| at + found),
         )
     }
 
     /// The cursor's column, in the line that holds `at`.
     fn same_column(&self, at: usize) -> usize {
-        let column = self.text[self.line_at(self.cursor).0..self.cursor].graphemes(true).count();
+        let column = self.text[self.line_at(self.cursor).0..self.cursor]
+            .graphemes(true)
+            .count();
         let (start, end) = self.line_at(at);
-        self.text[start..end].grapheme_indices(true).nth(column).map_or(end, |(offset, _)| start + offset)
+        self.text[start..end]
+            .grapheme_indices(true)
+            .nth(column)
+            .map_or(end, |(offset, _)| start + offset)
     }
 }
 

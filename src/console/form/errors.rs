@@ -23,7 +23,11 @@ impl Field {
 
     /// Marks what can be told without the schema.
     fn mark_typing_errors(&mut self) {
-        self.error = if self.slots().is_empty() { self.value().err() } else { self.unmatched_text() };
+        self.error = if self.slots().is_empty() {
+            self.value().err()
+        } else {
+            self.unmatched_text()
+        };
         let if_missing = match self.kind {
             Kind::List(_) => "is empty; fill it in, or remove it with ctrl-x",
             Kind::Text(_) => "choose one with ← or →",

@@ -95,7 +95,10 @@ impl Field {
             Kind::ReadOnly(value) => Ok(value.clone()),
             Kind::Ticks(ticks) => Ok(Some(ticks.value())),
             Kind::Choice(_) | Kind::Object(_) | Kind::Tuple(_) | Kind::List(_) | Kind::Add => {
-                let values: Result<Vec<_>, String> = self.children().map(|child| Ok((child, child.value()?))).collect();
+                let values: Result<Vec<_>, String> = self
+                    .children()
+                    .map(|child| Ok((child, child.value()?)))
+                    .collect();
                 Ok(self.assemble(values?))
             }
         }
@@ -139,15 +142,25 @@ impl Field {
 
     /// One of its values as JSON that is safe to show.
     pub fn quote(&self, value: &Value) -> String {
-        if self.secret { schema::MASK.into() } else { self.rules.masked(value).to_string() }
+        if self.secret {
+            schema::MASK.into()
+        } else {
+            self.rules.masked(value).to_string()
+        }
     }
 
     /// The fields beneath it, hidden ones included. A path counts these. For a choice, it is the chosen option.
     pub fn slots(&self) -> &[Field] {
         match &self.kind {
             _ if self.included == Some(false) => &[],
-            Kind::Object(Object { fields, .. }) | Kind::Tuple(fields) | Kind::List(fields) => fields,
-            Kind::Choice(Choice { options, chosen: Some(index), .. }) => &options[*index..=*index],
+            Kind::Object(Object { fields, .. }) | Kind::Tuple(fields) | Kind::List(fields) => {
+                fields
+            }
+            Kind::Choice(Choice {
+                options,
+                chosen: Some(index),
+                ..
+            }) => &options[*index..=*index],
             Kind::Text(input) => input.question.as_deref().map_or(&[], std::slice::from_ref),
             _ => &[],
         }
@@ -156,9 +169,18 @@ impl Field {
     pub fn slots_mut(&mut self) -> &mut [Field] {
         match &mut self.kind {
             _ if self.included == Some(false) => &mut [],
-            Kind::Object(Object { fields, .. }) | Kind::Tuple(fields) | Kind::List(fields) => fields,
-            Kind::Choice(Choice { options, chosen: Some(index), .. }) => &mut options[*index..=*index],
-            Kind::Text(input) => input.question.as_deref_mut().map_or(&mut [], std::slice::from_mut),
+            Kind::Object(Object { fields, .. }) | Kind::Tuple(fields) | Kind::List(fields) => {
+                fields
+            }
+            Kind::Choice(Choice {
+                options,
+                chosen: Some(index),
+                ..
+            }) => &mut options[*index..=*index],
+            Kind::Text(input) => input
+                .question
+                .as_deref_mut()
+                .map_or(&mut [], std::slice::from_mut),
             _ => &mut [],
         }
     }
@@ -174,14 +196,20 @@ impl Field {
 
     /// Each shown child, with its path.
     pub fn children_at(&self, path: &[usize]) -> impl Iterator<Item = (&Field, Vec<usize>)> {
-        let shown = self.slots().iter().enumerate().filter(|(_, field)| field.applies);
+        let shown = self
+            .slots()
+            .iter()
+            .enumerate()
+            .filter(|(_, field)| field.applies);
         shown.map(move |(index, field)| (field, [path, &[index]].concat()))
     }
 
     /// Adds the path of each field in it that can take the focus.
     pub fn stops(&self, path: &[usize], out: &mut Vec<Vec<usize>>) {
-        let takes_keys =
-            matches!(self.kind, Kind::Text(_) | Kind::Tick(_) | Kind::Choice(_) | Kind::Ticks(_) | Kind::Add);
+        let takes_keys = matches!(
+            self.kind,
+            Kind::Text(_) | Kind::Tick(_) | Kind::Choice(_) | Kind::Ticks(_) | Kind::Add
+        );
         if takes_keys || self.included.is_some() {
             out.push(path.to_vec());
         }
@@ -199,7 +227,9 @@ impl Field {
                 (Kind::Object(_), _) => schema::pointer("", &child.key),
                 _ => format!("/{index}"),
             };
-            let rest = pointer.strip_prefix(&step).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+            let rest = pointer
+                .strip_prefix(&step)
+                .filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
             (child.applies && !pointer.is_empty()).then_some((index, rest))
         };
         match self.slots().iter().enumerate().find_map(leads_into) {

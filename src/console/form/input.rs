@@ -41,8 +41,15 @@ impl Input {
             Typed::Number | Typed::Any => value.to_string(),
         });
         let editor = Editor::new(written.unwrap_or_default());
-        let multiline = typed == Typed::Json || (typed == Typed::Text && editor.text.contains('\n'));
-        Self { editor, typed, multiline, question: None, original: value.cloned() }
+        let multiline =
+            typed == Typed::Json || (typed == Typed::Text && editor.text.contains('\n'));
+        Self {
+            editor,
+            typed,
+            multiline,
+            question: None,
+            original: value.cloned(),
+        }
     }
 
     pub fn takes_json(&self) -> bool {
@@ -75,7 +82,8 @@ impl Input {
     /// The boolean that an untyped word may have been meant as. Sent as text, `no` would count as true.
     pub fn as_boolean(&self) -> Option<bool> {
         let word = self.editor.text.trim();
-        let is_among = |words: [&str; 5]| words.iter().any(|known| known.eq_ignore_ascii_case(word));
+        let is_among =
+            |words: [&str; 5]| words.iter().any(|known| known.eq_ignore_ascii_case(word));
         if self.typed != Typed::Any || word == "true" || word == "false" {
             None
         } else if is_among(["yes", "y", "true", "t", "on"]) {
@@ -91,7 +99,9 @@ impl Input {
             Typed::Text | Typed::Comment => return Ok(text.into()),
             Typed::Number => {
                 let number = text.trim().trim_start_matches('+').parse::<Number>();
-                return number.map(Value::from).map_err(|_| "must be a number, such as 12 or 0.5".into());
+                return number
+                    .map(Value::from)
+                    .map_err(|_| "must be a number, such as 12 or 0.5".into());
             }
             Typed::Json => parse(text)?,
             Typed::Any => self.untyped_value()?,
@@ -103,16 +113,29 @@ impl Input {
     fn untyped_value(&self) -> Result<Value, String> {
         let text = self.editor.text.as_str();
         if let Some(question) = &self.question {
-            let answer = question.value()?.ok_or("choose between a boolean and text")?;
-            return Ok(if answer == AS_BOOLEAN { self.as_boolean().into() } else { text.into() });
+            let answer = question
+                .value()?
+                .ok_or("choose between a boolean and text")?;
+            return Ok(if answer == AS_BOOLEAN {
+                self.as_boolean().into()
+            } else {
+                text.into()
+            });
         }
         // Text that opens like JSON was meant as JSON, so a slip in it must not be sent as a string.
         if text.trim_start().starts_with(['{', '[', '"']) {
             return parse(text);
         }
         // A number that would be spelt differently, such as the commit 12e4567, is text.
-        let keeps_spelling = |value: &Value| value.as_number().is_none_or(|number| number.as_str() == text.trim());
-        Ok(parse(text).ok().filter(keeps_spelling).unwrap_or_else(|| text.into()))
+        let keeps_spelling = |value: &Value| {
+            value
+                .as_number()
+                .is_none_or(|number| number.as_str() == text.trim())
+        };
+        Ok(parse(text)
+            .ok()
+            .filter(keeps_spelling)
+            .unwrap_or_else(|| text.into()))
     }
 
     fn check_read_only(&self, value: &Value, rules: &Rules) -> Result<(), String> {
@@ -120,17 +143,28 @@ impl Input {
         let mut locked = rules.read_only(value);
         // The field itself is read-only and still open only because it has no value yet.
         locked.retain(|at| !at.is_empty());
-        locked.extend(original.into_iter().flat_map(|original| rules.read_only(original)));
-        let Some(at) = locked.iter().find(|at| original.and_then(|value| value.pointer(at)) != value.pointer(at))
+        locked.extend(
+            original
+                .into_iter()
+                .flat_map(|original| rules.read_only(original)),
+        );
+        let Some(at) = locked
+            .iter()
+            .find(|at| original.and_then(|value| value.pointer(at)) != value.pointer(at))
         else {
             return Ok(());
         };
-        let quotable = original.map(|original| rules.masked(original)).unwrap_or_default();
+        let quotable = original
+            .map(|original| rules.masked(original))
+            .unwrap_or_default();
         let advice = match quotable.pointer(at) {
             Some(before) => format!("put back {}", text::cut(&before.to_string(), 200)),
             None => "take it out".into(),
         };
-        Err(schema::describe(&Problem::new(at, format!("is read-only; {advice}"))))
+        Err(schema::describe(&Problem::new(
+            at,
+            format!("is read-only; {advice}"),
+        )))
     }
 }
 

@@ -33,22 +33,36 @@ impl Form {
             let extension = if input.takes_json() { ".json" } else { ".md" };
             return (!focused.is_masked()).then(|| (input.editor.text.clone(), extension));
         }
-        let whole = self.field(&[self.value_part()?]).filter(|field| !field.is_masked())?;
+        let whole = self
+            .field(&[self.value_part()?])
+            .filter(|field| !field.is_masked())?;
         let value = whole.value().ok()?;
-        Some((value.map(|value| format!("{value:#}")).unwrap_or_default(), ".json"))
+        Some((
+            value.map(|value| format!("{value:#}")).unwrap_or_default(),
+            ".json",
+        ))
     }
 
     /// Takes back what [`Form::for_editor`] gave out. Text that is not JSON is kept, for mending.
     pub fn take_edited(&mut self, edited: &str) {
-        let Some((given, _)) = self.for_editor() else { return };
+        let Some((given, _)) = self.for_editor() else {
+            return;
+        };
         // Text that came back as it went keeps its own line endings.
         if edited == given {
             return;
         }
         let text = edited.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         // Editors end a file with a line break.
-        let text = text.strip_suffix('\n').filter(|_| !given.ends_with('\n')).unwrap_or(&text);
-        if self.field(&self.focused()).and_then(Field::text_for_editor).is_some() {
+        let text = text
+            .strip_suffix('\n')
+            .filter(|_| !given.ends_with('\n'))
+            .unwrap_or(&text);
+        if self
+            .field(&self.focused())
+            .and_then(Field::text_for_editor)
+            .is_some()
+        {
             return self.replace_text(text);
         }
         self.toggle_json();
@@ -57,7 +71,9 @@ impl Form {
     }
 
     pub(super) fn toggle_json(&mut self) {
-        let Some(index) = self.value_part() else { return };
+        let Some(index) = self.value_part() else {
+            return;
+        };
         let whole = &mut self.parts[index].field;
         if whole.is_masked() && !whole.is_json_editor() {
             self.notice = Some("there is no JSON view, since it would show a secret");
@@ -86,7 +102,12 @@ impl Form {
 
     fn replace_text(&mut self, text: &str) {
         let path = self.focused();
-        if let Some(Field { kind: Kind::Text(input), rules, .. }) = self.field_mut(&path) {
+        if let Some(Field {
+            kind: Kind::Text(input),
+            rules,
+            ..
+        }) = self.field_mut(&path)
+        {
             input.edit(rules, |editor| *editor = Editor::new(text));
         }
         self.note_edit(&path);
@@ -95,7 +116,9 @@ impl Form {
 
 /// `None` if fields cannot hold the value. An emptied editor goes back to what it started with.
 fn as_fields(editor: &Field, value: Option<Value>) -> Option<Field> {
-    let Kind::Text(input) = &editor.kind else { return None };
+    let Kind::Text(input) = &editor.kind else {
+        return None;
+    };
     let value = value.as_ref().or(input.original.as_ref());
     let fields = build::whole(&editor.label, editor.rules.clone(), editor.required, value);
     (!fields.is_json_editor()).then_some(fields)

@@ -24,7 +24,11 @@ impl Form {
             Kind::Text(_) if !field.is_masked() => Some(("ctrl-e", "editor")),
             _ => None,
         });
-        (self.stops().len() > 1).then_some(("tab", "next")).into_iter().chain(own).collect()
+        (self.stops().len() > 1)
+            .then_some(("tab", "next"))
+            .into_iter()
+            .chain(own)
+            .collect()
     }
 
     pub fn press(&mut self, key: KeyEvent) {
@@ -37,7 +41,9 @@ impl Form {
             KeyCode::Char('x') if control => self.remove_item(&path),
             _ if self.edit(&path, key) => self.note_edit(&path),
             KeyCode::Tab | KeyCode::Down => self.focus_next(self.stops()),
-            KeyCode::BackTab | KeyCode::Up => self.focus_next(self.stops().into_iter().rev().collect()),
+            KeyCode::BackTab | KeyCode::Up => {
+                self.focus_next(self.stops().into_iter().rev().collect())
+            }
             _ => {}
         }
     }
@@ -46,7 +52,9 @@ impl Form {
     pub fn paste(&mut self, text: &str) {
         let path = self.focused();
         self.focus.clone_from(&path);
-        let Some(field) = self.field_mut(&path) else { return };
+        let Some(field) = self.field_mut(&path) else {
+            return;
+        };
         match &mut field.kind {
             Kind::Text(input) => input.edit(&field.rules, |editor| editor.insert(text)),
             Kind::Choice(choice) => choice.find(text.trim().into()),
@@ -66,16 +74,30 @@ impl Form {
 
     /// True if the field took the key.
     fn edit(&mut self, path: &[usize], key: KeyEvent) -> bool {
-        let Some(field) = self.field_mut(path) else { return false };
-        let toggles = matches!(key.code, KeyCode::Char(' ') | KeyCode::Left | KeyCode::Right);
+        let Some(field) = self.field_mut(path) else {
+            return false;
+        };
+        let toggles = matches!(
+            key.code,
+            KeyCode::Char(' ') | KeyCode::Left | KeyCode::Right
+        );
         match (&mut field.kind, key.code) {
-            (Kind::Text(input), KeyCode::Enter) => input.edit(&field.rules, |editor| editor.insert("\n")),
+            (Kind::Text(input), KeyCode::Enter) => {
+                input.edit(&field.rules, |editor| editor.insert("\n"))
+            }
             (Kind::Text(input), _) => return input.edit(&field.rules, |editor| editor.press(key)),
-            _ if key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) => return false,
+            _ if key
+                .modifiers
+                .intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) =>
+            {
+                return false;
+            }
             (Kind::Choice(choice), code) => return choice.press(code),
             (Kind::Ticks(ticks), code) => return ticks.press(code),
             (Kind::Tick(on), _) if toggles => *on = !*on,
-            (Kind::Object(_) | Kind::Tuple(_), _) if toggles => field.included = field.included.map(|on| !on),
+            (Kind::Object(_) | Kind::Tuple(_), _) if toggles => {
+                field.included = field.included.map(|on| !on)
+            }
             (Kind::Add, KeyCode::Char(' ' | '+')) => self.add_item(&path[..path.len() - 1]),
             _ => return false,
         }
@@ -84,7 +106,9 @@ impl Form {
 
     /// The new item takes the place of the row that adds one, and so takes its focus.
     fn add_item(&mut self, list: &[usize]) {
-        let Some(list) = self.field_mut(list) else { return };
+        let Some(list) = self.field_mut(list) else {
+            return;
+        };
         let item = build::item(list);
         if let Kind::List(items) = &mut list.kind {
             items.insert(items.len() - 1, item);
@@ -97,12 +121,19 @@ impl Form {
             let parent = self.field(&path[..*depth]).map(|field| &field.kind);
             matches!(parent, Some(Kind::List(items)) if path[*depth] + 1 < items.len())
         };
-        (1..path.len()).rev().find(is_item).map(|depth| &path[..=depth])
+        (1..path.len())
+            .rev()
+            .find(is_item)
+            .map(|depth| &path[..=depth])
     }
 
     fn remove_item(&mut self, path: &[usize]) {
-        let Some(item) = self.list_item(path) else { return };
-        let Some((index, list)) = item.split_last() else { return };
+        let Some(item) = self.list_item(path) else {
+            return;
+        };
+        let Some((index, list)) = item.split_last() else {
+            return;
+        };
         if let Some(Kind::List(items)) = self.field_mut(list).map(|list| &mut list.kind) {
             items.remove(*index);
             for (index, item) in items.iter_mut().enumerate() {

@@ -50,7 +50,14 @@ struct Part {
 
 impl Form {
     /// Adds a value. `schema` true is any JSON; `initial` replaces the schema's defaults.
-    pub fn with(self, name: &'static str, label: &str, schema: Value, required: bool, initial: Option<&Value>) -> Self {
+    pub fn with(
+        self,
+        name: &'static str,
+        label: &str,
+        schema: Value,
+        required: bool,
+        initial: Option<&Value>,
+    ) -> Self {
         let field = build::whole(label, Rules::new(schema), required, initial);
         let proposal = match initial {
             Some(initial) => Proposal::Given(initial.clone()),
@@ -61,20 +68,38 @@ impl Form {
 
     pub fn with_text(self, name: &'static str, label: &str, initial: Option<&str>) -> Self {
         let input = Input::new(Typed::Comment, initial.map(Value::from).as_ref());
-        self.with_part(name, Field::new(label, Kind::Text(input), Rules::new(true.into())), None)
+        self.with_part(
+            name,
+            Field::new(label, Kind::Text(input), Rules::new(true.into())),
+            None,
+        )
     }
 
     pub fn with_tick(self, name: &'static str, label: &str, on: bool) -> Self {
-        self.with_part(name, Field::new(label, Kind::Tick(on), Rules::new(true.into())), None)
+        self.with_part(
+            name,
+            Field::new(label, Kind::Tick(on), Rules::new(true.into())),
+            None,
+        )
     }
 
     fn with_part(mut self, name: &'static str, field: Field, proposal: Option<Proposal>) -> Self {
-        self.parts.push(Part { name, field, proposal, changed: Vec::new() });
+        self.parts.push(Part {
+            name,
+            field,
+            proposal,
+            changed: Vec::new(),
+        });
         self
     }
 
     pub fn value(&self, name: &str) -> Option<Value> {
-        self.parts.iter().find(|part| part.name == name)?.field.value().ok()?
+        self.parts
+            .iter()
+            .find(|part| part.name == name)?
+            .field
+            .value()
+            .ok()?
     }
 
     pub fn text(&self, name: &str) -> Option<String> {
@@ -96,13 +121,19 @@ impl Form {
 
     /// Shows an error that was found elsewhere. `pointer` is relative to the part.
     pub fn blame(&mut self, name: &str, pointer: &str, message: &str) {
-        self.parts.iter_mut().filter(|part| part.name == name).for_each(|part| part.field.blame(pointer, message));
+        self.parts
+            .iter_mut()
+            .filter(|part| part.name == name)
+            .for_each(|part| part.field.blame(pointer, message));
         self.focus_on_error();
     }
 
     fn focus_on_error(&mut self) {
         let faulty = |path: &Vec<usize>| {
-            (1..=path.len()).any(|depth| self.field(&path[..depth]).is_some_and(|field| field.error.is_some()))
+            (1..=path.len()).any(|depth| {
+                self.field(&path[..depth])
+                    .is_some_and(|field| field.error.is_some())
+            })
         };
         if let Some(first) = self.stops().into_iter().find(faulty) {
             self.move_focus(first);
@@ -118,7 +149,9 @@ impl Form {
                 field.edited = true;
             }
         }
-        let Some(part) = path.first().and_then(|index| self.parts.get_mut(*index)) else { return };
+        let Some(part) = path.first().and_then(|index| self.parts.get_mut(*index)) else {
+            return;
+        };
         part.field.settle(&mut Builder::default());
         if let Some(proposal) = &part.proposal {
             part.changed = proposal.mark_changes(&mut part.field);
@@ -128,18 +161,28 @@ impl Form {
     /// The path of each field that can take the focus, top to bottom.
     fn stops(&self) -> Vec<Vec<usize>> {
         let mut stops = Vec::new();
-        self.parts.iter().enumerate().for_each(|(n, part)| part.field.stops(&[n], &mut stops));
+        self.parts
+            .iter()
+            .enumerate()
+            .for_each(|(n, part)| part.field.stops(&[n], &mut stops));
         stops
     }
 
     /// The field that was last given the focus, or the next one if that has gone.
     fn focused(&self) -> Vec<usize> {
         let stops = self.stops();
-        stops.iter().find(|stop| **stop >= self.focus).or(stops.last()).cloned().unwrap_or_default()
+        stops
+            .iter()
+            .find(|stop| **stop >= self.focus)
+            .or(stops.last())
+            .cloned()
+            .unwrap_or_default()
     }
 
     fn move_focus(&mut self, path: Vec<usize>) {
-        if let Some(Kind::Choice(choice)) = self.field_mut(&self.focused()).map(|field| &mut field.kind) {
+        if let Some(Kind::Choice(choice)) =
+            self.field_mut(&self.focused()).map(|field| &mut field.kind)
+        {
             choice.end_typing();
         }
         self.focus = path;
@@ -147,11 +190,17 @@ impl Form {
 
     fn field(&self, path: &[usize]) -> Option<&Field> {
         let (first, rest) = path.split_first()?;
-        rest.iter().try_fold(&self.parts.get(*first)?.field, |field, n| field.slots().get(*n))
+        rest.iter()
+            .try_fold(&self.parts.get(*first)?.field, |field, n| {
+                field.slots().get(*n)
+            })
     }
 
     fn field_mut(&mut self, path: &[usize]) -> Option<&mut Field> {
         let (first, rest) = path.split_first()?;
-        rest.iter().try_fold(&mut self.parts.get_mut(*first)?.field, |field, n| field.slots_mut().get_mut(*n))
+        rest.iter()
+            .try_fold(&mut self.parts.get_mut(*first)?.field, |field, n| {
+                field.slots_mut().get_mut(*n)
+            })
     }
 }

@@ -33,7 +33,12 @@ impl Object {
             let keys = resolve::members(value).map(|(key, _)| key.clone());
             extras.extend(keys.filter(|key| named.iter().all(|member| member.key != *key)));
         }
-        Self { fields: Vec::new(), start, extras, inner }
+        Self {
+            fields: Vec::new(),
+            start,
+            extras,
+            inner,
+        }
     }
 
     /// Shows the fields that apply now, and hides the rest. A new field's default may bring in further ones.
@@ -77,13 +82,25 @@ impl Object {
     }
 
     /// Makes the member's field, or makes it again if its rules have changed. True if it did either.
-    fn show(&mut self, member: Member, rules: &Rules, opening: bool, builder: &mut Builder) -> bool {
+    fn show(
+        &mut self,
+        member: Member,
+        rules: &Rules,
+        opening: bool,
+        builder: &mut Builder,
+    ) -> bool {
         let old = self.fields.iter_mut().find(|field| field.key == member.key);
-        if old.as_ref().is_some_and(|old| old.rules.schemas == member.schemas && old.required == member.required) {
+        if old.as_ref().is_some_and(|old| {
+            old.rules.schemas == member.schemas && old.required == member.required
+        }) {
             return false;
         }
         let rules = rules.inner(member.schemas);
-        let slot = Slot { label: member.key.clone(), required: member.required, ..self.inner.clone() };
+        let slot = Slot {
+            label: member.key.clone(),
+            required: member.required,
+            ..self.inner.clone()
+        };
         let mut start = self.start.at(&member.key);
         // The given value has no say in a field that the person's own edit brings in.
         start.use_defaults |= !opening && old.is_none();
@@ -95,7 +112,9 @@ impl Object {
             return true;
         };
         if !opening && old.edited {
-            keep_entry(old, &mut field, |value| builder.field(rules, slot, Start::given(value)).kind);
+            keep_entry(old, &mut field, |value| {
+                builder.field(rules, slot, Start::given(value)).kind
+            });
         }
         field.settle(builder);
         *old = field;
@@ -115,7 +134,9 @@ fn keep_entry(old: &mut Field, new: &mut Field, holding: impl FnOnce(Option<Valu
         (_, Kind::ReadOnly(_)) => {}
         (old, new) if same_schemas && discriminant(old) == discriminant(new) => swap(old, new),
         (Kind::Text(old), Kind::Text(new)) if old.typed == new.typed => swap(old, new),
-        (Kind::Choice(old), Kind::Choice(new)) if old.search.labels == new.search.labels => swap(old, new),
+        (Kind::Choice(old), Kind::Choice(new)) if old.search.labels == new.search.labels => {
+            swap(old, new)
+        }
         (Kind::Object(old), Kind::Object(new)) => swap(old, new),
         _ => new.kind = holding(old.value().ok().flatten()),
     }

@@ -27,14 +27,27 @@ struct Document {
 
 impl Rules {
     pub fn new(root: Value) -> Self {
-        let registry = Registry::new().add(DOCUMENT, root.clone()).and_then(|registry| registry.prepare()).ok();
+        let registry = Registry::new()
+            .add(DOCUMENT, root.clone())
+            .and_then(|registry| registry.prepare())
+            .ok();
         let schemas = vec![root.clone()];
-        Self { document: Arc::new(Document { root, registry, validators: Mutex::default() }), schemas }
+        Self {
+            document: Arc::new(Document {
+                root,
+                registry,
+                validators: Mutex::default(),
+            }),
+            schemas,
+        }
     }
 
     /// The rules of another field of the same form.
     pub fn inner(&self, schemas: Vec<Value>) -> Self {
-        Self { document: self.document.clone(), schemas }
+        Self {
+            document: self.document.clone(),
+            schemas,
+        }
     }
 
     pub fn root(&self) -> &Value {
@@ -48,9 +61,14 @@ impl Rules {
     pub fn shape_of<'a>(&'a self, schemas: &[&'a Value]) -> Shape<'a> {
         let always_applying = |schema: &'a Value| {
             let lone = alternatives(schema).filter(|alternatives| alternatives.len() == 1);
-            resolve::items(&schema["allOf"]).iter().chain(lone.flatten()).collect()
+            resolve::items(&schema["allOf"])
+                .iter()
+                .chain(lone.flatten())
+                .collect()
         };
-        Shape { parts: resolve::reach(self.root(), schemas, always_applying) }
+        Shape {
+            parts: resolve::reach(self.root(), schemas, always_applying),
+        }
     }
 
     /// Whether `value` fits a subschema of this document.
@@ -60,20 +78,33 @@ impl Rules {
             let options = jsonschema::options().with_registry(self.document.registry.as_ref()?);
             options.build(&anchored.parse().ok()?).ok()
         };
-        let mut validators = self.document.validators.lock().unwrap_or_else(PoisonError::into_inner);
-        let validator = validators.entry(schema.to_string()).or_insert_with_key(compile);
-        validator.as_ref().is_some_and(|validator| validator.is_valid(value))
+        let mut validators = self
+            .document
+            .validators
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let validator = validators
+            .entry(schema.to_string())
+            .or_insert_with_key(compile);
+        validator
+            .as_ref()
+            .is_some_and(|validator| validator.is_valid(value))
     }
 
     /// Whether null is offered by name. A schema that merely has no `type` does not offer it.
     pub fn nullable(&self) -> bool {
         let names_null = |schema: &&Value| {
-            let mut listed =
-                ["type", "anyOf", "oneOf"].into_iter().flat_map(|keyword| resolve::items(&schema[keyword]));
+            let mut listed = ["type", "anyOf", "oneOf"]
+                .into_iter()
+                .flat_map(|keyword| resolve::items(&schema[keyword]));
             resolve::items(&schema["enum"]).contains(&Value::Null)
                 || listed.any(|item| item == "null" || item["type"] == "null")
         };
-        self.shape().parts.iter().any(names_null) && self.schemas.iter().all(|schema| self.fits(schema, &Value::Null))
+        self.shape().parts.iter().any(names_null)
+            && self
+                .schemas
+                .iter()
+                .all(|schema| self.fits(schema, &Value::Null))
     }
 
     pub fn may_hold_secrets(&self) -> bool {
@@ -96,7 +127,12 @@ impl Rules {
 
 /// The schema's `oneOf` and its `anyOf`, each without the alternative that is null.
 pub fn alternatives(schema: &Value) -> impl Iterator<Item = Vec<&Value>> {
-    let not_null = |keyword| resolve::items(&schema[keyword]).iter().filter(|item| item["type"] != "null").collect();
+    let not_null = |keyword| {
+        resolve::items(&schema[keyword])
+            .iter()
+            .filter(|item| item["type"] != "null")
+            .collect()
+    };
     ["oneOf", "anyOf"].into_iter().map(not_null)
 }
 
@@ -121,8 +157,15 @@ impl<'a> Shape<'a> {
     /// Its one type, leaving null aside.
     pub fn type_name(&self) -> Option<&'a str> {
         self.parts.iter().find_map(|schema| {
-            let listed: Vec<_> = resolve::items(&schema["type"]).iter().filter(|name| *name != "null").collect();
-            if let [only] = listed[..] { only.as_str() } else { schema["type"].as_str() }
+            let listed: Vec<_> = resolve::items(&schema["type"])
+                .iter()
+                .filter(|name| *name != "null")
+                .collect();
+            if let [only] = listed[..] {
+                only.as_str()
+            } else {
+                schema["type"].as_str()
+            }
         })
     }
 
@@ -151,7 +194,10 @@ impl<'a> Shape<'a> {
 
     /// The alternatives to choose between, if there are several.
     pub fn alternatives(&self) -> Option<Vec<&'a Value>> {
-        self.parts.iter().flat_map(|schema| alternatives(schema)).find(|alternatives| alternatives.len() > 1)
+        self.parts
+            .iter()
+            .flat_map(|schema| alternatives(schema))
+            .find(|alternatives| alternatives.len() > 1)
     }
 
     pub fn property_names(&self) -> Vec<&'a str> {
@@ -160,6 +206,9 @@ impl<'a> Shape<'a> {
 
     /// The schemas that name the property `key`.
     pub fn property(&self, key: &str) -> Vec<&'a Value> {
-        self.parts.iter().filter_map(|schema| schema["properties"].get(key)).collect()
+        self.parts
+            .iter()
+            .filter_map(|schema| schema["properties"].get(key))
+            .collect()
     }
 }

@@ -53,29 +53,53 @@ pub fn open(name: &str, bytes: Vec<u8>, size: u64) -> Opened {
     let binary = describe_binary(&bytes, size);
     let mut decoded = Decoded::new(bytes);
     if decoded.is_binary() {
-        return Opened { rendered: Some(binary), ..Opened::default() };
+        return Opened {
+            rendered: Some(binary),
+            ..Opened::default()
+        };
     }
     if partial {
         // The read may have ended inside a character, so faults are judged once the whole is in.
-        decoded.text.truncate(decoded.text.trim_end_matches(char::REPLACEMENT_CHARACTER).len());
+        decoded.text.truncate(
+            decoded
+                .text
+                .trim_end_matches(char::REPLACEMENT_CHARACTER)
+                .len(),
+        );
         decoded.not_valid = None;
     }
-    let mut summary = decoded.not_valid.map(|encoding| warn_of_encoding(encoding, &decoded.text)).unwrap_or_default();
+    let mut summary = decoded
+        .not_valid
+        .map(|encoding| warn_of_encoding(encoding, &decoded.text))
+        .unwrap_or_default();
     let written = Arc::new(Plain::written(name, decoded.text));
-    let plain = written.as_output().map_or_else(|| written.clone(), Arc::new);
+    let plain = written
+        .as_output()
+        .map_or_else(|| written.clone(), Arc::new);
     match &plain.files {
         _ if written.len() == 0 => summary.push(Line::new("This file is empty.", Tone::Muted)),
         Some(files) if !partial => summary.extend(summarise(files, &plain.text, &written.text)),
         _ => {}
     }
     let lossy = decoded.not_valid.is_some();
-    Opened { written: Some(written), plain: Some(plain), summary, partial, lossy, ..Opened::default() }
+    Opened {
+        written: Some(written),
+        plain: Some(plain),
+        summary,
+        partial,
+        lossy,
+        ..Opened::default()
+    }
 }
 
 /// Slower. Adds the view that suits Markdown, CSV or JSON; `None` for anything else.
 pub fn format(mut opened: Opened) -> Option<Opened> {
     let (written, plain) = (opened.written.clone()?, opened.plain.clone()?);
-    let extension = plain.name.rsplit_once('.').map(|(_, extension)| extension.to_lowercase()).unwrap_or_default();
+    let extension = plain
+        .name
+        .rsplit_once('.')
+        .map(|(_, extension)| extension.to_lowercase())
+        .unwrap_or_default();
     let can_render = (1..=LARGEST_RENDERED).contains(&written.text.len());
     match extension.as_str() {
         "md" | "markdown" if can_render => opened.rendered = Some(markdown::render(&written.text)),
@@ -83,7 +107,10 @@ pub fn format(mut opened: Opened) -> Option<Opened> {
         "tsv" if can_render => add_table(&mut opened, &plain.text, b"\t"),
         _ => {
             // Named so that it is highlighted as JSON, whatever the file is called.
-            opened.plain = Some(Arc::new(Plain::written("indented.json", indent_json(&plain.text)?)));
+            opened.plain = Some(Arc::new(Plain::written(
+                "indented.json",
+                indent_json(&plain.text)?,
+            )));
         }
     }
     Some(opened)
@@ -98,10 +125,13 @@ fn add_table(opened: &mut Opened, text: &str, separators: &[u8]) {
         }
         Err(faults) if faults.is_empty() => {}
         Err(faults) => {
-            opened.summary.extend(faults.iter().map(|fault| Line::new(fault, Tone::Warn)));
             opened
                 .summary
-                .extend([Line::new("So it is shown as written, not as a table.", Tone::Muted), Line::default()]);
+                .extend(faults.iter().map(|fault| Line::new(fault, Tone::Warn)));
+            opened.summary.extend([
+                Line::new("So it is shown as written, not as a table.", Tone::Muted),
+                Line::default(),
+            ]);
         }
     }
 }
@@ -110,7 +140,9 @@ fn add_table(opened: &mut Opened, text: &str, separators: &[u8]) {
 fn indent_json(text: &str) -> Option<String> {
     let text = text.trim();
     let is_candidate = text.starts_with(['{', '[']) && text.len() <= LARGEST_INDENTED;
-    if !is_candidate || (text.contains('\n') && text.lines().all(|line| line.len() <= LONGEST_JSON_LINE)) {
+    if !is_candidate
+        || (text.contains('\n') && text.lines().all(|line| line.len() <= LONGEST_JSON_LINE))
+    {
         return None;
     }
     serde_json::from_str::<IgnoredAny>(text).ok()?;
@@ -125,12 +157,21 @@ fn indent_json(text: &str) -> Option<String> {
 }
 
 fn warn_of_encoding(encoding: &str, text: &str) -> Vec<Line> {
-    let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+    let before = text
+        .split(char::REPLACEMENT_CHARACTER)
+        .next()
+        .unwrap_or_default();
     let line = before.matches('\n').count() + 1;
-    let cause =
-        format!("This file is not {encoding}. From line {line}, bytes that cannot be read are shown as \u{fffd}.");
-    let next_step = "Save it and open it in a program that knows its encoding, or ask for it as UTF-8.";
-    vec![Line::new(cause, Tone::Warn), Line::new(next_step, Tone::Muted), Line::default()]
+    let cause = format!(
+        "This file is not {encoding}. From line {line}, bytes that cannot be read are shown as \u{fffd}."
+    );
+    let next_step =
+        "Save it and open it in a program that knows its encoding, or ask for it as UTF-8.";
+    vec![
+        Line::new(cause, Tone::Warn),
+        Line::new(next_step, Tone::Muted),
+        Line::default(),
+    ]
 }
 
 /// `text` is the diff that `files` were found in, and `written` is the same with any style codes.
@@ -139,38 +180,71 @@ fn summarise(files: &[patch::File], text: &str, written: &str) -> Vec<Line> {
     if files.iter().any(|file| file.has_hunks) {
         let added = files.iter().map(|file| file.added).sum();
         let removed = files.iter().map(|file| file.removed).sum();
-        total = total.with("  ", Tone::Text).then(diff::counts(added, removed));
+        total = total
+            .with("  ", Tone::Text)
+            .then(diff::counts(added, removed));
     }
     let mut out = vec![total];
     let describe = |file: &patch::File| patch::describe(&text[file.header.clone()]);
     for file in files.iter().take(MOST_FILES_LISTED) {
-        let counts = if file.has_hunks { diff::counts(file.added, file.removed) } else { Line::default() };
-        let lead = Line::default().pad(2).then(counts).pad(12).with(" ", Tone::Text);
+        let counts = if file.has_hunks {
+            diff::counts(file.added, file.removed)
+        } else {
+            Line::default()
+        };
+        let lead = Line::default()
+            .pad(2)
+            .then(counts)
+            .pad(12)
+            .with(" ", Tone::Text);
         out.push(lead.hang().with(describe(file), Tone::Text));
     }
     if files.len() > MOST_FILES_LISTED {
-        out.push(Line::new(format!("  and {} more", files.len() - MOST_FILES_LISTED), Tone::Muted));
+        out.push(Line::new(
+            format!("  and {} more", files.len() - MOST_FILES_LISTED),
+            Tone::Muted,
+        ));
     }
     if let Some(file) = files.iter().find(|file| file.miscounted) {
-        let warning = format!("A hunk of {} is not the length that its @@ line gives.", describe(file));
-        out.push(Line::new(warning, Tone::Warn).with(" The diff may be cut short or edited.", Tone::Warn));
+        let warning = format!(
+            "A hunk of {} is not the length that its @@ line gives.",
+            describe(file)
+        );
+        out.push(
+            Line::new(warning, Tone::Warn)
+                .with(" The diff may be cut short or edited.", Tone::Warn),
+        );
     }
-    let has_codes = |line: &str| line.starts_with(['+', '-']) && text::style_codes(line).next().is_some();
+    let has_codes =
+        |line: &str| line.starts_with(['+', '-']) && text::style_codes(line).next().is_some();
     if written.len() != text.len() && written.lines().any(has_codes) {
-        out.push(Line::new("Changed lines hold colour codes, which show only in the text as written.", Tone::Warn));
+        out.push(Line::new(
+            "Changed lines hold colour codes, which show only in the text as written.",
+            Tone::Warn,
+        ));
     }
     out.push(Line::default());
     out
 }
 
 fn describe_binary(bytes: &[u8], size: u64) -> Vec<Line> {
-    let start: Vec<_> = bytes.iter().take(16).map(|byte| format!("{byte:02x}")).collect();
+    let start: Vec<_> = bytes
+        .iter()
+        .take(16)
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
     vec![
         Line::new(
-            format!("This is a binary file of {}, so it is not shown. You can save it.", text::size(size)),
+            format!(
+                "This is a binary file of {}, so it is not shown. You can save it.",
+                text::size(size)
+            ),
             Tone::Text,
         ),
-        Line::new("Text in UTF-16 with no byte-order mark also looks like this.", Tone::Muted),
+        Line::new(
+            "Text in UTF-16 with no byte-order mark also looks like this.",
+            Tone::Muted,
+        ),
         Line::new(format!("It starts {}", start.join(" ")), Tone::Muted),
     ]
 }

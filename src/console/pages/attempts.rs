@@ -41,18 +41,36 @@ impl<'a> Comparison<'a> {
         let find = |id: &RunId| attempts.iter().find(|attempt| attempt.run.run_id == *id);
         let this = find(run)?;
         let before = find(this.run.parent_job_id.as_ref()?)?;
-        let mut pairs =
-            this.gates.iter().filter_map(|new| Some((before.gates.iter().find(|old| old.step == new.step)?, new)));
-        Some(Self { before, this, gates: pairs.rfind(|(_, new)| step.is_none_or(|step| new.step == step)) })
+        let mut pairs = this
+            .gates
+            .iter()
+            .filter_map(|new| Some((before.gates.iter().find(|old| old.step == new.step)?, new)));
+        Some(Self {
+            before,
+            this,
+            gates: pairs.rfind(|(_, new)| step.is_none_or(|step| new.step == step)),
+        })
     }
 
     /// Each artifact's name, with what it was and what it is.
     pub fn artifacts(&self) -> Vec<(&'a str, Option<&'a Artifact>, Option<&'a Artifact>)> {
-        let Some((old, new)) = self.gates else { return Vec::new() };
-        let named = |gate: &'a Gate, name: &str| gate.artifacts.iter().find(|artifact| artifact.name == name);
-        let present = new.artifacts.iter().map(|now| (now.name.as_str(), named(old, &now.name), Some(now)));
-        let gone = old.artifacts.iter().filter(|was| named(new, &was.name).is_none());
-        present.chain(gone.map(|was| (was.name.as_str(), Some(was), None))).collect()
+        let Some((old, new)) = self.gates else {
+            return Vec::new();
+        };
+        let named = |gate: &'a Gate, name: &str| {
+            gate.artifacts.iter().find(|artifact| artifact.name == name)
+        };
+        let present = new
+            .artifacts
+            .iter()
+            .map(|now| (now.name.as_str(), named(old, &now.name), Some(now)));
+        let gone = old
+            .artifacts
+            .iter()
+            .filter(|was| named(new, &was.name).is_none());
+        present
+            .chain(gone.map(|was| (was.name.as_str(), Some(was), None)))
+            .collect()
     }
 }
 
@@ -65,11 +83,21 @@ pub fn chain(
     let mut out = Vec::new();
     for (n, attempt) in attempts.iter().enumerate() {
         let (it, here) = (&attempt.run, attempt.run.run_id == *run);
-        let name = Line::new(if here { "▸ " } else { "  " }, Tone::Focus)
-            .with(format!("Attempt {}", it.attempt), if here { Tone::Strong } else { Tone::Text });
-        let by = it.starter().map(|starter| format!("by {starter}  ")).unwrap_or_default();
-        let branch = it.parent_job_id.as_ref().filter(|parent| n > 0 && **parent != attempts[n - 1].run.run_id);
-        let from = branch.map(|parent| format!(", from {parent}")).unwrap_or_default();
+        let name = Line::new(if here { "▸ " } else { "  " }, Tone::Focus).with(
+            format!("Attempt {}", it.attempt),
+            if here { Tone::Strong } else { Tone::Text },
+        );
+        let by = it
+            .starter()
+            .map(|starter| format!("by {starter}  "))
+            .unwrap_or_default();
+        let branch = it
+            .parent_job_id
+            .as_ref()
+            .filter(|parent| n > 0 && **parent != attempts[n - 1].run.run_id);
+        let from = branch
+            .map(|parent| format!(", from {parent}"))
+            .unwrap_or_default();
         out.push(
             name.pad(14)
                 .with(format!("{:<11}", it.status), status_tone(it.status))
@@ -84,14 +112,25 @@ pub fn chain(
             .and_then(|next| next.run.critique.as_ref());
         out.extend(
             critique
-                .filter(|critique| !said.iter().any(|line| line.text().contains(critique.as_str())))
-                .map(|critique| Line::new("    critique: ", Tone::Label).hang().with(critique, Tone::Text)),
+                .filter(|critique| {
+                    !said
+                        .iter()
+                        .any(|line| line.text().contains(critique.as_str()))
+                })
+                .map(|critique| {
+                    Line::new("    critique: ", Tone::Label)
+                        .hang()
+                        .with(critique, Tone::Text)
+                }),
         );
         out.extend(said);
     }
     match comparison {
         Some(comparison) => changes(&mut out, comparison, artifacts),
-        None => out.extend([Line::default(), Line::new("There is no earlier attempt to compare with.", Tone::Muted)]),
+        None => out.extend([
+            Line::default(),
+            Line::new("There is no earlier attempt to compare with.", Tone::Muted),
+        ]),
     }
     let child = attempts
         .iter()
@@ -102,7 +141,10 @@ pub fn chain(
         .flat_map(|attempt| &attempt.run.agent)
         .map(|agent| agent.usage)
         .fold(Usage::default(), Usage::plus);
-    let gates = attempts.iter().filter(|attempt| attempt.run.run_id == *run).flat_map(|attempt| &attempt.gates);
+    let gates = attempts
+        .iter()
+        .filter(|attempt| attempt.run.run_id == *run)
+        .flat_map(|attempt| &attempt.gates);
     Chain {
         lines: out,
         length: attempts.len(),
@@ -123,22 +165,41 @@ fn decisions(attempt: &Attempt) -> Vec<Line> {
         };
         gate.resolutions.iter().map(decided)
     });
-    let all = if attempt.run.decisions.is_empty() { from_gates.collect() } else { attempt.run.decisions.clone() };
-    all.iter().map(|decided| decision_line(decided, 4)).collect()
+    let all = if attempt.run.decisions.is_empty() {
+        from_gates.collect()
+    } else {
+        attempt.run.decisions.clone()
+    };
+    all.iter()
+        .map(|decided| decision_line(decided, 4))
+        .collect()
 }
 
 fn changes(out: &mut Vec<Line>, comparison: &Comparison, artifacts: Vec<(&str, Change)>) {
-    heading(out, &format!("Since attempt {}", comparison.before.run.attempt));
+    heading(
+        out,
+        &format!("Since attempt {}", comparison.before.run.attempt),
+    );
     let inputs = match comparison.gates {
         Some((old, new)) => between(&old.inputs, &new.inputs),
-        None => Change::Opaque("cannot be compared: the two attempts have no gate on record in common".into()),
+        None => Change::Opaque(
+            "cannot be compared: the two attempts have no gate on record in common".into(),
+        ),
     };
     let values = [
-        ("params", between(&comparison.before.run.shown_params(), &comparison.this.run.shown_params())),
+        (
+            "params",
+            between(
+                &comparison.before.run.shown_params(),
+                &comparison.this.run.shown_params(),
+            ),
+        ),
         ("inputs", inputs),
     ];
     for (name, change) in values.into_iter().chain(artifacts) {
-        let name = Line::new(format!("  {name}"), Tone::Label).pad(14).with("  ", Tone::Text);
+        let name = Line::new(format!("  {name}"), Tone::Label)
+            .pad(14)
+            .with("  ", Tone::Text);
         match change {
             Change::Same => out.push(name.with("unchanged", Tone::Muted)),
             Change::New => out.push(name.with("new in this attempt", Tone::Added)),
@@ -154,10 +215,17 @@ fn changes(out: &mut Vec<Line>, comparison: &Comparison, artifacts: Vec<(&str, C
 }
 
 fn between(old: &Value, new: &Value) -> Change {
-    let shown = |value| tree(value, 0, VALUE_LINES).iter().map(|line| line.text() + "\n").collect::<String>();
+    let shown = |value| {
+        tree(value, 0, VALUE_LINES)
+            .iter()
+            .map(|line| line.text() + "\n")
+            .collect::<String>()
+    };
     match text::diff(&shown(old), &shown(new)) {
         _ if old == new => Change::Same,
-        diff if diff.is_empty() => Change::Diff(text::diff(&format!("{old:#}\n"), &format!("{new:#}\n"))),
+        diff if diff.is_empty() => {
+            Change::Diff(text::diff(&format!("{old:#}\n"), &format!("{new:#}\n")))
+        }
         diff => Change::Diff(diff),
     }
 }

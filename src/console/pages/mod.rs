@@ -49,7 +49,11 @@ fn decision_line(decided: &Decided, indent: usize) -> Line {
         true => (Line::new("- ", Tone::Muted), Tone::Muted),
         false => (decision_mark(decided.resolution.decision), Tone::Text),
     };
-    Line::default().pad(indent).then(mark).hang().with(decided.describe(), tone)
+    Line::default()
+        .pad(indent)
+        .then(mark)
+        .hang()
+        .with(decided.describe(), tone)
 }
 
 /// The last `most` lines of a log, behind a bar.
@@ -57,15 +61,27 @@ fn log_lines(log: &str, indent: usize, most: usize) -> Vec<Line> {
     let lead = Line::default().pad(indent).with("│ ", Tone::Border);
     let mut all: Vec<_> = super::text::lines(&lead, log, Tone::Muted).collect();
     let hidden = all.len().saturating_sub(most);
-    all.splice(..hidden, (hidden > 0).then(|| lead.clone().with("… earlier lines", Tone::Muted)));
+    all.splice(
+        ..hidden,
+        (hidden > 0).then(|| lead.clone().with("… earlier lines", Tone::Muted)),
+    );
     all
 }
 
 /// Capitalises the first word, unless it is a file name or an id, which must stay as spelled.
 pub fn sentence(text: &str) -> String {
-    if !text.split(' ').next().is_some_and(|word| word.chars().all(char::is_alphabetic)) {
+    if !text
+        .split(' ')
+        .next()
+        .is_some_and(|word| word.chars().all(char::is_alphabetic))
+    {
         return text.into();
     }
     let mut chars = text.chars();
-    chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).collect()
+    chars
+        .next()
+        .into_iter()
+        .flat_map(char::to_uppercase)
+        .chain(chars)
+        .collect()
 }

@@ -34,9 +34,15 @@ impl Feed {
         if batch.restart {
             *self = Self::default();
         }
-        let mut growth = Growth { restart: batch.restart, ..Growth::default() };
+        let mut growth = Growth {
+            restart: batch.restart,
+            ..Growth::default()
+        };
         for chunk in batch.chunks {
-            if self.passage.is_some_and(|passage| passage != (chunk.block, chunk.kind)) {
+            if self
+                .passage
+                .is_some_and(|passage| passage != (chunk.block, chunk.kind))
+            {
                 growth.settled.extend(self.render(&self.unsettled));
                 growth.settled.push(Line::default());
                 *self = Self::default();
@@ -54,25 +60,50 @@ impl Feed {
     /// Cuts at the last paragraph break, else the last line break, else before a code that may be incomplete.
     fn settle(&mut self, out: &mut Vec<Line>) {
         let whole = std::mem::take(&mut self.unsettled);
-        let cuts = [whole.rfind("\n\n").map(|at| at + 2), whole.rfind('\n').map(|at| at + 1), whole.rfind('\x1b')];
-        let cut = cuts.into_iter().flatten().find(|at| whole.len() - at < MOST_UNSETTLED / 2);
+        let cuts = [
+            whole.rfind("\n\n").map(|at| at + 2),
+            whole.rfind('\n').map(|at| at + 1),
+            whole.rfind('\x1b'),
+        ];
+        let cut = cuts
+            .into_iter()
+            .flatten()
+            .find(|at| whole.len() - at < MOST_UNSETTLED / 2);
         let (done, rest) = whole.split_at(cut.unwrap_or(whole.len()));
         out.extend(self.render(done));
         self.begun = true;
 
-        let is_markdown = self.passage.is_some_and(|(_, kind)| kind == ChunkKind::Text);
-        let fence = if is_markdown { markdown::open_fence(done) } else { None };
+        let is_markdown = self
+            .passage
+            .is_some_and(|(_, kind)| kind == ChunkKind::Text);
+        let fence = if is_markdown {
+            markdown::open_fence(done)
+        } else {
+            None
+        };
         self.repeats_fence = fence.is_some();
-        self.unsettled.extend(fence.map(|fence| format!("{fence}\n")));
+        self.unsettled
+            .extend(fence.map(|fence| format!("{fence}\n")));
         let codes: Vec<_> = text::style_codes(done).map(|code| code.as_str()).collect();
-        self.unsettled.extend(codes[codes.len().saturating_sub(CODES_CARRIED)..].iter().copied());
+        self.unsettled.extend(
+            codes[codes.len().saturating_sub(CODES_CARRIED)..]
+                .iter()
+                .copied(),
+        );
         self.unsettled.push_str(rest);
     }
 
     fn render(&self, text: &str) -> Vec<Line> {
-        let Some((_, kind)) = self.passage else { return Vec::new() };
+        let Some((_, kind)) = self.passage else {
+            return Vec::new();
+        };
         let (label, label_tone, tone) = match kind {
-            ChunkKind::Text => return markdown::render(text).into_iter().skip(self.repeats_fence.into()).collect(),
+            ChunkKind::Text => {
+                return markdown::render(text)
+                    .into_iter()
+                    .skip(self.repeats_fence.into())
+                    .collect();
+            }
             ChunkKind::Prompt => ("prompt   ", Tone::Label, Tone::Muted),
             ChunkKind::Thinking => ("thinking ", Tone::Muted, Tone::Comment),
             ChunkKind::ToolCall => ("call     ", Tone::Agent, Tone::Code),

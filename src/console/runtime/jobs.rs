@@ -52,7 +52,11 @@ impl Jobs {
         }
         let notifier = Notifier::new(options.config.notify.command.clone(), events.clone());
         Self {
-            reader: Reader { sources: options.sources.clone(), zone, events },
+            reader: Reader {
+                sources: options.sources.clone(),
+                zone,
+                events,
+            },
             workers: HashMap::new(),
             background,
             writing: JoinSet::new(),
@@ -68,7 +72,10 @@ impl Jobs {
             other => {
                 let (sources, events) = (self.reader.sources.clone(), self.reader.events.clone());
                 self.writing.spawn(async move {
-                    writes::perform(&sources, other).await.into_iter().for_each(|event| drop(events.send(event)))
+                    writes::perform(&sources, other)
+                        .await
+                        .into_iter()
+                        .for_each(|event| drop(events.send(event)))
                 });
             }
         }
@@ -84,18 +91,23 @@ impl Jobs {
                 "It may have been applied. Look at the run before you repeat it.",
             )
         };
-        tokio::time::timeout(PARTING, self.writing.join_all()).await.map(drop).map_err(unconfirmed)
+        tokio::time::timeout(PARTING, self.writing.join_all())
+            .await
+            .map(drop)
+            .map_err(unconfirmed)
     }
 
     fn read(&mut self, read: Read) {
         let (slot, subject) = match &read {
-            Read::Runs(view, source, query) => (Slot::Runs(*view, *source), (0, query.filter.text().into())),
+            Read::Runs(view, source, query) => {
+                (Slot::Runs(*view, *source), (0, query.filter.text().into()))
+            }
             Read::Triggers(source) => (Slot::Triggers(*source), Default::default()),
             Read::Detail(ticket, _, question) => {
                 // Whatever is still being read for another row, a followed transcript above all, is no longer wanted.
-                let outdated = self
-                    .workers
-                    .extract_if(|slot, worker| matches!(slot, Slot::Detail(_)) && worker.subject.0 != *ticket);
+                let outdated = self.workers.extract_if(|slot, worker| {
+                    matches!(slot, Slot::Detail(_)) && worker.subject.0 != *ticket
+                });
                 outdated.for_each(|(_, worker)| worker.task.abort());
                 let artifact = if let Question::Artifact(artifact) = question {
                     artifact.reference.clone()
@@ -105,7 +117,11 @@ impl Jobs {
                 (Slot::Detail(discriminant(question)), (*ticket, artifact))
             }
         };
-        if let Some(worker) = self.workers.get(&slot).filter(|worker| worker.subject == subject) {
+        if let Some(worker) = self
+            .workers
+            .get(&slot)
+            .filter(|worker| worker.subject == subject)
+        {
             return drop(worker.next.send_replace(read));
         }
         let ((next, mut queue), reader) = (watch::channel(read), self.reader.clone());
@@ -119,7 +135,14 @@ impl Jobs {
             }
         });
         self.workers
-            .insert(slot, Worker { subject, next, task: task.abort_handle() })
+            .insert(
+                slot,
+                Worker {
+                    subject,
+                    next,
+                    task: task.abort_handle(),
+                },
+            )
             .into_iter()
             .for_each(|old| old.task.abort());
     }

@@ -49,8 +49,11 @@ struct Console {
 /// Runs until the user quits, a signal arrives or the terminal closes.
 pub async fn open(options: Options) -> Result<()> {
     let settings = settings(&options)?;
-    let (mut terminated, mut hung_up, mut quit) =
-        (listen(SignalKind::terminate())?, listen(SignalKind::hangup())?, listen(SignalKind::quit())?);
+    let (mut terminated, mut hung_up, mut quit) = (
+        listen(SignalKind::terminate())?,
+        listen(SignalKind::hangup())?,
+        listen(SignalKind::quit())?,
+    );
     let mut continued = listen(SignalKind::from_raw(rustix::process::Signal::CONT.as_raw()))?;
     let interrupted = listen(SignalKind::interrupt())?;
     let (sender, mut events) = mpsc::unbounded_channel();
@@ -65,10 +68,15 @@ pub async fn open(options: Options) -> Result<()> {
         interrupted,
     };
     while !console.quitting {
-        if console.terminal.paint(|spare| draw(&console.app, spare)).is_err() {
+        if console
+            .terminal
+            .paint(|spare| draw(&console.app, spare))
+            .is_err()
+        {
             break;
         }
-        let next_second = Duration::from_millis(1_000 - Time::now().0.rem_euclid(1_000).unsigned_abs());
+        let next_second =
+            Duration::from_millis(1_000 - Time::now().0.rem_euclid(1_000).unsigned_abs());
         tokio::select! {
             biased;
             _ = terminated.recv() => break,
@@ -105,7 +113,12 @@ fn settings(options: &Options) -> Result<Settings> {
     let colourless = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
     Ok(Settings {
         me: options.me.clone(),
-        sources: options.sources.0.iter().map(|source| source.name().to_owned()).collect(),
+        sources: options
+            .sources
+            .0
+            .iter()
+            .map(|source| source.name().to_owned())
+            .collect(),
         read_only: options.read_only,
         keymap: Keymap::new(&config.keys)?,
         theme: if colourless {
@@ -113,7 +126,11 @@ fn settings(options: &Options) -> Result<Settings> {
         } else {
             Theme::load(config.theme.as_deref().unwrap_or(theme::DEFAULT))?
         },
-        themes: if colourless { Vec::new() } else { Theme::names() },
+        themes: if colourless {
+            Vec::new()
+        } else {
+            Theme::names()
+        },
         filters: config.filters.clone(),
         alerts: Alerts::new(&config.notify)?,
         zone: TimeZone::system(),
@@ -133,8 +150,13 @@ impl Console {
                         self.interrupted = listen(SignalKind::interrupt())?;
                     }
                     // At once, before any key that was typed after it.
-                    for event in reply.into_iter().chain(self.terminal.size().ok().map(Event::Resize).filter(|_| lends))
-                    {
+                    for event in reply.into_iter().chain(
+                        self.terminal
+                            .size()
+                            .ok()
+                            .map(Event::Resize)
+                            .filter(|_| lends),
+                    ) {
                         Box::pin(self.take(event)).await?;
                     }
                 }

@@ -74,15 +74,25 @@ async fn deliver(command: &OneOrMore, event: Value) -> Result<()> {
             drop(stdin.write_all(format!("{event}\n").as_bytes()).await);
         }
         let status = tokio::time::timeout(TIMEOUT, child.wait()).await??;
-        if status.success() { Ok(()) } else { Err(std::io::Error::other(status.to_string())) }
+        if status.success() {
+            Ok(())
+        } else {
+            Err(std::io::Error::other(status.to_string()))
+        }
     };
     run.await.map_err(|error: std::io::Error| {
-        Refusal::new(Code::IoError, format!("the notify command failed: {error}"), "Check [notify] in config.toml.")
+        Refusal::new(
+            Code::IoError,
+            format!("the notify command failed: {error}"),
+            "Check [notify] in config.toml.",
+        )
     })
 }
 
 fn claims() -> std::io::Result<std::path::PathBuf> {
-    let folder = config::state_dir().ok_or(ErrorKind::NotFound)?.join("notified");
+    let folder = config::state_dir()
+        .ok_or(ErrorKind::NotFound)?
+        .join("notified");
     std::fs::create_dir_all(&folder).map(|()| folder)
 }
 
@@ -96,7 +106,12 @@ fn claim(name: &str) -> Result<bool> {
 }
 
 fn forget_old_claims() -> Result<()> {
-    for claim in claims().and_then(std::fs::read_dir).into_iter().flatten().flatten() {
+    for claim in claims()
+        .and_then(std::fs::read_dir)
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
         if claim
             .metadata()
             .and_then(|about| about.modified())

@@ -31,9 +31,12 @@ impl Reader {
     pub async fn read(&self, read: Read) {
         let send = |event| drop(self.events.send(event));
         match read {
-            Read::Runs(view, index, query) => {
-                send(Event::Runs(view, index, query.clone(), runs(self.sources.0[index].as_ref(), index, query).await))
-            }
+            Read::Runs(view, index, query) => send(Event::Runs(
+                view,
+                index,
+                query.clone(),
+                runs(self.sources.0[index].as_ref(), index, query).await,
+            )),
             // A source that is down says so through its health.
             Read::Triggers(index) => self.sources.0[index]
                 .triggers()
@@ -41,7 +44,10 @@ impl Reader {
                 .into_iter()
                 .for_each(|triggers| send(Event::Triggers(index, triggers))),
             Read::Detail(ticket, target, question) => {
-                self.detail(&target, question, &|reply| send(Event::Detail(ticket, reply))).await
+                self.detail(&target, question, &|reply| {
+                    send(Event::Detail(ticket, reply))
+                })
+                .await
             }
         }
     }
@@ -49,15 +55,24 @@ impl Reader {
     async fn detail(&self, target: &Target, question: Question, reply: &(dyn Fn(Reply) + Sync)) {
         let (source, zone) = (self.sources.0[target.source].as_ref(), self.zone.clone());
         match question {
-            Question::Shown(me) => reply(Reply::Shown(shown(source, target, &me, &zone).await.map(Box::new))),
-            Question::Timeline => reply(Reply::Timeline(timeline(source, target, &zone).await.unwrap_or_else(trouble))),
+            Question::Shown(me) => reply(Reply::Shown(
+                shown(source, target, &me, &zone).await.map(Box::new),
+            )),
+            Question::Timeline => reply(Reply::Timeline(
+                timeline(source, target, &zone)
+                    .await
+                    .unwrap_or_else(trouble),
+            )),
             Question::Attempts(step) => {
                 let chain = chain(source, target, step.as_deref()).await;
-                reply(Reply::Attempts(
-                    chain.unwrap_or_else(|refusal| Chain { lines: trouble(refusal), ..Chain::default() }),
-                ));
+                reply(Reply::Attempts(chain.unwrap_or_else(|refusal| Chain {
+                    lines: trouble(refusal),
+                    ..Chain::default()
+                })));
             }
-            Question::Transcript(feed) => transcript(source, target, &mut *feed.lock().await, reply).await,
+            Question::Transcript(feed) => {
+                transcript(source, target, &mut *feed.lock().await, reply).await
+            }
             Question::Artifact(artifact) => {
                 let opened = |opened| reply(Reply::Artifact(artifact.reference.clone(), opened));
                 if let Err(refusal) = open(source, &artifact, &opened).await {
@@ -70,7 +85,9 @@ impl Reader {
                     reply(Reply::Highlighted(
                         subject.clone(),
                         block,
-                        slowly(move || Ok(plain.highlight(block))).await.unwrap_or_default(),
+                        slowly(move || Ok(plain.highlight(block)))
+                            .await
+                            .unwrap_or_default(),
                     ));
                 }
             }
@@ -79,21 +96,36 @@ impl Reader {
 }
 
 /// For work that would hold up other reads if it ran on their threads.
-pub async fn slowly<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub async fn slowly<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     tokio::task::spawn_blocking(work)
         .await
         .map_err(|error| Refusal::new(Code::IoError, error.to_string(), "Try again."))?
 }
 
 fn trouble(refusal: Refusal) -> Vec<Line> {
-    vec![Line::new(sentence(&refusal.message), if refusal.code == Code::NotOffered { Tone::Muted } else { Tone::Bad })]
+    vec![Line::new(
+        sentence(&refusal.message),
+        if refusal.code == Code::NotOffered {
+            Tone::Muted
+        } else {
+            Tone::Bad
+        },
+    )]
 }
 
 async fn runs(source: &dyn Source, index: usize, query: RunQuery) -> Result<(Vec<Item>, bool)> {
     let (mut items, mut after) = (Vec::new(), None);
     loop {
         let limit = RUNS_A_REQUEST.min(query.limit - items.len());
-        let page = source.runs(&RunQuery { limit, after: after.clone(), ..query.clone() }).await?;
+        let page = source
+            .runs(&RunQuery {
+                limit,
+                after: after.clone(),
+                ..query.clone()
+            })
+            .await?;
         items.extend(page.runs.into_iter().map(|run| Item::run(index, run)));
         if page.next.is_none() || page.next == after || items.len() >= query.limit {
             return Ok((items, page.next.is_some()));
@@ -105,17 +137,28 @@ async fn runs(source: &dyn Source, index: usize, query: RunQuery) -> Result<(Vec
 async fn shown(source: &dyn Source, target: &Target, me: &str, zone: &TimeZone) -> Result<Shown> {
     let run = source.run(&target.run).await?;
     let gate = match (&target.gate, run.gate.as_deref()) {
-        (Some(id), pending) if pending.is_none_or(|pending| pending.gate_id != *id) => Some(source.gate(id).await?),
+        (Some(id), pending) if pending.is_none_or(|pending| pending.gate_id != *id) => {
+            Some(source.gate(id).await?)
+        }
         (_, pending) => pending.cloned(),
     };
-    Ok(Shown { overview: overview::body(&run, gate.as_ref(), me, zone), run, gate })
+    Ok(Shown {
+        overview: overview::body(&run, gate.as_ref(), me, zone),
+        run,
+        gate,
+    })
 }
 
 async fn timeline(source: &dyn Source, target: &Target, zone: &TimeZone) -> Result<Vec<Line>> {
     let run = source.run(&target.run).await?;
-    let (start, mut entries) = (run.trace_count.saturating_sub(timeline::ENTRIES as u64), Vec::new());
+    let (start, mut entries) = (
+        run.trace_count.saturating_sub(timeline::ENTRIES as u64),
+        Vec::new(),
+    );
     while entries.len() < 2 * timeline::ENTRIES {
-        let page = source.trace(&target.run, start + entries.len() as u64, timeline::ENTRIES).await?;
+        let page = source
+            .trace(&target.run, start + entries.len() as u64, timeline::ENTRIES)
+            .await?;
         if page.is_empty() {
             break;
         }
@@ -124,16 +167,26 @@ async fn timeline(source: &dyn Source, target: &Target, zone: &TimeZone) -> Resu
     Ok(timeline::timeline(&run, &entries, Time::now(), zone))
 }
 
-async fn transcript(source: &dyn Source, target: &Target, feed: &mut Feed, reply: &(dyn Fn(Reply) + Sync)) {
+async fn transcript(
+    source: &dyn Source,
+    target: &Target,
+    feed: &mut Feed,
+    reply: &(dyn Fn(Reply) + Sync),
+) {
     let ((out, mut batches), after) = (mpsc::channel(4), feed.after);
     let render = async {
         while let Some(batch) = batches.recv().await {
             reply(Reply::Transcript(feed.take(batch)));
         }
     };
-    if let (Err(refusal), ()) = tokio::join!(source.transcript(&target.run, after, true, out), render) {
+    if let (Err(refusal), ()) =
+        tokio::join!(source.transcript(&target.run, after, true, out), render)
+    {
         let growth = feed.take(Default::default());
-        reply(Reply::Transcript(Growth { tail: [growth.tail, trouble(refusal)].concat(), ..growth }));
+        reply(Reply::Transcript(Growth {
+            tail: [growth.tail, trouble(refusal)].concat(),
+            ..growth
+        }));
     }
 }
 
@@ -143,10 +196,16 @@ async fn open(
     artifact: &Artifact,
     opened: &(dyn Fn(Result<artifact::Opened>) + Sync),
 ) -> Result<()> {
-    let (content, name) = (source.artifact(&artifact.reference).await?, artifact.name.clone());
+    let (content, name) = (
+        source.artifact(&artifact.reference).await?,
+        artifact.name.clone(),
+    );
     let (start, size) = match &content {
         Content::File(path) => read_start(path, artifact::FIRST_BYTES as u64)?,
-        Content::Bytes(bytes) => (bytes[..bytes.len().min(artifact::FIRST_BYTES)].to_vec(), bytes.len() as u64),
+        Content::Bytes(bytes) => (
+            bytes[..bytes.len().min(artifact::FIRST_BYTES)].to_vec(),
+            bytes.len() as u64,
+        ),
     };
     let mut whole = artifact::open(&name, start, size);
     if whole.partial {
@@ -162,14 +221,21 @@ async fn open(
 
 fn read_start(path: &Path, most: u64) -> Result<(Vec<u8>, u64)> {
     let mut bytes = Vec::new();
-    let size = std::fs::File::open(path)
-        .and_then(|file| (&file).take(most).read_to_end(&mut bytes).and_then(|_| file.metadata()));
-    size.map(|about| (bytes, about.len())).map_err(|error| Refusal::io("read the artifact", &error))
+    let size = std::fs::File::open(path).and_then(|file| {
+        (&file)
+            .take(most)
+            .read_to_end(&mut bytes)
+            .and_then(|_| file.metadata())
+    });
+    size.map(|about| (bytes, about.len()))
+        .map_err(|error| Refusal::io("read the artifact", &error))
 }
 
 pub fn read_all(content: Content) -> Result<Vec<u8>> {
     match content {
-        Content::File(path) => std::fs::read(path).map_err(|error| Refusal::io("read the artifact", &error)),
+        Content::File(path) => {
+            std::fs::read(path).map_err(|error| Refusal::io("read the artifact", &error))
+        }
         Content::Bytes(bytes) => Ok(bytes),
     }
 }
@@ -180,15 +246,20 @@ async fn chain(source: &dyn Source, target: &Target, step: Option<&str>) -> Resu
     let mut changes = Vec::new();
     for (name, old, new) in comparison.iter().flat_map(Comparison::artifacts) {
         let change = match (old, new) {
-            (Some(old), Some(new)) => {
-                compare(source, old, new).await.unwrap_or_else(|refusal| Change::Opaque(refusal.message))
-            }
+            (Some(old), Some(new)) => compare(source, old, new)
+                .await
+                .unwrap_or_else(|refusal| Change::Opaque(refusal.message)),
             (None, _) => Change::New,
             (_, None) => Change::Gone,
         };
         changes.push((name, change));
     }
-    Ok(attempts::chain(&attempts, &target.run, comparison.as_ref(), changes))
+    Ok(attempts::chain(
+        &attempts,
+        &target.run,
+        comparison.as_ref(),
+        changes,
+    ))
 }
 
 async fn compare(source: &dyn Source, old: &Artifact, new: &Artifact) -> Result<Change> {
@@ -198,7 +269,10 @@ async fn compare(source: &dyn Source, old: &Artifact, new: &Artifact) -> Result<
     if old.size.max(new.size) > Some(LARGEST_COMPARED) {
         return Ok(Change::Opaque("changed, and too large to compare".into()));
     }
-    let (old, new) = (source.artifact(&old.reference).await?, source.artifact(&new.reference).await?);
+    let (old, new) = (
+        source.artifact(&old.reference).await?,
+        source.artifact(&new.reference).await?,
+    );
     slowly(move || Ok(change(read_all(old)?, read_all(new)?))).await
 }
 
@@ -211,8 +285,12 @@ fn change(old: Vec<u8>, new: Vec<u8>) -> Change {
         return Change::Opaque("changed, and not text".into());
     }
     match old.not_valid.or(new.not_valid) {
-        Some(encoding) => Change::Opaque(format!("changed, and cannot be compared since it is not {encoding}")),
-        None if old.text == new.text => Change::Opaque("has the same text, saved in another encoding".into()),
+        Some(encoding) => Change::Opaque(format!(
+            "changed, and cannot be compared since it is not {encoding}"
+        )),
+        None if old.text == new.text => {
+            Change::Opaque("has the same text, saved in another encoding".into())
+        }
         None => Change::Diff(text::diff(&old.text, &new.text)),
     }
 }

@@ -50,7 +50,11 @@ fn restore() {
 }
 
 fn failed(error: io::Error) -> Refusal {
-    Refusal::new(Code::IoError, format!("cannot use the terminal: {error}"), "`holdpoint gates` works without one.")
+    Refusal::new(
+        Code::IoError,
+        format!("cannot use the terminal: {error}"),
+        "`holdpoint gates` works without one.",
+    )
 }
 
 impl Terminal {
@@ -62,8 +66,12 @@ impl Terminal {
             // On any thread: a console with a dead task would show stale rows as if they were live.
             std::process::exit(101);
         }));
-        let mut terminal =
-            Self { painted: Buffer::default(), spare: Buffer::default(), mouse, title: "holdpoint".into() };
+        let mut terminal = Self {
+            painted: Buffer::default(),
+            spare: Buffer::default(),
+            mouse,
+            title: "holdpoint".into(),
+        };
         terminal.resume().map(|()| terminal)
     }
 
@@ -73,7 +81,10 @@ impl Terminal {
         self.painted = Buffer::default();
         terminal::enable_raw_mode().map_err(failed)?;
         TAKEN.store(true, Ordering::SeqCst);
-        let (mouse, title) = (style::Print(if self.mouse { MOUSE[0] } else { "" }), terminal::SetTitle(&self.title));
+        let (mouse, title) = (
+            style::Print(if self.mouse { MOUSE[0] } else { "" }),
+            terminal::SetTitle(&self.title),
+        );
         execute!(
             io::stdout(),
             style::Print(SAVE_TITLE),
@@ -87,7 +98,8 @@ impl Terminal {
     }
 
     pub fn size(&self) -> Result<Size> {
-        let size = rustix::termios::tcgetwinsize(io::stdout()).map_err(|error| failed(error.into()))?;
+        let size =
+            rustix::termios::tcgetwinsize(io::stdout()).map_err(|error| failed(error.into()))?;
         Ok(Size::new(size.ws_col, size.ws_row))
     }
 
@@ -104,7 +116,9 @@ impl Terminal {
             CrosstermBackend::new(&mut bytes).draw(changed.into_iter())?;
         }
         self.spare = std::mem::replace(&mut self.painted, frame);
-        io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush())
+        io::stdout()
+            .write_all(&bytes)
+            .and_then(|()| io::stdout().flush())
     }
 
     pub async fn perform(&mut self, effect: OnTerminal) -> Result<Option<Event>> {
@@ -119,15 +133,26 @@ impl Terminal {
             OnTerminal::Desktop(message) => {
                 // Terminals know one of these two. A semicolon would end the text in the second.
                 let message = text::cut(&text::one_line(&message), 200).replace(';', ",");
-                execute!(out, style::Print(format!("\x1b]9;{message}\x1b\\\x1b]777;notify;holdpoint;{message}\x1b\\")))
+                execute!(
+                    out,
+                    style::Print(format!(
+                        "\x1b]9;{message}\x1b\\\x1b]777;notify;holdpoint;{message}\x1b\\"
+                    ))
+                )
             }
             OnTerminal::Edit(text, extension) => {
-                let edited = self.lend(&["VISUAL", "EDITOR"], "vi", &text, extension).await?;
-                return Ok(Some(Event::Edited(edited.and_then(|file| files::read_text(&file)))));
+                let edited = self
+                    .lend(&["VISUAL", "EDITOR"], "vi", &text, extension)
+                    .await?;
+                return Ok(Some(Event::Edited(
+                    edited.and_then(|file| files::read_text(&file)),
+                )));
             }
             OnTerminal::Page(plain) => {
                 // Cleaned, since a pager may pass escapes through.
-                let paged = self.lend(&["PAGER"], "less", &text::clean(&plain.text), ".txt").await?;
+                let paged = self
+                    .lend(&["PAGER"], "less", &text::clean(&plain.text), ".txt")
+                    .await?;
                 return Ok(paged.err().map(|refusal| Event::Said(Err(refusal))));
             }
             OnTerminal::Suspend => {
@@ -152,12 +177,17 @@ impl Terminal {
         text: &str,
         extension: &str,
     ) -> Result<Result<tempfile::TempPath>> {
-        let program =
-            variables.iter().filter_map(|name| std::env::var(name).ok()).find(|program| !program.trim().is_empty());
+        let program = variables
+            .iter()
+            .filter_map(|name| std::env::var(name).ok())
+            .find(|program| !program.trim().is_empty());
         let program = program.unwrap_or_else(|| fallback.into());
         restore();
         let ran = async {
-            let mut file = tempfile::Builder::new().prefix("holdpoint-").suffix(extension).tempfile()?;
+            let mut file = tempfile::Builder::new()
+                .prefix("holdpoint-")
+                .suffix(extension)
+                .tempfile()?;
             file.write_all(text.as_bytes())?;
             // The variable may hold arguments, so the shell reads it; the file is only ever an argument.
             let status = tokio::process::Command::new("/bin/sh")
@@ -167,13 +197,20 @@ impl Terminal {
                 .arg(file.path())
                 .status()
                 .await?;
-            if status.success() { Ok(file.into_temp_path()) } else { Err(io::Error::other(status.to_string())) }
+            if status.success() {
+                Ok(file.into_temp_path())
+            } else {
+                Err(io::Error::other(status.to_string()))
+            }
         };
         let ran = ran.await.map_err(|error: io::Error| {
             Refusal::new(
                 Code::IoError,
                 format!("`{program}` failed ({error})"),
-                format!("Nothing was changed. Check ${}.", variables[variables.len() - 1]),
+                format!(
+                    "Nothing was changed. Check ${}.",
+                    variables[variables.len() - 1]
+                ),
             )
         });
         self.resume().map(|()| ran)
@@ -237,7 +274,9 @@ mod tests {
             let _terminal = Terminal::enter(true).unwrap();
             std::thread::spawn(|| panic!("on purpose")).join().unwrap();
         }
-        let pty = portable_pty::native_pty_system().openpty(portable_pty::PtySize::default()).unwrap();
+        let pty = portable_pty::native_pty_system()
+            .openpty(portable_pty::PtySize::default())
+            .unwrap();
         let cooked = pty.master.get_termios();
         let mut again = portable_pty::CommandBuilder::new(std::env::current_exe().unwrap());
         again.args(["--nocapture", "a_panic_gives_the_terminal_back"]);
@@ -245,10 +284,18 @@ mod tests {
         let mut child = pty.slave.spawn_command(again).unwrap();
         drop(pty.slave);
         let mut output = Vec::new();
-        let _ = pty.master.try_clone_reader().unwrap().read_to_end(&mut output);
+        let _ = pty
+            .master
+            .try_clone_reader()
+            .unwrap()
+            .read_to_end(&mut output);
         let output = String::from_utf8_lossy(&output);
         assert_eq!(child.wait().unwrap().exit_code(), 101);
-        let at = |text| output.find(text).unwrap_or_else(|| panic!("no {text:?} in {output:?}"));
+        let at = |text| {
+            output
+                .find(text)
+                .unwrap_or_else(|| panic!("no {text:?} in {output:?}"))
+        };
         assert!(at("\x1b[?1049h") < at("\x1b[?1049l") && at("\x1b[?1049l") < at("on purpose"));
         assert_eq!(pty.master.get_termios(), cooked);
     }

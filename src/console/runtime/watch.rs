@@ -33,7 +33,11 @@ async fn follow(
 ) -> Result<Infallible> {
     let list = async |query: InboxQuery| {
         let inbox = source.inbox(query.clone()).await?;
-        let items = inbox.rows.into_iter().map(|row| Item::gate(index, row)).collect();
+        let items = inbox
+            .rows
+            .into_iter()
+            .map(|row| Item::gate(index, row))
+            .collect();
         drop(events.send(Event::Inbox(index, query, items, inbox.total)));
         Result::<()>::Ok(())
     };
@@ -68,7 +72,10 @@ async fn follow(
 pub async fn keep_time(source: Arc<dyn Source>, events: Events) {
     let mut told = None;
     while let Err(refusal) = source.keep_time().await {
-        if told.replace(refusal.message.clone()).is_none_or(|before| before != refusal.message) {
+        if told
+            .replace(refusal.message.clone())
+            .is_none_or(|before| before != refusal.message)
+        {
             drop(events.send(Event::Said(Err(refusal))));
         }
         tokio::time::sleep(Duration::from_secs(2)).await;

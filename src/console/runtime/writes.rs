@@ -19,10 +19,12 @@ pub async fn perform(sources: &Sources, effect: Effect) -> Option<Event> {
             Event::Acted(dialog, results)
         }
         Effect::Save(path, export) => Event::Said(save(sources, path, export).await),
-        Effect::LoadTheme(name) => {
-            slowly(move || Theme::load(&name)).await.map_or_else(|refusal| Event::Said(Err(refusal)), Event::Theme)
+        Effect::LoadTheme(name) => slowly(move || Theme::load(&name))
+            .await
+            .map_or_else(|refusal| Event::Said(Err(refusal)), Event::Theme),
+        Effect::SaveFilter(name, filter) => {
+            Event::Said(slowly(move || save_filter(&name, filter)).await)
         }
-        Effect::SaveFilter(name, filter) => Event::Said(slowly(move || save_filter(&name, filter)).await),
         Effect::Read(_) | Effect::Notify(_) | Effect::Terminal(_) => return None,
     })
 }
@@ -56,7 +58,11 @@ async fn act(source: &dyn Source, deed: Deed) -> Result<Run> {
                     refusal.hint.clone(),
                 )
             };
-            source.act(second).await.map(|second| if new_run_first { first } else { second }).map_err(half)
+            source
+                .act(second)
+                .await
+                .map(|second| if new_run_first { first } else { second })
+                .map_err(half)
         }
     }
 }
@@ -70,9 +76,14 @@ async fn save(sources: &Sources, path: String, export: Export) -> Result<String>
     slowly(move || {
         let bytes = read_all(content)?;
         let cannot = |error| Refusal::io(format_args!("save {path}"), &error);
-        let home = path.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-        let full = std::path::absolute(home.unwrap_or_else(|| path.clone().into())).map_err(cannot)?;
-        std::fs::File::create_new(&full).and_then(|mut file| file.write_all(&bytes)).map_err(cannot)?;
+        let home = path
+            .strip_prefix("~/")
+            .and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+        let full =
+            std::path::absolute(home.unwrap_or_else(|| path.clone().into())).map_err(cannot)?;
+        std::fs::File::create_new(&full)
+            .and_then(|mut file| file.write_all(&bytes))
+            .map_err(cannot)?;
         Ok(format!("Saved {}.", full.display()))
     })
     .await

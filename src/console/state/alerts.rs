@@ -23,9 +23,14 @@ pub struct Alerts {
 
 impl Alerts {
     pub fn new(notify: &Notify) -> Result<Self> {
-        let due_within = time::parse_duration(notify.due_within.as_deref().unwrap_or("10m")).map_err(|why| {
-            Refusal::new(Code::InvalidConfig, format!("due_within in config.toml: {why}"), "Correct it and try again.")
-        })?;
+        let due_within = time::parse_duration(notify.due_within.as_deref().unwrap_or("10m"))
+            .map_err(|why| {
+                Refusal::new(
+                    Code::InvalidConfig,
+                    format!("due_within in config.toml: {why}"),
+                    "Correct it and try again.",
+                )
+            })?;
         Ok(Self {
             bell: notify.bell,
             desktop: notify.desktop,
@@ -48,8 +53,13 @@ impl App {
     pub(super) fn set_title(&mut self) {
         let pending = self.list_of(View::Inbox).live().filter_map(mine).count();
         if self.alerts.pending.replace(pending) != Some(pending) {
-            let title = if pending == 0 { "holdpoint".into() } else { format!("({pending}) holdpoint") };
-            self.effects.push(Effect::Terminal(OnTerminal::Title(title)));
+            let title = if pending == 0 {
+                "holdpoint".into()
+            } else {
+                format!("({pending}) holdpoint")
+            };
+            self.effects
+                .push(Effect::Terminal(OnTerminal::Title(title)));
         }
     }
 
@@ -63,7 +73,11 @@ impl App {
                 .filter_map(mine)
                 .map(|(_, row)| &row.gate_id)
                 .collect();
-            let new: Vec<_> = fresh.iter().filter_map(mine).filter(|(_, row)| !known.contains(&row.gate_id)).collect();
+            let new: Vec<_> = fresh
+                .iter()
+                .filter_map(mine)
+                .filter(|(_, row)| !known.contains(&row.gate_id))
+                .collect();
             let effects = self.alert("new_gate", "Waiting for you", &new);
             self.effects.extend(effects);
         }
@@ -75,10 +89,20 @@ impl App {
         }
         let (now, horizon) = (self.now, self.now.plus(self.alerts.due_within));
         self.alerts.warned.retain(|(_, _, due)| *due > now);
-        let soon = self.lists[View::Inbox as usize].live().filter_map(mine).filter(|(source, row)| {
-            let due = row.due.as_ref().filter(|due| now < due.at && due.at <= horizon);
-            due.is_some_and(|due| self.alerts.warned.insert((*source, row.gate_id.clone(), due.at)))
-        });
+        let soon = self.lists[View::Inbox as usize]
+            .live()
+            .filter_map(mine)
+            .filter(|(source, row)| {
+                let due = row
+                    .due
+                    .as_ref()
+                    .filter(|due| now < due.at && due.at <= horizon);
+                due.is_some_and(|due| {
+                    self.alerts
+                        .warned
+                        .insert((*source, row.gate_id.clone(), due.at))
+                })
+            });
         let soon: Vec<_> = soon.collect();
         let effects = self.alert("nearly_due", "Nearly due", &soon);
         self.effects.extend(effects);
@@ -91,21 +115,31 @@ impl App {
             [(_, only)] => format!("{lead}: {}", only.title),
             many => format!("{lead}: {}", text::count(many.len(), "gate")),
         };
-        let on_terminal =
-            [self.alerts.bell.then_some(OnTerminal::Bell), self.alerts.desktop.then_some(OnTerminal::Desktop(message))];
-        let commands = rows.iter().filter(|_| self.alerts.command).map(|(source, row)| {
-            Effect::Notify(json!({
-                "event": event,
-                "text": format!("{lead}: {}", row.title),
-                "source": self.sources[*source].name,
-                "gate_id": row.gate_id,
-                "run_id": row.run_id,
-                "workflow": row.workflow,
-                "kind": row.kind,
-                "title": row.title,
-                "due": row.due,
-            }))
-        });
-        on_terminal.into_iter().flatten().map(Effect::Terminal).chain(commands).collect()
+        let on_terminal = [
+            self.alerts.bell.then_some(OnTerminal::Bell),
+            self.alerts.desktop.then_some(OnTerminal::Desktop(message)),
+        ];
+        let commands = rows
+            .iter()
+            .filter(|_| self.alerts.command)
+            .map(|(source, row)| {
+                Effect::Notify(json!({
+                    "event": event,
+                    "text": format!("{lead}: {}", row.title),
+                    "source": self.sources[*source].name,
+                    "gate_id": row.gate_id,
+                    "run_id": row.run_id,
+                    "workflow": row.workflow,
+                    "kind": row.kind,
+                    "title": row.title,
+                    "due": row.due,
+                }))
+            });
+        on_terminal
+            .into_iter()
+            .flatten()
+            .map(Effect::Terminal)
+            .chain(commands)
+            .collect()
     }
 }

@@ -20,7 +20,11 @@ const SWAP_GUARD_MS: i64 = 700;
 
 impl App {
     pub fn dialog(&self) -> Option<&Dialog> {
-        if let Some(Overlay::Dialog(dialog)) = &self.overlay { Some(dialog) } else { None }
+        if let Some(Overlay::Dialog(dialog)) = &self.overlay {
+            Some(dialog)
+        } else {
+            None
+        }
     }
 
     /// Whether this command would act on the marked gates.
@@ -28,12 +32,19 @@ impl App {
         self.view == View::Inbox
             && self.focus == Focus::List
             && !self.marks.is_empty()
-            && matches!(command, Command::Approve | Command::Reject | Command::Cancel)
+            && matches!(
+                command,
+                Command::Approve | Command::Reject | Command::Cancel
+            )
     }
 
     /// What the command is called for what is on screen.
     pub fn label(&self, command: Command) -> &'static str {
-        let kind = self.detail.gate().map(|gate| gate.kind).or_else(|| Some(self.list().selected()?.as_gate()?.kind));
+        let kind = self
+            .detail
+            .gate()
+            .map(|gate| gate.kind)
+            .or_else(|| Some(self.list().selected()?.as_gate()?.kind));
         dialog::verb(command, kind.filter(|_| !self.acts_on_marks(command)))
     }
 
@@ -42,20 +53,31 @@ impl App {
         let verb = command.spec().verb?;
         let offers = match &self.detail.shown {
             _ if self.read_only => return Some("the console is read-only".into()),
-            _ if let Some(outage) = self.outage_in_the_way(command) => return Some(outage.message.clone()),
+            _ if let Some(outage) = self.outage_in_the_way(command) => {
+                return Some(outage.message.clone());
+            }
             _ if self.acts_on_marks(command) => return None,
             _ if self.detail.target.is_none() => return Some("nothing is selected".into()),
-            _ if self.detail.error.is_some() => return self.detail.error.as_ref().map(ToString::to_string),
+            _ if self.detail.error.is_some() => {
+                return self.detail.error.as_ref().map(ToString::to_string);
+            }
             None => return Some("it is still loading".into()),
             Some(shown) => match &shown.gate {
                 Some(gate) if gate.status != GateStatus::Pending && verb != Verb::Rerun => {
                     return Some(format!("this gate {}", gate.fate()));
                 }
-                Some(gate) if gate.actions.has(verb) || gate.actions.why_not(verb).is_some() => &gate.actions,
+                Some(gate) if gate.actions.has(verb) || gate.actions.why_not(verb).is_some() => {
+                    &gate.actions
+                }
                 _ => &shown.run.actions,
             },
         };
-        if self.detail.gate().is_none() && matches!(verb, Verb::Answer | Verb::Reject | Verb::Extend | Verb::AskAgain) {
+        if self.detail.gate().is_none()
+            && matches!(
+                verb,
+                Verb::Answer | Verb::Reject | Verb::Extend | Verb::AskAgain
+            )
+        {
             return Some("this run is not waiting at a gate".into());
         }
         let otherwise = match verb {
@@ -64,13 +86,19 @@ impl App {
             Verb::AskAgain => "this is not a gate that an agent answers",
             _ => "this run does not offer that",
         };
-        offers.check(verb, otherwise).err().map(|refusal| refusal.message)
+        offers
+            .check(verb, otherwise)
+            .err()
+            .map(|refusal| refusal.message)
     }
 
     /// What is on screen from a source that is down may be out of date, and nothing would reach the source anyway.
     fn outage_in_the_way(&self, command: Command) -> Option<&Refusal> {
         if self.acts_on_marks(command) {
-            return self.marks.keys().find_map(|(source, _)| self.outage(*source));
+            return self
+                .marks
+                .keys()
+                .find_map(|(source, _)| self.outage(*source));
         }
         self.outage(self.detail.target.as_ref()?.source)
     }
@@ -87,31 +115,53 @@ impl App {
         let number = self.dialogs_opened;
         let mut dialog = match (&self.detail.target, &self.detail.shown) {
             _ if self.acts_on_marks(command) => {
-                let rows = self.list().live().filter_map(|item| Some((item.source, item.as_gate()?)));
-                let marked = rows
-                    .filter_map(|(source, row)| Some((source, row, self.marks.get(&(source, row.gate_id.clone()))?)));
+                let rows = self
+                    .list()
+                    .live()
+                    .filter_map(|item| Some((item.source, item.as_gate()?)));
+                let marked = rows.filter_map(|(source, row)| {
+                    Some((source, row, self.marks.get(&(source, row.gate_id.clone()))?))
+                });
                 Dialog::for_marks(number, command, marked.collect())
             }
             _ if command == Command::Approve
-                && self.detail.swapped_at.is_some_and(|at| self.now.0 - at.0 < SWAP_GUARD_MS) =>
+                && self
+                    .detail
+                    .swapped_at
+                    .is_some_and(|at| self.now.0 - at.0 < SWAP_GUARD_MS) =>
             {
-                return self.say("What this run asks has just changed. Look again first.", Tone::Warn);
+                return self.say(
+                    "What this run asks has just changed. Look again first.",
+                    Tone::Warn,
+                );
             }
-            (Some(target), Some(shown)) => {
-                Dialog::for_one(number, command, target.source, shown, self.user_at(target.source))
-            }
+            (Some(target), Some(shown)) => Dialog::for_one(
+                number,
+                command,
+                target.source,
+                shown,
+                self.user_at(target.source),
+            ),
             _ => return,
         };
         if dialog.subjects.is_empty() {
-            return self.say("Only timers are marked. Unmark them, and skip each wait by itself.", Tone::Warn);
+            return self.say(
+                "Only timers are marked. Unmark them, and skip each wait by itself.",
+                Tone::Warn,
+            );
         }
-        let draft = dialog.only().and_then(|subject| self.drafts.remove(&(subject.target.clone(), command)));
+        let draft = dialog
+            .only()
+            .and_then(|subject| self.drafts.remove(&(subject.target.clone(), command)));
         // If someone has approved another value since, the draft would pass for theirs.
         if let Some((form, _)) = draft.filter(|(_, proposal)| *proposal == dialog.proposal) {
             dialog.form = form;
         }
         let list = self.list();
-        dialog.successor = list.get(list.at + 1).or_else(|| list.get(list.at.checked_sub(1)?)).map(Item::target);
+        dialog.successor = list
+            .get(list.at + 1)
+            .or_else(|| list.get(list.at.checked_sub(1)?))
+            .map(Item::target);
         self.overlay = Some(Overlay::Dialog(Box::new(dialog)));
     }
 
@@ -125,19 +175,21 @@ impl App {
             }
             KeyCode::Esc => return self.close(*dialog),
             KeyCode::PageDown | KeyCode::PageUp => {
-                dialog.scrolled = Some(Popup::of_dialog(self, &dialog).turned(key.code == KeyCode::PageDown))
+                dialog.scrolled =
+                    Some(Popup::of_dialog(self, &dialog).turned(key.code == KeyCode::PageDown))
             }
             _ if enter && matches!(dialog.stage, Stage::Over(_)) => return self.close(*dialog),
             _ if !dialog.can_confirm() => {}
             KeyCode::Char('e') if control => {
                 self.effects.extend(
-                    dialog
-                        .form
-                        .for_editor()
-                        .map(|(text, extension)| Effect::Terminal(OnTerminal::Edit(text, extension))),
+                    dialog.form.for_editor().map(|(text, extension)| {
+                        Effect::Terminal(OnTerminal::Edit(text, extension))
+                    }),
                 );
             }
-            _ if (enter && !dialog.form.wants_enter()) || (control && key.code == KeyCode::Char('s')) => {
+            _ if (enter && !dialog.form.wants_enter())
+                || (control && key.code == KeyCode::Char('s')) =>
+            {
                 (dialog.error, dialog.scrolled) = (None, None);
                 if let Some(deeds) = dialog.deeds() {
                     dialog.stage = Stage::Sending;
@@ -162,25 +214,37 @@ impl App {
 
     /// Marks each subject that is no longer what the dialog was opened for. That is never undone.
     pub(super) fn check_dialog(&mut self) {
-        let Some(Overlay::Dialog(dialog)) = &mut self.overlay else { return };
+        let Some(Overlay::Dialog(dialog)) = &mut self.overlay else {
+            return;
+        };
         if !matches!(dialog.stage, Stage::Open) {
             return;
         }
         if dialog.bulk {
-            let rows = self.lists[View::Inbox as usize].live().filter_map(|item| Some((item.source, item.as_gate()?)));
-            let revisions: HashMap<_, _> =
-                rows.map(|(source, row)| ((source, Some(&row.gate_id)), &row.revision)).collect();
-            for subject in dialog.subjects.iter_mut().filter(|subject| subject.stale.is_none()) {
-                subject.stale = match revisions.get(&(subject.target.source, subject.target.gate.as_ref())) {
-                    None => Some("no longer waiting".into()),
-                    Some(revision) => {
-                        (subject.seen.as_ref() != Some(revision)).then(|| "changed since it was marked".into())
-                    }
-                };
+            let rows = self.lists[View::Inbox as usize]
+                .live()
+                .filter_map(|item| Some((item.source, item.as_gate()?)));
+            let revisions: HashMap<_, _> = rows
+                .map(|(source, row)| ((source, Some(&row.gate_id)), &row.revision))
+                .collect();
+            for subject in dialog
+                .subjects
+                .iter_mut()
+                .filter(|subject| subject.stale.is_none())
+            {
+                subject.stale =
+                    match revisions.get(&(subject.target.source, subject.target.gate.as_ref())) {
+                        None => Some("no longer waiting".into()),
+                        Some(revision) => (subject.seen.as_ref() != Some(revision))
+                            .then(|| "changed since it was marked".into()),
+                    };
             }
         } else if let Some(subject) = dialog.subjects.first_mut() {
-            let gone =
-                self.detail.error.as_ref().filter(|refusal| matches!(refusal.code, Code::StaleGate | Code::NotFound));
+            let gone = self
+                .detail
+                .error
+                .as_ref()
+                .filter(|refusal| matches!(refusal.code, Code::StaleGate | Code::NotFound));
             let why = gone
                 .map(ToString::to_string)
                 .or_else(|| staleness(dialog.command, subject, self.detail.shown.as_deref()?));
@@ -189,10 +253,14 @@ impl App {
     }
 
     pub(super) fn take_results(&mut self, number: u64, results: Vec<Result<Run>>) {
-        let on_top =
-            self.overlay.take_if(|overlay| matches!(overlay, Overlay::Dialog(dialog) if dialog.number == number));
-        let left =
-            self.unanswered.iter().position(|dialog| dialog.number == number).map(|at| self.unanswered.remove(at));
+        let on_top = self.overlay.take_if(
+            |overlay| matches!(overlay, Overlay::Dialog(dialog) if dialog.number == number),
+        );
+        let left = self
+            .unanswered
+            .iter()
+            .position(|dialog| dialog.number == number)
+            .map(|at| self.unanswered.remove(at));
         let (mut dialog, watching) = match (on_top, left) {
             (Some(Overlay::Dialog(dialog)), _) => (dialog, true),
             (_, Some(dialog)) => (Box::new(dialog), false),
@@ -205,14 +273,19 @@ impl App {
             .zip(&results)
             .filter_map(|(subject, result)| Some((subject, result.as_ref().err()?)))
             .collect();
-        for (subject, run) in
-            dialog.subjects.iter().zip(&results).filter_map(|(subject, result)| Some((subject, result.as_ref().ok()?)))
+        for (subject, run) in dialog
+            .subjects
+            .iter()
+            .zip(&results)
+            .filter_map(|(subject, result)| Some((subject, result.as_ref().ok()?)))
         {
             self.note_applied(&dialog, subject, run);
         }
         self.inbox_changed();
         match (refused.as_slice(), results.as_slice()) {
-            ([], [Ok(run)]) if !dialog.bulk => return self.finish(&dialog, watching, outcome(&dialog, run)),
+            ([], [Ok(run)]) if !dialog.bulk => {
+                return self.finish(&dialog, watching, outcome(&dialog, run));
+            }
             ([], all) => {
                 return self.finish(
                     &dialog,
@@ -220,11 +293,18 @@ impl App {
                     format!("{}: {}.", past(&dialog), text::count(all.len(), "gate")),
                 );
             }
-            ([(subject, refusal), ..], _) if !watching => self.say(format!("{}: {refusal}", subject.title), Tone::Bad),
+            ([(subject, refusal), ..], _) if !watching => {
+                self.say(format!("{}: {refusal}", subject.title), Tone::Bad)
+            }
             (_, [Err(refusal)]) if !dialog.bulk => refuse(&mut dialog, refusal.clone()),
             (refused, all) => {
                 let mut lines = vec![Line::new(
-                    format!("{} {} of {}. Refused:", past(&dialog), all.len() - refused.len(), all.len()),
+                    format!(
+                        "{} {} of {}. Refused:",
+                        past(&dialog),
+                        all.len() - refused.len(),
+                        all.len()
+                    ),
                     Tone::Strong,
                 )];
                 lines.extend(refused.iter().map(|(subject, why)| {
@@ -245,11 +325,25 @@ impl App {
 
     /// Takes a decided gate out of the inbox now, without waiting for its source to say so.
     fn note_applied(&mut self, dialog: &Dialog, subject: &Subject, run: &Run) {
-        let Some(gate) = subject.target.gate.clone().filter(|_| decides(dialog.command)) else { return };
+        let Some(gate) = subject
+            .target
+            .gate
+            .clone()
+            .filter(|_| decides(dialog.command))
+        else {
+            return;
+        };
         let source = subject.target.source;
-        if run.gate.as_ref().is_none_or(|pending| pending.gate_id != gate) && !dialog.bulk {
+        if run
+            .gate
+            .as_ref()
+            .is_none_or(|pending| pending.gate_id != gate)
+            && !dialog.bulk
+        {
             self.lists[View::Inbox as usize].replace(
-                |item| item.source == source && item.as_gate().is_some_and(|row| row.gate_id == gate),
+                |item| {
+                    item.source == source && item.as_gate().is_some_and(|row| row.gate_id == gate)
+                },
                 Vec::new(),
             );
         }
@@ -263,10 +357,12 @@ impl App {
             // Timers that were left alone must not stay marked for the next key to find.
             self.marks.clear();
         }
-        let was_here = dialog
-            .subjects
-            .iter()
-            .any(|subject| self.detail.target.as_ref().is_some_and(|here| here.run == subject.target.run));
+        let was_here = dialog.subjects.iter().any(|subject| {
+            self.detail
+                .target
+                .as_ref()
+                .is_some_and(|here| here.run == subject.target.run)
+        });
         if watching
             && was_here
             && self.view == View::Inbox
@@ -274,11 +370,21 @@ impl App {
         {
             (self.focus, self.full_screen) = (Focus::List, false);
             if dialog.bulk {
-                let done: std::collections::HashSet<_> =
-                    dialog.subjects.iter().map(|subject| &subject.target).collect();
-                let next = self.list().shown().position(|item| !done.contains(&item.target()));
+                let done: std::collections::HashSet<_> = dialog
+                    .subjects
+                    .iter()
+                    .map(|subject| &subject.target)
+                    .collect();
+                let next = self
+                    .list()
+                    .shown()
+                    .position(|item| !done.contains(&item.target()));
                 self.list_mut().go_to(next.unwrap_or(0));
-            } else if !dialog.successor.as_ref().is_some_and(|next| self.list_mut().select(next)) {
+            } else if !dialog
+                .successor
+                .as_ref()
+                .is_some_and(|next| self.list_mut().select(next))
+            {
                 self.list_mut().go_to(0);
             }
         }
@@ -287,26 +393,45 @@ impl App {
     /// Keeps what was typed, for the next time this is opened on the same gate.
     fn close(&mut self, dialog: Dialog) {
         self.detail.asked.remove(&Tab::Overview);
-        if let Some(target) = dialog.only().map(|subject| subject.target.clone()).filter(|_| dialog.form.touched) {
-            self.drafts.insert((target, dialog.command), (dialog.form, dialog.proposal));
+        if let Some(target) = dialog
+            .only()
+            .map(|subject| subject.target.clone())
+            .filter(|_| dialog.form.touched)
+        {
+            self.drafts
+                .insert((target, dialog.command), (dialog.form, dialog.proposal));
         }
     }
 }
 
 fn decides(command: Command) -> bool {
-    matches!(command, Command::Approve | Command::Reject | Command::Cancel)
+    matches!(
+        command,
+        Command::Approve | Command::Reject | Command::Cancel
+    )
 }
 
 fn staleness(command: Command, subject: &Subject, shown: &Shown) -> Option<String> {
-    let gate = shown.gate.as_ref().filter(|gate| Some(&gate.gate_id) == subject.target.gate.as_ref());
+    let gate = shown
+        .gate
+        .as_ref()
+        .filter(|gate| Some(&gate.gate_id) == subject.target.gate.as_ref());
     let seen = match (command, gate) {
-        (_, None) if subject.target.gate.is_some() => return Some("this gate is no longer waiting".into()),
-        (_, Some(gate)) if gate.status != GateStatus::Pending => return Some(format!("this gate {}", gate.fate())),
+        (_, None) if subject.target.gate.is_some() => {
+            return Some("this gate is no longer waiting".into());
+        }
+        (_, Some(gate)) if gate.status != GateStatus::Pending => {
+            return Some(format!("this gate {}", gate.fate()));
+        }
         (Command::Approve | Command::Reject, gate) => gate.map(|gate| &gate.revision),
         (Command::Cancel, _) if shown.run.status.finished() => {
             return Some(format!("this run has ended as {}", shown.run.status));
         }
-        _ => shown.run.attention.as_ref().map(|attention| &attention.revision),
+        _ => shown
+            .run
+            .attention
+            .as_ref()
+            .map(|attention| &attention.revision),
     };
     (subject.seen.is_some() && subject.seen.as_ref() != seen)
         .then(|| "this has changed since the dialog was opened".into())
@@ -324,9 +449,12 @@ fn refuse(dialog: &mut Dialog, refusal: Refusal) {
             ])
         }
         code => {
-            let about_fields =
-                refusal.problems.iter().filter(|_| matches!(code, Code::InvalidAnswer | Code::InvalidParams));
-            about_fields.for_each(|problem| dialog.form.blame(VALUE, &problem.field, &problem.message));
+            let about_fields = refusal
+                .problems
+                .iter()
+                .filter(|_| matches!(code, Code::InvalidAnswer | Code::InvalidParams));
+            about_fields
+                .for_each(|problem| dialog.form.blame(VALUE, &problem.field, &problem.message));
             dialog.error = Some(refusal);
         }
     }
@@ -349,10 +477,9 @@ fn past(dialog: &Dialog) -> &'static str {
 
 fn outcome(dialog: &Dialog, run: &Run) -> String {
     let subject = &dialog.subjects[0];
-    let same_gate = run
-        .gate
-        .as_ref()
-        .filter(|gate| subject.target.gate.as_ref() == Some(&gate.gate_id) && dialog.command == Command::Approve);
+    let same_gate = run.gate.as_ref().filter(|gate| {
+        subject.target.gate.as_ref() == Some(&gate.gate_id) && dialog.command == Command::Approve
+    });
     let next = match same_gate {
         _ if run.run_id != subject.target.run => format!("Attempt {} has started.", run.attempt),
         Some(gate) if !gate.outstanding.is_empty() => {
@@ -360,5 +487,9 @@ fn outcome(dialog: &Dialog, run: &Run) -> String {
         }
         _ => format!("The run is {}.", run.status),
     };
-    format!("{} \"{}\". {next}", past(dialog), text::cut(&subject.title, 34))
+    format!(
+        "{} \"{}\". {next}",
+        past(dialog),
+        text::cut(&subject.title, 34)
+    )
 }

@@ -27,10 +27,22 @@ pub enum Tab {
 }
 
 impl Tab {
-    pub const ALL: [Self; 5] = [Self::Overview, Self::Artifacts, Self::Transcript, Self::Timeline, Self::Attempts];
+    pub const ALL: [Self; 5] = [
+        Self::Overview,
+        Self::Artifacts,
+        Self::Transcript,
+        Self::Timeline,
+        Self::Attempts,
+    ];
 
     pub fn name(self) -> &'static str {
-        ["Overview", "Artifacts", "Transcript", "Timeline", "Attempts"][self as usize]
+        [
+            "Overview",
+            "Artifacts",
+            "Transcript",
+            "Timeline",
+            "Attempts",
+        ][self as usize]
     }
 }
 
@@ -78,9 +90,19 @@ struct Highlights {
 impl Detail {
     pub fn show(&mut self, target: Option<Target>) {
         let viewports = Tab::ALL.map(|tab| {
-            if matches!(tab, Tab::Transcript | Tab::Timeline) { Viewport::following() } else { Viewport::default() }
+            if matches!(tab, Tab::Transcript | Tab::Timeline) {
+                Viewport::following()
+            } else {
+                Viewport::default()
+            }
         });
-        *self = Self { target, ticket: self.ticket + 1, tab: self.tab, viewports, ..Self::default() };
+        *self = Self {
+            target,
+            ticket: self.ticket + 1,
+            tab: self.tab,
+            viewports,
+            ..Self::default()
+        };
     }
 
     pub fn is_loading(&self) -> bool {
@@ -101,7 +123,9 @@ impl Detail {
     }
 
     pub fn current_artifact(&self) -> Option<&Artifact> {
-        self.artifacts().get(self.artifact.at).or(self.artifacts().first())
+        self.artifacts()
+            .get(self.artifact.at)
+            .or(self.artifacts().first())
     }
 
     pub fn opened(&self) -> Option<&Opened> {
@@ -122,7 +146,10 @@ impl Detail {
     }
 
     pub fn attempt_count(&self) -> usize {
-        let at_least = self.shown.as_ref().map_or(0, |shown| shown.run.attempt as usize);
+        let at_least = self
+            .shown
+            .as_ref()
+            .map_or(0, |shown| shown.run.attempt as usize);
         self.chain.as_ref().map_or(at_least, |chain| chain.length)
     }
 
@@ -141,7 +168,10 @@ impl App {
         let (detail, document) = (&self.detail, Document::default());
         let note = |text: &str, tone| Document::default().with(vec![Line::new(text, tone)]);
         let trouble = |refusal: &Refusal| {
-            vec![Line::new(sentence(&refusal.message), Tone::Bad), Line::new(&refusal.hint, Tone::Muted)]
+            vec![
+                Line::new(sentence(&refusal.message), Tone::Bad),
+                Line::new(&refusal.hint, Tone::Muted),
+            ]
         };
         let document = document.with(
             detail
@@ -151,10 +181,13 @@ impl App {
                 .map(trouble)
                 .unwrap_or_default(),
         );
-        let Some(shown) = &detail.shown else { return document };
+        let Some(shown) = &detail.shown else {
+            return document;
+        };
         match tab {
             Tab::Overview => {
-                let mut head = overview::head(&shown.run, shown.gate.as_ref(), self.now, &self.zone);
+                let mut head =
+                    overview::head(&shown.run, shown.gate.as_ref(), self.now, &self.zone);
                 // On a short screen the first sections close up, so that what is asked shows without scrolling.
                 let (close, rest) = shown.overview.split_at(if self.size.height < layout::TALL {
                     shown.overview.len().min(24)
@@ -165,18 +198,30 @@ impl App {
                 document.with(head).with(rest)
             }
             Tab::Timeline => document.with(&detail.timeline),
-            Tab::Attempts => document.with(detail.chain.as_ref().map_or(&[][..], |chain| &chain.lines)),
-            Tab::Transcript if detail.transcript.is_empty() && detail.transcript_tail.is_empty() => {
+            Tab::Attempts => {
+                document.with(detail.chain.as_ref().map_or(&[][..], |chain| &chain.lines))
+            }
+            Tab::Transcript
+                if detail.transcript.is_empty() && detail.transcript_tail.is_empty() =>
+            {
                 note("No agent has said anything in this run.", Tone::Muted)
             }
-            Tab::Transcript => document.with(&detail.transcript).with(&detail.transcript_tail),
-            Tab::Artifacts if detail.artifacts().is_empty() => note("There are no artifacts here.", Tone::Muted),
+            Tab::Transcript => document
+                .with(&detail.transcript)
+                .with(&detail.transcript_tail),
+            Tab::Artifacts if detail.artifacts().is_empty() => {
+                note("There are no artifacts here.", Tone::Muted)
+            }
             Tab::Artifacts => match &detail.artifact.opened {
                 None => document,
                 Some(Err(refusal)) => document.with(trouble(refusal)),
                 Some(Ok(opened)) => match detail.text_on_screen() {
-                    Some(plain) => document.with(&opened.summary).with_file(plain, &detail.artifact.highlights.done),
-                    None => document.with(&opened.summary).with(opened.rendered.as_deref().unwrap_or_default()),
+                    Some(plain) => document
+                        .with(&opened.summary)
+                        .with_file(plain, &detail.artifact.highlights.done),
+                    None => document
+                        .with(&opened.summary)
+                        .with(opened.rendered.as_deref().unwrap_or_default()),
                 },
             },
         }
@@ -188,7 +233,11 @@ impl App {
             Reply::Shown(Ok(shown)) => {
                 if let Some(gate) = &shown.gate {
                     let asking = (gate.gate_id.clone(), gate.revision.clone());
-                    if detail.last_gate.replace(asking.clone()).is_some_and(|before| before != asking) {
+                    if detail
+                        .last_gate
+                        .replace(asking.clone())
+                        .is_some_and(|before| before != asking)
+                    {
                         detail.swapped_at = Some(self.now);
                     }
                 }
@@ -212,12 +261,17 @@ impl App {
                 detail.transcript.append(&mut growth.settled);
                 detail.transcript_tail = growth.tail;
             }
-            Reply::Artifact(reference, opened) if detail.artifact.reference.as_ref() == Some(&reference) => {
-                detail.viewports[Tab::Artifacts as usize].no_wrap |= opened.as_ref().is_ok_and(|opened| opened.scrolls);
+            Reply::Artifact(reference, opened)
+                if detail.artifact.reference.as_ref() == Some(&reference) =>
+            {
+                detail.viewports[Tab::Artifacts as usize].no_wrap |=
+                    opened.as_ref().is_ok_and(|opened| opened.scrolls);
                 detail.artifact.opened = Some(opened);
                 detail.artifact.highlights = Highlights::default();
             }
-            Reply::Highlighted(subject, block, lines) if detail.artifact.highlights.subject == subject => {
+            Reply::Highlighted(subject, block, lines)
+                if detail.artifact.highlights.subject == subject =>
+            {
                 detail.artifact.highlights.done.insert(block, lines);
             }
             Reply::Artifact(..) | Reply::Highlighted(..) => {}
@@ -225,15 +279,22 @@ impl App {
     }
 
     fn run_awaited(&mut self) {
-        self.awaited.take().into_iter().for_each(|command| self.run(command));
+        self.awaited
+            .take()
+            .into_iter()
+            .for_each(|command| self.run(command));
     }
 
     pub(super) fn fetch_what_is_on_screen(&mut self) {
         self.fetch_runs();
-        let Some(target) = &self.detail.target else { return };
+        let Some(target) = &self.detail.target else {
+            return;
+        };
         let me = self.user_at(target.source).to_owned();
         self.ask_once(Tab::Overview, |_| Question::Shown(me));
-        let Some(shown) = &self.detail.shown else { return };
+        let Some(shown) = &self.detail.shown else {
+            return;
+        };
         let is_rerun = shown.run.attempt > 1;
         let layout = Layout::of(self);
         let panes = layout
@@ -251,7 +312,9 @@ impl App {
             }
             match tab {
                 Tab::Timeline => self.ask_once(tab, |_| Question::Timeline),
-                Tab::Transcript => self.ask_once(tab, |detail| Question::Transcript(detail.feed.clone())),
+                Tab::Transcript => {
+                    self.ask_once(tab, |detail| Question::Transcript(detail.feed.clone()))
+                }
                 Tab::Artifacts => self.fetch_artifact(area.as_size()),
                 Tab::Overview | Tab::Attempts => {}
             }
@@ -259,11 +322,15 @@ impl App {
     }
 
     pub(super) fn fetch_attempts(&mut self) {
-        self.ask_once(Tab::Attempts, |detail| Question::Attempts(detail.gate().map(|gate| gate.step.clone())));
+        self.ask_once(Tab::Attempts, |detail| {
+            Question::Attempts(detail.gate().map(|gate| gate.step.clone()))
+        });
     }
 
     fn fetch_artifact(&mut self, size: ratatui::layout::Size) {
-        let Some(artifact) = self.detail.current_artifact().cloned() else { return };
+        let Some(artifact) = self.detail.current_artifact().cloned() else {
+            return;
+        };
         if self.detail.artifact.reference.as_ref() != Some(&artifact.reference) {
             self.detail.artifact = Viewer {
                 at: self.detail.artifact.at,
@@ -277,22 +344,42 @@ impl App {
     }
 
     fn fetch_highlights(&mut self, reference: &str, size: ratatui::layout::Size) {
-        let (Some(opened), Some(plain)) = (self.detail.opened(), self.detail.text_on_screen().cloned()) else { return };
+        let (Some(opened), Some(plain)) =
+            (self.detail.opened(), self.detail.text_on_screen().cloned())
+        else {
+            return;
+        };
         let is_wanted = !opened.partial && plain.files.is_none();
         let above = opened.summary.len();
-        let subject = format!("{reference} {}", if self.detail.shows_formatted() { "formatted" } else { "as written" });
+        let subject = format!(
+            "{reference} {}",
+            if self.detail.shows_formatted() {
+                "formatted"
+            } else {
+                "as written"
+            }
+        );
         if self.detail.artifact.highlights.subject != subject {
-            self.detail.artifact.highlights = Highlights { subject: subject.clone(), ..Highlights::default() };
+            self.detail.artifact.highlights = Highlights {
+                subject: subject.clone(),
+                ..Highlights::default()
+            };
         }
         if !is_wanted {
             return;
         }
-        let top = self.detail.viewports[Tab::Artifacts as usize].line(&self.document(Tab::Artifacts), size);
+        let top = self.detail.viewports[Tab::Artifacts as usize]
+            .line(&self.document(Tab::Artifacts), size);
         let first = top.saturating_sub(above);
         let blocks = first / HIGHLIGHT_BLOCK..=(first + usize::from(size.height)) / HIGHLIGHT_BLOCK;
         let highlights = &mut self.detail.artifact.highlights;
-        let missing: Vec<_> = blocks.filter(|block| !highlights.done.contains_key(block)).collect();
-        if missing.iter().any(|block| !highlights.asked.contains(block)) {
+        let missing: Vec<_> = blocks
+            .filter(|block| !highlights.done.contains_key(block))
+            .collect();
+        if missing
+            .iter()
+            .any(|block| !highlights.asked.contains(block))
+        {
             highlights.asked.clone_from(&missing);
             self.ask(Question::Highlight(subject, plain, missing));
         }
@@ -305,9 +392,18 @@ impl App {
     }
 
     fn ask(&mut self, question: Question) {
-        let Some(mut target) = self.detail.target.clone() else { return };
+        let Some(mut target) = self.detail.target.clone() else {
+            return;
+        };
         // While a dialog is open the detail stays with its gate, to learn that gate's fate.
-        target.gate = self.dialog().and_then(|dialog| dialog.only()?.target.gate.clone()).or(target.gate);
-        self.effects.push(Effect::Read(Read::Detail(self.detail.ticket, target, question)));
+        target.gate = self
+            .dialog()
+            .and_then(|dialog| dialog.only()?.target.gate.clone())
+            .or(target.gate);
+        self.effects.push(Effect::Read(Read::Detail(
+            self.detail.ticket,
+            target,
+            question,
+        )));
     }
 }

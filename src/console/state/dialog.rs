@@ -7,7 +7,9 @@ use crate::console::commands::Command;
 use crate::console::event::{Deed, Shown, Target};
 use crate::console::form::{Form, VALUE};
 use crate::console::text::Line;
-use crate::model::{Action, Decision, Gate, GateKind, GateRow, Refusal, Run, Verb, Verdict, Vote, limits, time};
+use crate::model::{
+    Action, Decision, Gate, GateKind, GateRow, Refusal, Run, Verb, Verdict, Vote, limits, time,
+};
 
 const COMMENT: &str = "comment";
 /// The second action that a dialog offers: re-run after rejecting, or cancel before re-running.
@@ -77,13 +79,21 @@ impl Dialog {
         let gate = shown.gate.as_ref().filter(|_| command != Command::Rerun);
         let seen = match command {
             Command::Approve | Command::Reject => gate.map(|gate| gate.revision.clone()),
-            Command::Repin | Command::Happened | Command::DidNot => {
-                run.attention.as_ref().map(|attention| attention.revision.clone())
-            }
+            Command::Repin | Command::Happened | Command::DidNot => run
+                .attention
+                .as_ref()
+                .map(|attention| attention.revision.clone()),
             _ => None,
         };
-        let title = shown.gate.as_ref().map_or_else(|| run.headline(), |gate| gate.title.clone());
-        let target = Target { source, run: run.run_id.clone(), gate: gate.map(|gate| gate.gate_id.clone()) };
+        let title = shown
+            .gate
+            .as_ref()
+            .map_or_else(|| run.headline(), |gate| gate.title.clone());
+        let target = Target {
+            source,
+            run: run.run_id.clone(),
+            gate: gate.map(|gate| gate.gate_id.clone()),
+        };
         Self {
             verb: verb(command, gate.map(|gate| gate.kind)),
             head: briefing::head(command, &title, run, gate, me),
@@ -91,17 +101,38 @@ impl Dialog {
             form: form(command, run, gate),
             proposal: gate.map(|gate| gate.answer.clone()).unwrap_or_default(),
             verdicts: gate.map(|gate| gate.verdicts.clone()).unwrap_or_default(),
-            ..Self::new(number, command, vec![Subject { target, title, particulars: String::new(), seen, stale: None }])
+            ..Self::new(
+                number,
+                command,
+                vec![Subject {
+                    target,
+                    title,
+                    particulars: String::new(),
+                    seen,
+                    stale: None,
+                }],
+            )
         }
     }
 
     /// `rows` are the marked gates, each with its source and the revision that it had when it was marked.
-    pub fn for_marks(number: u64, command: Command, mut rows: Vec<(usize, &GateRow, &String)>) -> Self {
+    pub fn for_marks(
+        number: u64,
+        command: Command,
+        mut rows: Vec<(usize, &GateRow, &String)>,
+    ) -> Self {
         // Approving a timer would cut its wait short, which nobody means by "approve all of these".
-        let timers =
-            rows.extract_if(.., |(_, row, _)| command == Command::Approve && row.kind == GateKind::Timer).count();
+        let timers = rows
+            .extract_if(.., |(_, row, _)| {
+                command == Command::Approve && row.kind == GateKind::Timer
+            })
+            .count();
         let subjects = rows.iter().map(|(source, row, seen)| Subject {
-            target: Target { source: *source, run: row.run_id.clone(), gate: Some(row.gate_id.clone()) },
+            target: Target {
+                source: *source,
+                run: row.run_id.clone(),
+                gate: Some(row.gate_id.clone()),
+            },
             title: row.title.clone(),
             particulars: briefing::particulars(command, row),
             seen: Some((*seen).clone()),
@@ -152,7 +183,8 @@ impl Dialog {
     }
 
     pub fn can_confirm(&self) -> bool {
-        matches!(self.stage, Stage::Open) && self.subjects.iter().any(|subject| subject.stale.is_none())
+        matches!(self.stage, Stage::Open)
+            && self.subjects.iter().any(|subject| subject.stale.is_none())
     }
 
     pub fn paste(&mut self, pasted: &str) {
@@ -168,34 +200,71 @@ impl Dialog {
         if !self.form.check() {
             return None;
         }
-        let by = self.form.text(BY).map(|by| time::parse_duration(&by)).transpose();
-        let by = by.map_err(|why| self.form.blame(BY, "", &why)).ok()?.unwrap_or_default();
+        let by = self
+            .form
+            .text(BY)
+            .map(|by| time::parse_duration(&by))
+            .transpose();
+        let by = by
+            .map_err(|why| self.form.blame(BY, "", &why))
+            .ok()?
+            .unwrap_or_default();
         let deed = |subject: &Subject| {
             let Target { source, run, gate } = subject.target.clone();
-            let (value, comment, seen) = (self.form.value(VALUE), self.form.text(COMMENT), subject.seen.clone());
+            let (value, comment, seen) = (
+                self.form.value(VALUE),
+                self.form.text(COMMENT),
+                subject.seen.clone(),
+            );
             let vote = || Vote {
                 gate: gate.clone().unwrap_or_default(),
                 value: value.clone(),
                 comment: comment.clone(),
                 seen: seen.clone(),
             };
-            let rerun = |params| Action::Rerun { run: run.clone(), params, critique: comment.clone() };
+            let rerun = |params| Action::Rerun {
+                run: run.clone(),
+                params,
+                critique: comment.clone(),
+            };
             let deed = match self.command {
                 Command::Approve if self.bulk => Deed::Unread(Action::Answer(vote())),
                 Command::Approve => Deed::One(Action::Answer(vote())),
-                Command::Reject if self.form.ticked(ALSO) => Deed::Both(Action::Reject(vote()), rerun(None)),
+                Command::Reject if self.form.ticked(ALSO) => {
+                    Deed::Both(Action::Reject(vote()), rerun(None))
+                }
                 Command::Reject => Deed::One(Action::Reject(vote())),
                 // The new attempt first: if it is refused, the old one is still there.
                 Command::Rerun if self.form.ticked(ALSO) => Deed::Both(
                     rerun(value),
-                    Action::Cancel { run, gate: None, comment: Some("replaced by a re-run".into()) },
+                    Action::Cancel {
+                        run,
+                        gate: None,
+                        comment: Some("replaced by a re-run".into()),
+                    },
                 ),
                 Command::Rerun => Deed::One(rerun(value)),
                 Command::Cancel => Deed::One(Action::Cancel { run, gate, comment }),
                 Command::Repin => Deed::One(Action::Repin { run, seen, comment }),
-                Command::Extend => Deed::One(Action::Extend { gate: gate.unwrap_or_default(), by, comment }),
-                Command::Happened => Deed::One(Action::Resolve { run, happened: true, output: value, seen, comment }),
-                Command::DidNot => Deed::One(Action::Resolve { run, happened: false, output: None, seen, comment }),
+                Command::Extend => Deed::One(Action::Extend {
+                    gate: gate.unwrap_or_default(),
+                    by,
+                    comment,
+                }),
+                Command::Happened => Deed::One(Action::Resolve {
+                    run,
+                    happened: true,
+                    output: value,
+                    seen,
+                    comment,
+                }),
+                Command::DidNot => Deed::One(Action::Resolve {
+                    run,
+                    happened: false,
+                    output: None,
+                    seen,
+                    comment,
+                }),
                 Command::AskAgain => Deed::One(Action::AskAgain {
                     gate: gate.unwrap_or_default(),
                     profile: self.form.text(PROFILE),
@@ -215,19 +284,28 @@ fn form(command: Command, run: &Run, gate: Option<&Gate>) -> Form {
     match (command, gate) {
         (Command::Approve, Some(gate)) => {
             let form = match &gate.answer_schema {
-                Some(schema) => form.with(VALUE, "answer", schema.clone(), true, given(&gate.answer).as_ref()),
-                None if gate.takes_value() && gate.kind != GateKind::Timer => {
-                    form.with(VALUE, "answer", true.into(), true, given(&gate.answer).as_ref())
-                }
+                Some(schema) => form.with(
+                    VALUE,
+                    "answer",
+                    schema.clone(),
+                    true,
+                    given(&gate.answer).as_ref(),
+                ),
+                None if gate.takes_value() && gate.kind != GateKind::Timer => form.with(
+                    VALUE,
+                    "answer",
+                    true.into(),
+                    true,
+                    given(&gate.answer).as_ref(),
+                ),
                 None => form,
             };
             form.with_text(COMMENT, "comment", None)
         }
         (Command::Reject, Some(gate)) => {
-            let form = gate
-                .reject_schema
-                .iter()
-                .fold(form, |form, schema| form.with(VALUE, "value", schema.clone(), true, None));
+            let form = gate.reject_schema.iter().fold(form, |form, schema| {
+                form.with(VALUE, "value", schema.clone(), true, None)
+            });
             let form = form.with_text(COMMENT, "why", None);
             if run.actions.has(Verb::Rerun) {
                 form.with_tick(ALSO, "and re-run, with this as the critique", false)
@@ -247,14 +325,24 @@ fn form(command: Command, run: &Run, gate: Option<&Gate>) -> Form {
                 ),
             };
             let form = form.with_text(COMMENT, "critique", None);
-            if run.actions.has(Verb::Cancel) { form.with_tick(ALSO, "and cancel this attempt", true) } else { form }
+            if run.actions.has(Verb::Cancel) {
+                form.with_tick(ALSO, "and cancel this attempt", true)
+            } else {
+                form
+            }
         }
-        (Command::Extend, _) => {
-            form.with(BY, "by", json!({"type": "string", "default": "1h"}), true, None).with_text(COMMENT, "why", None)
-        }
-        (Command::Happened, _) => {
-            form.with(VALUE, "its output", true.into(), false, None).with_text(COMMENT, "how you know", None)
-        }
+        (Command::Extend, _) => form
+            .with(
+                BY,
+                "by",
+                json!({"type": "string", "default": "1h"}),
+                true,
+                None,
+            )
+            .with_text(COMMENT, "why", None),
+        (Command::Happened, _) => form
+            .with(VALUE, "its output", true.into(), false, None)
+            .with_text(COMMENT, "how you know", None),
         (Command::DidNot, _) => form.with_text(COMMENT, "how you know", None),
         (Command::AskAgain, _) => form.with_text(COMMENT, "hint", None).with_text(
             PROFILE,

@@ -25,13 +25,20 @@ impl App {
                 .for_each(|command| self.run(command));
         }
         // An Enter typed ahead of its dialog confirms nothing.
-        if self.awaited.take_if(|_| key.code != KeyCode::Enter).is_none() && self.awaited.is_some() {
+        if self
+            .awaited
+            .take_if(|_| key.code != KeyCode::Enter)
+            .is_none()
+            && self.awaited.is_some()
+        {
             return;
         }
         self.flash = None;
         let interrupt = key == KeyEvent::new(KeyCode::Char('c'), KeyModifiers::CONTROL);
         match self.overlay.take_if(|_| !anywhere) {
-            Some(overlay) => self.press_in_overlay(overlay, if interrupt { KeyCode::Esc.into() } else { key }),
+            Some(overlay) => {
+                self.press_in_overlay(overlay, if interrupt { KeyCode::Esc.into() } else { key })
+            }
             None => command.into_iter().for_each(|command| self.run(command)),
         }
     }
@@ -39,9 +46,18 @@ impl App {
     pub(super) fn run(&mut self, command: Command) {
         let layout = Layout::of(self);
         let in_list = self.focus == Focus::List;
-        let page = if in_list { layout.rows() } else { layout.page() }.height.max(2) as isize - 1;
+        let page = if in_list {
+            layout.rows()
+        } else {
+            layout.page()
+        }
+        .height
+        .max(2) as isize
+            - 1;
         match command {
-            Command::Approve | Command::Reject | Command::Cancel | Command::Rerun => self.begin(command),
+            Command::Approve | Command::Reject | Command::Cancel | Command::Rerun => {
+                self.begin(command)
+            }
             Command::Retry
             | Command::Repin
             | Command::Extend
@@ -59,12 +75,16 @@ impl App {
             Command::Last => self.viewport().follow = true,
             Command::Open => self.focus = Focus::Detail,
             Command::OtherPane => {
-                (self.focus, self.full_screen) = (if in_list { Focus::Detail } else { Focus::List }, false)
+                (self.focus, self.full_screen) =
+                    (if in_list { Focus::Detail } else { Focus::List }, false)
             }
             Command::Back => self.back(),
-            Command::NextTab => self.detail.tab = Tab::ALL[(self.detail.tab as usize + 1) % Tab::ALL.len()],
+            Command::NextTab => {
+                self.detail.tab = Tab::ALL[(self.detail.tab as usize + 1) % Tab::ALL.len()]
+            }
             Command::PreviousTab => {
-                self.detail.tab = Tab::ALL[(self.detail.tab as usize + Tab::ALL.len() - 1) % Tab::ALL.len()]
+                self.detail.tab =
+                    Tab::ALL[(self.detail.tab as usize + Tab::ALL.len() - 1) % Tab::ALL.len()]
             }
             Command::Inbox => self.switch(View::Inbox),
             Command::Runs => self.switch(View::Runs),
@@ -73,7 +93,9 @@ impl App {
             Command::Find | Command::SavedFilters if self.view == View::Triggers => {
                 self.say("Triggers cannot be filtered.", Tone::Muted)
             }
-            Command::Find if in_list => self.open_prompt(Prompt::Filter, self.list().filter.text().into()),
+            Command::Find if in_list => {
+                self.open_prompt(Prompt::Filter, self.list().filter.text().into())
+            }
             Command::Find => self.open_prompt(Prompt::Search, String::new()),
             Command::NextMatch => self.find(false),
             Command::PreviousMatch => self.find(true),
@@ -82,8 +104,12 @@ impl App {
             Command::ScrollDown => self.scroll((layout.page().height / 2).max(1) as isize),
             Command::ScrollUp => self.scroll(-((layout.page().height / 2).max(1) as isize)),
             Command::Right | Command::Left => self.scroll_across(command == Command::Right),
-            Command::NextArtifact | Command::PreviousArtifact => self.turn_artifact(command == Command::NextArtifact),
-            Command::NextFile | Command::PreviousFile => self.turn_file(command == Command::NextFile),
+            Command::NextArtifact | Command::PreviousArtifact => {
+                self.turn_artifact(command == Command::NextArtifact)
+            }
+            Command::NextFile | Command::PreviousFile => {
+                self.turn_file(command == Command::NextFile)
+            }
             Command::Source => {
                 self.detail.artifact.as_written ^= true;
                 self.viewport().go_to(0);
@@ -93,7 +119,11 @@ impl App {
             Command::Follow => self.viewport().follow = true,
             Command::FullScreen => {
                 self.full_screen ^= true;
-                self.focus = if self.full_screen { Focus::Detail } else { Focus::List };
+                self.focus = if self.full_screen {
+                    Focus::Detail
+                } else {
+                    Focus::List
+                };
             }
             Command::Copy => self.copy(),
             Command::Save => self.ask_where_to_save(),
@@ -118,12 +148,22 @@ impl App {
         self.awaited = None;
         match (wheel, &self.overlay) {
             (0, Some(_)) | (_, Some(Overlay::Palette(..) | Overlay::Prompt(..))) => {}
-            (_, Some(_)) => self.press(if wheel > 0 { KeyCode::PageDown } else { KeyCode::PageUp }.into()),
-            (0, None) if layout.header.contains(at) => {
-                layout::views(self).at(at.x).into_iter().for_each(|view| self.switch(view))
-            }
+            (_, Some(_)) => self.press(
+                if wheel > 0 {
+                    KeyCode::PageDown
+                } else {
+                    KeyCode::PageUp
+                }
+                .into(),
+            ),
+            (0, None) if layout.header.contains(at) => layout::views(self)
+                .at(at.x)
+                .into_iter()
+                .for_each(|view| self.switch(view)),
             (0, None) if layout.tabs().contains(at) => {
-                self.detail.tab = layout::tabs(self).at(at.x - layout.tabs().x).unwrap_or(self.detail.tab)
+                self.detail.tab = layout::tabs(self)
+                    .at(at.x - layout.tabs().x)
+                    .unwrap_or(self.detail.tab)
             }
             (0, None) if layout.rows().contains(at) => {
                 let row = self.list().top + usize::from(at.y - layout.rows().y);
@@ -133,7 +173,10 @@ impl App {
                 }
             }
             (0, None) if layout.detail.contains(at) => self.focus = Focus::Detail,
-            (_, None) if let Some((tab, _)) = layout.extras.iter().find(|(_, pane)| pane.contains(at)) => {
+            (_, None)
+                if let Some((tab, _)) =
+                    layout.extras.iter().find(|(_, pane)| pane.contains(at)) =>
+            {
                 self.detail.tab = *tab
             }
             (0, None) => {}
@@ -143,12 +186,17 @@ impl App {
     }
 
     fn step(&mut self, rows: isize) {
-        if self.focus == Focus::List { self.step_list(rows) } else { self.scroll(rows) }
+        if self.focus == Focus::List {
+            self.step_list(rows)
+        } else {
+            self.scroll(rows)
+        }
     }
 
     fn step_list(&mut self, rows: isize) {
         if self.view == View::Triggers {
-            let last = (self.triggers().count() + 2).saturating_sub(Layout::of(self).rows().height.into());
+            let last =
+                (self.triggers().count() + 2).saturating_sub(Layout::of(self).rows().height.into());
             self.trigger_top = self.trigger_top.saturating_add_signed(rows).min(last);
         }
         let to = self.list().at.saturating_add_signed(rows);
@@ -182,16 +230,30 @@ impl App {
     fn mark(&mut self, all: bool) {
         if self.view != View::Inbox || self.focus != Focus::List || self.read_only {
             return self.say(
-                if self.read_only { "The console is read-only." } else { "Gates are marked in the inbox's list." },
+                if self.read_only {
+                    "The console is read-only."
+                } else {
+                    "Gates are marked in the inbox's list."
+                },
                 Tone::Muted,
             );
         }
         let list = &self.lists[View::Inbox as usize];
-        let items: Vec<_> = if all { list.shown().collect() } else { list.selected().into_iter().collect() };
-        let rows = items.into_iter().filter(|item| !item.gone).filter_map(|item| Some((item.source, item.as_gate()?)));
-        let rows: Vec<_> = rows.map(|(source, row)| ((source, row.gate_id.clone()), row.revision.clone())).collect();
+        let items: Vec<_> = if all {
+            list.shown().collect()
+        } else {
+            list.selected().into_iter().collect()
+        };
+        let rows = items
+            .into_iter()
+            .filter(|item| !item.gone)
+            .filter_map(|item| Some((item.source, item.as_gate()?)));
+        let rows: Vec<_> = rows
+            .map(|(source, row)| ((source, row.gate_id.clone()), row.revision.clone()))
+            .collect();
         if rows.iter().all(|(key, _)| self.marks.contains_key(key)) {
-            rows.iter().for_each(|(key, _)| drop(self.marks.remove(key)));
+            rows.iter()
+                .for_each(|(key, _)| drop(self.marks.remove(key)));
         } else {
             self.marks.extend(rows);
         }
@@ -202,22 +264,38 @@ impl App {
 
     /// Shows a parent, a child or the correlated runs, by filtering Runs.
     fn go_to_kin(&mut self, command: Command) {
-        let Some(shown) = &self.detail.shown else { return };
+        let Some(shown) = &self.detail.shown else {
+            return;
+        };
         let (filter, otherwise) = match (command, &self.detail.chain) {
             (Command::Related, _) => (
-                shown.run.correlation_id.as_ref().map(|id| format!("correlation:\"{id}\"")),
+                shown
+                    .run
+                    .correlation_id
+                    .as_ref()
+                    .map(|id| format!("correlation:\"{id}\"")),
                 "This run has no correlation id.",
             ),
-            (Command::Earlier, _) => {
-                (shown.run.parent_job_id.as_ref().map(|id| format!("\"{id}\"")), "There is no earlier attempt.")
-            }
-            (_, Some(chain)) => (chain.child.as_ref().map(|id| format!("\"{id}\"")), "There is no later attempt."),
+            (Command::Earlier, _) => (
+                shown
+                    .run
+                    .parent_job_id
+                    .as_ref()
+                    .map(|id| format!("\"{id}\"")),
+                "There is no earlier attempt.",
+            ),
+            (_, Some(chain)) => (
+                chain.child.as_ref().map(|id| format!("\"{id}\"")),
+                "There is no later attempt.",
+            ),
             (_, None) => {
                 self.awaited = Some(command);
                 return self.fetch_attempts();
             }
         };
-        let Some(filter) = filter else { return self.say(otherwise, Tone::Muted) };
+        let Some(filter) = filter else {
+            return self.say(otherwise, Tone::Muted);
+        };
         self.switch(View::Runs);
         self.set_filter(&filter);
     }

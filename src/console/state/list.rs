@@ -45,22 +45,44 @@ pub struct List {
 
 impl Item {
     pub fn gate(source: usize, row: GateRow) -> Self {
-        Self { source, words: row.words(), row: Row::Gate(Box::new(row)), gone: false }
+        Self {
+            source,
+            words: row.words(),
+            row: Row::Gate(Box::new(row)),
+            gone: false,
+        }
     }
 
     pub fn run(source: usize, run: Run) -> Self {
-        Self { source, words: String::new(), row: Row::Run(Box::new(run)), gone: false }
+        Self {
+            source,
+            words: String::new(),
+            row: Row::Run(Box::new(run)),
+            gone: false,
+        }
     }
 
     pub fn target(&self) -> Target {
         match &self.row {
-            Row::Gate(row) => Target { source: self.source, run: row.run_id.clone(), gate: Some(row.gate_id.clone()) },
-            Row::Run(run) => Target { source: self.source, run: run.run_id.clone(), gate: None },
+            Row::Gate(row) => Target {
+                source: self.source,
+                run: row.run_id.clone(),
+                gate: Some(row.gate_id.clone()),
+            },
+            Row::Run(run) => Target {
+                source: self.source,
+                run: run.run_id.clone(),
+                gate: None,
+            },
         }
     }
 
     pub fn as_gate(&self) -> Option<&GateRow> {
-        if let Row::Gate(row) = &self.row { Some(row) } else { None }
+        if let Row::Gate(row) = &self.row {
+            Some(row)
+        } else {
+            None
+        }
     }
 
     pub fn title(&self) -> Cow<'_, str> {
@@ -115,7 +137,10 @@ impl List {
 
     /// Swaps the rows that `covered` picks for `fresh`. Call [`List::sift`] next.
     pub fn replace(&mut self, covered: impl Fn(&Item) -> bool, mut fresh: Vec<Item>) {
-        let held = self.cursor.as_ref().filter(|cursor| !fresh.iter().any(|item| item.is(cursor)));
+        let held = self
+            .cursor
+            .as_ref()
+            .filter(|cursor| !fresh.iter().any(|item| item.is(cursor)));
         self.items.retain_mut(|item| {
             let outdated = covered(item);
             item.gone |= outdated;
@@ -127,24 +152,34 @@ impl List {
 
     /// Applies the filter, and finds the cursor's row again. That row stays even if it no longer matches.
     pub fn sift(&mut self, sources: &[&str], now: Time) {
-        let held = self.cursor.as_ref().and_then(|cursor| self.items.iter().position(|item| item.is(cursor)));
+        let held = self
+            .cursor
+            .as_ref()
+            .and_then(|cursor| self.items.iter().position(|item| item.is(cursor)));
         let passes = |item: &Item| {
             !item.gone
                 && item.as_gate().is_none_or(|row| {
-                    self.filter.is_empty() || self.filter.matches_gate(sources[item.source], row, &item.words, now)
+                    self.filter.is_empty()
+                        || self
+                            .filter
+                            .matches_gate(sources[item.source], row, &item.words, now)
                 })
         };
-        self.visible =
-            (0..self.items.len()).filter(|index| Some(*index) == held || passes(&self.items[*index])).collect();
+        self.visible = (0..self.items.len())
+            .filter(|index| Some(*index) == held || passes(&self.items[*index]))
+            .collect();
         self.live_count = self.live().count();
-        self.at = held.and_then(|held| self.visible.binary_search(&held).ok()).unwrap_or(0);
+        self.at = held
+            .and_then(|held| self.visible.binary_search(&held).ok())
+            .unwrap_or(0);
         self.cursor = self.selected().map(Item::target);
     }
 
     /// Runs are filtered by their sources, so the old ones go until the new arrive.
     pub fn set_filter(&mut self, text: &str) {
         (self.filter, self.cursor, self.pages) = (Filter::parse(text), None, 0);
-        self.items.retain(|item| !item.gone && item.as_gate().is_some());
+        self.items
+            .retain(|item| !item.gone && item.as_gate().is_some());
         self.asked.clear();
         self.answered.clear();
     }
@@ -156,7 +191,9 @@ impl List {
         if self.get(from).is_some_and(|item| item.gone) {
             let index = self.visible.remove(from);
             self.items.remove(index);
-            self.visible[from..].iter_mut().for_each(|later| *later -= 1);
+            self.visible[from..]
+                .iter_mut()
+                .for_each(|later| *later -= 1);
             self.at = (to - usize::from(to > from)).min(self.len().saturating_sub(1));
         }
         self.cursor = self.selected().map(Item::target);
@@ -170,7 +207,10 @@ impl List {
 
     pub fn keep_cursor_within(&mut self, rows: usize) {
         if rows > 0 {
-            self.top = self.top.min(self.len().saturating_sub(rows)).clamp((self.at + 1).saturating_sub(rows), self.at);
+            self.top = self
+                .top
+                .min(self.len().saturating_sub(rows))
+                .clamp((self.at + 1).saturating_sub(rows), self.at);
         }
     }
 }

@@ -168,7 +168,9 @@ impl App {
             Event::Resize(size) => self.size = size,
             Event::About(source, about) => self.take_about(source, about),
             Event::Down(source, refusal) => self.take_outage(source, refusal),
-            Event::Inbox(source, query, items, total) => self.take_inbox(source, &query, items, total),
+            Event::Inbox(source, query, items, total) => {
+                self.take_inbox(source, &query, items, total)
+            }
             Event::Changed(source, changes) => self.take_changes(source, &changes),
             Event::Runs(view, source, query, found) => self.take_runs(view, source, &query, found),
             Event::Triggers(source, triggers) => self.sources[source].triggers = triggers,
@@ -196,12 +198,21 @@ impl App {
 
     /// Its rows, whatever the filter.
     pub fn count(&self, view: View) -> usize {
-        let unlisted = self.sources.iter().map(|source| source.unlisted).filter(|_| view == View::Inbox);
+        let unlisted = self
+            .sources
+            .iter()
+            .map(|source| source.unlisted)
+            .filter(|_| view == View::Inbox);
         self.list_of(view).live_count + unlisted.sum::<usize>()
     }
 
     pub fn triggers(&self) -> impl Iterator<Item = (&str, &Trigger)> {
-        self.sources.iter().flat_map(|source| source.triggers.iter().map(|trigger| (source.name.as_str(), trigger)))
+        self.sources.iter().flat_map(|source| {
+            source
+                .triggers
+                .iter()
+                .map(|trigger| (source.name.as_str(), trigger))
+        })
     }
 
     pub fn is_marked(&self, item: &Item) -> bool {
@@ -210,7 +221,11 @@ impl App {
 
     /// Why the source cannot be used now, if so.
     pub fn outage(&self, source: usize) -> Option<&Refusal> {
-        if let Health::Down(why) = &self.sources[source].health { Some(why) } else { None }
+        if let Health::Down(why) = &self.sources[source].health {
+            Some(why)
+        } else {
+            None
+        }
     }
 
     pub fn outages(&self) -> impl Iterator<Item = &Refusal> {
@@ -232,7 +247,8 @@ impl App {
     fn tick(&mut self, now: Time) {
         let new_second = now.0 / 1_000 != self.now.0 / 1_000;
         self.now = now;
-        self.flash.take_if(|(_, _, since)| now.0 - since.0 > FLASH_MS);
+        self.flash
+            .take_if(|(_, _, since)| now.0 - since.0 > FLASH_MS);
         if new_second {
             if self.list().filter.text().to_lowercase().contains("overdue") {
                 self.sift(self.view);
@@ -245,7 +261,11 @@ impl App {
     }
 
     fn sift(&mut self, view: View) {
-        let names: Vec<_> = self.sources.iter().map(|source| source.name.as_str()).collect();
+        let names: Vec<_> = self
+            .sources
+            .iter()
+            .map(|source| source.name.as_str())
+            .collect();
         self.lists[view as usize].sift(&names, self.now);
     }
 

@@ -53,29 +53,54 @@ impl App {
         };
         let commands = COMMANDS
             .iter()
-            .filter(|spec| spec.command != Command::SavedFilters && !(self.read_only && spec.verb.is_some()))
+            .filter(|spec| {
+                spec.command != Command::SavedFilters && !(self.read_only && spec.verb.is_some())
+            })
             .map(|spec| {
                 let why_not = self.why_not(spec.command);
-                let key = self.keymap.keys(spec.command).next().unwrap_or_default().into();
+                let key = self
+                    .keymap
+                    .keys(spec.command)
+                    .next()
+                    .unwrap_or_default()
+                    .into();
                 Entry {
                     key,
                     available: why_not.is_none(),
-                    ..entry(spec.name.into(), why_not.as_deref().unwrap_or(spec.help), Choice::Command(spec.command))
+                    ..entry(
+                        spec.name.into(),
+                        why_not.as_deref().unwrap_or(spec.help),
+                        Choice::Command(spec.command),
+                    )
                 }
             });
-        let filters =
-            self.filters.iter().map(|(name, text)| entry(format!("saved {name}"), text, Choice::Filter(text.clone())));
-        let current = self.list().filter.text();
-        let save = (!current.is_empty())
-            .then(|| entry("save this filter".into(), &format!("to be saved: {current}"), Choice::SaveFilter));
-        let themes = self
-            .themes
+        let filters = self
+            .filters
             .iter()
-            .map(|name| entry(format!("theme {name}"), "Use this theme until you quit", Choice::Theme(name.clone())));
+            .map(|(name, text)| entry(format!("saved {name}"), text, Choice::Filter(text.clone())));
+        let current = self.list().filter.text();
+        let save = (!current.is_empty()).then(|| {
+            entry(
+                "save this filter".into(),
+                &format!("to be saved: {current}"),
+                Choice::SaveFilter,
+            )
+        });
+        let themes = self.themes.iter().map(|name| {
+            entry(
+                format!("theme {name}"),
+                "Use this theme until you quit",
+                Choice::Theme(name.clone()),
+            )
+        });
         let typed = typed.to_lowercase();
         let mut entries: Vec<_> = commands.chain(filters).chain(save).chain(themes).collect();
         entries.retain(|entry| {
-            typed.split_whitespace().all(|word| format!("{} {}", entry.name, entry.help).to_lowercase().contains(word))
+            typed.split_whitespace().all(|word| {
+                format!("{} {}", entry.name, entry.help)
+                    .to_lowercase()
+                    .contains(word)
+            })
         });
         entries.sort_by_key(|entry| !entry.name.to_lowercase().starts_with(&typed));
         entries
@@ -122,9 +147,15 @@ impl App {
                 (KeyCode::Esc, _) => {}
                 (KeyCode::Enter, _) => self.accept(prompt, editor.text.trim()),
                 _ => {
-                    if !editor.press(key) && prompt == Prompt::Filter && matches!(key.code, KeyCode::Up | KeyCode::Down)
+                    if !editor.press(key)
+                        && prompt == Prompt::Filter
+                        && matches!(key.code, KeyCode::Up | KeyCode::Down)
                     {
-                        self.run(if key.code == KeyCode::Up { Command::Up } else { Command::Down });
+                        self.run(if key.code == KeyCode::Up {
+                            Command::Up
+                        } else {
+                            Command::Down
+                        });
                     }
                     self.overlay = Some(Overlay::Prompt(prompt, editor));
                     self.filter_as_typed();
@@ -138,10 +169,16 @@ impl App {
         match &mut self.overlay {
             Some(Overlay::Dialog(dialog)) => dialog.paste(pasted),
             Some(Overlay::Palette(editor, _) | Overlay::Prompt(_, editor)) => {
-                editor.insert(crate::model::text::head(pasted, 1_000).replace(char::is_control, " ").trim());
+                editor.insert(
+                    crate::model::text::head(pasted, 1_000)
+                        .replace(char::is_control, " ")
+                        .trim(),
+                );
                 self.filter_as_typed();
             }
-            Some(Overlay::Help(_)) | None => self.say("Pasted text goes only into a field.", Tone::Muted),
+            Some(Overlay::Help(_)) | None => {
+                self.say("Pasted text goes only into a field.", Tone::Muted)
+            }
         }
     }
 
@@ -186,9 +223,10 @@ impl App {
 
     pub(super) fn open_saved_filters(&mut self) {
         match self.filters.is_empty() {
-            true if self.list().filter.is_empty() => {
-                self.say("No filter is saved yet. Type one first, then come back to name it.", Tone::Muted)
-            }
+            true if self.list().filter.is_empty() => self.say(
+                "No filter is saved yet. Type one first, then come back to name it.",
+                Tone::Muted,
+            ),
             true => self.open_prompt(Prompt::NameFilter, String::new()),
             false => self.overlay = Some(Overlay::Palette(Editor::new("saved "), 0)),
         }

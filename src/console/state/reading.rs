@@ -23,7 +23,11 @@ impl App {
 
     fn with_viewport<T>(&mut self, change: impl FnOnce(&mut Viewport, &Document, Size) -> T) -> T {
         let mut viewport = self.viewport().clone();
-        let result = change(&mut viewport, &self.document(self.detail.tab), Layout::of(self).page().as_size());
+        let result = change(
+            &mut viewport,
+            &self.document(self.detail.tab),
+            Layout::of(self).page().as_size(),
+        );
         *self.viewport() = viewport;
         result
     }
@@ -43,20 +47,30 @@ impl App {
 
     pub(super) fn scroll_across(&mut self, right: bool) {
         let viewport = self.viewport();
-        viewport.left =
-            if right && viewport.no_wrap { viewport.left + ACROSS } else { viewport.left.saturating_sub(ACROSS) };
+        viewport.left = if right && viewport.no_wrap {
+            viewport.left + ACROSS
+        } else {
+            viewport.left.saturating_sub(ACROSS)
+        };
     }
 
     pub(super) fn search(&mut self, text: &str) {
-        self.detail.search =
-            RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build().ok().filter(|_| !text.is_empty());
+        self.detail.search = RegexBuilder::new(&regex::escape(text))
+            .case_insensitive(true)
+            .build()
+            .ok()
+            .filter(|_| !text.is_empty());
         self.hold_still();
         self.find(false);
     }
 
     pub(super) fn find(&mut self, backward: bool) {
-        let Some(pattern) = self.detail.search.clone() else { return };
-        if !self.with_viewport(|viewport, document, size| viewport.find(document, size, &pattern, backward)) {
+        let Some(pattern) = self.detail.search.clone() else {
+            return;
+        };
+        if !self.with_viewport(|viewport, document, size| {
+            viewport.find(document, size, &pattern, backward)
+        }) {
             self.say("No match.", Tone::Warn);
         }
     }
@@ -64,16 +78,28 @@ impl App {
     pub(super) fn turn_artifact(&mut self, forward: bool) {
         let count = self.detail.artifacts().len().max(1);
         if std::mem::replace(&mut self.detail.tab, Tab::Artifacts) == Tab::Artifacts {
-            self.detail.artifact.at = (self.detail.artifact.at + if forward { 1 } else { count - 1 }) % count;
+            self.detail.artifact.at =
+                (self.detail.artifact.at + if forward { 1 } else { count - 1 }) % count;
         }
     }
 
     pub(super) fn turn_file(&mut self, forward: bool) {
-        let diff = self.detail.text_on_screen().filter(|plain| plain.files.is_some());
-        let (Tab::Artifacts, Some(opened), Some(diff)) = (self.detail.tab, self.detail.opened(), diff) else {
-            return self.say("That moves between the files of a diff, under Artifacts.", Tone::Muted);
+        let diff = self
+            .detail
+            .text_on_screen()
+            .filter(|plain| plain.files.is_some());
+        let (Tab::Artifacts, Some(opened), Some(diff)) =
+            (self.detail.tab, self.detail.opened(), diff)
+        else {
+            return self.say(
+                "That moves between the files of a diff, under Artifacts.",
+                Tone::Muted,
+            );
         };
-        let starts: Vec<_> = diff.file_starts().map(|start| opened.summary.len() + start).collect();
+        let starts: Vec<_> = diff
+            .file_starts()
+            .map(|start| opened.summary.len() + start)
+            .collect();
         self.with_viewport(|viewport, document, size| {
             let here = viewport.line(document, size);
             let next = if forward {
@@ -86,29 +112,44 @@ impl App {
     }
 
     pub(super) fn copy(&mut self) {
-        let Some(target) = &self.detail.target else { return };
-        let is_altered = self.detail.tab == Tab::Artifacts && self.detail.opened().is_some_and(|opened| opened.lossy);
+        let Some(target) = &self.detail.target else {
+            return;
+        };
+        let is_altered = self.detail.tab == Tab::Artifacts
+            && self.detail.opened().is_some_and(|opened| opened.lossy);
         let (what, copied) = match (self.focus, self.plain()) {
             (Focus::List, _) => {
                 let id = target.gate.as_ref().map_or(&target.run.0, |gate| &gate.0);
                 (id.clone(), id.clone())
             }
             (Focus::Detail, Some(_)) if is_altered => {
-                return self.say("A copy would lose the bytes that are not valid text; save it instead.", Tone::Warn);
+                return self.say(
+                    "A copy would lose the bytes that are not valid text; save it instead.",
+                    Tone::Warn,
+                );
             }
             (Focus::Detail, Some(plain)) if plain.text.len() <= COPY_BYTES => {
                 (text::size(plain.text.len() as u64), plain.text.clone())
             }
             (Focus::Detail, _) => {
-                return self.say("Only text of up to 512 KiB can be copied; save it instead.", Tone::Warn);
+                return self.say(
+                    "Only text of up to 512 KiB can be copied; save it instead.",
+                    Tone::Warn,
+                );
             }
         };
-        self.say(format!("Sent {what} to the terminal's clipboard."), Tone::Good);
-        self.effects.push(Effect::Terminal(OnTerminal::Copy(copied)));
+        self.say(
+            format!("Sent {what} to the terminal's clipboard."),
+            Tone::Good,
+        );
+        self.effects
+            .push(Effect::Terminal(OnTerminal::Copy(copied)));
     }
 
     pub(super) fn page(&mut self) {
-        let Some(mut plain) = self.plain() else { return self.say("There is no text to page here.", Tone::Muted) };
+        let Some(mut plain) = self.plain() else {
+            return self.say("There is no text to page here.", Tone::Muted);
+        };
         let is_formatted = self.detail.tab == Tab::Artifacts && self.detail.shows_formatted();
         if is_formatted {
             plain = Arc::new(Plain::written("", text::readable(&plain.text).into_owned()));
@@ -119,9 +160,12 @@ impl App {
     pub(super) fn ask_where_to_save(&mut self) {
         let name = match (self.detail.current_artifact(), self.detail.tab) {
             // Only its last part: an artifact's name must not choose a folder.
-            (Some(artifact), Tab::Artifacts) => {
-                artifact.name.rsplit('/').next().unwrap_or_default().replace(text::is_unsafe, "_")
-            }
+            (Some(artifact), Tab::Artifacts) => artifact
+                .name
+                .rsplit('/')
+                .next()
+                .unwrap_or_default()
+                .replace(text::is_unsafe, "_"),
             (_, tab) => format!("{}.txt", tab.name().to_lowercase()),
         };
         if self.detail.shown.is_some() {
@@ -130,7 +174,11 @@ impl App {
     }
 
     pub(super) fn save(&mut self, path: &str) {
-        let export = match (&self.detail.target, self.detail.current_artifact(), self.detail.tab) {
+        let export = match (
+            &self.detail.target,
+            self.detail.current_artifact(),
+            self.detail.tab,
+        ) {
             (Some(target), Some(artifact), Tab::Artifacts) => {
                 Export::Artifact(target.source, artifact.reference.clone())
             }
@@ -142,8 +190,17 @@ impl App {
     /// The whole text of the tab: for an artifact, as it was written.
     fn plain(&self) -> Option<Arc<Plain>> {
         match self.detail.tab {
-            Tab::Artifacts => self.detail.opened().filter(|opened| !opened.partial)?.written.clone(),
-            tab => self.detail.shown.as_ref().map(|_| Arc::new(Plain::written("", self.document(tab).text()))),
+            Tab::Artifacts => self
+                .detail
+                .opened()
+                .filter(|opened| !opened.partial)?
+                .written
+                .clone(),
+            tab => self
+                .detail
+                .shown
+                .as_ref()
+                .map(|_| Arc::new(Plain::written("", self.document(tab).text()))),
         }
     }
 }

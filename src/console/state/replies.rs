@@ -16,7 +16,10 @@ impl App {
         if std::mem::replace(&mut state.user, user) != state.user {
             self.detail.asked.remove(&Tab::Overview);
         }
-        if let Some(warning) = about.warning.filter(|_| !std::mem::replace(&mut state.warned, true)) {
+        if let Some(warning) = about
+            .warning
+            .filter(|_| !std::mem::replace(&mut state.warned, true))
+        {
             self.say(warning, Tone::Warn);
         }
         self.effects.push(Effect::Read(Read::Triggers(source)));
@@ -29,17 +32,32 @@ impl App {
         self.sources[source].health = Health::Down(refusal);
     }
 
-    pub(super) fn take_inbox(&mut self, source: usize, query: &InboxQuery, items: Vec<Item>, total: usize) {
+    pub(super) fn take_inbox(
+        &mut self,
+        source: usize,
+        query: &InboxQuery,
+        items: Vec<Item>,
+        total: usize,
+    ) {
         let state = &mut self.sources[source];
-        state.unlisted = if matches!(query, InboxQuery::First(_)) { total.saturating_sub(items.len()) } else { 0 };
+        state.unlisted = if matches!(query, InboxQuery::First(_)) {
+            total.saturating_sub(items.len())
+        } else {
+            0
+        };
         let announce = state.listed;
         state.listed |= *query == InboxQuery::All;
         state.health = Health::Ok;
-        let only: Option<HashSet<_>> =
-            if let InboxQuery::Of(runs) = query { Some(runs.iter().collect()) } else { None };
+        let only: Option<HashSet<_>> = if let InboxQuery::Of(runs) = query {
+            Some(runs.iter().collect())
+        } else {
+            None
+        };
         let covered = |item: &Item| {
             item.source == source
-                && item.as_gate().is_some_and(|row| only.as_ref().is_none_or(|runs| runs.contains(&row.run_id)))
+                && item
+                    .as_gate()
+                    .is_some_and(|row| only.as_ref().is_none_or(|runs| runs.contains(&row.run_id)))
         };
         if announce {
             self.alert_new(covered, &items);
@@ -55,7 +73,8 @@ impl App {
                 .live()
                 .filter_map(|item| Some((item.source, &item.as_gate()?.gate_id)));
             let present: HashSet<_> = rows.collect();
-            self.marks.retain(|(source, gate), _| present.contains(&(*source, gate)));
+            self.marks
+                .retain(|(source, gate), _| present.contains(&(*source, gate)));
         }
         self.check_dialog();
         self.set_title();
@@ -67,8 +86,19 @@ impl App {
                 list.asked.remove(&source);
             }
         }
-        let Some(target) = self.detail.target.as_ref().filter(|target| target.source == source) else { return };
-        if changes.runs.as_ref().is_none_or(|runs| runs.contains(&target.run)) {
+        let Some(target) = self
+            .detail
+            .target
+            .as_ref()
+            .filter(|target| target.source == source)
+        else {
+            return;
+        };
+        if changes
+            .runs
+            .as_ref()
+            .is_none_or(|runs| runs.contains(&target.run))
+        {
             self.detail.asked.clear();
         } else if changes.logs.contains(&target.run) {
             self.detail.asked.remove(&Tab::Timeline);
@@ -83,7 +113,13 @@ impl App {
         }
     }
 
-    pub(super) fn take_runs(&mut self, view: View, source: usize, query: &RunQuery, found: Result<(Vec<Item>, bool)>) {
+    pub(super) fn take_runs(
+        &mut self,
+        view: View,
+        source: usize,
+        query: &RunQuery,
+        found: Result<(Vec<Item>, bool)>,
+    ) {
         let list = &mut self.lists[view as usize];
         match found {
             _ if query.filter != list.filter => {}
@@ -101,15 +137,24 @@ impl App {
 
     /// Attention is always kept up, for its count; Runs only while it is on screen.
     pub(super) fn fetch_runs(&mut self) {
-        for view in
-            [View::Attention, View::Runs].into_iter().filter(|view| *view == View::Attention || *view == self.view)
+        for view in [View::Attention, View::Runs]
+            .into_iter()
+            .filter(|view| *view == View::Attention || *view == self.view)
         {
             let list = &mut self.lists[view as usize];
-            if list.has_more() && list.at + PAGE / 2 > list.len() && list.len() >= PAGE * (list.pages + 1) {
+            if list.has_more()
+                && list.at + PAGE / 2 > list.len()
+                && list.len() >= PAGE * (list.pages + 1)
+            {
                 list.pages += 1;
                 list.asked.clear();
             }
-            for (source, _) in self.sources.iter().enumerate().filter(|(_, state)| matches!(state.health, Health::Ok)) {
+            for (source, _) in self
+                .sources
+                .iter()
+                .enumerate()
+                .filter(|(_, state)| matches!(state.health, Health::Ok))
+            {
                 if list.asked.insert(source) {
                     let limit = PAGE * (list.pages + 1);
                     let query = RunQuery {
@@ -119,13 +164,15 @@ impl App {
                         brief: true,
                         ..RunQuery::default()
                     };
-                    self.effects.push(Effect::Read(Read::Runs(view, source, query)));
+                    self.effects
+                        .push(Effect::Read(Read::Runs(view, source, query)));
                 }
             }
         }
     }
 
     pub(super) fn read_triggers(&mut self) {
-        self.effects.extend((0..self.sources.len()).map(|source| Effect::Read(Read::Triggers(source))));
+        self.effects
+            .extend((0..self.sources.len()).map(|source| Effect::Read(Read::Triggers(source))));
     }
 }

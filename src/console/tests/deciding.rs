@@ -10,7 +10,14 @@ fn two_keys_approve_the_gate_on_screen_and_move_to_the_next() {
     console.press("j a");
     console.shows("release, gate two, on local as alice");
     console.press("enter");
-    assert_eq!(console.votes(), [Vote { gate: GateId("two".into()), seen: Some("0".into()), ..Vote::default() }]);
+    assert_eq!(
+        console.votes(),
+        [Vote {
+            gate: GateId("two".into()),
+            seen: Some("0".into()),
+            ..Vote::default()
+        }]
+    );
     assert!(console.cursor().contains("Ship three?"));
     console.shows("Approved \"Ship two?\"");
     console.shows("2 of 2");
@@ -44,7 +51,10 @@ fn keys_for_a_vanished_gate_do_not_land_on_its_neighbour() {
 
 #[test]
 fn a_dialog_says_when_its_gate_is_decided_elsewhere_or_times_out() {
-    for (status, says) in [(GateStatus::Rejected, "already rejected by bob"), (GateStatus::TimedOut, "timed out")] {
+    for (status, says) in [
+        (GateStatus::Rejected, "already rejected by bob"),
+        (GateStatus::TimedOut, "timed out"),
+    ] {
         for open in ["a", "x", "c", "2 a"] {
             let mut console = Console::with(&["one", "two"]);
             console.press(open);
@@ -109,7 +119,10 @@ fn pasted_text_never_acts_as_keys() {
     console.send(Event::Paste("fine\r\nreally\r".into()));
     assert_eq!(console.world().acts, []);
     console.press("enter");
-    assert_eq!(console.votes()[0].comment.as_deref(), Some("fine\nreally\n"));
+    assert_eq!(
+        console.votes()[0].comment.as_deref(),
+        Some("fine\nreally\n")
+    );
 }
 
 #[test]
@@ -137,14 +150,17 @@ fn leaving_a_dialog_keeps_the_draft_for_that_gate_alone() {
 #[test]
 fn a_refusal_keeps_what_was_typed_and_an_unconfirmed_vote_is_not_sent_again() {
     let mut console = Console::with(&["one"]);
-    console.world().refusals.insert("one".into(), Refusal::new(Code::Blocked, "plan.diff has changed", "Restore it."));
+    console.world().refusals.insert(
+        "one".into(),
+        Refusal::new(Code::Blocked, "plan.diff has changed", "Restore it."),
+    );
     console.press("a o k enter");
     console.shows("plan.diff has changed");
     console.shows("comment   ok");
-    console
-        .world()
-        .refusals
-        .insert("one".into(), Refusal::new(Code::Unconfirmed, "no reply", "It may have been applied."));
+    console.world().refusals.insert(
+        "one".into(),
+        Refusal::new(Code::Unconfirmed, "no reply", "It may have been applied."),
+    );
     console.press("enter");
     console.shows("It may have been applied.");
     console.press("ctrl-s enter");
@@ -154,7 +170,10 @@ fn a_refusal_keeps_what_was_typed_and_an_unconfirmed_vote_is_not_sent_again() {
 #[test]
 fn a_result_that_arrives_after_its_dialog_was_left_is_still_told() {
     let mut console = Console::with(&["one"]);
-    console.world().refusals.insert("one".into(), Refusal::new(Code::NotAllowed, "not in security", ""));
+    console.world().refusals.insert(
+        "one".into(),
+        Refusal::new(Code::NotAllowed, "not in security", ""),
+    );
     console.held = Some(Vec::new());
     console.press("a enter esc");
     console.release();
@@ -169,7 +188,11 @@ fn reject_and_rerun_is_an_explicit_choice() {
     console.press("x");
     console.write("add tests");
     console.press("tab space enter");
-    let rerun = Action::Rerun { run: RunId("run-two".into()), params: None, critique: Some("add tests".into()) };
+    let rerun = Action::Rerun {
+        run: RunId("run-two".into()),
+        params: None,
+        critique: Some("add tests".into()),
+    };
     assert_eq!(console.world().acts[2..], [rerun]);
 }
 
@@ -178,10 +201,20 @@ fn a_rerun_lists_effects_edits_params_and_replaces_the_waiting_attempt() {
     let mut console = Console::with(&["one"]);
     console.change(|world| {
         let run = world.run("one");
-        (run.params, run.params_schema) =
-            (json!({"version": "1"}), Some(json!({"properties": {"version": {"type": "string"}}})));
-        run.effects =
-            vec![Effect { step: "charge".into(), certain: true }, Effect { step: "mail".into(), certain: false }];
+        (run.params, run.params_schema) = (
+            json!({"version": "1"}),
+            Some(json!({"properties": {"version": {"type": "string"}}})),
+        );
+        run.effects = vec![
+            Effect {
+                step: "charge".into(),
+                certain: true,
+            },
+            Effect {
+                step: "mail".into(),
+                certain: false,
+            },
+        ];
     });
     console.press("R");
     console.shows("charge happened");
@@ -197,7 +230,10 @@ fn a_rerun_lists_effects_edits_params_and_replaces_the_waiting_attempt() {
 fn many_are_decided_together_and_each_refusal_is_named() {
     let mut console = Console::with(&["one", "two", "three", "four", "five"]);
     console.change(|world| world.gate("three").kind = GateKind::Input);
-    console.world().refusals.insert("two".into(), Refusal::new(Code::NotAllowed, "alice is the author", ""));
+    console.world().refusals.insert(
+        "two".into(),
+        Refusal::new(Code::NotAllowed, "alice is the author", ""),
+    );
     console.press("space space space space a");
     console.shows("4 marked gates");
     console.shows("• Ship four?");
@@ -238,7 +274,8 @@ fn read_only_offers_nothing_that_writes() {
 fn a_gate_i_cannot_sign_says_why() {
     let mut console = Console::with(&["one"]);
     console.change(|world| {
-        world.gate("one").actions = Offers::default().withhold(Verb::Answer, "alice is not in security")
+        world.gate("one").actions =
+            Offers::default().withhold(Verb::Answer, "alice is not in security")
     });
     console.shows("You cannot sign: alice is not in security");
     assert!(console.cursor().contains("(Ship one?)"));
@@ -251,12 +288,31 @@ fn each_repair_is_on_a_key_and_carries_what_was_seen() {
     let (run, seen) = (RunId("run-one".into()), Some("r1".to_owned()));
     let gate = GateId("one".into());
     let cases = [
-        ("t y enter", Verb::Retry, Action::Retry { run: run.clone(), comment: Some("y".into()) }),
-        ("p y enter", Verb::Repin, Action::Repin { run: run.clone(), seen: seen.clone(), comment: Some("y".into()) }),
+        (
+            "t y enter",
+            Verb::Retry,
+            Action::Retry {
+                run: run.clone(),
+                comment: Some("y".into()),
+            },
+        ),
+        (
+            "p y enter",
+            Verb::Repin,
+            Action::Repin {
+                run: run.clone(),
+                seen: seen.clone(),
+                comment: Some("y".into()),
+            },
+        ),
         (
             "e enter",
             Verb::Extend,
-            Action::Extend { gate: gate.clone(), by: std::time::Duration::from_secs(3_600), comment: None },
+            Action::Extend {
+                gate: gate.clone(),
+                by: std::time::Duration::from_secs(3_600),
+                comment: None,
+            },
         ),
         (
             "h 7 enter",
@@ -269,18 +325,35 @@ fn each_repair_is_on_a_key_and_carries_what_was_seen() {
                 comment: None,
             },
         ),
-        ("d enter", Verb::Resolve, Action::Resolve { run, happened: false, output: None, seen, comment: None }),
+        (
+            "d enter",
+            Verb::Resolve,
+            Action::Resolve {
+                run,
+                happened: false,
+                output: None,
+                seen,
+                comment: None,
+            },
+        ),
         (
             "A h tab b enter",
             Verb::AskAgain,
-            Action::AskAgain { gate, profile: Some("b".into()), hint: Some("h".into()) },
+            Action::AskAgain {
+                gate,
+                profile: Some("b".into()),
+                hint: Some("h".into()),
+            },
         ),
     ];
     for (keys, verb, action) in cases {
         let mut console = Console::with(&["one"]);
         console.change(|world| {
             let run = world.run("one");
-            run.attention = Some(Attention { revision: "r1".into(), ..Attention::new(Reason::Blocked, "it is held") });
+            run.attention = Some(Attention {
+                revision: "r1".into(),
+                ..Attention::new(Reason::Blocked, "it is held")
+            });
             run.actions = run.actions.clone().offer(verb);
         });
         console.press("3");

@@ -7,8 +7,9 @@ use crate::console::event::Event;
 
 #[test]
 fn a_changed_default_shows_old_and_new_until_it_is_put_back() {
-    let mut console =
-        answering(json!({"properties": {"why": {"type": "string"}, "amount": {"type": "number", "default": 40}}}));
+    let mut console = answering(
+        json!({"properties": {"why": {"type": "string"}, "amount": {"type": "number", "default": 40}}}),
+    );
     console.press("x tab");
     console.lacks("changed");
     console.press("0");
@@ -21,7 +22,10 @@ fn a_changed_default_shows_old_and_new_until_it_is_put_back() {
 
 #[test]
 fn anything_added_to_a_given_value_is_a_change() {
-    let mut console = reviewing(json!({"properties": {"note": {"type": "string"}}}), json!({}));
+    let mut console = reviewing(
+        json!({"properties": {"note": {"type": "string"}}}),
+        json!({}),
+    );
     console.press("tab h i");
     console.lacks("changed");
     console.press("tab x");
@@ -31,11 +35,14 @@ fn anything_added_to_a_given_value_is_a_change() {
 #[test]
 fn edited_arguments_of_a_tool_call_are_compared_with_those_proposed() {
     let args = json!({"to": "ops", "cc": "me"});
-    let mut action = object(json!({"name": {"const": "mail"}, "args": {"type": "object", "default": args}}));
+    let mut action =
+        object(json!({"name": {"const": "mail"}, "args": {"type": "object", "default": args}}));
     action["default"] = json!({"name": "mail", "args": args});
     let edit = object(json!({"type": {"const": "edit"}, "edited_action": action}));
     let approve = object(json!({"type": {"const": "approve"}}));
-    let mut console = answering(object(json!({"decisions": {"prefixItems": [{"oneOf": [approve, edit]}]}})));
+    let mut console = answering(object(
+        json!({"decisions": {"prefixItems": [{"oneOf": [approve, edit]}]}}),
+    ));
     console.press("e tab");
     console.lacks("changed");
     console.send(Event::Edited(Ok(r#"{"to": "all"}"#.into())));
@@ -43,9 +50,16 @@ fn edited_arguments_of_a_tool_call_are_compared_with_those_proposed() {
         console.shows(r#""ops" → "all""#);
         console.shows(r#""me" → (left out)"#);
         console.press("ctrl-r");
-        console.press(if console.screen().contains("edited_action*") { "tab" } else { "end" });
+        console.press(if console.screen().contains("edited_action*") {
+            "tab"
+        } else {
+            "end"
+        });
     }
-    assert_eq!(confirm(&mut console)["decisions"][0]["edited_action"]["args"], json!({"to": "all"}));
+    assert_eq!(
+        confirm(&mut console)["decisions"][0]["edited_action"]["args"],
+        json!({"to": "all"})
+    );
 }
 
 #[test]
@@ -57,7 +71,8 @@ fn long_text_shows_only_where_it_differs() {
     console.shows("+ line seven");
     console.lacks("line 8");
 
-    let mut console = answering(json!({"type": "string", "default": format!("{}pay 40", "word ".repeat(60))}));
+    let mut console =
+        answering(json!({"type": "string", "default": format!("{}pay 40", "word ".repeat(60))}));
     console.press("0");
     console.shows("- …ord word word pay 40 ");
     console.shows("+ …ord word word pay 400");

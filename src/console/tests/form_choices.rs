@@ -10,16 +10,56 @@ fn typing_or_pasting_a_name_chooses_that_option() {
     let many: Vec<_> = (1..=40).map(|n| format!("node-{n}")).collect();
     let titled = json!({"oneOf": [{"const": 1, "title": "Low"}, {"const": 2, "title": "High"}]});
     let cases = [
-        (json!({"enum": ["dev", "staging", "prod"]}), "prod", "● prod", json!("prod")),
-        (json!({"enum": ["prod-eu", "prod"]}), "prod", "● prod", json!("prod")),
-        (json!({"enum": ["prod", "prod-eu"]}), "prod-e", "● prod-eu", json!("prod-eu")),
-        (json!({"enum": ["roll", "roll on", "roll back"]}), "Roll Back", "● roll back", json!("roll back")),
-        (json!({"enum": ["PROD", "prod"]}), "prod", "● prod", json!("prod")),
-        (json!({"enum": many}), "node-37", "● node-37", json!("node-37")),
+        (
+            json!({"enum": ["dev", "staging", "prod"]}),
+            "prod",
+            "● prod",
+            json!("prod"),
+        ),
+        (
+            json!({"enum": ["prod-eu", "prod"]}),
+            "prod",
+            "● prod",
+            json!("prod"),
+        ),
+        (
+            json!({"enum": ["prod", "prod-eu"]}),
+            "prod-e",
+            "● prod-eu",
+            json!("prod-eu"),
+        ),
+        (
+            json!({"enum": ["roll", "roll on", "roll back"]}),
+            "Roll Back",
+            "● roll back",
+            json!("roll back"),
+        ),
+        (
+            json!({"enum": ["PROD", "prod"]}),
+            "prod",
+            "● prod",
+            json!("prod"),
+        ),
+        (
+            json!({"enum": many}),
+            "node-37",
+            "● node-37",
+            json!("node-37"),
+        ),
         (json!({"type": "boolean"}), "no", "● no", json!(false)),
-        (json!({"type": "boolean", "default": true}), "false", "● no", json!(false)),
+        (
+            json!({"type": "boolean", "default": true}),
+            "false",
+            "● no",
+            json!(false),
+        ),
         (json!({"enum": ["1", 1]}), "1", r#"○ "1"  ● 1"#, json!(1)),
-        (json!({"enum": ["1", 1]}), r#""1""#, r#"● "1"  ○ 1"#, json!("1")),
+        (
+            json!({"enum": ["1", 1]}),
+            r#""1""#,
+            r#"● "1"  ○ 1"#,
+            json!("1"),
+        ),
         (titled, "high", "sends the number 2", json!(2)),
     ];
     for (schema, name, shown, value) in cases {
@@ -37,8 +77,12 @@ fn typing_or_pasting_a_name_chooses_that_option() {
 
 #[test]
 fn text_that_names_no_single_option_chooses_none_and_is_not_sent() {
-    let schema = json!({"properties": {"to": {"enum": ["dev", "prod-eu", "prod-us"], "default": "dev"}}});
-    for (typed, warning) in [("devel", "no option starts with `devel`"), ("prod", "could be prod-eu or prod-us")] {
+    let schema =
+        json!({"properties": {"to": {"enum": ["dev", "prod-eu", "prod-us"], "default": "dev"}}});
+    for (typed, warning) in [
+        ("devel", "no option starts with `devel`"),
+        ("prod", "could be prod-eu or prod-us"),
+    ] {
         let mut console = answering(schema.clone());
         console.write(typed);
         console.shows(warning);
@@ -59,7 +103,8 @@ fn coming_back_to_a_choice_starts_a_new_name() {
 
 #[test]
 fn a_typed_name_is_ticked_by_space_and_never_dropped() {
-    let mut console = answering(json!({"type": "array", "items": {"enum": ["roll", "roll back", "watch"]}}));
+    let mut console =
+        answering(json!({"type": "array", "items": {"enum": ["roll", "roll back", "watch"]}}));
     console.write("roll back");
     refuses(&mut console, "press space to tick roll back");
     console.write(" nothing ");
@@ -70,7 +115,9 @@ fn a_typed_name_is_ticked_by_space_and_never_dropped() {
 
 #[test]
 fn ticks_out_of_sight_are_named() {
-    let mut console = answering(json!({"type": "array", "items": {"enum": Vec::from_iter(1..=14)}, "default": [14]}));
+    let mut console = answering(
+        json!({"type": "array", "items": {"enum": Vec::from_iter(1..=14)}, "default": [14]}),
+    );
     console.shows("sends the list [14]");
     assert_eq!(confirm(&mut console), json!([14]));
 }

@@ -37,7 +37,10 @@ fn a_field_is_shown_once_it_applies() {
         console.shows(" at*");
         refuses(&mut console, "✗ is required");
         console.write("noon");
-        assert_eq!(confirm(&mut console), json!({"when": "later", "at": "noon"}));
+        assert_eq!(
+            confirm(&mut console),
+            json!({"when": "later", "at": "noon"})
+        );
     }
 }
 
@@ -73,11 +76,15 @@ fn filling_one_field_brings_in_those_that_depend_on_it() {
         ("dependentRequired", json!(["owner"])),
     ];
     for (keyword, dependency) in owner {
-        let mut console =
-            answering(json!({"properties": {"ticket": {"type": "string"}}, keyword: {"ticket": dependency}}));
+        let mut console = answering(
+            json!({"properties": {"ticket": {"type": "string"}}, keyword: {"ticket": dependency}}),
+        );
         console.lacks("owner");
         console.press("T - 1 tab m e");
-        assert_eq!(confirm(&mut console), json!({"ticket": "T-1", "owner": "me"}));
+        assert_eq!(
+            confirm(&mut console),
+            json!({"ticket": "T-1", "owner": "me"})
+        );
     }
 }
 
@@ -106,7 +113,10 @@ fn a_condition_can_narrow_forbid_or_demand_but_never_answers() {
     console.lacks("○\u{a0}s");
     refuses(&mut console, "✗ is required");
     console.press("y");
-    assert_eq!(confirm(&mut console), json!({"env": "prod", "size": "l", "sure": true}));
+    assert_eq!(
+        confirm(&mut console),
+        json!({"env": "prod", "size": "l", "sure": true})
+    );
 }
 
 #[test]
@@ -122,7 +132,9 @@ fn an_error_inside_an_alternative_is_beside_its_field() {
 
 #[test]
 fn alternatives_that_nothing_tells_apart_show_all_their_fields() {
-    let mut console = answering(json!({"properties": {"name": {}}, "oneOf": [needing("email"), needing("phone")]}));
+    let mut console = answering(
+        json!({"properties": {"name": {}}, "oneOf": [needing("email"), needing("phone")]}),
+    );
     refuses(&mut console, "email: is required; or phone: is required");
     console.press("tab tab 5");
     assert_eq!(confirm(&mut console), json!({"phone": "5"}));

@@ -75,8 +75,9 @@ fn each_kind_of_field_yields_its_value() {
 
 #[test]
 fn a_wrong_answer_is_named_beside_its_field_and_nothing_is_lost() {
-    let mut console =
-        Console::answering(object(json!({"who": {"type": "string"}, "percent": {"type": "integer", "maximum": 100}})));
+    let mut console = Console::answering(object(
+        json!({"who": {"type": "string"}, "percent": {"type": "integer", "maximum": 100}}),
+    ));
     console.press("enter");
     console.shows("✗ is required");
     console.press("m e tab 2 x enter");
@@ -98,8 +99,9 @@ fn a_required_choice_is_never_made_for_the_person() {
 #[test]
 fn defaults_are_a_draft_and_clearing_a_nullable_one_says_null() {
     let nullable = json!({"anyOf": [{"type": "string"}, {"type": "null"}], "default": "x"});
-    let mut console =
-        Console::answering(json!({"properties": {"text": {"type": "string", "default": "Hello"}, "cc": nullable}}));
+    let mut console = Console::answering(
+        json!({"properties": {"text": {"type": "string", "default": "Hello"}, "cc": nullable}}),
+    );
     console.press("! tab backspace enter");
     assert_eq!(sent(&console), json!({"text": "Hello!", "cc": null}));
 }
@@ -107,10 +109,16 @@ fn defaults_are_a_draft_and_clearing_a_nullable_one_says_null() {
 #[test]
 fn a_second_approver_signs_exactly_the_standing_value() {
     let schema = json!({"properties": {"a": {"type": "string", "default": "d"}, "b": {"type": "array", "items": {"enum": [1, 2]}}}});
-    for standing in [json!({}), json!({"a": ""}), json!({"b": [2, 1]}), json!({"a": "x", "other": {"deep": [1.50]}})] {
+    for standing in [
+        json!({}),
+        json!({"a": ""}),
+        json!({"b": [2, 1]}),
+        json!({"a": "x", "other": {"deep": [1.50]}}),
+    ] {
         let mut console = Console::with(&["one"]);
         console.change(|world| {
-            (world.gate("one").answer_schema, world.gate("one").answer) = (Some(schema.clone()), standing.clone())
+            (world.gate("one").answer_schema, world.gate("one").answer) =
+                (Some(schema.clone()), standing.clone())
         });
         console.press("a ctrl-s");
         assert_eq!(sent(&console), standing);
@@ -121,23 +129,32 @@ fn a_second_approver_signs_exactly_the_standing_value() {
 fn tool_calls_are_reviewed_one_by_one() {
     let decision = |name: &str, more: Value| {
         let mut properties = json!({"type": {"const": name}});
-        properties.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        properties
+            .as_object_mut()
+            .unwrap()
+            .extend(more.as_object().unwrap().clone());
         object(properties)
     };
     let edit = decision("edit", json!({"to": {"type": "string", "default": "ops"}}));
-    let call = |title: &str| json!({"title": title, "oneOf": [decision("approve", json!({})), edit]});
-    let mut console =
-        Console::answering(json!({"type": "array", "prefixItems": [call("send_email"), call("drop_table")]}));
+    let call =
+        |title: &str| json!({"title": title, "oneOf": [decision("approve", json!({})), edit]});
+    let mut console = Console::answering(
+        json!({"type": "array", "prefixItems": [call("send_email"), call("drop_table")]}),
+    );
     console.shows("drop_table*");
     console.press("e tab 2 enter");
     assert_eq!(console.votes(), []);
     console.press("a enter");
-    assert_eq!(sent(&console), json!([{"type": "edit", "to": "ops2"}, {"type": "approve"}]));
+    assert_eq!(
+        sent(&console),
+        json!([{"type": "edit", "to": "ops2"}, {"type": "approve"}])
+    );
 }
 
 #[test]
 fn what_a_form_cannot_express_is_validated_json() {
-    let mut console = Console::answering(json!({"type": "object", "additionalProperties": {"type": "integer"}}));
+    let mut console =
+        Console::answering(json!({"type": "object", "additionalProperties": {"type": "integer"}}));
     console.write(r#"{"a": "x""#);
     console.press("ctrl-s");
     console.shows("is not JSON");
@@ -158,14 +175,22 @@ fn a_schema_that_refers_to_itself_still_makes_a_form() {
 
 #[test]
 fn a_gate_with_no_schema_takes_text_or_json_but_not_broken_json() {
-    for (typed, value) in [("north", Some(json!("north"))), ("[1]", Some(json!([1]))), ("{\"a\": 1", None), ("", None)]
-    {
+    for (typed, value) in [
+        ("north", Some(json!("north"))),
+        ("[1]", Some(json!([1]))),
+        ("{\"a\": 1", None),
+        ("", None),
+    ] {
         let mut console = Console::with(&["one"]);
         console.change(|world| world.gate("one").kind = GateKind::Input);
         console.press("a");
         console.write(typed);
         console.press("enter");
-        assert_eq!(console.votes().pop().and_then(|vote| vote.value), value, "{typed}");
+        assert_eq!(
+            console.votes().pop().and_then(|vote| vote.value),
+            value,
+            "{typed}"
+        );
     }
 }
 
@@ -176,7 +201,11 @@ fn the_editor_gets_the_value_and_a_failed_or_broken_edit_loses_nothing() {
     assert!(
         matches!(console.noted.last(), Some(Effect::Terminal(OnTerminal::Edit(text, ".json"))) if text.contains("\"n\": 4"))
     );
-    console.send(Event::Edited(Err(Refusal::new(Code::IoError, "vi failed", ""))));
+    console.send(Event::Edited(Err(Refusal::new(
+        Code::IoError,
+        "vi failed",
+        "",
+    ))));
     console.shows("n*        4");
     console.send(Event::Edited(Ok("\u{feff}{\"n\": 5\r\n".into())));
     console.press("} ctrl-r");
@@ -194,7 +223,9 @@ fn text_that_comes_back_from_the_editor_unchanged_is_unchanged() {
 
 #[test]
 fn schemas_that_branch_without_end_still_open() {
-    let every = |count: usize| Value::from_iter((0..count).map(|n| (format!("p{n}"), json!({"$ref": "#"}))));
+    let every = |count: usize| {
+        Value::from_iter((0..count).map(|n| (format!("p{n}"), json!({"$ref": "#"}))))
+    };
     let schemas = [
         object(every(30)),
         json!({"properties": every(5_000)}),

@@ -22,9 +22,14 @@ pub const NOW: Time = Time(1_798_200_000_000);
 
 /// A run waiting at an approval whose id is `id` and whose title is "Ship ID?".
 pub fn waiting(id: &str) -> Run {
-    let actions =
-        [Verb::Answer, Verb::Reject, Verb::Cancel, Verb::Rerun].into_iter().fold(Offers::default(), Offers::offer);
-    let (run_id, title, started_at) = (RunId(format!("run-{id}")), format!("Ship {id}?"), Time(NOW.0 - 600_000));
+    let actions = [Verb::Answer, Verb::Reject, Verb::Cancel, Verb::Rerun]
+        .into_iter()
+        .fold(Offers::default(), Offers::offer);
+    let (run_id, title, started_at) = (
+        RunId(format!("run-{id}")),
+        format!("Ship {id}?"),
+        Time(NOW.0 - 600_000),
+    );
     let gate = Gate {
         gate_id: GateId(id.into()),
         run_id: run_id.clone(),
@@ -55,7 +60,11 @@ pub fn waiting(id: &str) -> Run {
 }
 
 pub fn due_in(seconds: i64) -> Option<Due> {
-    Some(Due { at: Time(NOW.0 + seconds * 1_000), action: DueAction::Timeout, then: Some("tell".into()) })
+    Some(Due {
+        at: Time(NOW.0 + seconds * 1_000),
+        action: DueAction::Timeout,
+        then: Some("tell".into()),
+    })
 }
 
 pub struct Console {
@@ -87,9 +96,18 @@ impl Console {
             alerts: Alerts::new(&config.notify).unwrap(),
             zone: jiff::tz::TimeZone::UTC,
         };
-        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .build()
+            .unwrap();
         let app = App::new(settings, Size::new(80, 24), NOW);
-        let mut console = Self { app, source: Arc::default(), noted: Vec::new(), held: None, now: NOW, runtime };
+        let mut console = Self {
+            app,
+            source: Arc::default(),
+            noted: Vec::new(),
+            held: None,
+            now: NOW,
+            runtime,
+        };
         console.change(|world| world.runs = ids.iter().map(|id| waiting(id)).collect());
         console
     }
@@ -110,11 +128,18 @@ impl Console {
     /// Changes the world, and tells the console as its watcher would.
     pub fn change<T>(&mut self, change: impl FnOnce(&mut World) -> T) {
         change(&mut self.world());
-        let inbox = self.runtime.block_on(self.source.inbox(InboxQuery::All)).unwrap();
+        let inbox = self
+            .runtime
+            .block_on(self.source.inbox(InboxQuery::All))
+            .unwrap();
         self.send(Event::Inbox(
             0,
             InboxQuery::All,
-            inbox.rows.into_iter().map(|row| Item::gate(0, row)).collect(),
+            inbox
+                .rows
+                .into_iter()
+                .map(|row| Item::gate(0, row))
+                .collect(),
             inbox.total,
         ));
         self.send(Event::Changed(0, Changes::default()));
@@ -127,7 +152,11 @@ impl Console {
     }
 
     pub fn release(&mut self) {
-        self.held.take().unwrap().into_iter().for_each(|effect| self.perform(effect));
+        self.held
+            .take()
+            .unwrap()
+            .into_iter()
+            .for_each(|effect| self.perform(effect));
     }
 
     fn perform(&mut self, effect: Effect) {
@@ -136,11 +165,21 @@ impl Console {
             (effect @ (Effect::Read(_) | Effect::Act(..)), Some(held)) => held.push(effect),
             (Effect::Read(read), _) => {
                 let (events, mut replies) = mpsc::unbounded_channel();
-                self.runtime.block_on(Reader { sources, zone: jiff::tz::TimeZone::UTC, events }.read(read));
+                self.runtime.block_on(
+                    Reader {
+                        sources,
+                        zone: jiff::tz::TimeZone::UTC,
+                        events,
+                    }
+                    .read(read),
+                );
                 std::iter::from_fn(|| replies.try_recv().ok()).for_each(|event| self.send(event));
             }
             (effect @ Effect::Act(..), _) => {
-                let event = self.runtime.block_on(writes::perform(&sources, effect)).unwrap();
+                let event = self
+                    .runtime
+                    .block_on(writes::perform(&sources, effect))
+                    .unwrap();
                 self.send(event);
             }
             (other, _) => self.noted.push(other),
@@ -149,11 +188,13 @@ impl Console {
 
     /// Key names, with spaces between.
     pub fn press(&mut self, keys: &str) {
-        keys.split(' ').for_each(|key| self.send(Event::Key(parse_key(key).unwrap())));
+        keys.split(' ')
+            .for_each(|key| self.send(Event::Key(parse_key(key).unwrap())));
     }
 
     pub fn write(&mut self, text: &str) {
-        text.chars().for_each(|c| self.send(Event::Key(crossterm::event::KeyCode::Char(c).into())));
+        text.chars()
+            .for_each(|c| self.send(Event::Key(crossterm::event::KeyCode::Char(c).into())));
     }
 
     pub fn resize(&mut self, width: u16, height: u16) {
@@ -167,29 +208,49 @@ impl Console {
 
     pub fn screen(&self) -> String {
         let buffer = draw(&self.app, Default::default());
-        let rows = buffer.area.rows().map(|row| row.positions().map(|at| buffer[at].symbol()).collect::<String>());
+        let rows = buffer.area.rows().map(|row| {
+            row.positions()
+                .map(|at| buffer[at].symbol())
+                .collect::<String>()
+        });
         rows.map(|row| row.trim_end().to_owned() + "\n").collect()
     }
 
     #[track_caller]
     pub fn shows(&self, text: &str) {
-        assert!(self.screen().contains(text), "no {text:?} in\n{}", self.screen());
+        assert!(
+            self.screen().contains(text),
+            "no {text:?} in\n{}",
+            self.screen()
+        );
     }
 
     #[track_caller]
     pub fn lacks(&self, text: &str) {
-        assert!(!self.screen().contains(text), "{text:?} is in\n{}", self.screen());
+        assert!(
+            !self.screen().contains(text),
+            "{text:?} is in\n{}",
+            self.screen()
+        );
     }
 
     /// The row under the cursor.
     pub fn cursor(&self) -> String {
-        self.screen().lines().find(|row| row.starts_with("│▌")).unwrap_or_default().into()
+        self.screen()
+            .lines()
+            .find(|row| row.starts_with("│▌"))
+            .unwrap_or_default()
+            .into()
     }
 
     /// The votes that reached the source.
     pub fn votes(&self) -> Vec<Vote> {
         let vote = |action: &Action| {
-            if let Action::Answer(vote) | Action::Reject(vote) = action { Some(vote.clone()) } else { None }
+            if let Action::Answer(vote) | Action::Reject(vote) = action {
+                Some(vote.clone())
+            } else {
+                None
+            }
         };
         self.world().acts.iter().filter_map(vote).collect()
     }

@@ -5,7 +5,12 @@ use crate::console::event::{Effect, Event, OnTerminal};
 use crate::model::*;
 
 fn titles(console: &Console) -> Vec<String> {
-    console.app.list().shown().map(|item| item.title().replace("Ship ", "").replace('?', "")).collect()
+    console
+        .app
+        .list()
+        .shown()
+        .map(|item| item.title().replace("Ship ", "").replace('?', ""))
+        .collect()
 }
 
 #[test]
@@ -13,8 +18,11 @@ fn the_inbox_is_what_i_can_decide_then_soonest_due_then_oldest() {
     let mut console = Console::with(&["theirs", "new", "old", "late", "soon"]);
     console.change(|world| {
         (world.gate("theirs").actions, world.gate("theirs").due) = (Offers::default(), due_in(1));
-        (world.gate("late").due, world.gate("soon").due, world.gate("old").opened_at) =
-            (due_in(900), due_in(90), Time(0));
+        (
+            world.gate("late").due,
+            world.gate("soon").due,
+            world.gate("old").opened_at,
+        ) = (due_in(900), due_in(90), Time(0));
     });
     assert_eq!(titles(&console), ["soon", "late", "old", "new", "theirs"]);
 }
@@ -35,7 +43,8 @@ fn filters_take_words_and_fields_and_apply_as_typed() {
     let mut console = Console::with(&["api", "web", "docs"]);
     console.change(|world| {
         (world.gate("web").kind, world.gate("web").due) = (GateKind::Input, due_in(-5));
-        (world.gate("docs").workflow, world.gate("docs").actions) = ("publish".into(), Offers::default());
+        (world.gate("docs").workflow, world.gate("docs").actions) =
+            ("publish".into(), Offers::default());
     });
     let cases = [
         ("WEB", "web"),
@@ -59,7 +68,9 @@ fn runs_are_fetched_a_page_at_a_time_and_found_by_correlation() {
     let mut console = Console::with(&[]);
     console.change(|world| {
         world.runs = (0..400).map(|n| waiting(&n.to_string())).collect();
-        [0, 399].into_iter().for_each(|n| world.runs[n].correlation_id = Some("T 1".into()));
+        [0, 399]
+            .into_iter()
+            .for_each(|n| world.runs[n].correlation_id = Some("T 1".into()));
         world.runs[7].correlation_id = Some("T 10".into());
     });
     console.press("2");
@@ -73,7 +84,14 @@ fn runs_are_fetched_a_page_at_a_time_and_found_by_correlation() {
 #[test]
 fn a_source_that_goes_down_keeps_its_rows_marked_stale() {
     let mut console = Console::with(&["one"]);
-    console.send(Event::Down(0, Refusal::new(Code::Unreachable, "cannot reach local: refused", "Check it.")));
+    console.send(Event::Down(
+        0,
+        Refusal::new(
+            Code::Unreachable,
+            "cannot reach local: refused",
+            "Check it.",
+        ),
+    ));
     console.shows("local down");
     console.shows("cannot reach local: refused");
     assert!(console.cursor().contains("Ship one?") && console.cursor().contains("stale"));
@@ -86,7 +104,12 @@ fn a_source_that_goes_down_keeps_its_rows_marked_stale() {
 fn the_mouse_selects_and_scrolls_but_never_decides() {
     let mut console = Console::with(&["one", "two", "three"]);
     let mouse = |console: &mut Console, kind, column, row| {
-        console.send(Event::Mouse(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE }))
+        console.send(Event::Mouse(MouseEvent {
+            kind,
+            column,
+            row,
+            modifiers: KeyModifiers::NONE,
+        }))
     };
     let click = MouseEventKind::Down(MouseButton::Left);
     mouse(&mut console, click, 10, 4);
@@ -106,27 +129,48 @@ fn the_mouse_selects_and_scrolls_but_never_decides() {
 
 #[test]
 fn the_title_counts_my_gates_and_only_new_or_nearly_due_ones_alert() {
-    let mut console =
-        Console::configured(&["old"], "[notify]\nbell = true\ndesktop = true\ncommand = 'x'\ndue_within = '5m'", false);
+    let mut console = Console::configured(
+        &["old"],
+        "[notify]\nbell = true\ndesktop = true\ncommand = 'x'\ndue_within = '5m'",
+        false,
+    );
     let heard = |console: &mut Console| -> Vec<String> {
-        let said = std::mem::take(&mut console.noted).into_iter().map(|effect| match effect {
-            Effect::Terminal(OnTerminal::Title(text) | OnTerminal::Desktop(text)) => text,
-            Effect::Notify(event) => format!("{} {}", event["event"], event["gate_id"]).replace('"', ""),
-            _ => "bell".into(),
-        });
+        let said = std::mem::take(&mut console.noted)
+            .into_iter()
+            .map(|effect| match effect {
+                Effect::Terminal(OnTerminal::Title(text) | OnTerminal::Desktop(text)) => text,
+                Effect::Notify(event) => {
+                    format!("{} {}", event["event"], event["gate_id"]).replace('"', "")
+                }
+                _ => "bell".into(),
+            });
         said.collect()
     };
     assert_eq!(heard(&mut console), ["(1) holdpoint"]);
     console.change(|world| {
         world.runs.extend(["new", "theirs", "timer"].map(waiting));
-        (world.gate("new").due, world.gate("theirs").actions, world.gate("timer").kind) =
-            (due_in(600), Offers::default(), GateKind::Timer);
+        (
+            world.gate("new").due,
+            world.gate("theirs").actions,
+            world.gate("timer").kind,
+        ) = (due_in(600), Offers::default(), GateKind::Timer);
     });
-    assert_eq!(heard(&mut console), ["bell", "Waiting for you: Ship new?", "new_gate new", "(2) holdpoint"]);
+    assert_eq!(
+        heard(&mut console),
+        [
+            "bell",
+            "Waiting for you: Ship new?",
+            "new_gate new",
+            "(2) holdpoint"
+        ]
+    );
     console.change(|_| ());
     console.pass(301);
     console.pass(5);
-    assert_eq!(heard(&mut console), ["bell", "Nearly due: Ship new?", "nearly_due new"]);
+    assert_eq!(
+        heard(&mut console),
+        ["bell", "Nearly due: Ship new?", "nearly_due new"]
+    );
 }
 
 #[test]
@@ -136,7 +180,13 @@ fn triggers_are_listed_with_their_next_and_last_firing() {
     let (next, last) = (Some(Time(NOW.0 + 7_200_000)), Some(Time(NOW.0 - 300_000)));
     console.send(Event::Triggers(
         0,
-        vec![Trigger { workflow: "nightly".into(), on: "cron 0 * * * *".into(), next, last, last_run: None }],
+        vec![Trigger {
+            workflow: "nightly".into(),
+            on: "cron 0 * * * *".into(),
+            next,
+            last,
+            last_run: None,
+        }],
     ));
     console.shows("nightly  │ cron 0 * * * * │ 14:00, in 2h │ 11:55, 5m ago");
 }
@@ -144,7 +194,15 @@ fn triggers_are_listed_with_their_next_and_last_firing() {
 #[test]
 fn a_sources_warning_is_said_once() {
     let mut console = Console::with(&[]);
-    let about = || Event::About(0, crate::source::About { warning: Some("it is polled".into()), ..Default::default() });
+    let about = || {
+        Event::About(
+            0,
+            crate::source::About {
+                warning: Some("it is polled".into()),
+                ..Default::default()
+            },
+        )
+    };
     console.send(about());
     console.shows("it is polled");
     console.pass(10);

@@ -28,13 +28,20 @@ fn escape_syntax_in_any_value_stays_text() {
             ..TraceEntry::default()
         });
         let gate = world.gate("one");
-        (gate.title, gate.inputs, gate.answer_schema) =
-            (evil.into(), json!({evil: evil}), Some(json!({"enum": [evil]})));
+        (gate.title, gate.inputs, gate.answer_schema) = (
+            evil.into(),
+            json!({evil: evil}),
+            Some(json!({"enum": [evil]})),
+        );
     });
     for key in ["]", "]", "]", "]", "]", "a"] {
         console.press(key);
         console.shows("x␛[2J␛]52;c;AA␇<U+009B><U+202E>␍y");
-        assert!(!console.screen().contains(|c| c != '\n' && text::is_unsafe(c)));
+        assert!(
+            !console
+                .screen()
+                .contains(|c| c != '\n' && text::is_unsafe(c))
+        );
     }
 }
 
@@ -43,7 +50,10 @@ fn inputs_wrap_and_absent_ones_say_so() {
     let mut console = Console::with(&["one"]);
     console.change(|world| {
         let gate = world.gate("one");
-        (gate.inputs, gate.absent) = (json!({"why": "word ".repeat(20) + "end", "n": "12"}), vec!["photo".into()]);
+        (gate.inputs, gate.absent) = (
+            json!({"why": "word ".repeat(20) + "end", "n": "12"}),
+            vec!["photo".into()],
+        );
     });
     console.shows("word end");
     console.shows("n    \"12\"");
@@ -68,8 +78,10 @@ fn a_diff_has_counts_and_jumps_by_file() {
 
 #[test]
 fn markdown_is_rendered_and_hides_nothing() {
-    let mut console =
-        viewing("NOTES.MD", "\u{feff}# Title\r\n\r\n- **bold** [docs](https://example.com)\r\n\r\n<!-- secret -->\r\n");
+    let mut console = viewing(
+        "NOTES.MD",
+        "\u{feff}# Title\r\n\r\n- **bold** [docs](https://example.com)\r\n\r\n<!-- secret -->\r\n",
+    );
     console.shows("- bold [docs](https://example.com)");
     console.shows("<!-- secret -->");
     console.press("v");
@@ -78,9 +90,11 @@ fn markdown_is_rendered_and_hides_nothing() {
 
 #[test]
 fn csv_is_a_table_however_it_was_saved() {
-    for text in
-        ["item,euros\n\"Jug, steel\",9\n", "\u{feff}item;euros\r\n\r\nJug, steel;9\r\n", "item\teuros\nJug, steel\t9"]
-    {
+    for text in [
+        "item,euros\n\"Jug, steel\",9\n",
+        "\u{feff}item;euros\r\n\r\nJug, steel;9\r\n",
+        "item\teuros\nJug, steel\t9",
+    ] {
         let console = viewing("orders.csv", text);
         console.shows("item       │ euros");
         console.shows("Jug, steel │     9");
@@ -91,14 +105,25 @@ fn csv_is_a_table_however_it_was_saved() {
 fn code_is_highlighted_and_a_binary_file_is_described() {
     let console = viewing("main.rs", "fn main() {}\n");
     let buffer = draw(&console.app, Default::default());
-    let keyword = buffer.content().windows(2).find(|pair| pair[0].symbol() == "f" && pair[1].symbol() == "n").unwrap();
+    let keyword = buffer
+        .content()
+        .windows(2)
+        .find(|pair| pair[0].symbol() == "f" && pair[1].symbol() == "n")
+        .unwrap();
     assert_eq!(keyword[0].fg, ratatui::style::Color::Magenta);
     viewing("logo.png", *b"\x89PNG\0\0").shows("This is a binary file of 6 B");
 }
 
 #[test]
 fn a_huge_line_can_be_searched_scrolled_and_unwrapped() {
-    let mut console = viewing("big.json", format!("{}Needle{}\nlast", "é".repeat(1_000_000), "z".repeat(100_000)));
+    let mut console = viewing(
+        "big.json",
+        format!(
+            "{}Needle{}\nlast",
+            "é".repeat(1_000_000),
+            "z".repeat(100_000)
+        ),
+    );
     console.press("/");
     console.write("needle");
     console.press("enter");
@@ -129,20 +154,30 @@ fn an_artifact_is_copied_saved_and_paged_as_written() {
 fn a_transcript_follows_at_the_bottom_and_holds_still_when_scrolled_up() {
     let mut console = Console::with(&["one"]);
     let say = |console: &mut Console, lines: std::ops::Range<u32>| {
-        console.change(|world| lines.for_each(|n| world.say(1, ChunkKind::Text, &format!("line {n}.\n"))));
+        console.change(|world| {
+            lines.for_each(|n| world.say(1, ChunkKind::Text, &format!("line {n}.\n")))
+        });
     };
     console.press("enter ] ]");
     say(&mut console, 0..100);
     console.shows("line 99.");
     console.press("k k");
-    let held: Vec<_> = console.screen().lines().take(20).map(str::to_owned).collect();
+    let held: Vec<_> = console
+        .screen()
+        .lines()
+        .take(20)
+        .map(str::to_owned)
+        .collect();
     say(&mut console, 100..2_000);
     assert_eq!(console.screen().lines().take(20).collect::<Vec<_>>(), held);
     console.press("G");
     say(&mut console, 2_000..2_001);
     console.shows("line 2000.");
     let expected: String = (0..2_001).map(|n| format!("line {n}.\n")).collect();
-    assert_eq!(console.app.document(console.app.detail.tab).text(), expected);
+    assert_eq!(
+        console.app.document(console.app.detail.tab).text(),
+        expected
+    );
 }
 
 #[test]
@@ -150,7 +185,11 @@ fn a_transcript_shows_thinking_calls_as_they_form_and_the_cost_of_the_chain() {
     let mut console = Console::with(&["first", "second"]);
     console.resize(160, 24);
     console.change(|world| {
-        let usage = Usage { input_tokens: 10, output_tokens: 5, cost_usd: Some(0.5) };
+        let usage = Usage {
+            input_tokens: 10,
+            output_tokens: 5,
+            cost_usd: Some(0.5),
+        };
         let agent = Agent {
             profile: "triage".into(),
             status: AgentStatus::Answering,
@@ -159,7 +198,10 @@ fn a_transcript_shows_thinking_calls_as_they_form_and_the_cost_of_the_chain() {
             scripted: true,
             hint: None,
         };
-        world.runs.iter_mut().for_each(|run| (run.agent, run.attempt) = (Some(agent.clone()), 2));
+        world
+            .runs
+            .iter_mut()
+            .for_each(|run| (run.agent, run.attempt) = (Some(agent.clone()), 2));
         world.say(0, ChunkKind::Thinking, "hmm");
         world.say(1, ChunkKind::ToolCall, "submit_answer {\"ri");
     });
@@ -177,7 +219,11 @@ fn attempts_show_each_rejection_and_only_what_changed() {
     console.change(|world| {
         world.runs = vec![
             waiting("first"),
-            Run { attempt: 2, parent_job_id: Some(RunId("run-first".into())), ..waiting("second") },
+            Run {
+                attempt: 2,
+                parent_job_id: Some(RunId("run-first".into())),
+                ..waiting("second")
+            },
         ];
         for (gate, plan, tests) in [("first", "up\n", 1), ("second", "up\ndown\n", 2)] {
             world.attach(gate, "plan.sql", plan);
@@ -210,8 +256,15 @@ fn a_failed_run_shows_its_step_status_and_log_first() {
     console.change(|world| {
         world.decide("one", "bob", GateStatus::Approved);
         let run = world.run("one");
-        (run.status, run.error) = (RunStatus::Failed, Some("step ship exited with status 7".into()));
-        run.failure = Some(Failure { step: "ship".into(), exit_status: Some(7), log: "pushing\ndisk full\n".into() });
+        (run.status, run.error) = (
+            RunStatus::Failed,
+            Some("step ship exited with status 7".into()),
+        );
+        run.failure = Some(Failure {
+            step: "ship".into(),
+            exit_status: Some(7),
+            log: "pushing\ndisk full\n".into(),
+        });
     });
     console.press("2");
     console.shows("Step ship exited with status 7");

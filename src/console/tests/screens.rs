@@ -9,7 +9,11 @@ use crate::model::policy::{Policy, Signoff};
 use crate::model::*;
 
 fn busy() -> Console {
-    let mut console = Console::with(&["1.4.0", "日本語の長いタイトルが切れるところ 👩‍🚀 e\u{301}", "canary"]);
+    let mut console = Console::with(&[
+        "1.4.0",
+        "日本語の長いタイトルが切れるところ 👩‍🚀 e\u{301}",
+        "canary",
+    ]);
     console.change(|world| {
         world.attach("1.4.0", "plan.diff", "--- a/x.rs\n+++ b/x.rs\n@@ -1 +1 @@\n-old\n+new\n");
         let gate = world.gate("1.4.0");
@@ -69,7 +73,9 @@ fn a_tiny_window_shows_a_notice_confirms_nothing_and_keeps_the_draft() {
 
 #[test]
 fn every_view_and_dialog_draws_at_any_size() {
-    for keys in ["1", "2", "3", "4", "enter", "f ]", "a enter", "* x", "?", ":", "/ x"] {
+    for keys in [
+        "1", "2", "3", "4", "enter", "f ]", "a enter", "* x", "?", ":", "/ x",
+    ] {
         let mut console = busy();
         console.press(keys);
         for (width, height) in [0, 1, 29, 30, 31, 69, 109, 110]

@@ -31,7 +31,10 @@ impl Scripted {
 
 impl World {
     pub fn run(&mut self, gate: &str) -> &mut Run {
-        self.runs.iter_mut().find(|run| run.run_id.0 == format!("run-{gate}")).unwrap()
+        self.runs
+            .iter_mut()
+            .find(|run| run.run_id.0 == format!("run-{gate}"))
+            .unwrap()
     }
 
     pub fn gate(&mut self, id: &str) -> &mut Gate {
@@ -39,7 +42,11 @@ impl World {
     }
 
     pub fn decide(&mut self, id: &str, by: &str, status: GateStatus) -> Run {
-        let run = self.runs.iter_mut().find(|run| run.gate.as_ref().is_some_and(|gate| gate.gate_id.0 == id)).unwrap();
+        let run = self
+            .runs
+            .iter_mut()
+            .find(|run| run.gate.as_ref().is_some_and(|gate| gate.gate_id.0 == id))
+            .unwrap();
         let mut gate = *run.gate.take().unwrap();
         (gate.status, run.status) = (status, RunStatus::Completed);
         gate.resolutions.push(vote(by, Decision::Approve, None));
@@ -49,7 +56,12 @@ impl World {
     }
 
     pub fn say(&mut self, block: u64, kind: ChunkKind, text: &str) {
-        self.chunks.push(Chunk { seq: self.chunks.len() as u64 + 1, block, kind, text: text.into() });
+        self.chunks.push(Chunk {
+            seq: self.chunks.len() as u64 + 1,
+            block,
+            kind,
+            text: text.into(),
+        });
     }
 
     pub fn attach(&mut self, gate: &str, name: &str, content: impl Into<Vec<u8>>) {
@@ -88,24 +100,47 @@ impl Source for Scripted {
     }
 
     async fn gates(&self, _: Option<usize>) -> Result<Vec<Gate>> {
-        Ok(self.world().runs.iter().filter_map(|run| run.gate.as_deref().cloned()).collect())
+        Ok(self
+            .world()
+            .runs
+            .iter()
+            .filter_map(|run| run.gate.as_deref().cloned())
+            .collect())
     }
 
     async fn gate(&self, id: &GateId) -> Result<Gate> {
         let all = [self.gates(None).await?, self.world().decided.clone()].concat();
-        all.into_iter().find(|gate| gate.gate_id == *id).ok_or_else(|| Refusal::no_gate(id))
+        all.into_iter()
+            .find(|gate| gate.gate_id == *id)
+            .ok_or_else(|| Refusal::no_gate(id))
     }
 
     async fn runs(&self, query: &RunQuery) -> Result<RunPage> {
-        let all: Vec<_> =
-            self.world().runs.iter().filter(|run| query.admits(run, &run.words(), Time(0))).cloned().collect();
-        let start = query.after.as_ref().map_or(0, |after| after.parse().unwrap());
+        let all: Vec<_> = self
+            .world()
+            .runs
+            .iter()
+            .filter(|run| query.admits(run, &run.words(), Time(0)))
+            .cloned()
+            .collect();
+        let start = query
+            .after
+            .as_ref()
+            .map_or(0, |after| after.parse().unwrap());
         let next = (start + query.limit < all.len()).then(|| (start + query.limit).to_string());
-        Ok(RunPage { runs: all.into_iter().skip(start).take(query.limit).collect(), next })
+        Ok(RunPage {
+            runs: all.into_iter().skip(start).take(query.limit).collect(),
+            next,
+        })
     }
 
     async fn run(&self, id: &RunId) -> Result<Run> {
-        self.world().runs.iter().find(|run| run.run_id == *id).cloned().ok_or_else(|| Refusal::no_run(id))
+        self.world()
+            .runs
+            .iter()
+            .find(|run| run.run_id == *id)
+            .cloned()
+            .ok_or_else(|| Refusal::no_run(id))
     }
 
     async fn find_gates(&self, _: &str) -> Result<Vec<GateId>> {
@@ -117,12 +152,30 @@ impl Source for Scripted {
     }
 
     async fn trace(&self, _: &RunId, start: u64, limit: usize) -> Result<Vec<TraceEntry>> {
-        Ok(self.world().trace.iter().skip(start as usize).take(limit).cloned().collect())
+        Ok(self
+            .world()
+            .trace
+            .iter()
+            .skip(start as usize)
+            .take(limit)
+            .cloned()
+            .collect())
     }
 
-    async fn transcript(&self, _: &RunId, after: u64, _: bool, out: mpsc::Sender<Batch>) -> Result<()> {
+    async fn transcript(
+        &self,
+        _: &RunId,
+        after: u64,
+        _: bool,
+        out: mpsc::Sender<Batch>,
+    ) -> Result<()> {
         let chunks = self.world().chunks[after as usize..].to_vec();
-        out.send(Batch { restart: false, chunks }).await.unwrap();
+        out.send(Batch {
+            restart: false,
+            chunks,
+        })
+        .await
+        .unwrap();
         Ok(())
     }
 
@@ -133,9 +186,22 @@ impl Source for Scripted {
     async fn attempts(&self, _: &RunId) -> Result<Vec<Attempt>> {
         let world = self.world();
         let gates = |run: &Run| {
-            world.decided.iter().chain(run.gate.as_deref()).filter(|gate| gate.run_id == run.run_id).cloned().collect()
+            world
+                .decided
+                .iter()
+                .chain(run.gate.as_deref())
+                .filter(|gate| gate.run_id == run.run_id)
+                .cloned()
+                .collect()
         };
-        Ok(world.runs.iter().map(|run| Attempt { gates: gates(run), run: run.clone() }).collect())
+        Ok(world
+            .runs
+            .iter()
+            .map(|run| Attempt {
+                gates: gates(run),
+                run: run.clone(),
+            })
+            .collect())
     }
 
     async fn act(&self, action: Action) -> Result<Run> {

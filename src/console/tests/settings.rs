@@ -7,8 +7,11 @@ use crate::console::event::Effect;
 
 #[test]
 fn a_rebound_key_changes_dispatch_footer_and_help_together() {
-    let mut console =
-        Console::configured(&["one"], "\u{feff}[keys]\r\n\r\napprove = 'Ctrl+Y'\r\nre_run = ['x', 'f5']\r\n", false);
+    let mut console = Console::configured(
+        &["one"],
+        "\u{feff}[keys]\r\n\r\napprove = 'Ctrl+Y'\r\nre_run = ['x', 'f5']\r\n",
+        false,
+    );
     console.shows("Ctrl+Y approve");
     console.shows(":reject reject");
     console.press("a enter esc ?");
@@ -25,8 +28,16 @@ fn a_bad_binding_names_its_fault() {
         ("quit = 'z'\nhelp = 'z'", "given to both"),
     ];
     for (keys, says) in cases {
-        let config: Config = crate::files::parse_toml(&format!("[keys]\n{keys}"), "config.toml").unwrap();
-        assert!(Keymap::new(&config.keys).err().unwrap().message.contains(says), "{keys}");
+        let config: Config =
+            crate::files::parse_toml(&format!("[keys]\n{keys}"), "config.toml").unwrap();
+        assert!(
+            Keymap::new(&config.keys)
+                .err()
+                .unwrap()
+                .message
+                .contains(says),
+            "{keys}"
+        );
     }
 }
 
@@ -38,7 +49,11 @@ fn every_default_key_reaches_its_own_command() {
             .keys(spec.command)
             .map(|key| keymap.command(crate::console::commands::parse_key(key).unwrap()))
             .collect();
-        assert!(!keys.is_empty() && keys.iter().all(|command| *command == Some(spec.command)), "{}", spec.name);
+        assert!(
+            !keys.is_empty() && keys.iter().all(|command| *command == Some(spec.command)),
+            "{}",
+            spec.name
+        );
     }
 }
 
@@ -64,7 +79,9 @@ fn filters_are_saved_and_used_by_name() {
     console.press("F enter");
     console.lacks("Ship api?");
     console.press("esc / a p i enter F down enter b enter");
-    assert!(matches!(console.noted.last(), Some(Effect::SaveFilter(name, filter)) if name == "b" && filter == "api"));
+    assert!(
+        matches!(console.noted.last(), Some(Effect::SaveFilter(name, filter)) if name == "b" && filter == "api")
+    );
 }
 
 #[test]
@@ -75,17 +92,40 @@ fn the_key_reference_is_current() {
          A command's name works in the `:` palette and under [`[keys]`](console.md#settings).\n",
     );
     for group in COMMANDS.chunk_by(|a, b| a.group == b.group) {
-        write!(page, "\n## {:?}\n\n| Keys | Name | What it does |\n|---|---|---|\n", group[0].group).unwrap();
+        write!(
+            page,
+            "\n## {:?}\n\n| Keys | Name | What it does |\n|---|---|---|\n",
+            group[0].group
+        )
+        .unwrap();
         for spec in group {
-            let keys: Vec<_> = keymap.keys(spec.command).map(|key| format!("`{key}`")).collect();
-            writeln!(page, "| {} | {} | {} |", keys.join(" "), spec.name, spec.help).unwrap();
+            let keys: Vec<_> = keymap
+                .keys(spec.command)
+                .map(|key| format!("`{key}`"))
+                .collect();
+            writeln!(
+                page,
+                "| {} | {} | {} |",
+                keys.join(" "),
+                spec.name,
+                spec.help
+            )
+            .unwrap();
         }
     }
-    page.push_str("\n## In a dialog\n\nThese cannot be rebound.\n\n| Keys | What they do |\n|---|---|\n");
-    DIALOG_KEYS.iter().for_each(|(keys, help)| writeln!(page, "| `{keys}` | {help} |").unwrap());
+    page.push_str(
+        "\n## In a dialog\n\nThese cannot be rebound.\n\n| Keys | What they do |\n|---|---|\n",
+    );
+    DIALOG_KEYS
+        .iter()
+        .for_each(|(keys, help)| writeln!(page, "| `{keys}` | {help} |").unwrap());
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/keys.md");
     if std::env::var_os("HOLDPOINT_UPDATE_DOCS").is_some() {
         std::fs::write(path, &page).unwrap();
     }
-    assert_eq!(std::fs::read_to_string(path).unwrap(), page, "run HOLDPOINT_UPDATE_DOCS=1 cargo test");
+    assert_eq!(
+        std::fs::read_to_string(path).unwrap(),
+        page,
+        "run HOLDPOINT_UPDATE_DOCS=1 cargo test"
+    );
 }

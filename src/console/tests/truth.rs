@@ -9,13 +9,20 @@ use crate::model::policy::{Policy, Signoff};
 use crate::model::*;
 
 fn then(commands: usize) -> Option<Then> {
-    let command =
-        |n| NextStep { step: format!("ship{n}"), class: StepClass::Effect, command: format!("./ship.sh {n}") };
+    let command = |n| NextStep {
+        step: format!("ship{n}"),
+        class: StepClass::Effect,
+        command: format!("./ship.sh {n}"),
+    };
     Some(Then {
         approve: (1..=commands).map(command).collect(),
         reject: Vec::new(),
-        after_approve: Stop::End { status: RunStatus::Completed },
-        after_reject: Stop::End { status: RunStatus::Rejected },
+        after_approve: Stop::End {
+            status: RunStatus::Completed,
+        },
+        after_reject: Stop::End {
+            status: RunStatus::Rejected,
+        },
         runs_as: Some("deploy".into()),
         on_server: true,
     })
@@ -27,8 +34,12 @@ fn x_rejects_with_the_comment() {
     console.press("x");
     console.write("no rollback");
     console.press("enter");
-    let vote =
-        Vote { gate: GateId("one".into()), seen: Some("0".into()), comment: Some("no rollback".into()), value: None };
+    let vote = Vote {
+        gate: GateId("one".into()),
+        seen: Some("0".into()),
+        comment: Some("no rollback".into()),
+        value: None,
+    };
     assert_eq!(console.world().acts, [Action::Reject(vote)]);
     console.shows("Rejected \"Ship one?\"");
 }
@@ -36,10 +47,13 @@ fn x_rejects_with_the_comment() {
 #[test]
 fn an_approval_keeps_the_step_the_params_and_what_follows_in_view_over_a_long_form() {
     let mut console = Console::with(&["one"]);
-    let fields: serde_json::Map<_, _> = (1..=30).map(|n| (format!("field{n}"), json!({"type": "string"}))).collect();
+    let fields: serde_json::Map<_, _> = (1..=30)
+        .map(|n| (format!("field{n}"), json!({"type": "string"})))
+        .collect();
     console.change(|world| {
         world.run("one").params = json!({"version": "1.4.0", "token": "abc123"});
-        world.run("one").params_schema = Some(json!({"properties": {"token": {"writeOnly": true}}}));
+        world.run("one").params_schema =
+            Some(json!({"properties": {"token": {"writeOnly": true}}}));
         world.gate("one").then = then(9);
         world.gate("one").answer_schema = Some(json!({"properties": fields}));
     });
@@ -66,7 +80,8 @@ fn a_long_title_is_shown_whole_or_says_that_there_is_more() {
     for (nodes, says) in [(60, "then wipe the backups"), (400, "… more")] {
         let mut console = Console::with(&["one"]);
         console.change(|world| {
-            world.gate("one").title = format!("Restart {}then wipe the backups", "node, ".repeat(nodes))
+            world.gate("one").title =
+                format!("Restart {}then wipe the backups", "node, ".repeat(nodes))
         });
         console.press("a");
         console.shows(says);
@@ -107,7 +122,11 @@ fn with_a_timer() -> Console {
         world.runs = ["soak", "one"].map(super::harness::waiting).into();
         world.gate("soak").kind = GateKind::Timer;
         world.gate("soak").due = due_in(60);
-        world.gate("one").summary = Summary { params: "version: 2".into(), runs_next: "ship".into(), repinned: false };
+        world.gate("one").summary = Summary {
+            params: "version: 2".into(),
+            runs_next: "ship".into(),
+            repinned: false,
+        };
     });
     console
 }
@@ -154,13 +173,21 @@ fn the_title_has_first_claim_on_the_width() {
     });
     for width in [80, 170, 180, 200, 240] {
         console.resize(width, 40);
-        assert!(console.cursor().split('│').nth(1).unwrap().contains(title), "{}", console.screen());
+        assert!(
+            console.cursor().split('│').nth(1).unwrap().contains(title),
+            "{}",
+            console.screen()
+        );
     }
 }
 
 #[test]
 fn a_source_that_is_down_keeps_saying_why_and_offers_nothing() {
-    let revoked = Refusal::new(Code::NotAllowed, "the token was revoked", "Ask for another.");
+    let revoked = Refusal::new(
+        Code::NotAllowed,
+        "the token was revoked",
+        "Ask for another.",
+    );
     let mut console = Console::with(&["one"]);
     console.send(Event::Down(0, revoked.clone()));
     console.pass(60);
@@ -184,7 +211,10 @@ fn a_member_of_a_role_that_has_signed_is_not_asked_to_sign() {
     };
     console.change(|world| {
         let gate = world.gate("one");
-        gate.policy = Some(Policy { roles: vec!["eng".into(), "sec".into()], ..Policy::default() });
+        gate.policy = Some(Policy {
+            roles: vec!["eng".into(), "sec".into()],
+            ..Policy::default()
+        });
         gate.signoffs = vec![role("eng", &["bob"], "alice"), role("sec", &[], "dana")];
         gate.outstanding = vec!["sec".into()];
     });
@@ -199,10 +229,17 @@ fn a_failure_that_the_run_got_past_comes_after_what_is_asked() {
     let mut console = Console::with(&["one"]);
     console.change(|world| {
         world.run("one").error = Some("step test exited with status 1".into());
-        world.run("one").failure = Some(Failure { step: "test".into(), exit_status: Some(1), log: String::new() });
+        world.run("one").failure = Some(Failure {
+            step: "test".into(),
+            exit_status: Some(1),
+            log: String::new(),
+        });
     });
     let screen = console.screen();
-    assert!(screen.find("Inputs").unwrap() < screen.find("exited with status 1").unwrap(), "{screen}");
+    assert!(
+        screen.find("Inputs").unwrap() < screen.find("exited with status 1").unwrap(),
+        "{screen}"
+    );
 }
 
 #[test]
@@ -234,8 +271,12 @@ fn choosing_reject_inside_an_answer_reads_as_rejecting() {
 #[test]
 fn the_timeline_ticks_only_what_is_known_to_be_an_approval() {
     let mut console = Console::with(&["one"]);
-    let entry =
-        |text: &str, data| TraceEntry { kind: "decision".into(), text: text.into(), data, ..TraceEntry::default() };
+    let entry = |text: &str, data| TraceEntry {
+        kind: "decision".into(),
+        text: text.into(),
+        data,
+        ..TraceEntry::default()
+    };
     console.change(|world| {
         world.trace = vec![
             entry("yes", json!({"decision": "approve"})),
@@ -244,7 +285,9 @@ fn the_timeline_ticks_only_what_is_known_to_be_an_approval() {
         ];
     });
     console.press("] ] ]");
-    ["✓ yes", "✗ no", "• hm"].into_iter().for_each(|row| console.shows(row));
+    ["✓ yes", "✗ no", "• hm"]
+        .into_iter()
+        .for_each(|row| console.shows(row));
 }
 
 #[test]
@@ -252,8 +295,12 @@ fn attempts_list_approvals_too() {
     let mut console = Console::with(&["one"]);
     let resolution = vote("bob", Decision::Approve, None);
     console.change(|world| {
-        world.run("one").decisions =
-            vec![Decided { gate_id: GateId("old".into()), step: "staging".into(), void: false, resolution }];
+        world.run("one").decisions = vec![Decided {
+            gate_id: GateId("old".into()),
+            step: "staging".into(),
+            void: false,
+            resolution,
+        }];
     });
     console.press("[");
     console.shows("✓ staging: approved by bob");

@@ -13,7 +13,11 @@ use super::reading::viewing;
 use crate::console::draw::draw;
 
 fn fixture(name: &str) -> Vec<u8> {
-    std::fs::read(format!("{}/tests/fixtures/viewers/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    std::fs::read(format!(
+        "{}/tests/fixtures/viewers/{name}",
+        env!("CARGO_MANIFEST_DIR")
+    ))
+    .unwrap()
 }
 
 /// The artifact, on the whole of an 80 by 24 screen.
@@ -41,8 +45,14 @@ impl Console {
     #[track_caller]
     fn shows_rows(&self, wanted: &[&str]) {
         let screen = self.screen();
-        let rows: Vec<_> = screen.lines().map(|row| row.trim_matches(['│', ' '])).collect();
-        assert!(rows.windows(wanted.len()).any(|rows| rows == wanted), "no {wanted:#?} in\n{screen}");
+        let rows: Vec<_> = screen
+            .lines()
+            .map(|row| row.trim_matches(['│', ' ']))
+            .collect();
+        assert!(
+            rows.windows(wanted.len()).any(|rows| rows == wanted),
+            "no {wanted:#?} in\n{screen}"
+        );
     }
 
     fn search_for(&mut self, text: &str) {

@@ -34,18 +34,31 @@ struct Sheet {
 ///
 /// If that makes no sound table, the error has the reasons to show. It has none for a file of one column.
 pub fn render(text: &str, separators: &[u8]) -> Result<Vec<Line>, Vec<String>> {
-    let sheets = separators.iter().filter_map(|separator| Sheet::read(text, *separator));
-    let Some(sheet) = sheets.max_by_key(|sheet| (sheet.even_rows(), sheet.columns())) else { return Err(Vec::new()) };
+    let sheets = separators
+        .iter()
+        .filter_map(|separator| Sheet::read(text, *separator));
+    let Some(sheet) = sheets.max_by_key(|sheet| (sheet.even_rows(), sheet.columns())) else {
+        return Err(Vec::new());
+    };
     let faults = sheet.faults(text);
     if !faults.is_empty() {
         return Err(faults);
     }
     let mut out = Vec::new();
     for title in &sheet.titles {
-        out.extend(lines(&Line::default(), title.cells.get(0).unwrap_or_default(), Tone::Strong));
+        out.extend(lines(
+            &Line::default(),
+            title.cells.get(0).unwrap_or_default(),
+            Tone::Strong,
+        ));
     }
     out.extend((!out.is_empty()).then(Line::default));
-    let cells = |row: &Record| row.cells.iter().map(|cell| Line::new(cell, Tone::Text)).collect();
+    let cells = |row: &Record| {
+        row.cells
+            .iter()
+            .map(|cell| Line::new(cell, Tone::Text))
+            .collect()
+    };
     out.extend(table::table(sheet.rows.iter().map(cells).collect()));
     Ok(out)
 }
@@ -53,8 +66,11 @@ pub fn render(text: &str, separators: &[u8]) -> Result<Vec<Line>, Vec<String>> {
 impl Sheet {
     /// `None` if no row can be a heading.
     fn read(text: &str, separator: u8) -> Option<Self> {
-        let mut reader =
-            ReaderBuilder::new().has_headers(false).flexible(true).delimiter(separator).from_reader(text.as_bytes());
+        let mut reader = ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .delimiter(separator)
+            .from_reader(text.as_bytes());
         let mut records = Vec::new();
         let mut cells = StringRecord::new();
         let mut start = 0;
@@ -62,16 +78,25 @@ impl Sheet {
             let end = reader.position().byte() as usize;
             let written = text.get(start..end)?.trim_start_matches(['\r', '\n']);
             if !cells.as_slice().trim().is_empty() {
-                records.push(Record { cells: cells.clone(), source: end - written.len()..end });
+                records.push(Record {
+                    cells: cells.clone(),
+                    source: end - written.len()..end,
+                });
             }
             start = end;
         }
         // A title has nothing after its first cell, though a spreadsheet pads it with empty ones.
-        let heading = records.iter().position(|row| row.cells.iter().skip(1).any(|cell| !cell.trim().is_empty()))?;
+        let heading = records
+            .iter()
+            .position(|row| row.cells.iter().skip(1).any(|cell| !cell.trim().is_empty()))?;
         let rows = records.split_off(heading);
         // A column of amounts such as `1,200` is not a title above a table.
         let is_amount = rows[0].cells.as_slice().parse::<f64>().is_ok() && heading > 0;
-        (!is_amount).then_some(Self { separator, titles: records, rows })
+        (!is_amount).then_some(Self {
+            separator,
+            titles: records,
+            rows,
+        })
     }
 
     fn columns(&self) -> usize {
@@ -79,24 +104,43 @@ impl Sheet {
     }
 
     fn even_rows(&self) -> usize {
-        self.rows.iter().filter(|row| row.cells.len() == self.columns()).count()
+        self.rows
+            .iter()
+            .filter(|row| row.cells.len() == self.columns())
+            .count()
     }
 
     fn faults(&self, text: &str) -> Vec<String> {
         let all = || self.titles.iter().chain(&self.rows);
-        let uneven = self.rows.iter().filter(|row| row.cells.len() != self.columns());
+        let uneven = self
+            .rows
+            .iter()
+            .filter(|row| row.cells.len() != self.columns());
         let misquoted = all().filter(|row| !row.is_as_written(text, self.separator));
-        let long =
-            all().filter(|row| row.source.len() > LONGEST_ROW || row.cells.iter().any(|cell| cell.len() > LONGEST));
+        let long = all().filter(|row| {
+            row.source.len() > LONGEST_ROW || row.cells.iter().any(|cell| cell.len() > LONGEST)
+        });
         let faults = [
             (
-                format!("The heading has {} cells, but there are more or fewer", self.columns()),
+                format!(
+                    "The heading has {} cells, but there are more or fewer",
+                    self.columns()
+                ),
                 name_lines(text, uneven),
             ),
-            ("A quote is not closed, or has text after it,".into(), name_lines(text, misquoted)),
-            ("There is too much text for a table".into(), name_lines(text, long)),
+            (
+                "A quote is not closed, or has text after it,".into(),
+                name_lines(text, misquoted),
+            ),
+            (
+                "There is too much text for a table".into(),
+                name_lines(text, long),
+            ),
         ];
-        faults.into_iter().filter_map(|(fault, lines)| Some(format!("{fault} on {}.", lines?))).collect()
+        faults
+            .into_iter()
+            .filter_map(|(fault, lines)| Some(format!("{fault} on {}.", lines?)))
+            .collect()
     }
 }
 
@@ -105,8 +149,14 @@ impl Record {
     fn is_as_written(&self, text: &str, separator: u8) -> bool {
         let mut rest = &text[self.source.clone()];
         for cell in &self.cells {
-            let written = if rest.starts_with('"') { &format!("\"{}\"", cell.replace('"', "\"\"")) } else { cell };
-            let Some(after) = rest.strip_prefix(written) else { return false };
+            let written = if rest.starts_with('"') {
+                &format!("\"{}\"", cell.replace('"', "\"\""))
+            } else {
+                cell
+            };
+            let Some(after) = rest.strip_prefix(written) else {
+                return false;
+            };
             rest = after.strip_prefix(char::from(separator)).unwrap_or(after);
         }
         true

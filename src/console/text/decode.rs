@@ -17,9 +17,15 @@ impl Decoded {
         let not_valid = had_errors.then(|| encoding.name());
         if text.as_bytes() == bytes {
             // Keeping the buffer halves the memory that a huge file takes.
-            return Self { text: String::from_utf8(bytes).unwrap_or_default(), not_valid };
+            return Self {
+                text: String::from_utf8(bytes).unwrap_or_default(),
+                not_valid,
+            };
         }
-        Self { text: text.into_owned(), not_valid }
+        Self {
+            text: text.into_owned(),
+            not_valid,
+        }
     }
 
     pub fn is_binary(&self) -> bool {

@@ -18,7 +18,10 @@ pub fn counts(added: usize, removed: usize) -> Line {
 /// Style codes are dropped, except from lines that differ in nothing else.
 pub fn coloured(diff: &str, indent: usize) -> impl Iterator<Item = Line> {
     let mut spellings: HashMap<_, Vec<&str>> = HashMap::new();
-    for content in diff.split_inclusive('\n').filter_map(|row| row.strip_prefix(['+', '-'])) {
+    for content in diff
+        .split_inclusive('\n')
+        .filter_map(|row| row.strip_prefix(['+', '-']))
+    {
         let seen = spellings.entry(text::without_styles(content)).or_default();
         if seen.len() < 2 && !seen.contains(&content) {
             seen.push(content);
@@ -28,7 +31,11 @@ pub fn coloured(diff: &str, indent: usize) -> impl Iterator<Item = Line> {
         let content = row.strip_prefix(['+', '-']);
         let spelt = content.and_then(|content| spellings.get(&text::without_styles(content)));
         let has_twin = spelt.is_some_and(|seen| seen.len() > 1);
-        let row = if has_twin { row.into() } else { text::without_styles(row) };
+        let row = if has_twin {
+            row.into()
+        } else {
+            text::without_styles(row)
+        };
         hunk_lines(&row, indent)
     })
 }
@@ -42,9 +49,20 @@ fn hunk_lines(row: &str, indent: usize) -> Vec<Line> {
     };
     let is_change = matches!(tone, Tone::Added | Tone::Removed);
     // The carriage return of a line ending is part of a change.
-    let row = row.strip_suffix('\n').filter(|_| is_change).unwrap_or(text::without_ending(row));
-    let show = |piece: &str| if is_change { changed(piece, tone) } else { Line::new(piece, tone).hang_at(1) };
-    pieces(row, 0..row.len()).map(|piece| Line::default().pad(indent).before(show(&row[piece]))).collect()
+    let row = row
+        .strip_suffix('\n')
+        .filter(|_| is_change)
+        .unwrap_or(text::without_ending(row));
+    let show = |piece: &str| {
+        if is_change {
+            changed(piece, tone)
+        } else {
+            Line::new(piece, tone).hang_at(1)
+        }
+    };
+    pieces(row, 0..row.len())
+        .map(|piece| Line::default().pad(indent).before(show(&row[piece])))
+        .collect()
 }
 
 /// An added or removed line, with marks for the white space that could be all that changed.

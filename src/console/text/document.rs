@@ -42,10 +42,19 @@ impl<'a> Document<'a> {
     }
 
     pub fn line(&self, at: usize) -> Cow<'_, Line> {
-        match self.parts().find(|(_, lines)| lines.contains(&at)).map(|(part, lines)| (part, at - lines.start)) {
+        match self
+            .parts()
+            .find(|(_, lines)| lines.contains(&at))
+            .map(|(part, lines)| (part, at - lines.start))
+        {
             Some((Part::Lines(lines), at)) => Cow::Borrowed(&lines[at]),
             Some((Part::File(plain, coloured), at)) => Cow::Owned(
-                plain.line(at, coloured.get(&(at / HIGHLIGHT_BLOCK)).and_then(|block| block.get(at % HIGHLIGHT_BLOCK))),
+                plain.line(
+                    at,
+                    coloured
+                        .get(&(at / HIGHLIGHT_BLOCK))
+                        .and_then(|block| block.get(at % HIGHLIGHT_BLOCK)),
+                ),
             ),
             None => Cow::Owned(Line::default()),
         }
@@ -68,10 +77,14 @@ impl<'a> Document<'a> {
     }
 
     pub fn text(&self) -> String {
-        (0..self.len()).map(|at| self.line(at).text() + "\n").collect()
+        (0..self.len())
+            .map(|at| self.line(at).text() + "\n")
+            .collect()
     }
 
     fn parts(&self) -> impl Iterator<Item = (&Part<'a>, Range<usize>)> {
-        self.0.iter().scan(0, |start, part| Some((part, std::mem::replace(start, *start + part.len())..*start)))
+        self.0.iter().scan(0, |start, part| {
+            Some((part, std::mem::replace(start, *start + part.len())..*start))
+        })
     }
 }

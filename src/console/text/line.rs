@@ -45,7 +45,11 @@ pub fn ranges<'a>(rows: impl Iterator<Item = &'a str>) -> impl Iterator<Item = R
 
 /// Clean ASCII has no controls, so its length is its width.
 fn width(text: &str) -> usize {
-    if text.is_ascii() { text.len() } else { text.width() }
+    if text.is_ascii() {
+        text.len()
+    } else {
+        text.width()
+    }
 }
 
 impl Line {
@@ -55,7 +59,10 @@ impl Line {
 
     pub(super) fn of_row(row: Row) -> Self {
         let line = row.line();
-        Self { row: Some(Box::new(row)), ..line }
+        Self {
+            row: Some(Box::new(row)),
+            ..line
+        }
     }
 
     pub fn with(mut self, text: impl AsRef<str>, tone: Tone) -> Self {
@@ -82,23 +89,35 @@ impl Line {
 
     /// `other` after this, with its wrapped rows still lined up as they were.
     pub fn before(self, other: Self) -> Self {
-        Self { hang: self.width() + other.hang, ..self.then(other) }
+        Self {
+            hang: self.width() + other.hang,
+            ..self.then(other)
+        }
     }
 
     /// `start` in place of as many columns of this line.
     pub fn overwrite_start(self, start: Self) -> Self {
         let rest = self.slice(start.width(), self.width());
-        Self { hang: self.hang, ..start.then(rest) }
+        Self {
+            hang: self.hang,
+            ..start.then(rest)
+        }
     }
 
     /// Wrapped rows line up with whatever is added next.
     pub fn hang(self) -> Self {
-        Self { hang: self.width(), ..self }
+        Self {
+            hang: self.width(),
+            ..self
+        }
     }
 
     /// Wrapped rows are indented by `cells`.
     pub(super) fn hang_at(self, cells: usize) -> Self {
-        Self { hang: cells, ..self }
+        Self {
+            hang: cells,
+            ..self
+        }
     }
 
     /// Filled with spaces to `cells`.
@@ -122,7 +141,8 @@ impl Line {
         if self.width() <= cells {
             self
         } else {
-            self.slice(0, cells.saturating_sub(1)).with(if cells > 0 { "…" } else { "" }, Tone::Muted)
+            self.slice(0, cells.saturating_sub(1))
+                .with(if cells > 0 { "…" } else { "" }, Tone::Muted)
         }
     }
 
@@ -164,28 +184,51 @@ impl Line {
     }
 
     pub fn with_matches(&self, pattern: &Regex) -> Self {
-        let found: Vec<_> = pattern.find_iter(&self.text()).map(|found| found.range()).collect();
-        let (mut out, mut at, mut found) = (Self { hang: self.hang, ..Self::default() }, 0, found.iter().peekable());
+        let found: Vec<_> = pattern
+            .find_iter(&self.text())
+            .map(|found| found.range())
+            .collect();
+        let (mut out, mut at, mut found) = (
+            Self {
+                hang: self.hang,
+                ..Self::default()
+            },
+            0,
+            found.iter().peekable(),
+        );
         for (grapheme, tone) in self.graphemes() {
             while found.next_if(|range| range.end <= at).is_some() {}
             out.push_clean(
                 grapheme,
-                if found.peek().is_some_and(|range| range.contains(&at)) { Tone::Match } else { tone },
+                if found.peek().is_some_and(|range| range.contains(&at)) {
+                    Tone::Match
+                } else {
+                    tone
+                },
             );
             at += grapheme.len();
         }
-        out.row = self.row.as_ref().map(|row| Box::new(row.with_matches(pattern)));
+        out.row = self
+            .row
+            .as_ref()
+            .map(|row| Box::new(row.with_matches(pattern)));
         out
     }
 
     /// Its rows when wrapping is off: itself, unless it is a table's row with a very long cell.
     pub fn unwrapped(&self) -> Vec<Self> {
-        self.row.as_ref().map_or_else(|| vec![self.clone()], |row| row.spread())
+        self.row
+            .as_ref()
+            .map_or_else(|| vec![self.clone()], |row| row.spread())
     }
 
     /// How many rows it wraps to.
     pub fn height(&self, cells: usize) -> usize {
-        if self.row.is_none() && self.width() <= cells { 1 } else { self.wrap(cells).len() }
+        if self.row.is_none() && self.width() <= cells {
+            1
+        } else {
+            self.wrap(cells).len()
+        }
     }
 
     /// Rows of at most `cells`, broken after a space where there is one. Never empty.
@@ -212,28 +255,49 @@ impl Line {
         while start < graphemes.len() {
             let indent = if rows.is_empty() { 0 } else { hang };
             let (mut used, mut end, mut after_space) = (indent, start, None);
-            while let Some((grapheme, _)) =
-                graphemes.get(end).filter(|(next, _)| end == start || used + width(next) <= cells)
+            while let Some((grapheme, _)) = graphemes
+                .get(end)
+                .filter(|(next, _)| end == start || used + width(next) <= cells)
             {
                 (used, end) = (used + width(grapheme), end + 1);
-                after_space = if *grapheme == " " && used > hang + 1 { Some(end) } else { after_space };
+                after_space = if *grapheme == " " && used > hang + 1 {
+                    Some(end)
+                } else {
+                    after_space
+                };
             }
             let breaks_here = graphemes.get(end).is_none_or(|next| *next == (" ", next.1));
             let after_joiner = (start + 2..=end).rfind(|at| joiners.contains(&graphemes[at - 1].0));
-            let end = after_space.or(after_joiner).filter(|_| !breaks_here).unwrap_or(end);
+            let end = after_space
+                .or(after_joiner)
+                .filter(|_| !breaks_here)
+                .unwrap_or(end);
             let mut row = Self::default().pad(indent);
-            graphemes[start..end].iter().for_each(|(grapheme, tone)| row.push_clean(grapheme, *tone));
+            graphemes[start..end]
+                .iter()
+                .for_each(|(grapheme, tone)| row.push_clean(grapheme, *tone));
             rows.push(row);
-            start =
-                end + usize::from(graphemes.get(end).is_some_and(|(next, tone)| *next == " " && *tone != Tone::Cursor));
+            start = end
+                + usize::from(
+                    graphemes
+                        .get(end)
+                        .is_some_and(|(next, tone)| *next == " " && *tone != Tone::Cursor),
+                );
         }
         rows
     }
 
     fn graphemes(&self) -> impl Iterator<Item = (&str, Tone)> {
         self.spans.iter().flat_map(|(text, tone)| {
-            let (ascii, other) = if text.is_ascii() { (text.len(), "") } else { (0, text.as_str()) };
-            (0..ascii).map(|at| &text[at..=at]).chain(other.graphemes(true)).map(|grapheme| (grapheme, *tone))
+            let (ascii, other) = if text.is_ascii() {
+                (text.len(), "")
+            } else {
+                (0, text.as_str())
+            };
+            (0..ascii)
+                .map(|at| &text[at..=at])
+                .chain(other.graphemes(true))
+                .map(|grapheme| (grapheme, *tone))
         })
     }
 
@@ -256,7 +320,9 @@ mod tests {
 
     #[test]
     fn wrapping_breaks_at_spaces_and_hangs() {
-        let line = Line::new("key  ", Tone::Label).hang().with("one two three four", Tone::Text);
+        let line = Line::new("key  ", Tone::Label)
+            .hang()
+            .with("one two three four", Tone::Text);
         assert_eq!(
             line.wrap(14).iter().map(Line::text).collect::<Vec<_>>(),
             ["key  one two ", "     three ", "     four"]

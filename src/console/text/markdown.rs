@@ -17,20 +17,28 @@ const BOLD: &str = "**";
 
 pub fn render(source: &str) -> Vec<Line> {
     let (text, styles) = Styles::take_from(source);
-    let mut page = Page { text: &text, tones: vec![Some(Tone::Text); text.len()], ..Page::default() };
-    for (event, range) in Parser::new_ext(&text, Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS).into_offset_iter()
+    let mut page = Page {
+        text: &text,
+        tones: vec![Some(Tone::Text); text.len()],
+        ..Page::default()
+    };
+    for (event, range) in Parser::new_ext(&text, Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS)
+        .into_offset_iter()
     {
         page.take(event, range);
     }
     for (range, tone) in styles.parts(0..text.len()) {
-        tone.into_iter().for_each(|tone| page.paint(range.clone(), tone));
+        tone.into_iter()
+            .for_each(|tone| page.paint(range.clone(), tone));
     }
     page.lines()
 }
 
 /// The opening line of a code block that `text` leaves unclosed.
 pub fn open_fence(text: &str) -> Option<&str> {
-    let fences = text::rows(text).map(str::trim).filter(|line| line.starts_with("```"));
+    let fences = text::rows(text)
+        .map(str::trim)
+        .filter(|line| line.starts_with("```"));
     fences.fold(None, |open, fence| open.xor(Some(fence)))
 }
 
@@ -89,18 +97,36 @@ impl Page<'_> {
                 let item = self.text[range.clone()].trim_start();
                 let marker = item.bytes().take_while(u8::is_ascii_digit).count() + 1;
                 let start = range.end - item.len();
-                self.paint(start..self.text.ceil_char_boundary(start + marker), Tone::Label);
+                self.paint(
+                    start..self.text.ceil_char_boundary(start + marker),
+                    Tone::Label,
+                );
             }
             Tag::CodeBlock(kind) => {
                 self.paint(range, Tone::Muted);
-                let language = if let CodeBlockKind::Fenced(info) = kind { info.into_string() } else { String::new() };
-                self.code = Some(CodeBlock { language, body: None });
+                let language = if let CodeBlockKind::Fenced(info) = kind {
+                    info.into_string()
+                } else {
+                    String::new()
+                };
+                self.code = Some(CodeBlock {
+                    language,
+                    body: None,
+                });
             }
-            Tag::Table(_) => self.tables.push(Table { source: range, rows: Vec::new() }),
-            Tag::TableHead | Tag::TableRow => {
-                self.tables.last_mut().into_iter().for_each(|table| table.rows.push(Vec::new()))
-            }
-            Tag::TableCell => self.open_row().into_iter().for_each(|cells| cells.push(range.clone())),
+            Tag::Table(_) => self.tables.push(Table {
+                source: range,
+                rows: Vec::new(),
+            }),
+            Tag::TableHead | Tag::TableRow => self
+                .tables
+                .last_mut()
+                .into_iter()
+                .for_each(|table| table.rows.push(Vec::new())),
+            Tag::TableCell => self
+                .open_row()
+                .into_iter()
+                .for_each(|cells| cells.push(range.clone())),
             _ => {}
         }
     }
@@ -108,7 +134,13 @@ impl Page<'_> {
     fn end(&mut self, tag: TagEnd, range: Range<usize>) {
         match tag {
             TagEnd::CodeBlock => {
-                let Some(CodeBlock { language, body: Some(body) }) = self.code.take() else { return };
+                let Some(CodeBlock {
+                    language,
+                    body: Some(body),
+                }) = self.code.take()
+                else {
+                    return;
+                };
                 self.paint(body.clone(), Tone::Code);
                 for (part, tone) in syntax::snippet(&language, &self.text[body.clone()]) {
                     self.paint(body.start + part.start..body.start + part.end, tone);
@@ -117,7 +149,10 @@ impl Page<'_> {
             // The parser drops the cells that the heading has no column for. They join the last one, as written.
             TagEnd::TableHead | TagEnd::TableRow => {
                 let row = self.text[range.clone()].trim_end();
-                let row = row.strip_suffix('|').filter(|row| !row.ends_with('\\')).unwrap_or(row);
+                let row = row
+                    .strip_suffix('|')
+                    .filter(|row| !row.ends_with('\\'))
+                    .unwrap_or(row);
                 if let Some(last) = self.open_row().and_then(|cells| cells.last_mut()) {
                     last.end = last.end.max(range.start + row.len());
                 }
@@ -132,23 +167,35 @@ impl Page<'_> {
 
     fn paint(&mut self, range: Range<usize>, tone: Tone) {
         if self.depth <= DEEPEST {
-            self.tones[range].iter_mut().flatten().for_each(|byte| *byte = tone);
+            self.tones[range]
+                .iter_mut()
+                .flatten()
+                .for_each(|byte| *byte = tone);
         }
     }
 
     /// False for markers inside a name, a path or a sum, such as `pkg/__init__.py` and `2*3*4`.
     fn is_whole_words(&self, range: &Range<usize>) -> bool {
         let is_edge = |c: char| c.is_whitespace() || c == '|';
-        let starts_word = self.text[..range.start].chars().next_back().is_none_or(is_edge);
-        let mut after = self.text[range.end..].chars().skip_while(|c| ".,:;!?".contains(*c));
+        let starts_word = self.text[..range.start]
+            .chars()
+            .next_back()
+            .is_none_or(is_edge);
+        let mut after = self.text[range.end..]
+            .chars()
+            .skip_while(|c| ".,:;!?".contains(*c));
         starts_word && after.next().is_none_or(is_edge)
     }
 
     /// Underscores stay, for `__init__`, and so do stars round anything but words, for `**/*.rs or logs/**`.
     fn embolden(&mut self, range: Range<usize>) {
         self.paint(range.clone(), Tone::Strong);
-        let words = self.text[range.clone()].strip_prefix(BOLD).and_then(|rest| rest.strip_suffix(BOLD));
-        if words.is_some_and(|words| words.starts_with(char::is_alphanumeric) && !words.ends_with(['/', '*'])) {
+        let words = self.text[range.clone()]
+            .strip_prefix(BOLD)
+            .and_then(|rest| rest.strip_suffix(BOLD));
+        if words.is_some_and(|words| {
+            words.starts_with(char::is_alphanumeric) && !words.ends_with(['/', '*'])
+        }) {
             self.tones[range.start..][..BOLD.len()].fill(None);
             self.tones[range.end - BOLD.len()..range.end].fill(None);
         }
@@ -156,11 +203,17 @@ impl Page<'_> {
 
     fn lines(&self) -> Vec<Line> {
         let mut out = Vec::new();
-        let mut tables = self.tables.iter().filter(|table| self.can_align(table)).peekable();
+        let mut tables = self
+            .tables
+            .iter()
+            .filter(|table| self.can_align(table))
+            .peekable();
         let mut drawn_to = 0;
         for row in ranges(text::rows(self.text)) {
             if let Some(table) = tables.next_if(|table| table.source.start < row.end) {
-                let cells = |row: &Vec<Range<usize>>| row.iter().map(|cell| self.line(self.trim(cell))).collect();
+                let cells = |row: &Vec<Range<usize>>| {
+                    row.iter().map(|cell| self.line(self.trim(cell))).collect()
+                };
                 out.extend(table::table(table.rows.iter().map(cells).collect()));
                 drawn_to = table.source.end;
             }
@@ -175,7 +228,9 @@ impl Page<'_> {
     /// Whether its cells hold all that its lines say. A table that is quoted, starts a list item or has a very long
     /// row stays as written.
     fn can_align(&self, table: &Table) -> bool {
-        let start = self.text[..table.source.start].rfind(['\n', '\r']).map_or(0, |at| at + 1);
+        let start = self.text[..table.source.start]
+            .rfind(['\n', '\r'])
+            .map_or(0, |at| at + 1);
         let is_short = text::rows(&self.text[table.source.clone()]).all(|row| row.len() <= LONGEST);
         is_short && self.text[start..table.source.start].trim().is_empty()
     }
@@ -204,7 +259,9 @@ impl Page<'_> {
 fn margin(line: &str) -> usize {
     let content = line.trim_start_matches([' ', '>']);
     let after_number = content.trim_start_matches(|c: char| c.is_ascii_digit());
-    let after_marker = ["- ", "* ", "+ ", ". ", ") "].iter().find_map(|marker| after_number.strip_prefix(marker));
+    let after_marker = ["- ", "* ", "+ ", ". ", ") "]
+        .iter()
+        .find_map(|marker| after_number.strip_prefix(marker));
     line.len() - after_marker.unwrap_or(content).len()
 }
 

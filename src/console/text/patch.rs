@@ -85,21 +85,29 @@ impl Roles {
 pub fn looks_like(name: &str, text: &str) -> bool {
     let name = name.to_lowercase();
     let start = text::head(text.trim_start(), BYTES_SNIFFED);
-    let opens_like_one =
-        ["diff -", "--- ", "Index: ", "Only in ", "From ", "commit "].iter().any(|opening| start.starts_with(opening));
-    let has_header = start.starts_with("diff --git ") || start.contains("\ndiff --git ") || start.contains("\n+++ ");
+    let opens_like_one = ["diff -", "--- ", "Index: ", "Only in ", "From ", "commit "]
+        .iter()
+        .any(|opening| start.starts_with(opening));
+    let has_header = start.starts_with("diff --git ")
+        || start.contains("\ndiff --git ")
+        || start.contains("\n+++ ");
     name.ends_with(".diff") || name.ends_with(".patch") || (opens_like_one && has_header)
 }
 
 /// `None` if the text names no file.
 pub fn scan(text: &str) -> Option<(Vec<File>, Roles)> {
     let mut scanner = Scanner::default();
-    let mut roles = Roles { roles: Vec::new(), saved_with_crlf: true };
+    let mut roles = Roles {
+        roles: Vec::new(),
+        saved_with_crlf: true,
+    };
     let mut start = 0;
     for line in text.split_inclusive('\n') {
         let end = start + line.len();
         roles.saved_with_crlf &= line.ends_with("\r\n") || !line.ends_with('\n');
-        roles.roles.push(scanner.take(text::without_ending(line), start..end, &text[end..]));
+        roles
+            .roles
+            .push(scanner.take(text::without_ending(line), start..end, &text[end..]));
         start = end;
     }
     scanner.end_hunk();
@@ -144,7 +152,10 @@ impl Scanner {
                 self.place = hunk(line);
                 return Role::HunkStart;
             }
-            Some(file) if in_header && (is_binary || HEADER_LINES.iter().any(|start| line.starts_with(start))) => {
+            Some(file)
+                if in_header
+                    && (is_binary || HEADER_LINES.iter().any(|start| line.starts_with(start))) =>
+            {
                 file.header.end = range.end;
                 return Role::Header;
             }
@@ -153,11 +164,18 @@ impl Scanner {
         // Comparing two folders gives some files one line, and no header.
         let stands_alone = is_binary || line.starts_with("Only in ");
         let opens_header = line.starts_with("diff -") || names_both_sides;
-        self.place = if opens_header { Place::Header } else { Place::Outside };
+        self.place = if opens_header {
+            Place::Header
+        } else {
+            Place::Outside
+        };
         if !opens_header && !stands_alone {
             return Role::Outside;
         }
-        self.files.push(File { header: range, ..File::default() });
+        self.files.push(File {
+            header: range,
+            ..File::default()
+        });
         Role::Title
     }
 
@@ -170,7 +188,8 @@ impl Scanner {
             _ if line.starts_with('\\') => Role::Context,
             Place::Hunk { old: 0, new: 0 } => {
                 let is_signature = line.trim_end() == "--";
-                file.miscounted |= line.starts_with(['+', '-', ' ']) && !is_signature && !names_both_sides;
+                file.miscounted |=
+                    line.starts_with(['+', '-', ' ']) && !is_signature && !names_both_sides;
                 return None;
             }
             Place::Hunk { old, new } => {
@@ -203,7 +222,9 @@ fn hunk(line: &str) -> Place {
     let columns = words.next().unwrap_or_default().matches('@').count() - 1;
     let mut size = |sign: char| {
         let range = words.next()?.strip_prefix(sign)?;
-        range.split_once(',').map_or(Some(1), |(_, size)| size.parse().ok())
+        range
+            .split_once(',')
+            .map_or(Some(1), |(_, size)| size.parse().ok())
     };
     match (size('-'), size('+')) {
         (Some(old), Some(new)) => Place::Hunk { old, new },

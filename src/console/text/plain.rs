@@ -43,7 +43,10 @@ enum Breaks {
 impl Breaks {
     fn without_ending(self, row: &str) -> &str {
         match self {
-            Self::LineFeeds => row.strip_suffix("\r\n").or_else(|| row.strip_suffix('\n')).unwrap_or(row),
+            Self::LineFeeds => row
+                .strip_suffix("\r\n")
+                .or_else(|| row.strip_suffix('\n'))
+                .unwrap_or(row),
             Self::CarriageReturnsToo => text::without_ending(row),
         }
     }
@@ -69,21 +72,37 @@ impl Plain {
         }
         let (text, styles) = Styles::take_from(&self.text);
         let mut plain = Self::unindexed(&self.name, text, styles);
-        plain.index(if plain.files.is_some() || !is_output { Breaks::LineFeeds } else { Breaks::CarriageReturnsToo });
+        plain.index(if plain.files.is_some() || !is_output {
+            Breaks::LineFeeds
+        } else {
+            Breaks::CarriageReturnsToo
+        });
         Some(plain)
     }
 
     fn is_code(&self) -> bool {
-        let extension =
-            std::path::Path::new(&self.name).extension().map(|extension| extension.to_string_lossy().to_lowercase());
+        let extension = std::path::Path::new(&self.name)
+            .extension()
+            .map(|extension| extension.to_string_lossy().to_lowercase());
         self.text.starts_with("#!")
             || extension.is_some_and(|extension| !OUTPUT_EXTENSIONS.contains(&extension.as_str()))
     }
 
     fn unindexed(name: &str, text: String, styles: Styles) -> Self {
-        let scanned = if patch::looks_like(name, &text) { patch::scan(&text) } else { None };
+        let scanned = if patch::looks_like(name, &text) {
+            patch::scan(&text)
+        } else {
+            None
+        };
         let (files, roles) = scanned.unzip();
-        Self { name: name.into(), text, styles, files, roles: roles.unwrap_or_default(), ..Self::default() }
+        Self {
+            name: name.into(),
+            text,
+            styles,
+            files,
+            roles: roles.unwrap_or_default(),
+            ..Self::default()
+        }
     }
 
     fn index(&mut self, breaks: Breaks) {
@@ -117,22 +136,38 @@ impl Plain {
         let number = at - self.continued.partition_point(|row| *row as usize <= at);
         if let Some(files) = &self.files {
             let line = self.roles.colour(number, self.with_ending(at));
-            let titled = files.binary_search_by_key(&self.offset(at), |file| file.header.start).ok();
-            return match titled.map(|index| &files[index]).filter(|file| file.has_hunks) {
-                Some(file) => line.with("  ", Tone::Text).then(diff::counts(file.added, file.removed)),
+            let titled = files
+                .binary_search_by_key(&self.offset(at), |file| file.header.start)
+                .ok();
+            return match titled
+                .map(|index| &files[index])
+                .filter(|file| file.has_hunks)
+            {
+                Some(file) => line
+                    .with("  ", Tone::Text)
+                    .then(diff::counts(file.added, file.removed)),
                 None => line,
             };
         }
         let digits = (self.len() - self.continued.len()).to_string().len().max(2);
-        let label = if self.continues(at) { String::new() } else { (number + 1).to_string() };
+        let label = if self.continues(at) {
+            String::new()
+        } else {
+            (number + 1).to_string()
+        };
         let range = self.offset(at)..self.offset(at) + self.raw(at).len();
-        let text = coloured.cloned().unwrap_or_else(|| self.styles.line(&self.text, range, Tone::Text));
+        let text = coloured
+            .cloned()
+            .unwrap_or_else(|| self.styles.line(&self.text, range, Tone::Text));
         Line::new(format!("{label:>digits$} "), Tone::Muted).before(text)
     }
 
     /// The row at which each file of a diff starts.
     pub fn file_starts(&self) -> impl Iterator<Item = usize> {
-        self.files.iter().flatten().map(|file| self.row_at(file.header.start))
+        self.files
+            .iter()
+            .flatten()
+            .map(|file| self.row_at(file.header.start))
     }
 
     /// Slow. Empty if the language is unknown, or the text has colours of its own.
@@ -144,7 +179,9 @@ impl Plain {
         let from = first.saturating_sub(RUN_UP);
         let lines = (from..(first + HIGHLIGHT_BLOCK).min(self.len())).map(|at| self.raw(at));
         let opening = text::head(self.text.lines().next().unwrap_or_default(), 200);
-        syntax::file(&self.name, opening, lines).map(|mut lines| lines.split_off(first - from)).unwrap_or_default()
+        syntax::file(&self.name, opening, lines)
+            .map(|mut lines| lines.split_off(first - from))
+            .unwrap_or_default()
     }
 
     /// The first, or last, of these lines that has a match.
@@ -163,7 +200,11 @@ impl Plain {
         if !backward {
             return within(lines);
         }
-        lines.clone().step_by(STRIDE).rev().find_map(|start| within(start..lines.end.min(start + STRIDE)))
+        lines
+            .clone()
+            .step_by(STRIDE)
+            .rev()
+            .find_map(|start| within(start..lines.end.min(start + STRIDE)))
     }
 
     fn raw(&self, at: usize) -> &str {
@@ -175,11 +216,15 @@ impl Plain {
     }
 
     fn row_at(&self, offset: usize) -> usize {
-        self.starts.partition_point(|start| *start as usize <= offset) - 1
+        self.starts
+            .partition_point(|start| *start as usize <= offset)
+            - 1
     }
 
     fn offset(&self, at: usize) -> usize {
-        self.starts.get(at).map_or(self.text.len(), |start| *start as usize)
+        self.starts
+            .get(at)
+            .map_or(self.text.len(), |start| *start as usize)
     }
 
     fn continues(&self, at: usize) -> bool {

@@ -26,8 +26,11 @@ const LEAST_CONTRAST: u8 = 32;
 /// A program's output as lines, each starting with `lead`. Text that asks for no style of its own has `tone`.
 pub fn lines(lead: &Line, text: &str, tone: Tone) -> impl Iterator<Item = Line> {
     let (text, styles) = Styles::take_from(text);
-    let rows: Vec<_> = ranges(text::rows(&text)).flat_map(|row| pieces(&text, row)).collect();
-    rows.into_iter().map(move |row| lead.clone().before(styles.line(&text, row, tone)))
+    let rows: Vec<_> = ranges(text::rows(&text))
+        .flat_map(|row| pieces(&text, row))
+        .collect();
+    rows.into_iter()
+        .map(move |row| lead.clone().before(styles.line(&text, row, tone)))
 }
 
 #[derive(Debug, Default)]
@@ -48,7 +51,9 @@ impl Styles {
         for code in text::style_codes(source) {
             text.push_str(&source[copied..code.start()]);
             copied = code.end();
-            parser.get_or_insert_default().advance(&mut pen, code.as_str().as_bytes());
+            parser
+                .get_or_insert_default()
+                .advance(&mut pen, code.as_str().as_bytes());
             styles.change_tone(text.len() as u32, pen.tone());
         }
         text.push_str(&source[copied..]);
@@ -70,12 +75,17 @@ impl Styles {
 
     /// `range`, split wherever the tone changes.
     pub fn parts(&self, range: Range<usize>) -> Vec<(Range<usize>, Option<Tone>)> {
-        let first = self.changes.partition_point(|(at, _)| *at as usize <= range.start);
+        let first = self
+            .changes
+            .partition_point(|(at, _)| *at as usize <= range.start);
         let (before, after) = self.changes.split_at(first);
         let mut tone = before.last().and_then(|(_, tone)| *tone);
         let mut start = range.start;
         let mut parts = Vec::new();
-        for (at, next) in after.iter().take_while(|(at, _)| (*at as usize) < range.end) {
+        for (at, next) in after
+            .iter()
+            .take_while(|(at, _)| (*at as usize) < range.end)
+        {
             parts.push((start..*at as usize, tone));
             start = *at as usize;
             tone = *next;
@@ -151,7 +161,11 @@ fn hue(colour: Color) -> Option<(Tone, Tone)> {
         // These are a cube, with six levels each of red, green and blue.
         Color::Indexed(index @ 16..232) => {
             let level = |place: u8| (index - 16) / place % 6 * 51;
-            terminal_colour(Rgb { r: level(36), g: level(6), b: level(1) })
+            terminal_colour(Rgb {
+                r: level(36),
+                g: level(6),
+                b: level(1),
+            })
         }
         Color::Indexed(_) => return None,
         Color::Spec(rgb) => terminal_colour(rgb),

@@ -37,18 +37,30 @@ static TONES: LazyLock<Vec<(Scope, Tone)>> = LazyLock::new(|| {
         ("markup.inserted", Tone::Added),
         ("markup.deleted", Tone::Removed),
     ];
-    tones.into_iter().filter_map(|(scope, tone)| Some((Scope::new(scope).ok()?, tone))).collect()
+    tones
+        .into_iter()
+        .filter_map(|(scope, tone)| Some((Scope::new(scope).ok()?, tone)))
+        .collect()
 });
 
 /// Colours consecutive lines of the file called `name`, if its language is known.
-pub fn file<'a>(name: &str, first_line: &str, lines: impl Iterator<Item = &'a str>) -> Option<Vec<Line>> {
+pub fn file<'a>(
+    name: &str,
+    first_line: &str,
+    lines: impl Iterator<Item = &'a str>,
+) -> Option<Vec<Line>> {
     let base = name.rsplit('/').next().unwrap_or(name);
     let by_name = [base, base.rsplit('.').next().unwrap_or(base)]
         .into_iter()
         .find_map(|token| SYNTAXES.find_syntax_by_extension(token));
-    let mut parser = Parser::new(by_name.or_else(|| SYNTAXES.find_syntax_by_first_line(first_line))?);
+    let mut parser =
+        Parser::new(by_name.or_else(|| SYNTAXES.find_syntax_by_first_line(first_line))?);
     let colour = |text: &str| match parser.tones(text) {
-        Some(tones) => tones.into_iter().fold(Line::default(), |line, (range, tone)| line.with(&text[range], tone)),
+        Some(tones) => tones
+            .into_iter()
+            .fold(Line::default(), |line, (range, tone)| {
+                line.with(&text[range], tone)
+            }),
         None => Line::new(text, Tone::Text),
     };
     Some(lines.map(colour).collect())
@@ -56,7 +68,10 @@ pub fn file<'a>(name: &str, first_line: &str, lines: impl Iterator<Item = &'a st
 
 /// The tones of the parts of a Markdown code block. Empty if the language is unknown.
 pub fn snippet(language: &str, code: &str) -> Vec<(Range<usize>, Tone)> {
-    let language = language.split([' ', ',']).next().filter(|word| !word.is_empty() && code.len() <= LARGEST_SNIPPET);
+    let language = language
+        .split([' ', ','])
+        .next()
+        .filter(|word| !word.is_empty() && code.len() <= LARGEST_SNIPPET);
     let Some(syntax) = language.and_then(|language| SYNTAXES.find_syntax_by_token(language)) else {
         return Vec::new();
     };
@@ -77,7 +92,10 @@ struct Parser {
 
 impl Parser {
     fn new(syntax: &SyntaxReference) -> Self {
-        Self { state: ParseState::new(syntax), open: ScopeStack::new() }
+        Self {
+            state: ParseState::new(syntax),
+            open: ScopeStack::new(),
+        }
     }
 
     /// The next line in parts, which together are the whole of it.
@@ -85,7 +103,10 @@ impl Parser {
         if line.len() > LONGEST {
             return None;
         }
-        let changes = self.state.parse_line(&format!("{line}\n"), &SYNTAXES).ok()?;
+        let changes = self
+            .state
+            .parse_line(&format!("{line}\n"), &SYNTAXES)
+            .ok()?;
         let mut tones = Vec::new();
         let mut start = 0;
         for (at, change) in changes {
@@ -99,7 +120,15 @@ impl Parser {
     }
 
     fn tone(&self) -> Tone {
-        let is_open = |wanted: Scope| self.open.as_slice().iter().any(|scope| wanted.is_prefix_of(*scope));
-        TONES.iter().find(|(wanted, _)| is_open(*wanted)).map_or(Tone::Text, |(_, tone)| *tone)
+        let is_open = |wanted: Scope| {
+            self.open
+                .as_slice()
+                .iter()
+                .any(|scope| wanted.is_prefix_of(*scope))
+        };
+        TONES
+            .iter()
+            .find(|(wanted, _)| is_open(*wanted))
+            .map_or(Tone::Text, |(_, tone)| *tone)
     }
 }

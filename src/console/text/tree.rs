@@ -14,7 +14,9 @@ pub fn tree(value: &Value, indent: usize, most: usize) -> Vec<Line> {
     let mut out = Vec::new();
     let lead = Line::default().pad(indent);
     match value {
-        Value::Object(_) | Value::Array(_) if !is_leaf(value) => branch(value, indent, most, &mut out),
+        Value::Object(_) | Value::Array(_) if !is_leaf(value) => {
+            branch(value, indent, most, &mut out)
+        }
         leaf => self::leaf(lead.clone(), leaf, &mut out),
     }
     if out.len() > most {
@@ -35,15 +37,38 @@ fn is_leaf(value: &Value) -> bool {
 
 fn branch(value: &Value, indent: usize, most: usize, out: &mut Vec<Line>) {
     let lead = || Line::default().pad(indent);
-    let keys = value.as_object().into_iter().flatten().filter(|(_, item)| is_leaf(item));
-    let width = keys.map(|(key, _)| key.width()).max().unwrap_or(0).min(WIDEST_KEY);
-    let members = value.as_object().into_iter().flatten().map(|(key, item)| (Some(key), item));
-    for (key, item) in members.chain(value.as_array().into_iter().flatten().map(|item| (None, item))) {
+    let keys = value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, item)| is_leaf(item));
+    let width = keys
+        .map(|(key, _)| key.width())
+        .max()
+        .unwrap_or(0)
+        .min(WIDEST_KEY);
+    let members = value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(key, item)| (Some(key), item));
+    for (key, item) in members.chain(
+        value
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|item| (None, item)),
+    ) {
         match key {
             _ if out.len() > most => return,
-            Some(key) if is_leaf(item) => {
-                leaf(lead().with(key, Tone::Label).pad(indent + width).with("  ", Tone::Text), item, out)
-            }
+            Some(key) if is_leaf(item) => leaf(
+                lead()
+                    .with(key, Tone::Label)
+                    .pad(indent + width)
+                    .with("  ", Tone::Text),
+                item,
+                out,
+            ),
             Some(key) => {
                 out.push(lead().with(key, Tone::Label));
                 branch(item, indent + 2, most, out);

@@ -20,7 +20,10 @@ pub struct Viewport {
 
 impl Viewport {
     pub fn following() -> Self {
-        Self { follow: true, ..Self::default() }
+        Self {
+            follow: true,
+            ..Self::default()
+        }
     }
 
     /// The first line on screen.
@@ -29,7 +32,9 @@ impl Viewport {
     }
 
     pub fn at_end(&self, document: &Document, size: Size) -> bool {
-        self.follow || (!self.far_from_end(document, size) && self.top(document, size) == self.last_top(document, size))
+        self.follow
+            || (!self.far_from_end(document, size)
+                && self.top(document, size) == self.last_top(document, size))
     }
 
     pub fn rows(&self, document: &Document, size: Size, search: Option<&Regex>) -> Vec<Line> {
@@ -61,27 +66,57 @@ impl Viewport {
     }
 
     /// Goes to the next match, round the end if need be. False if there is none.
-    pub fn find(&mut self, document: &Document, size: Size, pattern: &Regex, backward: bool) -> bool {
-        let here = self.found.map_or_else(|| self.line(document, size), |found| found + usize::from(!backward));
+    pub fn find(
+        &mut self,
+        document: &Document,
+        size: Size,
+        pattern: &Regex,
+        backward: bool,
+    ) -> bool {
+        let here = self.found.map_or_else(
+            || self.line(document, size),
+            |found| found + usize::from(!backward),
+        );
         let (before, after) = (0..here.min(document.len()), here..document.len());
-        let order = if backward { [before, after] } else { [after, before] };
-        let Some(line) = order.into_iter().find_map(|lines| document.find(pattern, lines, backward)) else {
+        let order = if backward {
+            [before, after]
+        } else {
+            [after, before]
+        };
+        let Some(line) = order
+            .into_iter()
+            .find_map(|lines| document.find(pattern, lines, backward))
+        else {
             return false;
         };
         let whole = document.line(line);
         if self.no_wrap {
-            let column_in = |row: &Line| pattern.find(&row.text()).map(|found| row.text()[..found.start()].width());
+            let column_in = |row: &Line| {
+                pattern
+                    .find(&row.text())
+                    .map(|found| row.text()[..found.start()].width())
+            };
             let column = whole.unwrapped().iter().find_map(column_in).unwrap_or(0);
             self.left = column.saturating_sub(usize::from(size.width) / 2);
         }
-        let row = self.split(&whole, size).iter().position(|row| pattern.is_match(&row.text()));
+        let row = self
+            .split(&whole, size)
+            .iter()
+            .position(|row| pattern.is_match(&row.text()));
         (self.top, self.follow, self.found) = ((line, row.unwrap_or(0)), false, Some(line));
         true
     }
 
     fn top(&self, document: &Document, size: Size) -> (usize, usize) {
         let (line, row) = self.top;
-        let held = (line, if row == 0 { 0 } else { row.min(self.height(document, line, size) - 1) });
+        let held = (
+            line,
+            if row == 0 {
+                0
+            } else {
+                row.min(self.height(document, line, size) - 1)
+            },
+        );
         match self.follow {
             true => self.last_top(document, size),
             false if self.far_from_end(document, size) => held,
@@ -108,7 +143,11 @@ impl Viewport {
 
     fn height(&self, document: &Document, line: usize, size: Size) -> usize {
         let line = document.line(line);
-        if self.no_wrap { line.unwrapped().len() } else { line.height(size.width.into()) }
+        if self.no_wrap {
+            line.unwrapped().len()
+        } else {
+            line.height(size.width.into())
+        }
     }
 
     fn split(&self, line: &Line, size: Size) -> Vec<Line> {
@@ -116,6 +155,9 @@ impl Viewport {
         if !self.no_wrap {
             return line.wrap(cells);
         }
-        line.unwrapped().iter().map(|row| row.slice(self.left, cells + 2).cut(cells)).collect()
+        line.unwrapped()
+            .iter()
+            .map(|row| row.slice(self.left, cells + 2).cut(cells))
+            .collect()
     }
 }

@@ -43,13 +43,27 @@ impl Engine {
                 Ok(text) => parsed(root.join(&file), &text)?,
                 // The root holds all sorts of YAML.
                 Err(_) if !file.starts_with(FOLDER) => return None,
-                Err(refusal) => Arc::new(Heading { name: None, triggers: Err(Problem::new("", refusal.message)) }),
+                Err(refusal) => Arc::new(Heading {
+                    name: None,
+                    triggers: Err(Problem::new("", refusal.message)),
+                }),
             };
-            let name =
-                heading.name.clone().unwrap_or_else(|| file.file_stem().unwrap_or_default().to_string_lossy().into());
-            Some(Entry { file, name, heading })
+            let name = heading.name.clone().unwrap_or_else(|| {
+                file.file_stem()
+                    .unwrap_or_default()
+                    .to_string_lossy()
+                    .into()
+            });
+            Some(Entry {
+                file,
+                name,
+                heading,
+            })
         });
-        Ok(Catalog { root: root.into(), entries: entries.collect() })
+        Ok(Catalog {
+            root: root.into(),
+            entries: entries.collect(),
+        })
     }
 }
 
@@ -57,13 +71,15 @@ fn gather(root: &Path, folder: &Path, files: &mut Vec<PathBuf>) -> std::io::Resu
     for entry in root.join(folder).read_dir()? {
         let entry = entry?;
         let path = folder.join(entry.file_name());
-        let yaml =
-            path.extension().is_some_and(|end| end.eq_ignore_ascii_case("yaml") || end.eq_ignore_ascii_case("yml"));
+        let yaml = path
+            .extension()
+            .is_some_and(|end| end.eq_ignore_ascii_case("yaml") || end.eq_ignore_ascii_case("yml"));
         if entry.file_name().as_encoded_bytes().starts_with(b".") {
             continue;
         }
         // A link to a folder is followed only at the top, where it cannot make a loop.
-        if path.starts_with(FOLDER) && entry.file_type()?.is_dir() || path == Path::new(FOLDER) && entry.path().is_dir()
+        if path.starts_with(FOLDER) && entry.file_type()?.is_dir()
+            || path == Path::new(FOLDER) && entry.path().is_dir()
         {
             gather(root, &path, files)?;
         } else if yaml && entry.path().is_file() {
@@ -85,7 +101,11 @@ fn parsed(file: PathBuf, text: &str) -> Option<Arc<Heading>> {
 
 impl Catalog {
     pub fn names(&self) -> Vec<String> {
-        let mut names: Vec<_> = self.entries.iter().map(|entry| entry.name.clone()).collect();
+        let mut names: Vec<_> = self
+            .entries
+            .iter()
+            .map(|entry| entry.name.clone())
+            .collect();
         names.sort();
         names.dedup();
         names
@@ -93,22 +113,39 @@ impl Catalog {
 
     /// The file of the workflow called `name`, which is only ever compared and never made into a path.
     pub fn file(&self, name: &str) -> Result<PathBuf> {
-        let found: Vec<_> = self.entries.iter().filter(|entry| entry.name == name).collect();
+        let found: Vec<_> = self
+            .entries
+            .iter()
+            .filter(|entry| entry.name == name)
+            .collect();
         match found.as_slice() {
             [only] => Ok(self.root.join(&only.file)),
             [] => {
                 // A file that cannot be parsed cannot give its name.
-                let unnamed =
-                    self.faults().next().map(|(_, fault)| format!(" (it may be in {fault})")).unwrap_or_default();
+                let unnamed = self
+                    .faults()
+                    .next()
+                    .map(|(_, fault)| format!(" (it may be in {fault})"))
+                    .unwrap_or_default();
                 let near = text::suggest(name, &self.names());
-                let message = format!("this project has no workflow called `{}`{unnamed}; {near}", text::cut(name, 80));
+                let message = format!(
+                    "this project has no workflow called `{}`{unnamed}; {near}",
+                    text::cut(name, 80)
+                );
                 let hint = "Give a workflow's name, not a path. Its file is in the project's root or under workflows/.";
                 Err(Refusal::new(Code::NotFound, message, hint))
             }
             several => {
-                let files: Vec<_> = several.iter().map(|entry| entry.file.display().to_string()).collect();
+                let files: Vec<_> = several
+                    .iter()
+                    .map(|entry| entry.file.display().to_string())
+                    .collect();
                 let message = format!("{} are each called `{name}`", text::list(&files, "and"));
-                Err(Refusal::new(Code::InvalidWorkflow, message, "Give each workflow a `name` of its own."))
+                Err(Refusal::new(
+                    Code::InvalidWorkflow,
+                    message,
+                    "Give each workflow a `name` of its own.",
+                ))
             }
         }
     }
@@ -118,7 +155,13 @@ impl Catalog {
         let mut seen = HashSet::new();
         let all = self.entries.iter().flat_map(|entry| {
             let declared = entry.heading.triggers.iter().flatten();
-            declared.map(|declared| (format!("{}\n{}", entry.name, declared.label), entry.name.as_str(), declared))
+            declared.map(|declared| {
+                (
+                    format!("{}\n{}", entry.name, declared.label),
+                    entry.name.as_str(),
+                    declared,
+                )
+            })
         });
         all.filter(move |(id, ..)| seen.insert(id.clone()))
     }
@@ -127,7 +170,12 @@ impl Catalog {
     pub fn faults(&self) -> impl Iterator<Item = (&str, String)> {
         self.entries.iter().filter_map(|entry| {
             let problem = entry.heading.triggers.as_ref().err()?;
-            let fault = format!("{}:{}: {}", entry.file.display(), problem.line.unwrap_or(1), problem.message);
+            let fault = format!(
+                "{}:{}: {}",
+                entry.file.display(),
+                problem.line.unwrap_or(1),
+                problem.message
+            );
             Some((entry.name.as_str(), fault))
         })
     }

@@ -22,7 +22,13 @@ impl Engine {
                     On::Cron(schedule) => schedule.next(tx.now),
                     On::Event { .. } => None,
                 };
-                Ok(Trigger { workflow: workflow.into(), on: declared.label.clone(), next, last, last_run })
+                Ok(Trigger {
+                    workflow: workflow.into(),
+                    on: declared.label.clone(),
+                    next,
+                    last,
+                    last_run,
+                })
             });
             listed.collect::<Result<Vec<_>>>()
         })?;

@@ -14,13 +14,17 @@ impl Engine {
     pub fn queue_slots(&self, catalog: &Catalog, now: Time) -> Result<()> {
         let mut known: HashMap<_, _> = self.store.read(|tx| tx.schedules())?.into_iter().collect();
         for (id, workflow, declared) in catalog.triggers() {
-            let On::Cron(schedule) = &declared.on else { continue };
+            let On::Cron(schedule) = &declared.on else {
+                continue;
+            };
             let Some(settled) = known.remove(&id) else {
                 // A new trigger owes nothing for the time before it was written.
                 self.store.write(|tx| tx.settle_schedule(&id, now))?;
                 continue;
             };
-            let Some(slot) = schedule.due(settled, now) else { continue };
+            let Some(slot) = schedule.due(settled, now) else {
+                continue;
+            };
             let delivery = Delivery {
                 trigger: id,
                 workflow: workflow.into(),
@@ -39,7 +43,8 @@ impl Engine {
         }
         // A trigger that was taken out starts afresh if it comes back. One in a broken file may only be hidden.
         if !known.is_empty() && catalog.faults().next().is_none() {
-            self.store.write(|tx| known.keys().try_for_each(|id| tx.forget_schedule(id)))?;
+            self.store
+                .write(|tx| known.keys().try_for_each(|id| tx.forget_schedule(id)))?;
         }
         Ok(())
     }

@@ -15,7 +15,11 @@ fn gate() -> Gate {
         workflow: "refund".into(),
         started_by: "Carol".into(),
         correlation_id: Some("T-10".into()),
-        due: Some(Due { at: NOW, action: DueAction::Timeout, then: None }),
+        due: Some(Due {
+            at: NOW,
+            action: DueAction::Timeout,
+            then: None,
+        }),
         actions: Offers::default().offer(Verb::Answer),
         ..Gate::default()
     }
@@ -27,36 +31,98 @@ fn finds(filter: &str, gate: &Gate) -> bool {
 
 #[test]
 fn every_term_must_hold() {
-    let found =
-        ["", "ORDER", "fund 41", "\"order 41\"", "kind:in", "workflow:ref by:carol", "source:local", "mine overdue"];
-    for filter in found.into_iter().chain(["correlation_id:t-10", "!release", "!assistant:", "status:waiting"]) {
+    let found = [
+        "",
+        "ORDER",
+        "fund 41",
+        "\"order 41\"",
+        "kind:in",
+        "workflow:ref by:carol",
+        "source:local",
+        "mine overdue",
+    ];
+    for filter in found.into_iter().chain([
+        "correlation_id:t-10",
+        "!release",
+        "!assistant:",
+        "status:waiting",
+    ]) {
         assert!(finds(filter, &gate()), "{filter}");
     }
-    let missed = ["release", "order 42", "\"41 order\"", "kind:approval", "workflow:fund", "source:prod", "!mine"];
-    for filter in missed.into_iter().chain(["correlation:T-1", "assistant:", "status:blocked", "nofield:x"]) {
+    let missed = [
+        "release",
+        "order 42",
+        "\"41 order\"",
+        "kind:approval",
+        "workflow:fund",
+        "source:prod",
+        "!mine",
+    ];
+    for filter in missed.into_iter().chain([
+        "correlation:T-1",
+        "assistant:",
+        "status:blocked",
+        "nofield:x",
+    ]) {
         assert!(!finds(filter, &gate()), "{filter}");
     }
-    assert!(!finds("mine", &Gate { actions: Offers::default(), ..gate() }));
-    assert!(!finds("overdue", &Gate { due: None, ..gate() }));
+    assert!(!finds(
+        "mine",
+        &Gate {
+            actions: Offers::default(),
+            ..gate()
+        }
+    ));
+    assert!(!finds(
+        "overdue",
+        &Gate {
+            due: None,
+            ..gate()
+        }
+    ));
 }
 
 #[test]
 fn a_quoted_value_is_one_term_whatever_it_holds() {
     for id in ["a b", "a\" mine \"b", "\"", "\"\"x", "!x", "ΟΔΟΣ", "a\nb"] {
         let filter = format!("correlation:{}", Filter::quote(id));
-        assert!(finds(&filter, &Gate { correlation_id: Some(id.into()), ..gate() }), "{id}");
-        assert!(!finds(&filter, &Gate { correlation_id: Some(format!("{id}\"")), ..gate() }), "{id}");
+        assert!(
+            finds(
+                &filter,
+                &Gate {
+                    correlation_id: Some(id.into()),
+                    ..gate()
+                }
+            ),
+            "{id}"
+        );
+        assert!(
+            !finds(
+                &filter,
+                &Gate {
+                    correlation_id: Some(format!("{id}\"")),
+                    ..gate()
+                }
+            ),
+            "{id}"
+        );
     }
 }
 
 #[test]
 fn a_run_is_found_by_its_params() {
-    let run = Run { params: json!({"order": {"lines": ["Blue Kettle", 7731]}}), ..Run::default() };
-    let found = ["kettle 7731", "lines"].map(|text| Filter::parse(text).matches_run(&run, &run.words(), NOW));
+    let run = Run {
+        params: json!({"order": {"lines": ["Blue Kettle", 7731]}}),
+        ..Run::default()
+    };
+    let found = ["kettle 7731", "lines"]
+        .map(|text| Filter::parse(text).matches_run(&run, &run.words(), NOW));
     assert_eq!(found, [true, false]);
 }
 
-const NAMES: &[&str] = &["", "a", "ab", "B", "ΟΔΟΣ", "οδοσ", "İ", "a\nb", "a\0", "\x01a", "\"a b\""];
+const NAMES: &[&str] = &[
+    "", "a", "ab", "B", "ΟΔΟΣ", "οδοσ", "İ", "a\nb", "a\0", "\x01a", "\"a b\"",
+];
 
 prop_compose! {
     fn runs()(
@@ -76,9 +142,15 @@ prop_compose! {
 
 fn terms() -> impl Strategy<Value = String> {
     let term = prop_oneof![
-        (select(&["", "workflow:", "by:", "assistant:", "correlation:"][..]), select(NAMES))
+        (
+            select(&["", "workflow:", "by:", "assistant:", "correlation:"][..]),
+            select(NAMES)
+        )
             .prop_map(|(field, name)| format!("{field}{}", Filter::quote(name))),
-        (select([RunStatus::WORDS, Reason::WORDS].concat()), 0..6_usize)
+        (
+            select([RunStatus::WORDS, Reason::WORDS].concat()),
+            0..6_usize
+        )
             .prop_map(|(word, length)| format!("status:{}", text::head(word, length))),
         select(&["mine", "overdue", "kind:input"][..]).prop_map(str::to_owned),
     ];

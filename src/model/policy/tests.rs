@@ -36,11 +36,19 @@ fn met(rules: &Rules, votes: &[&str]) -> bool {
 /// The rules as the manual states them, over sets.
 fn by_the_book(rules: &Rules, votes: &[&str]) -> bool {
     let policy = &rules.policy;
-    let mut people: BTreeSet<_> = votes.iter().map(|name| name.trim().to_lowercase()).collect();
+    let mut people: BTreeSet<_> = votes
+        .iter()
+        .map(|name| name.trim().to_lowercase())
+        .collect();
     people.retain(|name| !(policy.exclude_author && rules.authors.contains(name)));
-    people.retain(|name| policy.roles.is_empty() || rules.members.values().any(|members| members.contains(name)));
+    people.retain(|name| {
+        policy.roles.is_empty() || rules.members.values().any(|members| members.contains(name))
+    });
     let quorum = match policy.quorum {
-        Quorum::All => rules.members.values().all(|members| members.iter().any(|name| people.contains(name))),
+        Quorum::All => rules
+            .members
+            .values()
+            .all(|members| members.iter().any(|name| people.contains(name))),
         Quorum::Any => true,
         Quorum::People(n) => people.len() >= n,
     };
@@ -87,7 +95,15 @@ proptest! {
 
 #[test]
 fn a_blank_or_repeated_member_is_not_another_person() {
-    let policy = Policy { roles: vec!["dev".into()], min_distinct_approvers: 2, ..Policy::default() };
+    let policy = Policy {
+        roles: vec!["dev".into()],
+        min_distinct_approvers: 2,
+        ..Policy::default()
+    };
     let roles = Roles::from([("dev".into(), ["ann", "", "Ann "].map(str::to_owned).into())]);
-    assert!(Rules::new(&policy, &roles, &[]).unmeetable().is_some_and(|why| why.contains("only ann may vote")));
+    assert!(
+        Rules::new(&policy, &roles, &[])
+            .unmeetable()
+            .is_some_and(|why| why.contains("only ann may vote"))
+    );
 }

@@ -27,7 +27,9 @@ pub fn fill_defaults(schema: &Value, value: &mut Value) {
     if shared.is_empty() {
         return;
     }
-    let Ok(validator) = jsonschema::validator_for(schema) else { return };
+    let Ok(validator) = jsonschema::validator_for(schema) else {
+        return;
+    };
     let with_all = with_added(value, &shared);
     if validator.is_valid(&with_all) || !validator.is_valid(value) {
         *value = with_all;
@@ -50,22 +52,41 @@ fn find_missing<'a>(
     at: &str,
     missing: &mut Vec<Missing<'a>>,
 ) {
-    let Some(object) = value.as_object() else { return };
+    let Some(object) = value.as_object() else {
+        return;
+    };
     let expanded = resolve::expand(root, schemas);
     for key in resolve::property_names(&expanded) {
-        let declared: Vec<_> = expanded.iter().filter_map(|schema| schema["properties"].get(key)).collect();
+        let declared: Vec<_> = expanded
+            .iter()
+            .filter_map(|schema| schema["properties"].get(key))
+            .collect();
         let direct = &direct["properties"][key];
         if let Some(inner) = object.get(key) {
             find_missing(root, &declared, direct, inner, &pointer(at, key), missing);
-        } else if let Some(default) = resolve::expand(root, &declared).iter().find_map(|schema| schema.get("default")) {
-            missing.push(Missing { parent: at.into(), key, default, direct: direct.get("default").is_some() });
+        } else if let Some(default) = resolve::expand(root, &declared)
+            .iter()
+            .find_map(|schema| schema.get("default"))
+        {
+            missing.push(Missing {
+                parent: at.into(),
+                key,
+                default,
+                direct: direct.get("default").is_some(),
+            });
         }
     }
 }
 
 fn with_added(value: &Value, missing: &[&Missing]) -> Value {
     let mut filled = value.clone();
-    for Missing { parent, key, default, .. } in missing {
+    for Missing {
+        parent,
+        key,
+        default,
+        ..
+    } in missing
+    {
         if let Some(Value::Object(object)) = filled.pointer_mut(parent) {
             object.insert((*key).into(), (*default).clone());
         }

@@ -30,9 +30,18 @@ pub(super) const FORMATS: [(&str, &str, &str); 17] = [
 
 /// Each text in `value` that breaks its `format`. An unknown format checks nothing, and no message quotes the value.
 pub fn format_problems(schema: &Value, value: &Value) -> Vec<Problem> {
-    let Ok(validator) = jsonschema::options().should_validate_formats(true).build(schema) else { return Vec::new() };
+    let Ok(validator) = jsonschema::options()
+        .should_validate_formats(true)
+        .build(schema)
+    else {
+        return Vec::new();
+    };
     let mut problems: Vec<Problem> = Vec::new();
-    for (at, wanted) in validator.iter_errors(value).flat_map(|error| broken_formats(&error)).take(MOST_PROBLEMS) {
+    for (at, wanted) in validator
+        .iter_errors(value)
+        .flat_map(|error| broken_formats(&error))
+        .take(MOST_PROBLEMS)
+    {
         match problems.iter_mut().find(|problem| problem.field == at) {
             Some(problem) if problem.message.contains(&wanted) => {}
             Some(problem) => problem.message += &format!(", or {wanted}"),
@@ -48,7 +57,9 @@ fn broken_formats(error: &ValidationError) -> Vec<(String, String)> {
         Kind::Format { format } => {
             let known = FORMATS.iter().filter(|(name, ..)| name == format);
             let at = error.instance_path().as_str();
-            known.map(|(_, noun, example)| (at.to_owned(), format!("{noun}, such as {example}"))).collect()
+            known
+                .map(|(_, noun, example)| (at.to_owned(), format!("{noun}, such as {example}")))
+                .collect()
         }
         // An alternative counts only if formats are all that keep the value from fitting it.
         Kind::AnyOf { context } | Kind::OneOfNotValid { context } => {

@@ -41,7 +41,9 @@ impl Mark {
 
     /// Whether it is on these schemas, or on anything inside them.
     pub fn is_within(self, root: &Value, schemas: &[&Value]) -> bool {
-        resolve::reach(root, schemas, resolve::contents).iter().any(|schema| self.is_on(schema))
+        resolve::reach(root, schemas, resolve::contents)
+            .iter()
+            .any(|schema| self.is_on(schema))
     }
 
     /// The JSON Pointers of the outermost marked parts of `value`.
@@ -53,14 +55,24 @@ impl Mark {
         found
     }
 
-    fn collect(self, root: &Value, schemas: &[&Value], value: &Value, at: &str, found: &mut Vec<String>) {
+    fn collect(
+        self,
+        root: &Value,
+        schemas: &[&Value],
+        value: &Value,
+        at: &str,
+        found: &mut Vec<String>,
+    ) {
         let expanded = resolve::expand_branches(root, schemas);
         if expanded.iter().any(|schema| self.is_on(schema)) {
             return found.push(at.into());
         }
         for (key, member) in resolve::members(value) {
             // Asked one by one, so that a name in one branch does not hide what another says of unnamed properties.
-            let inner: Vec<_> = expanded.iter().flat_map(|schema| resolve::of_property(&[schema], key)).collect();
+            let inner: Vec<_> = expanded
+                .iter()
+                .flat_map(|schema| resolve::of_property(&[schema], key))
+                .collect();
             self.collect(root, &inner, member, &pointer(at, key), found);
         }
         for (index, item) in resolve::items(value).iter().enumerate() {

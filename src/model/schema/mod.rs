@@ -23,7 +23,9 @@ pub fn fault(schema: &Value) -> Option<Problem> {
     let error = jsonschema::validator_for(schema).err()?;
     let message = match error.instance_path().as_str() {
         at if at.ends_with("/type") && error.instance().is_string() => {
-            let types = ["array", "boolean", "integer", "null", "number", "object", "string"];
+            let types = [
+                "array", "boolean", "integer", "null", "number", "object", "string",
+            ];
             let given = text::plain(error.instance());
             format!("`{given}` is not a type; {}", text::suggest(&given, &types))
         }
@@ -34,7 +36,9 @@ pub fn fault(schema: &Value) -> Option<Problem> {
 
 /// Each way that `value` does not fit. No message quotes a secret.
 pub fn problems(schema: &Value, value: &Value) -> Vec<Problem> {
-    find_problems(schema, value, |error, quotable| vec![problem(error, quotable)])
+    find_problems(schema, value, |error, quotable| {
+        vec![problem(error, quotable)]
+    })
 }
 
 /// As [`problems`], but where the value was plainly meant for one alternative, what is wrong inside that one.
@@ -42,29 +46,54 @@ pub fn field_problems(schema: &Value, value: &Value) -> Vec<Problem> {
     find_problems(schema, value, innermost_problems)
 }
 
-fn find_problems(schema: &Value, value: &Value, explain: fn(&ValidationError, &Value) -> Vec<Problem>) -> Vec<Problem> {
+fn find_problems(
+    schema: &Value,
+    value: &Value,
+    explain: fn(&ValidationError, &Value) -> Vec<Problem>,
+) -> Vec<Problem> {
     let validator = match jsonschema::validator_for(schema) {
         Ok(validator) => validator,
-        Err(error) => return vec![Problem::new("", format!("its schema cannot be used: {error}"))],
+        Err(error) => {
+            return vec![Problem::new(
+                "",
+                format!("its schema cannot be used: {error}"),
+            )];
+        }
     };
     if validator.is_valid(value) {
         return Vec::new();
     }
     let quotable = masked(schema, &[schema], value);
-    validator.iter_errors(value).flat_map(|error| explain(&error, &quotable)).take(MOST_PROBLEMS).collect()
+    validator
+        .iter_errors(value)
+        .flat_map(|error| explain(&error, &quotable))
+        .take(MOST_PROBLEMS)
+        .collect()
 }
 
 /// `quotable` is the whole value, with its secrets masked.
 fn problem(error: &ValidationError, quotable: &Value) -> Problem {
     let at = error.instance_path().as_str();
     match error.kind() {
-        Kind::Required { property } => Problem::new(pointer(at, &text::plain(property)), "is required"),
+        Kind::Required { property } => {
+            Problem::new(pointer(at, &text::plain(property)), "is required")
+        }
         Kind::Enum { options } => {
-            let options: Vec<_> = options.as_array().into_iter().flatten().map(Value::to_string).collect();
-            Problem::new(at, format!("must be {}", text::cut(&text::list(&options, "or"), 200)))
+            let options: Vec<_> = options
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(Value::to_string)
+                .collect();
+            Problem::new(
+                at,
+                format!("must be {}", text::cut(&text::list(&options, "or"), 200)),
+            )
         }
         _ => {
-            let quoted = quotable.pointer(at).map_or_else(|| MASK.to_owned(), Value::to_string);
+            let quoted = quotable
+                .pointer(at)
+                .map_or_else(|| MASK.to_owned(), Value::to_string);
             let shown = text::cut(&quoted, 40).into_owned();
             Problem::new(at, text::cut(&error.masked_with(shown).to_string(), 200))
         }
@@ -81,15 +110,30 @@ fn innermost_problems(error: &ValidationError, quotable: &Value) -> Vec<Problem>
         Kind::Type { .. } => inner.instance_path().as_str() == at,
         _ => false,
     };
-    let plausible = context.iter().filter(|errors| !errors.iter().any(rules_out));
-    let mut each: Vec<Vec<_>> =
-        plausible.map(|errors| errors.iter().flat_map(|inner| innermost_problems(inner, quotable)).collect()).collect();
+    let plausible = context
+        .iter()
+        .filter(|errors| !errors.iter().any(rules_out));
+    let mut each: Vec<Vec<_>> = plausible
+        .map(|errors| {
+            errors
+                .iter()
+                .flat_map(|inner| innermost_problems(inner, quotable))
+                .collect()
+        })
+        .collect();
     match each.len() {
         0 => vec![problem(error, quotable)],
         1 => each.remove(0),
         _ => {
-            let firsts: Vec<_> = each.iter().filter_map(|problems| problems.first()).map(describe).collect();
-            vec![Problem::new(at, text::cut(&format!("mend one of these: {}", firsts.join("; or ")), 300))]
+            let firsts: Vec<_> = each
+                .iter()
+                .filter_map(|problems| problems.first())
+                .map(describe)
+                .collect();
+            vec![Problem::new(
+                at,
+                text::cut(&format!("mend one of these: {}", firsts.join("; or ")), 300),
+            )]
         }
     }
 }
@@ -102,7 +146,12 @@ pub fn check(schema: &Value, value: &Value, code: Code, what: &str) -> Result<()
     }
     let faults: Vec<_> = problems.iter().map(describe).collect();
     let message = format!("cannot accept {what}: {}", faults.join("; "));
-    Err(Refusal::new(code, message, "Nothing was recorded. Correct it and try again.").with_problems(problems))
+    Err(Refusal::new(
+        code,
+        message,
+        "Nothing was recorded. Correct it and try again.",
+    )
+    .with_problems(problems))
 }
 
 pub fn describe(problem: &Problem) -> String {
@@ -115,7 +164,9 @@ pub fn describe(problem: &Problem) -> String {
 
 /// `value` as it may be shown or exported.
 pub fn without_secrets(schema: Option<&Value>, value: &Value) -> Value {
-    schema.filter(|_| !value.is_null()).map_or_else(|| value.clone(), |schema| masked(schema, &[schema], value))
+    schema
+        .filter(|_| !value.is_null())
+        .map_or_else(|| value.clone(), |schema| masked(schema, &[schema], value))
 }
 
 /// A JSON Pointer as a person would write it: `/db/host` is `db.host`.

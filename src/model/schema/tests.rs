@@ -32,7 +32,10 @@ fn defaults_of_a_recursive_schema_come_to_an_end() {
         "properties": {"next": {"$ref": "#"}, "loop": {"$ref": "#/$defs/loop"}},
         "$defs": {"loop": {"allOf": [{"$ref": "#/$defs/loop"}, {"$ref": "#/$defs/loop"}]}},
     });
-    assert_eq!(filled(schema, json!({"next": {}})), json!({"next": {"next": {}}}));
+    assert_eq!(
+        filled(schema, json!({"next": {}})),
+        json!({"next": {"next": {}}})
+    );
 }
 
 #[test]
@@ -51,7 +54,10 @@ fn each_format_refuses_with_an_example_that_it_accepts() {
         let schema = json!({"properties": {"x": {"format": format}}});
         let wrong = json!({"x": "x31/02 [{"});
         let found = format_problems(&schema, &wrong);
-        assert!(matches!(&found[..], [one] if one.field == "/x" && one.message.ends_with(example)), "{format}");
+        assert!(
+            matches!(&found[..], [one] if one.field == "/x" && one.message.ends_with(example)),
+            "{format}"
+        );
         assert_eq!(format_problems(&schema, &json!({"x": example})), []);
         assert_eq!(problems(&schema, &wrong), []);
     }
@@ -59,7 +65,10 @@ fn each_format_refuses_with_an_example_that_it_accepts() {
 
 #[test]
 fn only_known_formats_are_format_problems() {
-    assert_eq!(format_problems(&json!({"format": "ticket", "minLength": 9}), &json!("x")), []);
+    assert_eq!(
+        format_problems(&json!({"format": "ticket", "minLength": 9}), &json!("x")),
+        []
+    );
     let other_kind = json!({"anyOf": [{"format": "date", "maxLength": 0}, {"type": "null"}]});
     assert_eq!(format_problems(&other_kind, &json!("x")), []);
 }
@@ -67,8 +76,12 @@ fn only_known_formats_are_format_problems() {
 #[test]
 fn formats_are_checked_inside_alternatives() {
     let schema = json!({"anyOf": [{"format": "ipv4"}, {"format": "ipv6"}, {"type": "null"}]});
-    let message = "must be an IPv4 address, such as 192.0.2.1, or an IPv6 address, such as 2001:db8::1";
-    assert_eq!(format_problems(&schema, &json!("x")), [Problem::new("", message)]);
+    let message =
+        "must be an IPv4 address, such as 192.0.2.1, or an IPv6 address, such as 2001:db8::1";
+    assert_eq!(
+        format_problems(&schema, &json!("x")),
+        [Problem::new("", message)]
+    );
     assert_eq!(format_problems(&schema, &json!("::1")), []);
 }
 
@@ -79,18 +92,62 @@ fn secrets_are_found_wherever_the_schema_marks_them() {
     let pair = json!({"a": "x", "b": "y"});
     let cases = [
         (secret.clone(), pair.clone(), vec![""]),
-        (json!({"properties": {"a/b": {"writeOnly": true}, "absent": secret}}), json!({"a/b": [1]}), vec!["/a~1b"]),
+        (
+            json!({"properties": {"a/b": {"writeOnly": true}, "absent": secret}}),
+            json!({"a/b": [1]}),
+            vec!["/a~1b"],
+        ),
         (json!({"allOf": [holder]}), pair.clone(), vec!["/a"]),
-        (json!({"oneOf": [{"type": "null"}, holder]}), pair.clone(), vec!["/a"]),
-        (json!({"if": {"required": ["b"]}, "then": holder}), pair.clone(), vec!["/a"]),
-        (json!({"dependentSchemas": {"b": holder}}), pair.clone(), vec!["/a"]),
-        (json!({"dependencies": {"a": ["b"], "b": holder}}), pair.clone(), vec!["/a"]),
-        (json!({"properties": {"a": {}}, "additionalProperties": secret}), pair.clone(), vec!["/b"]),
-        (json!({"patternProperties": {"^a\\w*": secret}}), pair.clone(), vec!["/a"]),
-        (json!({"items": holder}), json!([pair, {}, pair]), vec!["/0/a", "/2/a"]),
-        (json!({"prefixItems": [{}], "items": secret}), json!([1, 2]), vec!["/1"]),
-        (json!({"properties": {"a": secret, "in": {"$ref": "#"}}}), json!({"in": {"in": pair}}), vec!["/in/in/a"]),
-        (json!({"properties": {"a": {"writeOnly": false}}}), pair.clone(), vec![]),
+        (
+            json!({"oneOf": [{"type": "null"}, holder]}),
+            pair.clone(),
+            vec!["/a"],
+        ),
+        (
+            json!({"if": {"required": ["b"]}, "then": holder}),
+            pair.clone(),
+            vec!["/a"],
+        ),
+        (
+            json!({"dependentSchemas": {"b": holder}}),
+            pair.clone(),
+            vec!["/a"],
+        ),
+        (
+            json!({"dependencies": {"a": ["b"], "b": holder}}),
+            pair.clone(),
+            vec!["/a"],
+        ),
+        (
+            json!({"properties": {"a": {}}, "additionalProperties": secret}),
+            pair.clone(),
+            vec!["/b"],
+        ),
+        (
+            json!({"patternProperties": {"^a\\w*": secret}}),
+            pair.clone(),
+            vec!["/a"],
+        ),
+        (
+            json!({"items": holder}),
+            json!([pair, {}, pair]),
+            vec!["/0/a", "/2/a"],
+        ),
+        (
+            json!({"prefixItems": [{}], "items": secret}),
+            json!([1, 2]),
+            vec!["/1"],
+        ),
+        (
+            json!({"properties": {"a": secret, "in": {"$ref": "#"}}}),
+            json!({"in": {"in": pair}}),
+            vec!["/in/in/a"],
+        ),
+        (
+            json!({"properties": {"a": {"writeOnly": false}}}),
+            pair.clone(),
+            vec![],
+        ),
     ];
     for (mut schema, value, expected) in cases {
         schema["$defs"] = json!({"secret": {"format": "password"}});
@@ -102,11 +159,26 @@ fn secrets_are_found_wherever_the_schema_marks_them() {
 fn no_problem_quotes_a_secret() {
     let secret = json!({"format": "password"});
     let cases = [
-        (json!({"format": "password", "minLength": 9}), json!("abc123")),
-        (json!({"properties": {"a": secret}, "minProperties": 2}), json!({"a": "abc123"})),
-        (json!({"writeOnly": true, "items": {"type": "integer"}}), json!(["abc123"])),
-        (json!({"writeOnly": true, "unevaluatedItems": false}), json!(["abc123"])),
-        (json!({"oneOf": [{"properties": {"a": secret}, "required": ["b"]}, false]}), json!({"a": "abc123"})),
+        (
+            json!({"format": "password", "minLength": 9}),
+            json!("abc123"),
+        ),
+        (
+            json!({"properties": {"a": secret}, "minProperties": 2}),
+            json!({"a": "abc123"}),
+        ),
+        (
+            json!({"writeOnly": true, "items": {"type": "integer"}}),
+            json!(["abc123"]),
+        ),
+        (
+            json!({"writeOnly": true, "unevaluatedItems": false}),
+            json!(["abc123"]),
+        ),
+        (
+            json!({"oneOf": [{"properties": {"a": secret}, "required": ["b"]}, false]}),
+            json!({"a": "abc123"}),
+        ),
     ];
     for (schema, value) in cases {
         let refusal = check(&schema, &value, Code::InvalidAnswer, "the answer").unwrap_err();
@@ -114,5 +186,8 @@ fn no_problem_quotes_a_secret() {
     }
     let beside = json!({"properties": {"a": secret, "n": {"maximum": 1}}});
     let found = problems(&beside, &json!({"a": "abc123", "n": 2}));
-    assert_eq!(found, [Problem::new("/n", "2 is greater than the maximum of 1")]);
+    assert_eq!(
+        found,
+        [Problem::new("/n", "2 is greater than the maximum of 1")]
+    );
 }

@@ -9,8 +9,9 @@ use super::clean;
 
 /// The only escape codes that are taken out of text: colour and weight, erase-line, and the reset of the character set
 /// that `tput sgr0` adds. A terminal's parser would swallow every other code too, and those must stay visible.
-static STYLE_CODE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\x1b\[[0-9;:]{0,64}m|\x1b\[[012]?K|\x1b\(B").expect("a valid pattern"));
+static STYLE_CODE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\x1b\[[0-9;:]{0,64}m|\x1b\[[012]?K|\x1b\(B").expect("a valid pattern")
+});
 
 /// [`clean`], for a program's output: style codes are dropped, and each state of a progress line has its own row.
 pub fn readable(text: &str) -> Cow<'_, str> {
@@ -47,7 +48,10 @@ pub fn rows(text: &str) -> impl Iterator<Item = &str> {
         let end = memchr::memchr2(b'\n', b'\r', rest.as_bytes()).unwrap_or(rest.len());
         // Carriage returns on either side of a line feed add no row of their own.
         let after = rest[end..].trim_start_matches('\r');
-        let after = after.strip_prefix('\n').unwrap_or(after).trim_start_matches('\r');
+        let after = after
+            .strip_prefix('\n')
+            .unwrap_or(after)
+            .trim_start_matches('\r');
         let row = &rest[..rest.len() - after.len()];
         rest = after;
         Some(row)
@@ -65,15 +69,24 @@ mod tests {
 
     #[test]
     fn style_codes_are_dropped_and_other_controls_are_marked() {
-        assert_eq!(readable("\x1b[1;38;5;196mgone\x1b[m\x1b[K \x1b[8mseen\x1b(B\x1b[0m\n"), "gone seen\n");
-        assert_eq!(readable("a\x1b[2Ab\x1b]0;title\x07\x08\x1b[31"), "a␛[2Ab␛]0;title␇␈␛[31");
+        assert_eq!(
+            readable("\x1b[1;38;5;196mgone\x1b[m\x1b[K \x1b[8mseen\x1b(B\x1b[0m\n"),
+            "gone seen\n"
+        );
+        assert_eq!(
+            readable("a\x1b[2Ab\x1b]0;title\x07\x08\x1b[31"),
+            "a␛[2Ab␛]0;title␇␈␛[31"
+        );
         assert_eq!(readable("\x1b\x1b[0m[2J"), "␛[2J");
     }
 
     #[test]
     fn every_state_of_a_progress_line_has_a_row() {
         assert_eq!(readable("rm -rf /\rls"), "rm -rf /\nls");
-        assert_eq!(readable("go\n\r1%\r\x1b[2K\r2%\r\r\n\r\ndone\r"), "go\n1%\n2%\n\ndone\n");
+        assert_eq!(
+            readable("go\n\r1%\r\x1b[2K\r2%\r\r\n\r\ndone\r"),
+            "go\n1%\n2%\n\ndone\n"
+        );
         // Output that is printed piece by piece must not run two states together.
         assert_eq!(readable("rm -rf /") + readable("\rls"), "rm -rf /\nls");
     }

@@ -44,14 +44,21 @@ impl Snapshot {
             };
             let turns = api.turns(&thread.thread_id).await?;
             // A state read while a run came and went would look like a breakpoint.
-            let newest = turns.first().filter(|turn| !turn.active() && turn.created_at > thread.updated_at.into());
+            let newest = turns
+                .first()
+                .filter(|turn| !turn.active() && turn.created_at > thread.updated_at.into());
             let newest = newest.map(|turn| turn.run_id.clone());
             let settled = newest.is_none() || newest == newest_before;
             if settled || reads == MOST_READS {
                 if !settled {
                     thread.status = "busy".into();
                 }
-                return Ok(Self { thread, state, turns, unreadable });
+                return Ok(Self {
+                    thread,
+                    state,
+                    turns,
+                    unreadable,
+                });
             }
             (newest_before, reads) = (newest, reads + 1);
             thread = api.thread(&thread.thread_id).await?;
@@ -86,19 +93,27 @@ impl Snapshot {
         // A cancelled run also leaves a next step and no interrupt.
         if pauses.is_empty() && !next.is_empty() && self.newest_is("success") {
             let id = self.gate_id(&json!([checkpoints, next, self.newest_id()]));
-            pauses.push(Pause { id, step: next.join(", "), question: None, stuck: None });
+            pauses.push(Pause {
+                id,
+                step: next.join(", "),
+                question: None,
+                stuck: None,
+            });
         }
         pauses
     }
 
     /// The nodes that would run next, and the checkpoints that they would run from.
     pub fn next_steps(&self) -> (Vec<String>, Vec<&Value>) {
-        let (mut steps, mut checkpoints, mut states) = (Vec::new(), Vec::new(), vec![(String::new(), &self.state)]);
+        let (mut steps, mut checkpoints, mut states) =
+            (Vec::new(), Vec::new(), vec![(String::new(), &self.state)]);
         while let Some((path, state)) = states.pop() {
             checkpoints.push(&state.checkpoint["checkpoint_id"]);
             for task in state.tasks.iter().filter(|task| task.result.is_null()) {
                 match &task.state {
-                    Some(child) if !child.tasks.is_empty() => states.push((format!("{path}{}/", task.name), child)),
+                    Some(child) if !child.tasks.is_empty() => {
+                        states.push((format!("{path}{}/", task.name), child))
+                    }
                     _ => steps.push(format!("{path}{}", task.name)),
                 }
             }
@@ -109,12 +124,18 @@ impl Snapshot {
     fn interrupts(&self, state: &State, path: &str, pauses: &mut Vec<Pause>) {
         for task in &state.tasks {
             let step = format!("{path}{}", task.name);
-            let inner = task.state.as_ref().filter(|child| child.tasks.iter().any(|task| !task.interrupts.is_empty()));
+            let inner = task
+                .state
+                .as_ref()
+                .filter(|child| child.tasks.iter().any(|task| !task.interrupts.is_empty()));
             if let Some(child) = inner {
                 self.interrupts(child, &format!("{step}/"), pauses);
                 continue;
             }
-            let open = task.interrupts.iter().filter(|interrupt| !self.answered(task, interrupt));
+            let open = task
+                .interrupts
+                .iter()
+                .filter(|interrupt| !self.answered(task, interrupt));
             pauses.extend(open.map(|interrupt| self.pause(task, interrupt, &step)));
         }
     }
@@ -125,7 +146,11 @@ impl Snapshot {
         match &task.result {
             Value::Null => false,
             Value::Object(result) if result.is_empty() => {
-                self.thread.status != "error" && !self.thread.hinted_interrupts().any(|hint| hint["id"] == interrupt.id)
+                self.thread.status != "error"
+                    && !self
+                        .thread
+                        .hinted_interrupts()
+                        .any(|hint| hint["id"] == interrupt.id)
             }
             _ => true,
         }
@@ -134,30 +159,64 @@ impl Snapshot {
     fn pause(&self, task: &Task, interrupt: &Interrupt, step: &str) -> Pause {
         // Older servers give a node's next question the same interrupt id, and it may use the same words.
         // So the gate's id also covers the last run that could have answered it.
-        let last = self.turns.iter().find(|turn| turn.keyed().is_none_or(|keyed| keyed.contains_key(&interrupt.id)));
-        let id = self.gate_id(&json!([interrupt.id, interrupt.value, last.map(|turn| &turn.run_id)]));
-        let failed = !self.newest_is("success") || last.is_some_and(|turn| turn.status != "success");
-        let stuck =
-            task.error.clone().filter(|error| failed && !last.is_some_and(|turn| misfit(turn, interrupt, error)));
-        Pause { id, step: step.into(), question: Some(Question::new(interrupt)), stuck }
+        let last = self.turns.iter().find(|turn| {
+            turn.keyed()
+                .is_none_or(|keyed| keyed.contains_key(&interrupt.id))
+        });
+        let id = self.gate_id(&json!([
+            interrupt.id,
+            interrupt.value,
+            last.map(|turn| &turn.run_id)
+        ]));
+        let failed =
+            !self.newest_is("success") || last.is_some_and(|turn| turn.status != "success");
+        let stuck = task
+            .error
+            .clone()
+            .filter(|error| failed && !last.is_some_and(|turn| misfit(turn, interrupt, error)));
+        Pause {
+            id,
+            step: step.into(),
+            question: Some(Question::new(interrupt)),
+            stuck,
+        }
     }
 
     fn gate_id(&self, identity: &Value) -> GateId {
-        GateId(format!("{}.{}", self.thread.thread_id, &digest(identity.to_string())[..12]))
+        GateId(format!(
+            "{}.{}",
+            self.thread.thread_id,
+            &digest(identity.to_string())[..12]
+        ))
     }
 }
 
 /// An answer that the interrupt's own schema turned away is not kept, so a corrected one works.
 fn misfit(turn: &Turn, interrupt: &Interrupt, error: &str) -> bool {
-    let answer = turn.keyed().and_then(|keyed| keyed.get(&interrupt.id)).unwrap_or(turn.resume());
+    let answer = turn
+        .keyed()
+        .and_then(|keyed| keyed.get(&interrupt.id))
+        .unwrap_or(turn.resume());
     error.contains("validation error")
-        && interrupt.response_schema.as_ref().is_some_and(|schema| !schema::problems(schema, answer).is_empty())
+        && interrupt
+            .response_schema
+            .as_ref()
+            .is_some_and(|schema| !schema::problems(schema, answer).is_empty())
 }
 
 fn hinted_state(thread: &Thread) -> State {
-    let interrupts = thread.hinted_interrupts().filter_map(|hint| serde_json::from_value(hint.clone()).ok());
-    let task = Task { name: "interrupt".into(), interrupts: interrupts.collect(), ..Task::default() };
-    State { tasks: Vec::from_iter((thread.status == "interrupted").then_some(task)), ..State::default() }
+    let interrupts = thread
+        .hinted_interrupts()
+        .filter_map(|hint| serde_json::from_value(hint.clone()).ok());
+    let task = Task {
+        name: "interrupt".into(),
+        interrupts: interrupts.collect(),
+        ..Task::default()
+    };
+    State {
+        tasks: Vec::from_iter((thread.status == "interrupted").then_some(task)),
+        ..State::default()
+    }
 }
 
 /// The thread that a gate belongs to.
@@ -166,5 +225,6 @@ pub fn thread_of(gate: &str) -> &str {
 }
 
 pub fn is_gate_id(text: &str) -> bool {
-    text.split_once('.').is_some_and(|(_, tag)| tag.len() == 12 && tag.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    text.split_once('.')
+        .is_some_and(|(_, tag)| tag.len() == 12 && tag.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }

@@ -27,17 +27,29 @@ pub struct Client {
 impl Client {
     pub fn new(spec: &SourceSpec, who: &Who) -> Self {
         let name = who.assistant.as_deref().unwrap_or_default();
-        let assistant = (who.actor != Actor::Person).then(|| utf8_percent_encode(name, NON_ALPHANUMERIC).to_string());
-        Self { http: Http::new(spec), assistant }
+        let assistant = (who.actor != Actor::Person)
+            .then(|| utf8_percent_encode(name, NON_ALPHANUMERIC).to_string());
+        Self {
+            http: Http::new(spec),
+            assistant,
+        }
     }
 
     pub fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
         let request = self.http.request(method, path)?;
-        Ok(self.assistant.iter().fold(request, |request, name| request.header(wire::ASSISTANT, name)))
+        Ok(self.assistant.iter().fold(request, |request, name| {
+            request.header(wire::ASSISTANT, name)
+        }))
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, path: &[&str], query: &impl Serialize) -> Result<T> {
-        self.read(self.request(Method::GET, path)?.query(query)).await?.json()
+    pub async fn get<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        query: &impl Serialize,
+    ) -> Result<T> {
+        self.read(self.request(Method::GET, path)?.query(query))
+            .await?
+            .json()
     }
 
     pub async fn read(&self, request: RequestBuilder) -> Result<Reply> {
@@ -45,7 +57,11 @@ impl Client {
         refusal(&reply).map_or(Ok(reply), Err)
     }
 
-    pub async fn post<T: DeserializeOwned>(&self, path: &[&str], body: &impl Serialize) -> Result<T> {
+    pub async fn post<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        body: &impl Serialize,
+    ) -> Result<T> {
         self.post_with(path, &[], body).await
     }
 
@@ -58,9 +74,16 @@ impl Client {
     ) -> Result<T> {
         let key = new_id()? + &new_id()?;
         let send = async |again: bool| {
-            let request = self.request(Method::POST, path)?.query(&wire::WriteQuery { detach: Some(true) });
-            let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-            let reply = self.http.write(request.header(wire::IDEMPOTENCY_KEY, &key).json(body)).await?;
+            let request = self
+                .request(Method::POST, path)?
+                .query(&wire::WriteQuery { detach: Some(true) });
+            let request = headers.iter().fold(request, |request, (name, value)| {
+                request.header(*name, *value)
+            });
+            let reply = self
+                .http
+                .write(request.header(wire::IDEMPOTENCY_KEY, &key).json(body))
+                .await?;
             match refusal(&reply) {
                 // It was turned away before the server looked for an earlier try.
                 Some(refusal) if again && reply.status == StatusCode::UNAUTHORIZED => {
@@ -77,11 +100,18 @@ impl Client {
         for wait in RESENDS {
             tokio::time::sleep(Duration::from_millis(wait)).await;
             match send(true).await {
-                Err(refusal) if matches!(refusal.code, Code::Unconfirmed | Code::Unreachable | Code::StoreError) => {}
+                Err(refusal)
+                    if matches!(
+                        refusal.code,
+                        Code::Unconfirmed | Code::Unreachable | Code::StoreError
+                    ) => {}
                 settled => return settled,
             }
         }
-        Err(Refusal { hint: "It may have been applied. Look at the run before you repeat it.".into(), ..doubt })
+        Err(Refusal {
+            hint: "It may have been applied. Look at the run before you repeat it.".into(),
+            ..doubt
+        })
     }
 
     /// A successful reply, to be read with [`next_bytes`].
@@ -96,17 +126,25 @@ impl Client {
         {
             body.extend(bytes);
         }
-        let unexplained = |_| self.http.unreachable(&format!("it answered {}", response.status()));
-        Err(serde_json::from_slice(&body).map_or_else(unexplained, |refused: Refused| refused.error))
+        let unexplained = |_| {
+            self.http
+                .unreachable(&format!("it answered {}", response.status()))
+        };
+        Err(serde_json::from_slice(&body)
+            .map_or_else(unexplained, |refused: Refused| refused.error))
     }
 }
 
 /// The error is the cause, in words.
 pub async fn next_bytes(response: &mut Response) -> Result<Option<axum::body::Bytes>, String> {
-    tokio::time::timeout(SILENCE, response.chunk()).await.map_err(|_| "it fell silent")?.map_err(net::cause)
+    tokio::time::timeout(SILENCE, response.chunk())
+        .await
+        .map_err(|_| "it fell silent")?
+        .map_err(net::cause)
 }
 
 fn refusal(reply: &Reply) -> Option<Refusal> {
-    let refused = (!reply.status.is_success()).then(|| serde_json::from_slice::<Refused>(&reply.body))?;
+    let refused =
+        (!reply.status.is_success()).then(|| serde_json::from_slice::<Refused>(&reply.body))?;
     refused.ok().map(|refused| refused.error)
 }

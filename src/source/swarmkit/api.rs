@@ -145,14 +145,32 @@ impl Event {
 }
 
 impl Api {
-    pub async fn get<T: DeserializeOwned>(&self, path: &[&str], query: &[(&str, &str)]) -> Result<T> {
-        let reply = self.0.read(self.0.request(Method::GET, path)?.query(query)).await?;
-        if reply.status.is_success() { reply.json() } else { Err(refusal(&reply)) }
+    pub async fn get<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        query: &[(&str, &str)],
+    ) -> Result<T> {
+        let reply = self
+            .0
+            .read(self.0.request(Method::GET, path)?.query(query))
+            .await?;
+        if reply.status.is_success() {
+            reply.json()
+        } else {
+            Err(refusal(&reply))
+        }
     }
 
     pub async fn post<T: DeserializeOwned>(&self, path: &[&str], body: &Value) -> Result<T> {
-        let reply = self.0.write(self.0.request(Method::POST, path)?.json(body)).await?;
-        if reply.status.is_client_error() { Err(refusal(&reply)) } else { reply.confirmed() }
+        let reply = self
+            .0
+            .write(self.0.request(Method::POST, path)?.json(body))
+            .await?;
+        if reply.status.is_client_error() {
+            Err(refusal(&reply))
+        } else {
+            reply.confirmed()
+        }
     }
 
     pub async fn job(&self, id: &RunId) -> Result<Option<Job>> {
@@ -173,9 +191,10 @@ impl Api {
     /// Costs the server a read of its whole queue.
     pub async fn verdict(&self, gate: &str) -> Result<Verdict> {
         match self.get(&["gates", gate], &[]).await {
-            Err(refusal) if refusal.code == Code::NotOffered => {
-                Ok(Verdict { trouble: Some(refusal.message), ..Verdict::default() })
-            }
+            Err(refusal) if refusal.code == Code::NotOffered => Ok(Verdict {
+                trouble: Some(refusal.message),
+                ..Verdict::default()
+            }),
             other => other,
         }
     }
@@ -195,25 +214,39 @@ impl Api {
                 return Ok(());
             }
         }
-        Err(self.0.unreachable("its event log is longer than a million entries"))
+        Err(self
+            .0
+            .unreachable("its event log is longer than a million entries"))
     }
 
     pub async fn progress(&self, id: &RunId) -> Result<Response> {
-        let response = self.0.open(self.0.request(Method::GET, &["jobs", &id.0, "stream"])?).await?;
+        let response = self
+            .0
+            .open(self.0.request(Method::GET, &["jobs", &id.0, "stream"])?)
+            .await?;
         match response.status() {
             status if status.is_success() => Ok(response),
-            status => Err(self.0.unreachable(&format!("it answered {status} when asked for the run's progress"))),
+            status => Err(self.0.unreachable(&format!(
+                "it answered {status} when asked for the run's progress"
+            ))),
         }
     }
 }
 
 fn refusal(reply: &Reply) -> Refusal {
     let body: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
-    let said = [&body["detail"][0]["msg"], &body["detail"], &body["error"]].into_iter().find(|said| !said.is_null());
-    let refusal = reply.refusal(&said.map_or_else(|| String::from_utf8_lossy(&reply.body), text::plain));
+    let said = [&body["detail"][0]["msg"], &body["detail"], &body["error"]]
+        .into_iter()
+        .find(|said| !said.is_null());
+    let refusal =
+        reply.refusal(&said.map_or_else(|| String::from_utf8_lossy(&reply.body), text::plain));
     match reply.status.as_u16() {
         409 => Refusal::not_offered(refusal.message),
-        422 => Refusal::new(Code::InvalidParams, refusal.message, "Nothing was recorded. Correct it and try again."),
+        422 => Refusal::new(
+            Code::InvalidParams,
+            refusal.message,
+            "Nothing was recorded. Correct it and try again.",
+        ),
         _ => refusal,
     }
 }

@@ -42,7 +42,11 @@ struct Reading {
 
 impl Pulse {
     pub fn new() -> Self {
-        Self(Mutex::new(Reading { state: None, at: Instant::now(), writes: 0 }))
+        Self(Mutex::new(Reading {
+            state: None,
+            at: Instant::now(),
+            writes: 0,
+        }))
     }
 
     fn last(&self) -> MutexGuard<'_, Reading> {
@@ -57,7 +61,8 @@ impl Pulse {
 
 impl SwarmKit {
     pub async fn next_change(&self, cursor: Option<&str>) -> Result<Changes> {
-        let Some(cursor) = cursor.and_then(|cursor| serde_json::from_str::<Cursor>(cursor).ok()) else {
+        let Some(cursor) = cursor.and_then(|cursor| serde_json::from_str::<Cursor>(cursor).ok())
+        else {
             return self.now().await;
         };
         loop {
@@ -74,7 +79,11 @@ impl SwarmKit {
                 if self.pulse.last().state.is_some_and(|last| last != state) {
                     return self.now().await;
                 }
-                *self.pulse.last() = Reading { state: Some(state), at: Instant::now(), writes };
+                *self.pulse.last() = Reading {
+                    state: Some(state),
+                    at: Instant::now(),
+                    writes,
+                };
             }
             let pause = match cursor.moving.is_empty() {
                 false => BUSY_POLL,
@@ -93,7 +102,12 @@ impl SwarmKit {
 
     async fn moved(&self, cursor: &Cursor) -> Result<bool> {
         for id in &cursor.moving {
-            if !self.api.job(id).await?.is_some_and(|job| job.status.moving()) {
+            if !self
+                .api
+                .job(id)
+                .await?
+                .is_some_and(|job| job.status.moving())
+            {
                 return Ok(true);
             }
         }
@@ -105,8 +119,16 @@ impl SwarmKit {
         let (writes, event) = (self.watch.writes(), self.last_event().await?);
         let mut moving = self.running(&self.jobs().await?);
         moving.sort_by_key(|job| (job.status != JobStatus::Running, job.created_at));
-        let moving = moving.into_iter().take(MOST_FOLLOWED).map(|job| job.job_id).collect();
-        *self.pulse.last() = Reading { state: None, at: Instant::now(), writes };
+        let moving = moving
+            .into_iter()
+            .take(MOST_FOLLOWED)
+            .map(|job| job.job_id)
+            .collect();
+        *self.pulse.last() = Reading {
+            state: None,
+            at: Instant::now(),
+            writes,
+        };
         Ok(Changes {
             cursor: serde_json::to_string(&Cursor { event, moving }).unwrap_or_default(),
             ..Changes::default()

@@ -24,9 +24,12 @@ impl SwarmKit {
         let mut log = self.resolutions.lock().await;
         let Log { cursor, seen } = &mut *log;
         let note = |event: Event| {
-            seen.entry(event.says("gate_id").into()).or_insert(event.says("status") == "approved");
+            seen.entry(event.says("gate_id").into())
+                .or_insert(event.says("status") == "approved");
         };
-        self.api.events(&[("types", "approval.gate_resolved")], cursor, note).await?;
+        self.api
+            .events(&[("types", "approval.gate_resolved")], cursor, note)
+            .await?;
         Ok(log)
     }
 
@@ -38,24 +41,35 @@ impl SwarmKit {
                 seen.entry(run).or_insert((event.timestamp, event.labels));
             }
         };
-        self.api.events(&[("types", "agent.started")], cursor, note).await?;
+        self.api
+            .events(&[("types", "agent.started")], cursor, note)
+            .await?;
         Ok(log)
     }
 
     /// Oldest first. Votes carry no run id, so they are picked out by their gate's.
     pub async fn events_of(&self, run: &RunId) -> Result<Vec<Event>> {
         let mut events = Vec::new();
-        self.api.events(&[("run_id", &run.0)], &mut String::new(), |event| events.push(event)).await?;
-        let opening = events.iter().find(|event| event.event_type == "funnel.gate_opened");
+        self.api
+            .events(&[("run_id", &run.0)], &mut String::new(), |event| {
+                events.push(event)
+            })
+            .await?;
+        let opening = events
+            .iter()
+            .find(|event| event.event_type == "funnel.gate_opened");
         if let Some(mut cursor) = opening.map(|event| event.cursor.clone()) {
-            let types = "approval.role_task_resolved,approval.changes_requested,approval.gate_resolved";
+            let types =
+                "approval.role_task_resolved,approval.changes_requested,approval.gate_resolved";
             let prefix = format!("{run}:");
             let pick = |event: Event| {
                 if event.run_id.is_none() && event.says("gate_id").starts_with(&prefix) {
                     events.push(event);
                 }
             };
-            self.api.events(&[("types", types)], &mut cursor, pick).await?;
+            self.api
+                .events(&[("types", types)], &mut cursor, pick)
+                .await?;
             events.sort_by_key(|event| event.timestamp);
         }
         Ok(events)

@@ -29,9 +29,13 @@ use self::workspace::Workspace;
 use super::http::Http;
 use super::ledger::Ledger;
 use super::watch::Watch;
-use super::{About, Changes, Content, Inbox, InboxQuery, RunPage, RunQuery, Source, lineage, listing};
+use super::{
+    About, Changes, Content, Inbox, InboxQuery, RunPage, RunQuery, Source, lineage, listing,
+};
 use crate::config::SourceSpec;
-use crate::model::{Action, Actor, Attempt, Batch, Code, Gate, GateId, Refusal, Result, Run, RunId, TraceEntry, Who};
+use crate::model::{
+    Action, Actor, Attempt, Batch, Code, Gate, GateId, Refusal, Result, Run, RunId, TraceEntry, Who,
+};
 
 /// How long roles and policies are shown without being read again. A decision always reads them.
 const ROSTER_LIFE: Duration = Duration::from_secs(30);
@@ -92,7 +96,10 @@ impl SwarmKit {
         let mut kept = self.roster.lock().await;
         match &*kept {
             Some((at, roster)) if at.elapsed() < ROSTER_LIFE => Ok(roster.clone()),
-            _ => Ok(kept.insert((Instant::now(), Arc::new(Roster::read(&self.api).await?))).1.clone()),
+            _ => Ok(kept
+                .insert((Instant::now(), Arc::new(Roster::read(&self.api).await?)))
+                .1
+                .clone()),
         }
     }
 
@@ -100,7 +107,11 @@ impl SwarmKit {
     fn only_people(&self) -> Result<()> {
         match self.actor {
             Actor::Person => Ok(()),
-            _ => Err(Refusal::new(Code::NotAllowed, "only a person can approve", "Ask a person to decide it.")),
+            _ => Err(Refusal::new(
+                Code::NotAllowed,
+                "only a person can approve",
+                "Ask a person to decide it.",
+            )),
         }
     }
 
@@ -109,7 +120,9 @@ impl SwarmKit {
         &self,
         read: impl FnOnce(&Workspace) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let Some(workspace) = self.workspace.clone() else { return Ok(T::default()) };
+        let Some(workspace) = self.workspace.clone() else {
+            return Ok(T::default());
+        };
         let done = tokio::task::spawn_blocking(move || read(&workspace)).await;
         done.map_err(|error| Refusal::io("read the workspace", &error.into()))?
     }
@@ -122,9 +135,18 @@ impl Source for SwarmKit {
     }
 
     async fn about(&self) -> Result<About> {
-        let (health, roster): (Health, _) = tokio::try_join!(self.api.get(&["health"], &[]), self.roster())?;
-        let unreadable = self.workspace_read(Workspace::parents).await.err().map(|refusal| refusal.message);
-        let warnings: Vec<_> = roster.advisory(None).into_iter().chain(unreadable.or(self.watch.trouble())).collect();
+        let (health, roster): (Health, _) =
+            tokio::try_join!(self.api.get(&["health"], &[]), self.roster())?;
+        let unreadable = self
+            .workspace_read(Workspace::parents)
+            .await
+            .err()
+            .map(|refusal| refusal.message);
+        let warnings: Vec<_> = roster
+            .advisory(None)
+            .into_iter()
+            .chain(unreadable.or(self.watch.trouble()))
+            .collect();
         Ok(About {
             kind: "swarmkit".into(),
             version: Some(health.runtime_version),
@@ -152,7 +174,10 @@ impl Source for SwarmKit {
         if !matches!(query, InboxQuery::First(_)) {
             self.entitle(&mut gates, &board.untitled, SCREENFUL).await?;
         }
-        Ok(Inbox { rows: gates.iter().map(Gate::row).collect(), total })
+        Ok(Inbox {
+            rows: gates.iter().map(Gate::row).collect(),
+            total,
+        })
     }
 
     async fn gate(&self, id: &GateId) -> Result<Gate> {
@@ -160,7 +185,11 @@ impl Source for SwarmKit {
     }
 
     async fn runs(&self, query: &RunQuery) -> Result<RunPage> {
-        if query.filter.admits_source(&self.name) { self.page_of_runs(query).await } else { Ok(RunPage::default()) }
+        if query.filter.admits_source(&self.name) {
+            self.page_of_runs(query).await
+        } else {
+            Ok(RunPage::default())
+        }
     }
 
     async fn run(&self, id: &RunId) -> Result<Run> {
@@ -173,8 +202,15 @@ impl Source for SwarmKit {
         if queue.ask(prefix).is_some() {
             return Ok(vec![GateId(prefix.into())]);
         }
-        let ids = queue.rounds.into_iter().map(|round| round.id).chain(queue.asks.iter().map(queue::ask_id));
-        Ok(listing::matching(prefix, ids.map(|id| id.0)).into_iter().map(GateId).collect())
+        let ids = queue
+            .rounds
+            .into_iter()
+            .map(|round| round.id)
+            .chain(queue.asks.iter().map(queue::ask_id));
+        Ok(listing::matching(prefix, ids.map(|id| id.0))
+            .into_iter()
+            .map(GateId)
+            .collect())
     }
 
     async fn find_runs(&self, prefix: &str) -> Result<Vec<RunId>> {
@@ -182,18 +218,40 @@ impl Source for SwarmKit {
             return Ok(vec![job.job_id]);
         }
         let (jobs, queue) = (self.jobs().await?, self.queue().await?);
-        let untraced = queue.asks.iter().filter(|item| !asking::traceable(item)).map(|item| queue::ask_id(item).0);
-        let ids = self.run_index(&jobs, &queue).await?.into_keys().map(|id| id.0).chain(untraced);
-        Ok(listing::matching(prefix, ids).into_iter().map(RunId).collect())
+        let untraced = queue
+            .asks
+            .iter()
+            .filter(|item| !asking::traceable(item))
+            .map(|item| queue::ask_id(item).0);
+        let ids = self
+            .run_index(&jobs, &queue)
+            .await?
+            .into_keys()
+            .map(|id| id.0)
+            .chain(untraced);
+        Ok(listing::matching(prefix, ids)
+            .into_iter()
+            .map(RunId)
+            .collect())
     }
 
     async fn trace(&self, run: &RunId, start: u64, limit: usize) -> Result<Vec<TraceEntry>> {
         let events = self.events_of(run).await?.into_iter().enumerate();
-        let page = events.skip(usize::try_from(start).unwrap_or(usize::MAX)).take(limit);
-        Ok(page.map(|(index, event)| story::entry(index, event)).collect())
+        let page = events
+            .skip(usize::try_from(start).unwrap_or(usize::MAX))
+            .take(limit);
+        Ok(page
+            .map(|(index, event)| story::entry(index, event))
+            .collect())
     }
 
-    async fn transcript(&self, run: &RunId, after: u64, follow: bool, out: mpsc::Sender<Batch>) -> Result<()> {
+    async fn transcript(
+        &self,
+        run: &RunId,
+        after: u64,
+        follow: bool,
+        out: mpsc::Sender<Batch>,
+    ) -> Result<()> {
         self.tell(run, after, follow, out).await
     }
 
@@ -203,11 +261,19 @@ impl Source for SwarmKit {
     }
 
     async fn attempts(&self, run: &RunId) -> Result<Vec<Attempt>> {
-        let (chain, roster, queue) = (lineage::chain(self, run).await?, self.roster().await?, self.queue().await?);
+        let (chain, roster, queue) = (
+            lineage::chain(self, run).await?,
+            self.roster().await?,
+            self.queue().await?,
+        );
         let mut attempts = Vec::new();
         for run in chain {
             let (job, mut gates) = (self.job(&run.run_id).await?, Vec::new());
-            for round in queue.rounds_of(&run.run_id).into_iter().filter(|round| !round.replaced) {
+            for round in queue
+                .rounds_of(&run.run_id)
+                .into_iter()
+                .filter(|round| !round.replaced)
+            {
                 gates.push(self.round_gate(round, job.as_ref(), &roster).await?);
             }
             attempts.push(Attempt { run, gates });

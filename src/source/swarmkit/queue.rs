@@ -27,7 +27,10 @@ impl Queue {
         let (mut grouped, mut asks) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
         for item in items {
             if item.kind == "role_task" {
-                grouped.entry((item.gate_id.clone(), item.round)).or_default().push(item);
+                grouped
+                    .entry((item.gate_id.clone(), item.round))
+                    .or_default()
+                    .push(item);
             } else {
                 asks.push(item);
             }
@@ -41,7 +44,11 @@ impl Queue {
             rounds.push(Round {
                 run: RunId(run.into()),
                 replaced: grouped.peek().is_some_and(|((next, _), _)| *next == gate),
-                id: GateId(if round == 0 { gate } else { format!("{gate}@{round}") }),
+                id: GateId(if round == 0 {
+                    gate
+                } else {
+                    format!("{gate}@{round}")
+                }),
                 items,
             });
         }
@@ -51,13 +58,18 @@ impl Queue {
 
     /// Oldest first.
     pub fn rounds_of(&self, run: &RunId) -> Vec<&Round> {
-        self.rounds.iter().filter(|round| round.run == *run).collect()
+        self.rounds
+            .iter()
+            .filter(|round| round.run == *run)
+            .collect()
     }
 
     /// The item that `id` was issued for, even if a later asking has since overwritten it.
     pub fn ask(&self, id: &str) -> Option<&Item> {
         let (stamp, item) = id.split_once('-')?;
-        self.asks.iter().find(|ask| ask.id == item && stamp.len() == STAMP)
+        self.asks
+            .iter()
+            .find(|ask| ask.id == item && stamp.len() == STAMP)
     }
 }
 
@@ -65,7 +77,11 @@ const STAMP: usize = 8;
 
 /// The same question asked again overwrites its item, so the id leads with when it was asked.
 pub fn ask_id(item: &Item) -> GateId {
-    GateId(format!("{}-{}", &digest(format!("{} {}", item.timestamp, item.id))[..STAMP], item.id))
+    GateId(format!(
+        "{}-{}",
+        &digest(format!("{} {}", item.timestamp, item.id))[..STAMP],
+        item.id
+    ))
 }
 
 impl Round {
@@ -84,12 +100,17 @@ impl Round {
 
     /// A rejection, or else a request for changes.
     pub fn objection(&self) -> Option<&Item> {
-        self.with_status("rejected").chain(self.with_status("changes-requested")).next()
+        self.with_status("rejected")
+            .chain(self.with_status("changes-requested"))
+            .next()
     }
 
     /// Each person who has approved, once.
     pub fn signers(&self) -> Vec<String> {
-        let mut names: Vec<_> = self.with_status("approved").map(|item| item.resolved_by.clone()).collect();
+        let mut names: Vec<_> = self
+            .with_status("approved")
+            .map(|item| item.resolved_by.clone())
+            .collect();
         names.sort();
         names.dedup();
         names

@@ -47,16 +47,25 @@ pub fn offers(phase: Phase, roster: &Roster) -> Offers {
     match phase {
         Phase::Moving => offers.unless(Verb::Cancel, write()),
         Phase::AtGate => offers
-            .withhold(Verb::Cancel, "SwarmKit cannot stop a run that waits at a gate; reject the gate instead")
+            .withhold(
+                Verb::Cancel,
+                "SwarmKit cannot stop a run that waits at a gate; reject the gate instead",
+            )
             .withhold(Verb::Retry, "the run resumes once its gate is decided")
             .withhold(Verb::Extend, "SwarmKit's gates have no due time"),
-        Phase::Asking => offers.withhold(Verb::Cancel, "a stop does not interrupt a question; reject it instead"),
-        Phase::Unresumed => {
-            offers.unless(Verb::Retry, write()).withhold(Verb::Cancel, "SwarmKit cannot stop a run that is deferred")
-        }
+        Phase::Asking => offers.withhold(
+            Verb::Cancel,
+            "a stop does not interrupt a question; reject it instead",
+        ),
+        Phase::Unresumed => offers
+            .unless(Verb::Retry, write())
+            .withhold(Verb::Cancel, "SwarmKit cannot stop a run that is deferred"),
         Phase::Lost => offers
             .withhold(Verb::Cancel, "nothing is running it")
-            .withhold(Verb::Retry, "SwarmKit resumes only a deferred or stopped run"),
+            .withhold(
+                Verb::Retry,
+                "SwarmKit resumes only a deferred or stopped run",
+            ),
         Phase::Stopped => offers.unless(Verb::Retry, write()),
         Phase::Ended => offers,
     }
@@ -64,13 +73,17 @@ pub fn offers(phase: Phase, roster: &Roster) -> Offers {
 
 /// The first line of the job's input, if that is known.
 pub fn title(job: Option<&Job>) -> Option<String> {
-    let line = text::head(job?.input.as_deref()?, 300).lines().find(|line| !line.trim().is_empty())?;
+    let line = text::head(job?.input.as_deref()?, 300)
+        .lines()
+        .find(|line| !line.trim().is_empty())?;
     Some(line.trim().into())
 }
 
 /// All of it, as the agent saw it.
 pub fn inputs(job: &Job) -> Value {
-    job.input.as_ref().map_or(Value::Null, |input| json!({"input": input}))
+    job.input
+        .as_ref()
+        .map_or(Value::Null, |input| json!({"input": input}))
 }
 
 pub fn params_schema() -> Value {
@@ -84,12 +97,28 @@ pub fn params_schema() -> Value {
 
 /// `approved_first` says whether the log has a gate as approved when it first resolved.
 pub fn turned_down(rounds: &[&Round], approved_first: impl Fn(&str) -> bool) -> bool {
-    rounds.iter().any(|round| !round.replaced && round.objection().is_some() && !approved_first(&round.first().gate_id))
+    rounds.iter().any(|round| {
+        !round.replaced && round.objection().is_some() && !approved_first(&round.first().gate_id)
+    })
 }
 
 impl SwarmKit {
-    pub fn job_run(&self, job: &Job, Setting { roster, gate, lost, turned_down, lineage }: Setting) -> Run {
-        let rejected = turned_down || job.output.as_ref().is_some_and(|output| output.starts_with(REJECTED));
+    pub fn job_run(
+        &self,
+        job: &Job,
+        Setting {
+            roster,
+            gate,
+            lost,
+            turned_down,
+            lineage,
+        }: Setting,
+    ) -> Run {
+        let rejected = turned_down
+            || job
+                .output
+                .as_ref()
+                .is_some_and(|output| output.starts_with(REJECTED));
         let (status, phase) = match job.status {
             JobStatus::Deferred if gate.is_some() => (RunStatus::Waiting, Phase::AtGate),
             JobStatus::Deferred => (RunStatus::Waiting, Phase::Unresumed),
@@ -103,9 +132,15 @@ impl SwarmKit {
             _ => (RunStatus::Running, Phase::Moving),
         };
         let stuck = match phase {
-            Phase::Unresumed => Some("No gate holds it any longer, but SwarmKit has not resumed it. Retry resumes it."),
-            Phase::Lost => Some("SwarmKit restarted while this ran, and nothing is running it now. Re-run it."),
-            _ if job.status == JobStatus::Unknown => Some("SwarmKit gives it a status that holdpoint does not know."),
+            Phase::Unresumed => Some(
+                "No gate holds it any longer, but SwarmKit has not resumed it. Retry resumes it.",
+            ),
+            Phase::Lost => {
+                Some("SwarmKit restarted while this ran, and nothing is running it now. Re-run it.")
+            }
+            _ if job.status == JobStatus::Unknown => {
+                Some("SwarmKit gives it a status that holdpoint does not know.")
+            }
             _ => None,
         };
         let mut gate = gate.filter(|_| matches!(phase, Phase::AtGate | Phase::Asking));
@@ -114,17 +149,23 @@ impl SwarmKit {
             gate.title.clone_from(title);
         }
         let whole = job.input.as_deref();
-        let parts = whole.filter(|_| lineage.parent.is_some()).and_then(|input| input.split_once(CRITIQUE));
+        let parts = whole
+            .filter(|_| lineage.parent.is_some())
+            .and_then(|input| input.split_once(CRITIQUE));
         Run {
             run_id: job.job_id.clone(),
             source: self.name.clone(),
             workflow: job.topology.clone(),
             status,
-            params: parts.map(|(input, _)| input).or(whole).map_or(Value::Null, |input| json!({"input": input})),
+            params: parts
+                .map(|(input, _)| input)
+                .or(whole)
+                .map_or(Value::Null, |input| json!({"input": input})),
             params_schema: Some(params_schema()),
             output: job.output.clone().map_or(Value::Null, Value::String),
             // Other jobs keep a stale "awaiting review" there.
-            error: (status == RunStatus::Failed).then(|| job.error.clone().unwrap_or_else(|| "interrupted".into())),
+            error: (status == RunStatus::Failed)
+                .then(|| job.error.clone().unwrap_or_else(|| "interrupted".into())),
             attention: stuck
                 .map(|detail| Attention::new(Reason::Stuck, detail))
                 .or_else(|| gate.as_ref()?.attention.clone()),

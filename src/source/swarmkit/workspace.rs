@@ -42,7 +42,9 @@ impl Workspace {
 
     pub fn parents(&self) -> Result<HashMap<RunId, RunId>> {
         let sql = "SELECT id, parent_job_id FROM jobs WHERE parent_job_id <> ''";
-        self.rows("store.sqlite", sql, [], |row| Ok((RunId(row.get(0)?), RunId(row.get(1)?))))
+        self.rows("store.sqlite", sql, [], |row| {
+            Ok((RunId(row.get(0)?), RunId(row.get(1)?)))
+        })
     }
 
     /// A page of prompts with their responses, oldest first.
@@ -51,9 +53,16 @@ impl Workspace {
         if self.0.is_dir() && !self.0.join("prompts.sqlite").exists() {
             return Ok(Vec::new());
         }
-        let sql = "SELECT prompt, response FROM prompts WHERE run_id = ? ORDER BY rowid LIMIT ? OFFSET ?";
-        let params = (&run.0, CALLS_A_PAGE, i64::try_from(skip).unwrap_or(i64::MAX));
-        self.rows("prompts.sqlite", sql, params, |row| Ok((row.get(0)?, row.get(1)?)))
+        let sql =
+            "SELECT prompt, response FROM prompts WHERE run_id = ? ORDER BY rowid LIMIT ? OFFSET ?";
+        let params = (
+            &run.0,
+            CALLS_A_PAGE,
+            i64::try_from(skip).unwrap_or(i64::MAX),
+        );
+        self.rows("prompts.sqlite", sql, params, |row| {
+            Ok((row.get(0)?, row.get(1)?))
+        })
     }
 
     fn rows<T, All: FromIterator<T>>(

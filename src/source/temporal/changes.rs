@@ -25,7 +25,11 @@ pub struct Watched {
 
 impl Temporal {
     pub(super) async fn next_cursor(&self, seen: Option<&str>) -> Result<String> {
-        let mut pause = if seen.is_some() { FIRST_POLL } else { Duration::ZERO };
+        let mut pause = if seen.is_some() {
+            FIRST_POLL
+        } else {
+            Duration::ZERO
+        };
         loop {
             tokio::time::sleep(std::mem::replace(&mut pause, POLL)).await;
             let cursor = self.cursor().await?;
@@ -43,13 +47,24 @@ impl Temporal {
     }
 
     async fn cursor(&self) -> Result<String> {
-        let count = async |query: &str| self.api.get::<Value>(&["workflow-count"], &[("query", query)]).await;
+        let count = async |query: &str| {
+            self.api
+                .get::<Value>(&["workflow-count"], &[("query", query)])
+                .await
+        };
         let by_status = count("GROUP BY ExecutionStatus").await?;
-        let mut groups: Vec<_> = by_status["groups"].as_array().into_iter().flatten().map(Value::to_string).collect();
+        let mut groups: Vec<_> = by_status["groups"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(Value::to_string)
+            .collect();
         groups.sort();
         let counts = json!([groups, count(&waiting()).await?["count"]]).to_string();
         let watched = self.watched.lock().await.clone();
-        if let Some(watched) = watched.filter(|watched| watched.counts == counts && Instant::now() < watched.until) {
+        if let Some(watched) =
+            watched.filter(|watched| watched.counts == counts && Instant::now() < watched.until)
+        {
             return Ok(watched.cursor);
         }
         let mut rows = Vec::new();
@@ -59,12 +74,31 @@ impl Temporal {
             rows.extend(view.gates.iter().map(|gate| json!(gate.row()).to_string()));
             true
         };
-        self.api.each_row(&self.condition(&RunQuery { attention: true, ..RunQuery::default() }).await?, gather).await?;
-        rows.extend(self.unattended().await?.iter().map(|info| info.execution.run().0));
+        self.api
+            .each_row(
+                &self
+                    .condition(&RunQuery {
+                        attention: true,
+                        ..RunQuery::default()
+                    })
+                    .await?,
+                gather,
+            )
+            .await?;
+        rows.extend(
+            self.unattended()
+                .await?
+                .iter()
+                .map(|info| info.execution.run().0),
+        );
         rows.sort();
         let until = Instant::now() + RELIST + RELIST_PER_GATE * rows.len().min(4_000) as u32;
         let cursor = digest(json!([counts, rows]).to_string());
-        *self.watched.lock().await = Some(Watched { counts, cursor: cursor.clone(), until });
+        *self.watched.lock().await = Some(Watched {
+            counts,
+            cursor: cursor.clone(),
+            until,
+        });
         Ok(cursor)
     }
 }

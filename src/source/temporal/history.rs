@@ -31,9 +31,18 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub async fn read(&mut self, api: &Api, key: &Key, start: u64, limit: usize) -> Result<Vec<TraceEntry>> {
+    pub async fn read(
+        &mut self,
+        api: &Api,
+        key: &Key,
+        start: u64,
+        limit: usize,
+    ) -> Result<Vec<TraceEntry>> {
         if self.run != key.run() || start < self.next || (self.ended && self.ready.len() < limit) {
-            *self = Self { run: key.run(), ..Self::default() };
+            *self = Self {
+                run: key.run(),
+                ..Self::default()
+            };
         }
         let mut entries = Vec::new();
         while entries.len() < limit {
@@ -43,17 +52,28 @@ impl Timeline {
             } else if self.ended {
                 break;
             } else {
-                let page = api.events(key, "history", &[("nextPageToken", &self.token)]).await?;
+                let page = api
+                    .events(key, "history", &[("nextPageToken", &self.token)])
+                    .await?;
                 self.tokens.check(api, &page.next_page_token)?;
                 (self.ended, self.token) = (page.next_page_token.is_empty(), page.next_page_token);
-                self.ready = page.history.events.iter().map(|event| self.entry(event)).collect();
+                self.ready = page
+                    .history
+                    .events
+                    .iter()
+                    .map(|event| self.entry(event))
+                    .collect();
             }
         }
         Ok(entries)
     }
 
     fn entry(&mut self, event: &Value) -> TraceEntry {
-        let (id, about, what) = (number(&event["eventId"]), attributes(event), event_type(event));
+        let (id, about, what) = (
+            number(&event["eventId"]),
+            attributes(event),
+            event_type(event),
+        );
         if let Some(name) = about["activityType"]["name"].as_str() {
             self.activities.insert(id, name.into());
         }
@@ -61,7 +81,11 @@ impl Timeline {
             index: id.saturating_sub(1),
             at: event["eventTime"].as_str().and_then(|at| at.parse().ok()),
             kind: what.to_lowercase(),
-            step: self.activities.get(&id).or(self.activities.get(&number(&about["scheduledEventId"]))).cloned(),
+            step: self
+                .activities
+                .get(&id)
+                .or(self.activities.get(&number(&about["scheduledEventId"])))
+                .cloned(),
             text: what.to_lowercase().replace('_', " "),
             ..TraceEntry::default()
         };
@@ -76,26 +100,46 @@ impl Timeline {
         };
         entry.kind = kind.map_or(entry.kind, String::from);
         for (theirs, ours) in [("input", "input"), ("result", "output")] {
-            if let Some(value) = payload::arguments(&about[theirs]).filter(|value| !value.is_null()) {
+            if let Some(value) = payload::arguments(&about[theirs]).filter(|value| !value.is_null())
+            {
                 entry.data[ours] = value;
             }
         }
-        let said = [&about["failure"]["message"], &about["reason"], &about["signalName"]];
+        let said = [
+            &about["failure"]["message"],
+            &about["reason"],
+            &about["signalName"],
+        ];
         if let Some(said) = said.into_iter().find_map(Value::as_str) {
             entry.text = format!("{}: {}", entry.text, text::cut(said, 300));
         }
-        if matches!(what, "WORKFLOW_EXECUTION_CANCEL_REQUESTED" | "WORKFLOW_EXECUTION_TERMINATED") {
+        if matches!(
+            what,
+            "WORKFLOW_EXECUTION_CANCEL_REQUESTED" | "WORKFLOW_EXECUTION_TERMINATED"
+        ) {
             entry.by = about["identity"].as_str().map(String::from);
         }
         if let Some(vote) = vote(event) {
-            let did = if vote["decision"] == "reject" { "rejected" } else { "approved" };
-            entry.text = vote["comment"].as_str().map_or(did.into(), |comment| format!("{did}: \"{comment}\""));
+            let did = if vote["decision"] == "reject" {
+                "rejected"
+            } else {
+                "approved"
+            };
+            entry.text = vote["comment"]
+                .as_str()
+                .map_or(did.into(), |comment| format!("{did}: \"{comment}\""));
             (entry.kind, entry.by) = ("decision".into(), vote["by"].as_str().map(String::from));
-            entry.step = vote["gate"].as_str().map(|gate| gate.rsplit_once('#').map_or(gate, |(step, _)| step).into());
+            entry.step = vote["gate"]
+                .as_str()
+                .map(|gate| gate.rsplit_once('#').map_or(gate, |(step, _)| step).into());
             entry.data = json!({"decision": vote["decision"], "value": vote["value"]});
         }
         if let Some(gate) = memo(event).and_then(|mut memo| memo.gates.pop()) {
-            let kind = if gate.votes.is_empty() { "gate_opened" } else { "gate_waiting" };
+            let kind = if gate.votes.is_empty() {
+                "gate_opened"
+            } else {
+                "gate_waiting"
+            };
             (entry.kind, entry.step) = (kind.into(), Some(gate.step().into()));
             entry.text = format!("waiting: {}", gate.title);
         }
@@ -111,7 +155,9 @@ pub fn vote(event: &Value) -> Option<Value> {
 
 /// The gates that this event published.
 pub fn memo(event: &Value) -> Option<Memo> {
-    Memo::read(payload::decode(&attributes(event)["upsertedMemo"]["fields"][MEMO_KEY])?)
+    Memo::read(payload::decode(
+        &attributes(event)["upsertedMemo"]["fields"][MEMO_KEY],
+    )?)
 }
 
 impl Temporal {
@@ -128,15 +174,38 @@ impl Temporal {
             let last_round = !follow || run.stopped();
             // A page that waits for news has a token while the run is open, so the history's length ends a round.
             while !(last_round && read >= run.trace_count) {
-                let page =
-                    self.api.events(key, "history", &[("waitNewEvent", "true"), ("nextPageToken", &token)]).await?;
+                let page = self
+                    .api
+                    .events(
+                        key,
+                        "history",
+                        &[("waitNewEvent", "true"), ("nextPageToken", &token)],
+                    )
+                    .await?;
                 let (before, mut chunks) = (read, Vec::new());
-                for event in page.history.events.iter().filter(|event| number(&event["eventId"]) > before) {
+                for event in page
+                    .history
+                    .events
+                    .iter()
+                    .filter(|event| number(&event["eventId"]) > before)
+                {
                     read = read.max(number(&event["eventId"]));
-                    chunks.extend(writer.chunks(event).into_iter().filter(|chunk| chunk.seq > after));
+                    chunks.extend(
+                        writer
+                            .chunks(event)
+                            .into_iter()
+                            .filter(|chunk| chunk.seq > after),
+                    );
                 }
                 token = page.next_page_token;
-                let gone = !chunks.is_empty() && out.send(Batch { restart: false, chunks }).await.is_err();
+                let gone = !chunks.is_empty()
+                    && out
+                        .send(Batch {
+                            restart: false,
+                            chunks,
+                        })
+                        .await
+                        .is_err();
                 if gone || token.is_empty() {
                     return Ok(());
                 }
@@ -166,7 +235,10 @@ struct Writer {
 impl Writer {
     fn chunks(&mut self, event: &Value) -> Vec<Chunk> {
         let about = attributes(event);
-        if matches!(event_type(event), "ACTIVITY_TASK_COMPLETED" | "ACTIVITY_TASK_FAILED" | "ACTIVITY_TASK_TIMED_OUT") {
+        if matches!(
+            event_type(event),
+            "ACTIVITY_TASK_COMPLETED" | "ACTIVITY_TASK_FAILED" | "ACTIVITY_TASK_TIMED_OUT"
+        ) {
             // A step that runs again in a loop counts from the start.
             self.batches.clear();
         }
@@ -175,27 +247,51 @@ impl Writer {
         }
         let mut passages = Vec::new();
         match payload::arguments(&about["input"]) {
-            None => passages.push((ChunkKind::Notice, "A part of the transcript is encrypted.".to_owned())),
+            None => passages.push((
+                ChunkKind::Notice,
+                "A part of the transcript is encrypted.".to_owned(),
+            )),
             Some(batch) => {
                 let (step, attempt) = (text::plain(&batch["step"]), number(&batch["attempt"]));
-                if !self.batches.insert(json!([step, attempt, batch["seq"]]).to_string()) {
+                if !self
+                    .batches
+                    .insert(json!([step, attempt, batch["seq"]]).to_string())
+                {
                     return Vec::new();
                 }
                 if attempt > 1 && self.attempts.insert(json!([step, attempt]).to_string()) {
-                    passages.push((ChunkKind::Notice, format!("{step} started again, as attempt {attempt}.")));
+                    passages.push((
+                        ChunkKind::Notice,
+                        format!("{step} started again, as attempt {attempt}."),
+                    ));
                 }
-                passages.extend(batch["entries"].as_array().into_iter().flatten().filter_map(|entry| {
-                    let kind = match entry["role"].as_str().unwrap_or_default() {
-                        "user" | "system" => ChunkKind::Prompt,
-                        "tool" => ChunkKind::ToolResult,
-                        role => role.parse().unwrap_or(ChunkKind::Text),
-                    };
-                    Some((kind, entry["text"].as_str()?.to_owned()))
-                }));
+                passages.extend(
+                    batch["entries"]
+                        .as_array()
+                        .into_iter()
+                        .flatten()
+                        .filter_map(|entry| {
+                            let kind = match entry["role"].as_str().unwrap_or_default() {
+                                "user" | "system" => ChunkKind::Prompt,
+                                "tool" => ChunkKind::ToolResult,
+                                role => role.parse().unwrap_or(ChunkKind::Text),
+                            };
+                            Some((kind, entry["text"].as_str()?.to_owned()))
+                        }),
+                );
             }
         }
         let first = number(&event["eventId"]) << PLACE_BITS;
         let places = (0..1 << PLACE_BITS).map(|place| first | place);
-        passages.into_iter().zip(places).map(|((kind, text), seq)| Chunk { seq, block: seq, kind, text }).collect()
+        passages
+            .into_iter()
+            .zip(places)
+            .map(|((kind, text), seq)| Chunk {
+                seq,
+                block: seq,
+                kind,
+                text,
+            })
+            .collect()
     }
 }

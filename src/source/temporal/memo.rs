@@ -68,7 +68,9 @@ pub struct Cast {
 impl Memo {
     /// None if it follows some other version of the convention, or none.
     pub fn read(value: Value) -> Option<Self> {
-        serde_json::from_value(value).ok().filter(Self::is_published)
+        serde_json::from_value(value)
+            .ok()
+            .filter(Self::is_published)
     }
 
     pub fn is_published(&self) -> bool {
@@ -83,8 +85,21 @@ impl Memo {
 impl Published {
     /// Covers what is asked and of whom, but not the votes.
     pub fn revision(&self) -> String {
-        let Voters { quorum, approvers, author } = &self.policy;
-        let asked = json!([self.id, self.title, self.inputs, self.schema, self.artifacts, quorum, approvers, author]);
+        let Voters {
+            quorum,
+            approvers,
+            author,
+        } = &self.policy;
+        let asked = json!([
+            self.id,
+            self.title,
+            self.inputs,
+            self.schema,
+            self.artifacts,
+            quorum,
+            approvers,
+            author
+        ]);
         digest(asked.to_string())[..16].into()
     }
 
@@ -94,18 +109,29 @@ impl Published {
     }
 
     pub fn rules(&self) -> Rules {
-        let Voters { quorum, approvers, author } = &self.policy;
+        let Voters {
+            quorum,
+            approvers,
+            author,
+        } = &self.policy;
         let policy = Policy {
             roles: Vec::from_iter((!approvers.is_empty()).then(|| ROLE.into())),
             quorum: Quorum::People((*quorum).clamp(1, u32::MAX as usize)),
             min_distinct_approvers: 0,
             exclude_author: author.is_some(),
         };
-        Rules { policy, members: [(ROLE.into(), approvers.clone())].into(), authors: Vec::from_iter(author.clone()) }
+        Rules {
+            policy,
+            members: [(ROLE.into(), approvers.clone())].into(),
+            authors: Vec::from_iter(author.clone()),
+        }
     }
 }
 
 /// An artifact is its text, or else a link, which is shown and never fetched.
 pub fn artifact_text(artifact: &Value) -> &str {
-    artifact["text"].as_str().or(artifact["url"].as_str()).unwrap_or_default()
+    artifact["text"]
+        .as_str()
+        .or(artifact["url"].as_str())
+        .unwrap_or_default()
 }

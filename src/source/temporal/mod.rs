@@ -28,7 +28,8 @@ use super::http::{Http, found};
 use super::{About, Changes, Content, RunPage, RunQuery, Source, listing};
 use crate::config::SourceSpec;
 use crate::model::{
-    Action, Batch, Code, Gate, GateId, Refusal, Result, Run, RunId, TraceEntry, Who, digest, text, time,
+    Action, Batch, Code, Gate, GateId, Refusal, Result, Run, RunId, TraceEntry, Who, digest, text,
+    time,
 };
 
 const RUNNING: &str = "ExecutionStatus='Running'";
@@ -45,13 +46,28 @@ struct Temporal {
 
 pub fn connect(spec: &SourceSpec, who: &Who) -> Result<Arc<dyn Source>> {
     spec.allow_options(&["namespace", "worker_wait"])?;
-    let worker_wait = spec.options.get("worker_wait").map_or(Ok(WORKER_WAIT), |wait| time::parse_duration(wait));
+    let worker_wait = spec
+        .options
+        .get("worker_wait")
+        .map_or(Ok(WORKER_WAIT), |wait| time::parse_duration(wait));
     let worker_wait = worker_wait.map_err(|why| {
-        Refusal::new(Code::InvalidConfig, format!("source {}: worker_wait: {why}", spec.name), "Correct the source.")
+        Refusal::new(
+            Code::InvalidConfig,
+            format!("source {}: worker_wait: {why}", spec.name),
+            "Correct the source.",
+        )
     })?;
-    let namespace = spec.options.get("namespace").map_or("default", String::as_str).into();
+    let namespace = spec
+        .options
+        .get("namespace")
+        .map_or("default", String::as_str)
+        .into();
     Ok(Arc::new(Temporal {
-        api: Api { http: Http::new(spec), name: spec.name.clone(), namespace },
+        api: Api {
+            http: Http::new(spec),
+            name: spec.name.clone(),
+            namespace,
+        },
         user: who.name.clone(),
         worker_wait: worker_wait.clamp(Duration::from_secs(1), Duration::from_secs(86_400)),
         timeline: Mutex::default(),
@@ -60,7 +76,10 @@ pub fn connect(spec: &SourceSpec, who: &Who) -> Result<Arc<dyn Source>> {
 }
 
 fn run_key(id: &RunId) -> Result<Key> {
-    Key::parse(&id.0).filter(|(_, gate)| gate.is_none()).map(|(key, _)| key).ok_or_else(|| Refusal::no_run(id))
+    Key::parse(&id.0)
+        .filter(|(_, gate)| gate.is_none())
+        .map(|(key, _)| key)
+        .ok_or_else(|| Refusal::no_run(id))
 }
 
 /// Running, since a terminated run keeps its gates in its memo.
@@ -71,7 +90,11 @@ fn waiting() -> String {
 impl Temporal {
     async fn view_at(&self, gate: &GateId) -> Result<View> {
         let (key, _) = Key::parse(&gate.0).ok_or_else(|| Refusal::no_gate(gate))?;
-        Ok(self.view(&found(self.api.describe(&key).await)?.ok_or_else(|| Refusal::no_gate(gate))?))
+        Ok(
+            self.view(
+                &found(self.api.describe(&key).await)?.ok_or_else(|| Refusal::no_gate(gate))?,
+            ),
+        )
     }
 
     /// With its params, its result, and why it is stuck.
@@ -82,22 +105,45 @@ impl Temporal {
         }
         let mut opened = |what: &str, payloads: &Value| {
             payload::arguments(payloads).unwrap_or_else(|| {
-                run.notes.push(format!("Its {what} is encrypted, or not JSON."));
+                run.notes
+                    .push(format!("Its {what} is encrypted, or not JSON."));
                 Value::Null
             })
         };
         run.params = opened("input", &self.api.start_of(key).await?["input"]);
         if run.status.finished() {
-            let close = [("historyEventFilterType", "HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT")];
-            if let Some(end) = self.api.events(key, "history", &close).await?.history.events.last().map(attributes) {
+            let close = [(
+                "historyEventFilterType",
+                "HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT",
+            )];
+            if let Some(end) = self
+                .api
+                .events(key, "history", &close)
+                .await?
+                .history
+                .events
+                .last()
+                .map(attributes)
+            {
                 run.output = opened("result", &end["result"]);
-                run.error = end["failure"]["message"].as_str().map(String::from).or(run.error);
+                run.error = end["failure"]["message"]
+                    .as_str()
+                    .map(String::from)
+                    .or(run.error);
             }
         }
-        if let Some(attention) = run.attention.as_mut().filter(|attention| attention.detail.starts_with(FAILING)) {
+        if let Some(attention) = run
+            .attention
+            .as_mut()
+            .filter(|attention| attention.detail.starts_with(FAILING))
+        {
             let failure = |event: &Value| {
-                let about = Some(attributes(event)).filter(|_| event_type(event) == "WORKFLOW_TASK_FAILED")?;
-                about["failure"]["message"].as_str().or(about["cause"].as_str()).map(String::from)
+                let about = Some(attributes(event))
+                    .filter(|_| event_type(event) == "WORKFLOW_TASK_FAILED")?;
+                about["failure"]["message"]
+                    .as_str()
+                    .or(about["cause"].as_str())
+                    .map(String::from)
             };
             if let Some(failure) = self.api.latest(key, failure).await? {
                 attention.detail = format!("{FAILING}: {}", text::cut(&failure, 300));
@@ -115,9 +161,15 @@ impl Source for Temporal {
 
     async fn about(&self) -> Result<About> {
         let http = &self.api.http;
-        let system: Value = http.read(http.request(Method::GET, &["api", "v1", "system-info"])?).await?.json()?;
+        let system: Value = http
+            .read(http.request(Method::GET, &["api", "v1", "system-info"])?)
+            .await?
+            .json()?;
         let known: Value = self.api.get(&["search-attributes"], &[]).await?;
-        let missing = known["customAttributes"].get(GATES_ATTRIBUTE).is_none().then(|| self.api.unregistered());
+        let missing = known["customAttributes"]
+            .get(GATES_ATTRIBUTE)
+            .is_none()
+            .then(|| self.api.unregistered());
         Ok(About {
             kind: "temporal".into(),
             version: system["serverVersion"].as_str().map(String::from),
@@ -152,7 +204,9 @@ impl Source for Temporal {
     async fn find_gates(&self, prefix: &str) -> Result<Vec<GateId>> {
         let ids = match Key::parse(prefix) {
             // Never as a prefix: once review#1 is decided, it must not lead to review#10.
-            Some((key, Some(_))) => Vec::from_iter(found(self.api.describe(&key).await)?.map(|_| prefix.into())),
+            Some((key, Some(_))) => {
+                Vec::from_iter(found(self.api.describe(&key).await)?.map(|_| prefix.into()))
+            }
             _ => self.search(prefix, View::gates_ever).await?,
         };
         Ok(ids.into_iter().map(GateId).collect())
@@ -160,8 +214,15 @@ impl Source for Temporal {
 
     async fn find_runs(&self, prefix: &str) -> Result<Vec<RunId>> {
         Ok(match Key::parse(prefix) {
-            None => self.search(prefix, |view| vec![view.run.run_id.0]).await?.into_iter().map(RunId).collect(),
-            Some((key, None)) => Vec::from_iter(found(self.api.describe(&key).await)?.map(|_| key.run())),
+            None => self
+                .search(prefix, |view| vec![view.run.run_id.0])
+                .await?
+                .into_iter()
+                .map(RunId)
+                .collect(),
+            Some((key, None)) => {
+                Vec::from_iter(found(self.api.describe(&key).await)?.map(|_| key.run()))
+            }
             Some(_) => Vec::new(),
         })
     }
@@ -169,12 +230,20 @@ impl Source for Temporal {
     async fn trace(&self, run: &RunId, start: u64, limit: usize) -> Result<Vec<TraceEntry>> {
         // Taken out, so that a call which fails or is dropped leaves no half-moved place behind.
         let mut timeline = std::mem::take(&mut *self.timeline.lock().await);
-        let entries = timeline.read(&self.api, &run_key(run)?, start, limit).await?;
+        let entries = timeline
+            .read(&self.api, &run_key(run)?, start, limit)
+            .await?;
         *self.timeline.lock().await = timeline;
         Ok(entries)
     }
 
-    async fn transcript(&self, run: &RunId, after: u64, follow: bool, out: mpsc::Sender<Batch>) -> Result<()> {
+    async fn transcript(
+        &self,
+        run: &RunId,
+        after: u64,
+        follow: bool,
+        out: mpsc::Sender<Batch>,
+    ) -> Result<()> {
         let key = run_key(run)?;
         tokio::select! {
             sent = self.send_transcript(&key, after, follow, &out) => sent,
@@ -185,16 +254,31 @@ impl Source for Temporal {
     async fn artifact(&self, reference: &str) -> Result<Content> {
         let missing = || {
             let hint = "`holdpoint gate GATE` lists a gate's artifacts.";
-            Refusal::new(Code::NotFound, format!("there is no artifact `{reference}`"), hint)
+            Refusal::new(
+                Code::NotFound,
+                format!("there is no artifact `{reference}`"),
+                hint,
+            )
         };
-        let Some((key, Some(wanted))) = Key::parse(reference) else { return Err(missing()) };
+        let Some((key, Some(wanted))) = Key::parse(reference) else {
+            return Err(missing());
+        };
         let within = |memo: &Memo| {
-            let mut texts = memo.all().flat_map(|gate| &gate.artifacts).map(memo::artifact_text);
-            texts.find(|text| digest(text)[..16] == *wanted).map(|text| Content::Bytes(text.into()))
+            let mut texts = memo
+                .all()
+                .flat_map(|gate| &gate.artifacts)
+                .map(memo::artifact_text);
+            texts
+                .find(|text| digest(text)[..16] == *wanted)
+                .map(|text| Content::Bytes(text.into()))
         };
         match within(&self.view(&self.api.describe(&key).await?).memo) {
             Some(content) => Ok(content),
-            None => self.api.latest(&key, |event| within(&history::memo(event)?)).await?.ok_or_else(missing),
+            None => self
+                .api
+                .latest(&key, |event| within(&history::memo(event)?))
+                .await?
+                .ok_or_else(missing),
         }
     }
 
@@ -205,6 +289,9 @@ impl Source for Temporal {
     }
 
     async fn changes(&self, cursor: Option<&str>) -> Result<Changes> {
-        Ok(Changes { cursor: self.next_cursor(cursor).await?, ..Changes::default() })
+        Ok(Changes {
+            cursor: self.next_cursor(cursor).await?,
+            ..Changes::default()
+        })
     }
 }

@@ -6,9 +6,29 @@ use super::rpc::Interrupt;
 use crate::model::{Code, Decision, Refusal, Result, limits, schema};
 
 /// Outcomes are the author's own words. Any that is not among these must be chosen by name.
-const APPROVING: [&str; 8] = ["approved", "approve", "accepted", "accept", "confirmed", "submitted", "yes", "ok"];
-const REFUSING: [&str; 11] =
-    ["rejected", "reject", "denied", "deny", "declined", "decline", "refused", "no", "cancel", "cancelled", "aborted"];
+const APPROVING: [&str; 8] = [
+    "approved",
+    "approve",
+    "accepted",
+    "accept",
+    "confirmed",
+    "submitted",
+    "yes",
+    "ok",
+];
+const REFUSING: [&str; 11] = [
+    "rejected",
+    "reject",
+    "denied",
+    "deny",
+    "declined",
+    "decline",
+    "refused",
+    "no",
+    "cancel",
+    "cancelled",
+    "aborted",
+];
 
 /// The outcomes that count as a rejection: the usual words, and the user's own.
 pub struct Refusing(Vec<String>);
@@ -26,7 +46,11 @@ impl Refusing {
     /// `own` is `word|word`.
     pub fn new(own: Option<&String>) -> Self {
         let own = own.into_iter().flat_map(|own| own.split('|'));
-        Self(own.chain(REFUSING).map(|word| word.trim().to_lowercase()).collect())
+        Self(
+            own.chain(REFUSING)
+                .map(|word| word.trim().to_lowercase())
+                .collect(),
+        )
     }
 
     pub fn has(&self, outcome: &str) -> bool {
@@ -38,14 +62,26 @@ impl Refusing {
         if self.has(outcome) {
             return Some(Decision::Reject);
         }
-        APPROVING.contains(&outcome.to_lowercase().as_str()).then_some(Decision::Approve)
+        APPROVING
+            .contains(&outcome.to_lowercase().as_str())
+            .then_some(Decision::Approve)
     }
 }
 
 impl Form {
     /// None if the gate has no outcome on that side. `copied` is from [`copied_fields`].
-    pub fn new(pause: &Interrupt, copied: &[Vec<String>], refusing: &Refusing, reject: bool) -> Option<Self> {
-        let outcomes: Vec<_> = pause.outcomes.iter().filter(|word| refusing.has(word) == reject).cloned().collect();
+    pub fn new(
+        pause: &Interrupt,
+        copied: &[Vec<String>],
+        refusing: &Refusing,
+        reject: bool,
+    ) -> Option<Self> {
+        let outcomes: Vec<_> = pause
+            .outcomes
+            .iter()
+            .filter(|word| refusing.has(word) == reject)
+            .cloned()
+            .collect();
         let first = outcomes.first()?.to_lowercase();
         let obvious = reject || pause.outcomes.len() == 1 || APPROVING.contains(&first.as_str());
         let mut payload = match &pause.resume_schema {
@@ -55,7 +91,11 @@ impl Form {
         };
         payload["type"] = "object".into();
         copied.iter().for_each(|path| require(&mut payload, path));
-        Some(Self { choice: outcomes.len() > 1 || !obvious, outcomes, payload })
+        Some(Self {
+            choice: outcomes.len() > 1 || !obvious,
+            outcomes,
+            payload,
+        })
     }
 
     fn needs_payload(&self) -> bool {
@@ -71,11 +111,19 @@ impl Form {
             return self.payload.clone();
         }
         let mut payload = self.payload.clone();
-        let required = if self.needs_payload() { json!(["outcome", "payload"]) } else { json!(["outcome"]) };
-        let mut schema = json!({"type": "object", "required": required, "additionalProperties": false});
+        let required = if self.needs_payload() {
+            json!(["outcome", "payload"])
+        } else {
+            json!(["outcome"])
+        };
+        let mut schema =
+            json!({"type": "object", "required": required, "additionalProperties": false});
         // Its references start from the root.
         for key in ["$defs", "definitions"] {
-            if let Some(definitions) = payload.as_object_mut().and_then(|payload| payload.shift_remove(key)) {
+            if let Some(definitions) = payload
+                .as_object_mut()
+                .and_then(|payload| payload.shift_remove(key))
+            {
                 schema[key] = definitions;
             }
         }
@@ -88,17 +136,23 @@ impl Form {
         let mut payload = value.unwrap_or_else(|| json!({}));
         limits::check_value("the answer", &payload)?;
         let mut outcome = self.outcomes[0].clone();
-        let with_advice = |refusal: Refusal| Refusal {
+        let with_advice = |refusal: Refusal| {
+            Refusal {
             hint: "Nothing was sent, since wf would fail the run. `holdpoint gate GATE` shows the schema.".into(),
             ..refusal
+        }
         };
         if self.choice {
-            schema::check(&self.schema(), &payload, Code::InvalidAnswer, "the answer").map_err(with_advice)?;
+            schema::check(&self.schema(), &payload, Code::InvalidAnswer, "the answer")
+                .map_err(with_advice)?;
             outcome = payload["outcome"].as_str().unwrap_or_default().into();
-            payload = payload.get_mut("payload").map_or_else(|| json!({}), Value::take);
+            payload = payload
+                .get_mut("payload")
+                .map_or_else(|| json!({}), Value::take);
         }
         // Against the gate's own schema in any case, whatever nesting did to its references.
-        schema::check(&self.payload, &payload, Code::InvalidAnswer, "the answer").map_err(with_advice)?;
+        schema::check(&self.payload, &payload, Code::InvalidAnswer, "the answer")
+            .map_err(with_advice)?;
         Ok((outcome, payload))
     }
 }
@@ -106,28 +160,45 @@ impl Form {
 /// The payload fields that a gate copies into the run's state. wf fails without them, whatever its schema says.
 pub fn copied_fields(artifact: &Value, node: &str) -> Vec<Vec<String>> {
     let nodes = artifact["plan"]["nodes"].as_array().into_iter().flatten();
-    let bindings = nodes.filter(|each| each["id"] == node).filter_map(|node| node["resume"].as_array()).flatten();
+    let bindings = nodes
+        .filter(|each| each["id"] == node)
+        .filter_map(|node| node["resume"].as_array())
+        .flatten();
     let paths = bindings.map(|binding| match &binding["source"] {
         Value::String(dotted) => match toml_edit::Key::parse(dotted) {
             Ok(keys) => keys.iter().map(|key| key.get().to_owned()).collect(),
-            Err(_) => dotted.split('.').filter(|key| !key.is_empty()).map(String::from).collect(),
+            Err(_) => dotted
+                .split('.')
+                .filter(|key| !key.is_empty())
+                .map(String::from)
+                .collect(),
         },
         other => serde_json::from_value(other["parts"].clone()).unwrap_or_default(),
     });
-    paths.filter(|path: &Vec<String>| path.len() <= limits::VALUE_DEPTH).collect()
+    paths
+        .filter(|path: &Vec<String>| path.len() <= limits::VALUE_DEPTH)
+        .collect()
 }
 
 fn require(schema: &mut Value, path: &[String]) {
-    let (Some((field, rest)), Some(schema)) = (path.split_first(), schema.as_object_mut()) else { return };
+    let (Some((field, rest)), Some(schema)) = (path.split_first(), schema.as_object_mut()) else {
+        return;
+    };
     schema.entry("type").or_insert("object".into());
     let required = schema.entry("required").or_insert(json!([])).as_array_mut();
     if let Some(required) = required.filter(|required| !required.iter().any(|name| name == field)) {
         required.push(field.as_str().into());
     }
     // Naming it in a closed schema would let through what wf refuses.
-    let open = schema.get("additionalProperties").is_none_or(|others| others == true);
-    let properties = schema.entry("properties").or_insert(json!({})).as_object_mut();
-    if let Some(properties) = properties.filter(|properties| open || properties.contains_key(field)) {
+    let open = schema
+        .get("additionalProperties")
+        .is_none_or(|others| others == true);
+    let properties = schema
+        .entry("properties")
+        .or_insert(json!({}))
+        .as_object_mut();
+    if let Some(properties) = properties.filter(|properties| open || properties.contains_key(field))
+    {
         require(properties.entry(field).or_insert(json!({})), rest);
     }
 }

@@ -26,7 +26,8 @@ use super::{About, Changes, Content, RunPage, RunQuery, Source, listing};
 use crate::config::SourceSpec;
 use crate::files;
 use crate::model::{
-    Action, Actor, Batch, Chunk, ChunkKind, Gate, GateId, Refusal, Result, Run, RunId, RunStatus, Time, TraceEntry, Who,
+    Action, Actor, Batch, Chunk, ChunkKind, Gate, GateId, Refusal, Result, Run, RunId, RunStatus,
+    Time, TraceEntry, Who,
 };
 
 const POLL: Duration = Duration::from_secs(1);
@@ -84,13 +85,31 @@ impl Wf {
 
     /// At most a page of rows, each with its run result.
     async fn states(&self, rows: &[Row]) -> Result<Vec<(Row, Arc<State>)>> {
-        let known = |row: &Row| self.memory().states.get(&row.run_id).filter(|(known, _)| known == row).cloned();
-        let unknown: Vec<_> = rows.iter().filter(|row| known(row).is_none()).map(|row| &row.run_id).collect();
-        let mut fresh = if unknown.is_empty() { HashMap::new() } else { self.rpc.inspect_all(&unknown).await? };
+        let known = |row: &Row| {
+            self.memory()
+                .states
+                .get(&row.run_id)
+                .filter(|(known, _)| known == row)
+                .cloned()
+        };
+        let unknown: Vec<_> = rows
+            .iter()
+            .filter(|row| known(row).is_none())
+            .map(|row| &row.run_id)
+            .collect();
+        let mut fresh = if unknown.is_empty() {
+            HashMap::new()
+        } else {
+            self.rpc.inspect_all(&unknown).await?
+        };
         let states = rows.iter().filter_map(|row| {
-            let Some(state) = fresh.remove(&row.run_id) else { return known(row) };
+            let Some(state) = fresh.remove(&row.run_id) else {
+                return known(row);
+            };
             let pair = (row.clone(), Arc::new(state));
-            self.memory().states.insert(row.run_id.clone(), pair.clone());
+            self.memory()
+                .states
+                .insert(row.run_id.clone(), pair.clone());
             Some(pair)
         });
         Ok(states.collect())
@@ -98,26 +117,46 @@ impl Wf {
 
     /// The run's row, for its times.
     async fn row(&self, id: &RunId, state: &State) -> Result<Option<Row>> {
-        if let Some((row, _)) = self.memory().states.get(id).filter(|(_, known)| **known == *state) {
+        if let Some((row, _)) = self
+            .memory()
+            .states
+            .get(id)
+            .filter(|(_, known)| **known == *state)
+        {
             return Ok(Some(row.clone()));
         }
-        let status =
-            Some(state.status.as_str()).filter(|status| matches!(*status, "interrupted" | "completed" | "failed"));
+        let status = Some(state.status.as_str())
+            .filter(|status| matches!(*status, "interrupted" | "completed" | "failed"));
         Ok(self.rpc.rows(status, Some(id)).await?.remove(id))
     }
 
     async fn one_run(&self, id: &RunId) -> Result<Run> {
-        let state = self.rpc.inspect(id).await?.ok_or_else(|| Refusal::no_run(id))?;
-        self.shown_run(id, &state, self.row(id, &state).await?.as_ref()).await
+        let state = self
+            .rpc
+            .inspect(id)
+            .await?
+            .ok_or_else(|| Refusal::no_run(id))?;
+        self.shown_run(id, &state, self.row(id, &state).await?.as_ref())
+            .await
     }
 
     /// No call returns a run's input, but its first checkpoint has it.
     fn stored_input(&self, id: &RunId) -> Option<Value> {
-        let plain = id.0.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'));
-        let path = self.runs_dir.as_ref().filter(|_| plain)?.join(&id.0).join("checkpoints/000001.json");
+        let plain =
+            id.0.chars()
+                .all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'));
+        let path = self
+            .runs_dir
+            .as_ref()
+            .filter(|_| plain)?
+            .join(&id.0)
+            .join("checkpoints/000001.json");
         let mut checkpoint: Value = serde_json::from_str(&files::read_text(&path).ok()?).ok()?;
         let known_format = checkpoint["state"]["version"] == 1;
-        checkpoint.pointer_mut("/state/state/workflow_input").filter(|_| known_format).map(Value::take)
+        checkpoint
+            .pointer_mut("/state/state/workflow_input")
+            .filter(|_| known_format)
+            .map(Value::take)
     }
 }
 
@@ -128,15 +167,28 @@ impl Source for Wf {
     }
 
     async fn about(&self) -> Result<About> {
-        self.rpc.read::<serde_json::Map<_, _>>("health", json!({})).await?;
+        self.rpc
+            .read::<serde_json::Map<_, _>>("health", json!({}))
+            .await?;
         let missing = self.runs_dir.as_ref().filter(|dir| !dir.is_dir());
-        let warning = missing.map(|dir| format!("there is no folder {}; check `store`", dir.display()));
+        let warning =
+            missing.map(|dir| format!("there is no folder {}; check `store`", dir.display()));
         let version = self.rpc.version().await;
-        Ok(About { kind: "wf".into(), version, user: None, warning: warning.or(self.watch.trouble()) })
+        Ok(About {
+            kind: "wf".into(),
+            version,
+            user: None,
+            warning: warning.or(self.watch.trouble()),
+        })
     }
 
     async fn gates(&self, limit: Option<usize>) -> Result<Vec<Gate>> {
-        let rows: Vec<_> = self.rpc.rows(Some("interrupted"), None).await?.into_values().collect();
+        let rows: Vec<_> = self
+            .rpc
+            .rows(Some("interrupted"), None)
+            .await?
+            .into_values()
+            .collect();
         let mut gates = Vec::new();
         for page in rows.chunks(PAGE) {
             for (row, state) in self.states(page).await? {
@@ -148,7 +200,11 @@ impl Source for Wf {
 
     async fn gate(&self, id: &GateId) -> Result<Gate> {
         let run = view::run_of(&id.0).ok_or_else(|| Refusal::no_gate(id))?;
-        let gate = self.one_run(&run).await?.gate.filter(|gate| gate.gate_id == *id);
+        let gate = self
+            .one_run(&run)
+            .await?
+            .gate
+            .filter(|gate| gate.gate_id == *id);
         gate.map(|gate| *gate).ok_or_else(|| act::moved_on(&run))
     }
 
@@ -163,14 +219,22 @@ impl Source for Wf {
             Some(RunStatus::Completed | RunStatus::Rejected) => Some("completed"),
             Some(RunStatus::Failed) => Some("failed"),
         };
-        let kept = self.memory().listed.clone().filter(|(of, _)| query.after.is_some() && *of == status);
+        let kept = self
+            .memory()
+            .listed
+            .clone()
+            .filter(|(of, _)| query.after.is_some() && *of == status);
         let mut rows = match kept {
             Some((_, rows)) => rows,
             None => self.rpc.rows(status, None).await?.into_values().collect(),
         };
         self.memory().listed = Some((status, rows.clone()));
-        rows.retain(|row| query.parent.is_none() || self.ledger.get(&row.run_id).parent == query.parent);
-        let rows = listing::newest_first(rows, query.after.as_deref(), |row| (row.created_at, &row.run_id));
+        rows.retain(|row| {
+            query.parent.is_none() || self.ledger.get(&row.run_id).parent == query.parent
+        });
+        let rows = listing::newest_first(rows, query.after.as_deref(), |row| {
+            (row.created_at, &row.run_id)
+        });
         let (mut rest, now) = (rows.as_slice(), Time::now());
         while !rest.is_empty() && page.runs.len() < query.limit {
             let batch;
@@ -200,8 +264,15 @@ impl Source for Wf {
         {
             return Ok(vec![GateId(prefix.into())]);
         }
-        let ids = self.gates(None).await?.into_iter().map(|gate| gate.gate_id.0);
-        Ok(listing::matching(prefix, ids).into_iter().map(GateId).collect())
+        let ids = self
+            .gates(None)
+            .await?
+            .into_iter()
+            .map(|gate| gate.gate_id.0);
+        Ok(listing::matching(prefix, ids)
+            .into_iter()
+            .map(GateId)
+            .collect())
     }
 
     async fn find_runs(&self, prefix: &str) -> Result<Vec<RunId>> {
@@ -210,20 +281,29 @@ impl Source for Wf {
             return Ok(vec![whole]);
         }
         let ids = self.rpc.rows(None, None).await?.into_keys().map(|id| id.0);
-        Ok(listing::matching(prefix, ids).into_iter().map(RunId).collect())
+        Ok(listing::matching(prefix, ids)
+            .into_iter()
+            .map(RunId)
+            .collect())
     }
 
     /// Only the entries are taken from the reply, which blanks the rest of the run.
     async fn trace(&self, run: &RunId, start: u64, limit: usize) -> Result<Vec<TraceEntry>> {
         let mut entries = Vec::new();
         while entries.len() < limit {
-            let (from, most) = (start.saturating_add(entries.len() as u64), PAGE.min(limit - entries.len()));
+            let (from, most) = (
+                start.saturating_add(entries.len() as u64),
+                PAGE.min(limit - entries.len()),
+            );
             let params = json!({"run_id": run, "trace_range": {"start": from, "limit": most}});
-            let Traced { trace } =
-                found(self.rpc.read("runs.trace", params).await)?.ok_or_else(|| Refusal::no_run(run))?;
+            let Traced { trace } = found(self.rpc.read("runs.trace", params).await)?
+                .ok_or_else(|| Refusal::no_run(run))?;
             let more = trace.len() >= most;
             entries.extend(
-                (0..).zip(trace).take(most).map(|(n, data)| view::entry(from.saturating_add(n), data, &self.refusing)),
+                (0..)
+                    .zip(trace)
+                    .take(most)
+                    .map(|(n, data)| view::entry(from.saturating_add(n), data, &self.refusing)),
             );
             if !more {
                 break;
@@ -232,10 +312,27 @@ impl Source for Wf {
         Ok(entries)
     }
 
-    async fn transcript(&self, _run: &RunId, after: u64, _follow: bool, out: mpsc::Sender<Batch>) -> Result<()> {
+    async fn transcript(
+        &self,
+        _run: &RunId,
+        after: u64,
+        _follow: bool,
+        out: mpsc::Sender<Batch>,
+    ) -> Result<()> {
         if after == 0 {
-            let notice = Chunk { seq: 1, block: 1, kind: ChunkKind::Notice, text: "wf keeps no transcripts.".into() };
-            drop(out.send(Batch { restart: false, chunks: vec![notice] }).await);
+            let notice = Chunk {
+                seq: 1,
+                block: 1,
+                kind: ChunkKind::Notice,
+                text: "wf keeps no transcripts.".into(),
+            };
+            drop(
+                out.send(Batch {
+                    restart: false,
+                    chunks: vec![notice],
+                })
+                .await,
+            );
         }
         Ok(())
     }
@@ -253,12 +350,22 @@ impl Source for Wf {
         loop {
             let (writes, began) = (self.watch.writes(), Instant::now());
             let page = self.rpc.page(None, None).await?;
-            let now = listing::fingerprint((page.total, page.runs, sent::all(&self.ledger))).to_string();
+            let now =
+                listing::fingerprint((page.total, page.runs, sent::all(&self.ledger))).to_string();
             if cursor != Some(&now) {
-                return Ok(Changes { cursor: now, ..Changes::default() });
+                return Ok(Changes {
+                    cursor: now,
+                    ..Changes::default()
+                });
             }
-            let least = if self.watch.working() { WATCHED_POLL } else { POLL };
-            self.watch.wait(writes, (began.elapsed() * REST).clamp(least, LONGEST_REST)).await;
+            let least = if self.watch.working() {
+                WATCHED_POLL
+            } else {
+                POLL
+            };
+            self.watch
+                .wait(writes, (began.elapsed() * REST).clamp(least, LONGEST_REST))
+                .await;
         }
     }
 }

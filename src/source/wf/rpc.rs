@@ -91,7 +91,9 @@ struct Envelope {
 impl State {
     /// A run that a wrong answer failed still carries its interrupt, marked resumable.
     pub fn pause(&self) -> Option<&Interrupt> {
-        self.interrupt.as_ref().filter(|_| self.status == "interrupted")
+        self.interrupt
+            .as_ref()
+            .filter(|_| self.status == "interrupted")
     }
 
     pub fn blocked(&self) -> bool {
@@ -100,12 +102,19 @@ impl State {
 
     /// What stands in its way, with wf's advice.
     pub fn obstacles(&self) -> String {
-        let errors = self.diagnostics.iter().filter(|diagnostic| diagnostic["severity"] == "error");
+        let errors = self
+            .diagnostics
+            .iter()
+            .filter(|diagnostic| diagnostic["severity"] == "error");
         let described = errors.map(|diagnostic| {
-            let parts = ["code", "message", "repair_hint"].iter().filter_map(|part| diagnostic[part].as_str());
+            let parts = ["code", "message", "repair_hint"]
+                .iter()
+                .filter_map(|part| diagnostic[part].as_str());
             parts.collect::<Vec<_>>().join(": ")
         });
-        Some(described.collect::<Vec<_>>().join("; ")).filter(|all| !all.is_empty()).unwrap_or("no reason given".into())
+        Some(described.collect::<Vec<_>>().join("; "))
+            .filter(|all| !all.is_empty())
+            .unwrap_or("no reason given".into())
     }
 }
 
@@ -118,7 +127,11 @@ impl Rpc {
         Self {
             name: spec.name.clone(),
             http: Http::new(spec),
-            path: if spec.url.path() == "/" { &["rpc"] } else { &[] },
+            path: if spec.url.path() == "/" {
+                &["rpc"]
+            } else {
+                &[]
+            },
         }
     }
 
@@ -129,7 +142,10 @@ impl Rpc {
     async fn exchange<T: DeserializeOwned>(&self, body: &Value) -> Result<T> {
         // An HTTP 404 is about the address, never about a run.
         let reply = self.http.read(self.request(body)?).await?;
-        found(reply.json())?.ok_or_else(|| self.http.unreachable("there is no JSON-RPC route at that address"))
+        found(reply.json())?.ok_or_else(|| {
+            self.http
+                .unreachable("there is no JSON-RPC route at that address")
+        })
     }
 
     pub async fn read<T: DeserializeOwned>(&self, method: &str, params: Value) -> Result<T> {
@@ -139,10 +155,11 @@ impl Rpc {
     /// Starts or resumes a run, which replies only once the run next stops.
     pub async fn advance(&self, method: &str, params: Value) -> Result<State> {
         let request = self.http.patient(self.request(&call(0, method, params))?);
-        self.unwrap(self.http.write(request).await?.confirmed()?).map_err(|refusal| match refusal.code {
-            Code::Unreachable => unconfirmed(&refusal.message),
-            _ => refusal,
-        })
+        self.unwrap(self.http.write(request).await?.confirmed()?)
+            .map_err(|refusal| match refusal.code {
+                Code::Unreachable => unconfirmed(&refusal.message),
+                _ => refusal,
+            })
     }
 
     pub async fn inspect(&self, run: &RunId) -> Result<Option<State>> {
@@ -151,27 +168,49 @@ impl Rpc {
 
     /// In one batch, whose replies may come in any order.
     pub async fn inspect_all(&self, runs: &[&RunId]) -> Result<HashMap<RunId, State>> {
-        let calls = runs.iter().enumerate().map(|(n, run)| call(n, "runs.inspect", json!({"run_id": run})));
+        let calls = runs
+            .iter()
+            .enumerate()
+            .map(|(n, run)| call(n, "runs.inspect", json!({"run_id": run})));
         let replies: Vec<Envelope> = self.exchange(&calls.collect()).await?;
-        let mut replies: HashMap<_, _> = replies.into_iter().map(|reply| (reply.id.as_u64(), reply)).collect();
+        let mut replies: HashMap<_, _> = replies
+            .into_iter()
+            .map(|reply| (reply.id.as_u64(), reply))
+            .collect();
         let mut states = HashMap::new();
         for (n, run) in (0..).zip(runs) {
-            let reply = replies.remove(&Some(n)).ok_or_else(|| self.http.unreachable("it left a call unanswered"))?;
+            let reply = replies
+                .remove(&Some(n))
+                .ok_or_else(|| self.http.unreachable("it left a call unanswered"))?;
             states.extend(found(self.unwrap(reply))?.map(|state| ((*run).clone(), state)));
         }
         Ok(states)
     }
 
     pub async fn page(&self, status: Option<&str>, cursor: Option<String>) -> Result<Page> {
-        let given =
-            [("status", status.map(Value::from)), ("cursor", cursor.map(Value::from)), ("limit", Some(PAGE.into()))];
-        self.read("runs.list", given.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()).await
+        let given = [
+            ("status", status.map(Value::from)),
+            ("cursor", cursor.map(Value::from)),
+            ("limit", Some(PAGE.into())),
+        ];
+        self.read(
+            "runs.list",
+            given
+                .into_iter()
+                .filter_map(|(name, value)| Some((name, value?)))
+                .collect(),
+        )
+        .await
     }
 
     /// Every run, or as far as the page that holds `until`.
     ///
     /// The cursor is an offset into an order that moves, so a pass during which the list moved may have missed a run.
-    pub async fn rows(&self, status: Option<&str>, until: Option<&RunId>) -> Result<HashMap<RunId, Row>> {
+    pub async fn rows(
+        &self,
+        status: Option<&str>,
+        until: Option<&RunId>,
+    ) -> Result<HashMap<RunId, Row>> {
         let mut all = HashMap::new();
         for _ in 0..MOST_PASSES {
             let (mut pass, mut cursor, mut totals) = (HashMap::new(), None, Vec::new());
@@ -201,7 +240,11 @@ impl Rpc {
 
     /// From the service description, which is found only beside the usual route.
     pub async fn version(&self) -> Option<String> {
-        let request = self.http.request(Method::GET, &["openrpc.json"]).ok().filter(|_| !self.path.is_empty())?;
+        let request = self
+            .http
+            .request(Method::GET, &["openrpc.json"])
+            .ok()
+            .filter(|_| !self.path.is_empty())?;
         let described: Value = self.http.read(request).await.ok()?.json().ok()?;
         described["info"]["version"].as_str().map(String::from)
     }
@@ -209,17 +252,38 @@ impl Rpc {
     fn unwrap<T: DeserializeOwned>(&self, envelope: Envelope) -> Result<T> {
         let Some(error) = envelope.error else {
             return T::deserialize(envelope.result.unwrap_or_default()).map_err(|error| {
-                self.http.unreachable(&format!("its reply is not one of wf's: {}", text::cut(&error.to_string(), 200)))
+                self.http.unreachable(&format!(
+                    "its reply is not one of wf's: {}",
+                    text::cut(&error.to_string(), 200)
+                ))
             });
         };
         let data = &error["data"];
-        let said = [&data["message"], &data["errors"][0]["msg"], &error["message"]].into_iter().find_map(Value::as_str);
-        let message = format!("{} refused: {}", self.name, text::cut(said.unwrap_or("it gave no reason"), 300));
+        let said = [
+            &data["message"],
+            &data["errors"][0]["msg"],
+            &error["message"],
+        ]
+        .into_iter()
+        .find_map(Value::as_str);
+        let message = format!(
+            "{} refused: {}",
+            self.name,
+            text::cut(said.unwrap_or("it gave no reason"), 300)
+        );
         Err(match data["code"].as_str() {
             // The second is for a malformed id, and for a run that is not paused.
-            Some("KeyError" | "ValueError") => Refusal::new(Code::NotFound, message, "Check the id."),
-            _ if data["errors"].is_array() => Refusal::new(Code::InvalidParams, message, "Correct it and try again."),
-            _ => Refusal::new(Code::Unreachable, message, "Look at wf's log; one unreadable run.json fails a list."),
+            Some("KeyError" | "ValueError") => {
+                Refusal::new(Code::NotFound, message, "Check the id.")
+            }
+            _ if data["errors"].is_array() => {
+                Refusal::new(Code::InvalidParams, message, "Correct it and try again.")
+            }
+            _ => Refusal::new(
+                Code::Unreachable,
+                message,
+                "Look at wf's log; one unreadable run.json fails a list.",
+            ),
         })
     }
 }

@@ -39,19 +39,39 @@ impl Tx<'_> {
         let name = name.trim();
         if name.is_empty() || name.len() > NAME_BYTES || name.contains(text::is_unsafe) {
             let message = "a name must be one short line with no control characters";
-            return Err(Refusal::new(Code::NotAllowed, message, "Use the name that [roles] knows this person by."));
+            return Err(Refusal::new(
+                Code::NotAllowed,
+                message,
+                "Use the name that [roles] knows this person by.",
+            ));
         }
         scopes.sort();
         scopes.dedup();
         let mut random = [0; 32];
         getrandom::fill(&mut random).map_err(|error| {
-            Refusal::new(Code::IoError, format!("the system gave no random bytes: {error}"), "Try again.")
+            Refusal::new(
+                Code::IoError,
+                format!("the system gave no random bytes: {error}"),
+                "Try again.",
+            )
         })?;
         let secret = format!("hp_{}", hex(&random));
-        let token = Token { id: new_id()?, name: name.into(), scopes, created_at: self.now, revoked_at: None };
+        let token = Token {
+            id: new_id()?,
+            name: name.into(),
+            scopes,
+            created_at: self.now,
+            revoked_at: None,
+        };
         self.execute(
             "INSERT INTO tokens VALUES (?, ?, ?, ?, ?, NULL)",
-            params![token.id, digest(&secret), token.name, to_json(&token.scopes)?, self.now.0],
+            params![
+                token.id,
+                digest(&secret),
+                token.name,
+                to_json(&token.scopes)?,
+                self.now.0
+            ],
         )?;
         Ok((token, secret))
     }
@@ -66,17 +86,27 @@ impl Tx<'_> {
 
     /// The token with this secret, unless it is revoked.
     pub fn token(&self, secret: &str) -> Result<Option<Token>> {
-        self.first(&format!("{SELECT} WHERE digest = ? AND revoked_at IS NULL"), [digest(secret)], read_token)
+        self.first(
+            &format!("{SELECT} WHERE digest = ? AND revoked_at IS NULL"),
+            [digest(secret)],
+            read_token,
+        )
     }
 
     pub fn revoked_tokens(&self) -> Result<Vec<String>> {
-        self.all("SELECT id FROM tokens WHERE revoked_at IS NOT NULL", [], |row| Ok(row.get(0)?))
+        self.all(
+            "SELECT id FROM tokens WHERE revoked_at IS NOT NULL",
+            [],
+            |row| Ok(row.get(0)?),
+        )
     }
 
     /// Revokes every token of the person called `which`, or else the only one whose id starts so.
     pub fn revoke_tokens(&self, which: &str) -> Result<Vec<Token>> {
-        let (mut found, mut others): (Vec<_>, Vec<_>) =
-            self.tokens()?.into_iter().partition(|token| same_person(&token.name, which));
+        let (mut found, mut others): (Vec<_>, Vec<_>) = self
+            .tokens()?
+            .into_iter()
+            .partition(|token| same_person(&token.name, which));
         others.retain(|token| token.id.starts_with(&which.to_lowercase()));
         if found.is_empty() && others.len() == 1 && !which.is_empty() {
             found = others;
@@ -84,11 +114,18 @@ impl Tx<'_> {
         if found.is_empty() {
             // It is not repeated, in case it is the secret itself.
             let message = "no person has that name, and no single token has that id";
-            return Err(Refusal::new(Code::NotFound, message, "List tokens with `holdpoint token list`."));
+            return Err(Refusal::new(
+                Code::NotFound,
+                message,
+                "List tokens with `holdpoint token list`.",
+            ));
         }
         for token in &mut found {
             let at = token.revoked_at.get_or_insert(self.now);
-            self.execute("UPDATE tokens SET revoked_at = ? WHERE id = ?", params![at.0, token.id])?;
+            self.execute(
+                "UPDATE tokens SET revoked_at = ? WHERE id = ?",
+                params![at.0, token.id],
+            )?;
         }
         Ok(found)
     }

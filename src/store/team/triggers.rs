@@ -44,7 +44,11 @@ pub struct Emitter {
 }
 
 fn read_delivery(row: &Row) -> Result<Delivery> {
-    Ok(Delivery { seq: row.get(0)?, tries: row.get(1)?, ..from_json(row, 2)? })
+    Ok(Delivery {
+        seq: row.get(0)?,
+        tries: row.get(1)?,
+        ..from_json(row, 2)?
+    })
 }
 
 impl Tx<'_> {
@@ -62,7 +66,11 @@ impl Tx<'_> {
     }
 
     pub fn forget_schedule(&self, trigger: &str) -> Result<()> {
-        self.execute("UPDATE triggers SET settled_at = NULL WHERE id = ?", [trigger]).map(drop)
+        self.execute(
+            "UPDATE triggers SET settled_at = NULL WHERE id = ?",
+            [trigger],
+        )
+        .map(drop)
     }
 
     pub fn last_firing(&self, trigger: &str) -> Result<Option<(Time, RunId)>> {
@@ -70,26 +78,43 @@ impl Tx<'_> {
             return Ok(None);
         }
         let sql = "SELECT last_at, last_run FROM triggers WHERE id = ? AND last_at IS NOT NULL";
-        self.first(sql, [trigger], |row| Ok((Time(row.get(0)?), RunId(row.get(1)?))))
+        self.first(sql, [trigger], |row| {
+            Ok((Time(row.get(0)?), RunId(row.get(1)?)))
+        })
     }
 
     /// False if this source has used the key before.
     pub fn claim_event_key(&self, source: &str, key: &str) -> Result<bool> {
-        Ok(self.execute("INSERT OR IGNORE INTO emitted VALUES (?, ?, ?)", params![source, key, self.now.0])? > 0)
+        Ok(self.execute(
+            "INSERT OR IGNORE INTO emitted VALUES (?, ?, ?)",
+            params![source, key, self.now.0],
+        )? > 0)
     }
 
     pub fn queue_delivery(&self, delivery: &Delivery) -> Result<()> {
         let sql = "INSERT INTO deliveries (trigger, tries, next_at, state) VALUES (?, 0, ?, ?)";
-        self.execute(sql, params![delivery.trigger, self.now.0, to_json(delivery)?]).map(drop)
+        self.execute(
+            sql,
+            params![delivery.trigger, self.now.0, to_json(delivery)?],
+        )
+        .map(drop)
     }
 
     pub fn drop_queued_deliveries(&self, trigger: &str) -> Result<()> {
-        self.execute("DELETE FROM deliveries WHERE trigger = ? AND next_at IS NOT NULL", [trigger]).map(drop)
+        self.execute(
+            "DELETE FROM deliveries WHERE trigger = ? AND next_at IS NOT NULL",
+            [trigger],
+        )
+        .map(drop)
     }
 
     /// The one that has been due longest.
     pub fn due_delivery(&self) -> Result<Option<Delivery>> {
-        self.first(&format!("{SELECT} WHERE next_at <= ? ORDER BY next_at, seq LIMIT 1"), [self.now.0], read_delivery)
+        self.first(
+            &format!("{SELECT} WHERE next_at <= ? ORDER BY next_at, seq LIMIT 1"),
+            [self.now.0],
+            read_delivery,
+        )
     }
 
     pub fn stuck_delivery(&self, run: &RunId) -> Result<Option<Delivery>> {
@@ -117,12 +142,16 @@ impl Tx<'_> {
         self.execute("DELETE FROM deliveries WHERE seq = ?", [delivery.seq])?;
         let sql = "INSERT INTO triggers (id, last_at, last_run) VALUES (?1, ?2, ?3)
                    ON CONFLICT DO UPDATE SET last_at = ?2, last_run = ?3";
-        self.execute(sql, params![delivery.trigger, self.now.0, run.0]).map(drop)
+        self.execute(sql, params![delivery.trigger, self.now.0, run.0])
+            .map(drop)
     }
 
     /// Forgets old event keys, and stuck deliveries whose runs were cancelled.
     pub fn sweep_triggers(&self) -> Result<()> {
-        self.execute("DELETE FROM emitted WHERE at < ?", [self.now.0 - KEYS_KEPT.as_millis() as i64])?;
+        self.execute(
+            "DELETE FROM emitted WHERE at < ?",
+            [self.now.0 - KEYS_KEPT.as_millis() as i64],
+        )?;
         let sql = "DELETE FROM deliveries WHERE run IS NOT NULL
                    AND NOT EXISTS (SELECT 1 FROM runs WHERE id = run AND attention IS NOT NULL)";
         self.execute(sql, []).map(drop)

@@ -63,7 +63,18 @@ struct Call<'a> {
 type Wrapper = fn(Call) -> Result<Value, Error>;
 
 const FILTERS: &[(Wrapper, &[&str])] = &[
-    (on_text, &["capitalize", "lower", "replace", "string", "title", "trim", "upper"]),
+    (
+        on_text,
+        &[
+            "capitalize",
+            "lower",
+            "replace",
+            "string",
+            "title",
+            "trim",
+            "upper",
+        ],
+    ),
     (on_numbers, &["abs", "float", "int", "round", "sum"]),
     (in_order, &["dictsort", "max", "min", "sort", "unique"]),
     (grouped, &["groupby"]),
@@ -84,10 +95,19 @@ pub fn environment(undefined: UndefinedBehavior) -> Environment<'static> {
     let mut environment = stock(undefined);
     for (wrapper, filters) in FILTERS {
         for filter in *filters {
-            environment.add_filter(*filter, move |state: &State, value: Value, more: Rest<ValueOrKwargs>| {
-                let args = std::iter::once(value).chain(more.0.into_iter().map(Value::from)).collect();
-                wrapper(Call { state, filter, args })
-            });
+            environment.add_filter(
+                *filter,
+                move |state: &State, value: Value, more: Rest<ValueOrKwargs>| {
+                    let args = std::iter::once(value)
+                        .chain(more.0.into_iter().map(Value::from))
+                        .collect();
+                    wrapper(Call {
+                        state,
+                        filter,
+                        args,
+                    })
+                },
+            );
         }
     }
     for name in TESTS {
@@ -96,19 +116,29 @@ pub fn environment(undefined: UndefinedBehavior) -> Environment<'static> {
             STRICT.empty_state().perform_test(name, &args)
         });
     }
-    for (name, wanted) in [("eq", true), ("equalto", true), ("==", true), ("ne", false), ("!=", false)] {
+    for (name, wanted) in [
+        ("eq", true),
+        ("equalto", true),
+        ("==", true),
+        ("ne", false),
+        ("!=", false),
+    ] {
         add_test(&mut environment, name, move |args| match args {
             [a, b] => Ok((a == b || number::same(a, b)) == wanted),
             _ => STRICT.empty_state().perform_test(name, args),
         });
     }
-    add_test(&mut environment, IS_TRUE, |args| Ok(args.iter().all(Value::is_true)));
+    add_test(&mut environment, IS_TRUE, |args| {
+        Ok(args.iter().all(Value::is_true))
+    });
     environment.add_function("range", |args: Rest<Value>| {
         let args: Vec<_> = args.iter().map(number::ordinary).collect();
         Value::from_function(minijinja::functions::range).call(&mut LENIENT.empty_state(), &args)
     });
     add_test(&mut environment, "in", |args| match args {
-        [item, all] => STRICT.empty_state().perform_test("in", &[as_listed(item, all), all.clone()]),
+        [item, all] => STRICT
+            .empty_state()
+            .perform_test("in", &[as_listed(item, all), all.clone()]),
         _ => STRICT.empty_state().perform_test("in", args),
     });
     environment
@@ -116,13 +146,24 @@ pub fn environment(undefined: UndefinedBehavior) -> Environment<'static> {
 
 /// A name that has no value. `{{ 'x' if false }}` is undefined too, but on purpose, and reads as nothing.
 pub fn is_missing(value: &Value) -> bool {
-    value.is_undefined() && STRICT.empty_state().apply_filter("string", std::slice::from_ref(value)).is_err()
+    value.is_undefined()
+        && STRICT
+            .empty_state()
+            .apply_filter("string", std::slice::from_ref(value))
+            .is_err()
 }
 
 /// The member of `all` that is the same number as `item`; failing that, `item`.
 pub fn as_listed(item: &Value, all: &Value) -> Value {
-    let members = all.as_object().and_then(|all| all.try_iter()).into_iter().flatten();
-    members.take(FUEL as usize).find(|member| number::same(item, member)).unwrap_or_else(|| item.clone())
+    let members = all
+        .as_object()
+        .and_then(|all| all.try_iter())
+        .into_iter()
+        .flatten();
+    members
+        .take(FUEL as usize)
+        .find(|member| number::same(item, member))
+        .unwrap_or_else(|| item.clone())
 }
 
 /// `left ~ right`. Text made from a missing name is missing too, or `'builds/' ~ steps.typo` would be `builds/`.
@@ -130,7 +171,11 @@ pub fn join_text(state: &State, left: &Value, right: &Value) -> Value {
     let text = format!("{}{}", as_printed(left), as_printed(right));
     // Outside a route, `name ~ ''` is a way to ask for empty text.
     let is_asked_for = text.is_empty() && state.undefined_behavior() != UndefinedBehavior::Strict;
-    if (is_missing(left) || is_missing(right)) && !is_asked_for { Value::UNDEFINED } else { Value::from(text) }
+    if (is_missing(left) || is_missing(right)) && !is_asked_for {
+        Value::UNDEFINED
+    } else {
+        Value::from(text)
+    }
 }
 
 /// The engine would write `True` for a step that printed `true`, and `None` for null.
@@ -156,7 +201,11 @@ fn add_test(
 
 impl Call<'_> {
     fn apply(&self) -> Result<Value, Error> {
-        let stock = if self.state.undefined_behavior() == UndefinedBehavior::Strict { &STRICT } else { &LENIENT };
+        let stock = if self.state.undefined_behavior() == UndefinedBehavior::Strict {
+            &STRICT
+        } else {
+            &LENIENT
+        };
         stock.empty_state().apply_filter(self.filter, &self.args)
     }
 
@@ -166,13 +215,18 @@ impl Call<'_> {
 }
 
 /// `value` with each number in it, however deep, put through `change`. In a route, nothing in it may be missing.
-pub fn each_number(state: &State, value: &Value, change: &dyn Fn(&Value) -> Value) -> Result<Value, Error> {
+pub fn each_number(
+    state: &State,
+    value: &Value,
+    change: &dyn Fn(&Value) -> Value,
+) -> Result<Value, Error> {
     state.consume_fuel(1)?;
     match value.kind() {
         _ if number::is_number(value) => Ok(change(value)),
-        ValueKind::Seq | ValueKind::Iterable => {
-            value.try_iter()?.map(|item| each_number(state, &item, change)).collect()
-        }
+        ValueKind::Seq | ValueKind::Iterable => value
+            .try_iter()?
+            .map(|item| each_number(state, &item, change))
+            .collect(),
         ValueKind::Map => {
             let mut pairs = Vec::new();
             for key in value.try_iter()? {
@@ -194,7 +248,9 @@ fn refuse_missing(state: &State, value: &Value) -> Result<(), Error> {
 
 /// For a filter whose arguments are counts.
 fn counted(mut call: Call) -> Result<Value, Error> {
-    call.args[1..].iter_mut().for_each(|arg| *arg = number::ordinary(arg));
+    call.args[1..]
+        .iter_mut()
+        .for_each(|arg| *arg = number::ordinary(arg));
     call.apply()
 }
 
@@ -215,7 +271,9 @@ fn on_text(mut call: Call) -> Result<Value, Error> {
 
 fn joined(mut call: Call) -> Result<Value, Error> {
     if call.args[0].kind() == ValueKind::Seq || call.args[0].kind() == ValueKind::Iterable {
-        let items = call.args[0].try_iter()?.map(|item| call.state.consume_fuel(1).map(|()| item));
+        let items = call.args[0]
+            .try_iter()?
+            .map(|item| call.state.consume_fuel(1).map(|()| item));
         let items = items.collect::<Result<Vec<_>, _>>()?;
         if items.iter().any(is_missing) {
             return Ok(Value::UNDEFINED);
@@ -251,7 +309,11 @@ fn formatted(mut call: Call) -> Result<Value, Error> {
     }
     let given = call.args.clone();
     call.args = given.iter().map(number::ordinary).collect();
-    for (n, spelled) in given.into_iter().enumerate().filter(|(_, arg)| number::is_spelled(arg)) {
+    for (n, spelled) in given
+        .into_iter()
+        .enumerate()
+        .filter(|(_, arg)| number::is_spelled(arg))
+    {
         let ordinary = std::mem::replace(&mut call.args[n], spelled);
         if call.apply().is_err() {
             call.args[n] = ordinary;
@@ -270,5 +332,8 @@ fn as_json(mut call: Call) -> Result<Value, Error> {
     };
     call.args[0] = call.each_number(&call.args[0], &marked)?;
     let json = call.apply()?.to_string();
-    Ok(Value::from(json.replace(&format!("\"{mark}"), "").replace(&format!("{mark}\""), "")))
+    Ok(Value::from(
+        json.replace(&format!("\"{mark}"), "")
+            .replace(&format!("{mark}\""), ""),
+    ))
 }

@@ -55,16 +55,23 @@ impl<'a> Compiled<'a> {
 
     fn new(source: &'a str, generator: CodeGenerator<'a>) -> Self {
         let (instructions, _blocks) = generator.finish();
-        Self { source, instructions: (0..).map_while(|n| instructions.get(n).cloned()).collect() }
+        Self {
+            source,
+            instructions: (0..).map_while(|n| instructions.get(n).cloned()).collect(),
+        }
     }
 
     /// Each name that it reads from outside itself, with the keys that follow.
     pub fn names(&self) -> Vec<Vec<String>> {
         let mut own = HashSet::from(["loop"]);
-        own.extend(self.instructions.iter().filter_map(|instruction| match instruction {
-            Instruction::StoreLocal(name) => Some(*name),
-            _ => None,
-        }));
+        own.extend(
+            self.instructions
+                .iter()
+                .filter_map(|instruction| match instruction {
+                    Instruction::StoreLocal(name) => Some(*name),
+                    _ => None,
+                }),
+        );
         let mut names = Vec::new();
         for (at, instruction) in self.instructions.iter().enumerate() {
             if let Instruction::Lookup(root) = instruction
@@ -97,11 +104,16 @@ impl<'a> Compiled<'a> {
         let written = AtomicUsize::new(0);
         environment.set_formatter(move |out, _, printed| {
             let text = match value::to_json(printed)? {
-                None if builtins::is_missing(printed) => hole.ok_or(ErrorKind::UndefinedError)?.into(),
+                None if builtins::is_missing(printed) => {
+                    hole.ok_or(ErrorKind::UndefinedError)?.into()
+                }
                 json => value::printed(&json.unwrap_or_default()),
             };
             if written.fetch_add(text.len(), Ordering::Relaxed) > limits::VALUE_BYTES {
-                return Err(Error::new(ErrorKind::WriteFailure, "TOO_LARGE: the result is past the limit of 4 MiB"));
+                return Err(Error::new(
+                    ErrorKind::WriteFailure,
+                    "TOO_LARGE: the result is past the limit of 4 MiB",
+                ));
             }
             Ok(out.write_str(&text)?)
         });
@@ -120,8 +132,14 @@ impl<'a> Compiled<'a> {
         let (instructions, blocks) = (self.with_our_calls(undefined), BTreeMap::new());
         let mut out = machinery::make_string_output(text);
         let scope = value::from_json(scope);
-        let (result, _state) =
-            machinery::eval(&environment, &instructions, scope, &blocks, &mut out, AutoEscape::None)?;
+        let (result, _state) = machinery::eval(
+            &environment,
+            &instructions,
+            scope,
+            &blocks,
+            &mut out,
+            AutoEscape::None,
+        )?;
         Ok(result)
     }
 
@@ -155,7 +173,11 @@ fn path(root: &str, mut rest: &[Instruction]) -> Vec<String> {
     loop {
         let (key, after) = match rest {
             [Instruction::GetAttr(key), after @ ..] => (Some(*key), after),
-            [Instruction::LoadConst(key), Instruction::GetItem, after @ ..] => (key.as_str(), after),
+            [
+                Instruction::LoadConst(key),
+                Instruction::GetItem,
+                after @ ..,
+            ] => (key.as_str(), after),
             _ => (None, rest),
         };
         let Some(key) = key else { return path };
@@ -168,7 +190,12 @@ fn replacement(instruction: Instruction<'_>, undefined: Undefined) -> Vec<Instru
     use Instruction::*;
     let operands_through = |function| vec![CallFunction(function, Some(2)), UnpackList(2)];
     // The strict engine refuses a key of something undefined, before `default` has had its say.
-    let or_empty = || vec![LoadConst(Value::from(Vec::<Value>::new())), ApplyFilter("default", Some(2), NOT_CACHED)];
+    let or_empty = || {
+        vec![
+            LoadConst(Value::from(Vec::<Value>::new())),
+            ApplyFilter("default", Some(2), NOT_CACHED),
+        ]
+    };
     let strict = undefined == Undefined::IsAnError;
     let mut before = match instruction {
         StringConcat => return vec![CallFunction(JOIN, Some(2))],
@@ -178,13 +205,22 @@ fn replacement(instruction: Instruction<'_>, undefined: Undefined) -> Vec<Instru
         In => operands_through(FIND),
         Neg => vec![CallFunction(NEGATE, Some(1))],
         GetAttr(_) if strict => or_empty(),
-        GetItem if strict => [vec![Swap], or_empty(), vec![Swap], operands_through(LOOK_UP)].concat(),
+        GetItem if strict => [
+            vec![Swap],
+            or_empty(),
+            vec![Swap],
+            operands_through(LOOK_UP),
+        ]
+        .concat(),
         GetItem => operands_through(LOOK_UP),
         Slice => vec![CallFunction(SLICE, Some(4)), UnpackList(4)],
         // With no test of their own, these would take a missing value for false.
         ApplyFilter(name @ ("select" | "reject"), Some(count @ 1), cache)
         | ApplyFilter(name @ ("selectattr" | "rejectattr"), Some(count @ 2), cache) => {
-            return vec![LoadConst(builtins::IS_TRUE.into()), ApplyFilter(name, Some(count + 1), cache)];
+            return vec![
+                LoadConst(builtins::IS_TRUE.into()),
+                ApplyFilter(name, Some(count + 1), cache),
+            ];
         }
         _ => Vec::new(),
     };
@@ -205,32 +241,65 @@ fn environment<'a>(undefined: Undefined) -> Environment<'a> {
             false => operands(a.clone(), b.clone()),
         }
     });
-    environment.add_function(EQUATE, move |state: &State, a: &Value, b: &Value| -> Result<_, Error> {
-        if number::same(a, b) {
-            return Ok(operands(a.clone(), a.clone()));
-        }
-        Ok(operands(comparable(state, a)?, comparable(state, b)?))
-    });
-    environment.add_function(ORDER, move |state: &State, a: &Value, b: &Value| -> Result<_, Error> {
-        let (a, b) = (number::for_ordering(a, b), number::for_ordering(b, a));
-        Ok(operands(comparable(state, &a)?, comparable(state, &b)?))
-    });
-    environment.add_function(FIND, move |state: &State, item: &Value, all: &Value| -> Result<_, Error> {
-        Ok(match all.kind() {
-            // A key or a part of some text is looked for as it is spelled.
-            ValueKind::Map | ValueKind::String => operands(builtins::as_listed(item, all), all.clone()),
-            _ => operands(comparable(state, &builtins::as_listed(item, all))?, comparable(state, all)?),
-        })
-    });
+    environment.add_function(
+        EQUATE,
+        move |state: &State, a: &Value, b: &Value| -> Result<_, Error> {
+            if number::same(a, b) {
+                return Ok(operands(a.clone(), a.clone()));
+            }
+            Ok(operands(comparable(state, a)?, comparable(state, b)?))
+        },
+    );
+    environment.add_function(
+        ORDER,
+        move |state: &State, a: &Value, b: &Value| -> Result<_, Error> {
+            let (a, b) = (number::for_ordering(a, b), number::for_ordering(b, a));
+            Ok(operands(comparable(state, &a)?, comparable(state, &b)?))
+        },
+    );
+    environment.add_function(
+        FIND,
+        move |state: &State, item: &Value, all: &Value| -> Result<_, Error> {
+            Ok(match all.kind() {
+                // A key or a part of some text is looked for as it is spelled.
+                ValueKind::Map | ValueKind::String => {
+                    operands(builtins::as_listed(item, all), all.clone())
+                }
+                _ => operands(
+                    comparable(state, &builtins::as_listed(item, all))?,
+                    comparable(state, all)?,
+                ),
+            })
+        },
+    );
     environment.add_function(LOOK_UP, move |all: &Value, key: &Value| {
         let is_listed = all.kind() == ValueKind::Map && number::is_number(key);
-        operands(all.clone(), if is_listed { builtins::as_listed(key, all) } else { number::ordinary(key) })
+        operands(
+            all.clone(),
+            if is_listed {
+                builtins::as_listed(key, all)
+            } else {
+                number::ordinary(key)
+            },
+        )
     });
-    environment.add_function(SLICE, |all: &Value, start: &Value, stop: &Value, step: &Value| {
-        // A commit's id may be all digits.
-        let all = if number::is_number(all) { Value::from(all.to_string()) } else { all.clone() };
-        vec![number::ordinary(step), number::ordinary(stop), number::ordinary(start), all]
-    });
+    environment.add_function(
+        SLICE,
+        |all: &Value, start: &Value, stop: &Value, step: &Value| {
+            // A commit's id may be all digits.
+            let all = if number::is_number(all) {
+                Value::from(all.to_string())
+            } else {
+                all.clone()
+            };
+            vec![
+                number::ordinary(step),
+                number::ordinary(stop),
+                number::ordinary(start),
+                all,
+            ]
+        },
+    );
     environment.add_function(NEGATE, number::operand);
     environment.add_function(JOIN, builtins::join_text);
     environment

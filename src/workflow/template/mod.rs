@@ -34,8 +34,12 @@ pub fn names(text: &str) -> Vec<Vec<String>> {
     if let Some(path) = plain_path(text) {
         return vec![path.split('.').map(str::to_owned).collect()];
     }
-    let compiled = is_template(text).then(|| Compiled::text(text).ok()).flatten();
-    compiled.map(|compiled| compiled.names()).unwrap_or_default()
+    let compiled = is_template(text)
+        .then(|| Compiled::text(text).ok())
+        .flatten();
+    compiled
+        .map(|compiled| compiled.names())
+        .unwrap_or_default()
 }
 
 /// What stands inside `text`, if that is one whole `{{ }}`.
@@ -49,68 +53,115 @@ fn whole_expression(text: &str) -> Option<&str> {
 /// `params.dry-run`, if `text` is only that. Here a hyphen is part of the name.
 fn plain_path(text: &str) -> Option<&str> {
     let path = whole_expression(text)?.trim();
-    let plain = path.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
-    let subtracts = path.split('-').skip(1).any(|after| after.starts_with(char::is_numeric) || after.contains('.'));
-    (plain && !subtracts && path.contains('.') && path.starts_with(char::is_alphabetic)).then_some(path)
+    let plain = path
+        .chars()
+        .all(|c| c.is_alphanumeric() || "_-.".contains(c));
+    let subtracts = path
+        .split('-')
+        .skip(1)
+        .any(|after| after.starts_with(char::is_numeric) || after.contains('.'));
+    (plain && !subtracts && path.contains('.') && path.starts_with(char::is_alphabetic))
+        .then_some(path)
 }
 
 /// The first of `ids` that follows `steps.` or `gates.` inside a tag, where its hyphen is a minus sign.
 pub fn subtraction<'a>(text: &str, ids: &'a [String]) -> Option<(&'static str, &'a str)> {
-    let opened =
-        text.match_indices("{{").map(|(at, _)| (at, "}}")).chain(text.match_indices("{%").map(|(at, _)| (at, "%}")));
+    let opened = text
+        .match_indices("{{")
+        .map(|(at, _)| (at, "}}"))
+        .chain(text.match_indices("{%").map(|(at, _)| (at, "%}")));
     let tags = opened.filter_map(|(at, close)| text[at..].split(close).next());
-    tags.flat_map(|tag| tag.split(|c: char| !c.is_alphanumeric() && !"_-.".contains(c))).find_map(|path| {
-        let mut names = path.split('.');
-        let group = names.next().and_then(|name| ["steps", "gates"].into_iter().find(|group| *group == name))?;
-        let name = names.next()?;
-        ids.iter().find(|id| *id == name).map(|id| (group, id.as_str()))
-    })
+    tags.flat_map(|tag| tag.split(|c: char| !c.is_alphanumeric() && !"_-.".contains(c)))
+        .find_map(|path| {
+            let mut names = path.split('.');
+            let group = names
+                .next()
+                .and_then(|name| ["steps", "gates"].into_iter().find(|group| *group == name))?;
+            let name = names.next()?;
+            ids.iter()
+                .find(|id| *id == name)
+                .map(|id| (group, id.as_str()))
+        })
 }
 
 /// The JSON Pointer of each `default` keyword in a schema that stands at `at`.
 pub fn default_places(value: &Value, at: &str) -> Vec<String> {
     let within = |value: &Value, at: &str| -> Vec<String> {
-        let named = value.as_object().into_iter().flatten().map(|(key, inner)| (schema::pointer(at, key), inner));
-        let listed = value.as_array().into_iter().flatten().enumerate().map(|(n, inner)| (format!("{at}/{n}"), inner));
-        named.chain(listed).flat_map(|(at, inner)| default_places(inner, &at)).collect()
+        let named = value
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(key, inner)| (schema::pointer(at, key), inner));
+        let listed = value
+            .as_array()
+            .into_iter()
+            .flatten()
+            .enumerate()
+            .map(|(n, inner)| (format!("{at}/{n}"), inner));
+        named
+            .chain(listed)
+            .flat_map(|(at, inner)| default_places(inner, &at))
+            .collect()
     };
-    let places = value.as_object().into_iter().flatten().flat_map(|(keyword, inner)| {
-        let at = schema::pointer(at, keyword);
-        match keyword.as_str() {
-            "default" => vec![at],
-            "items" if inner.is_object() => default_places(inner, &at),
-            "properties" | "$defs" | "definitions" | "items" | "prefixItems" | "allOf" | "anyOf" | "oneOf" => {
-                within(inner, &at)
+    let places = value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .flat_map(|(keyword, inner)| {
+            let at = schema::pointer(at, keyword);
+            match keyword.as_str() {
+                "default" => vec![at],
+                "items" if inner.is_object() => default_places(inner, &at),
+                "properties" | "$defs" | "definitions" | "items" | "prefixItems" | "allOf"
+                | "anyOf" | "oneOf" => within(inner, &at),
+                _ => Vec::new(),
             }
-            _ => Vec::new(),
-        }
-    });
+        });
     places.collect()
 }
 
 impl Scope {
     /// Expands every string in `value`. An undefined member is left out and its path added to `absent`.
-    pub fn inputs(&self, value: &Value, path: &str, absent: &mut Vec<String>) -> Result<Option<Value>, String> {
+    pub fn inputs(
+        &self,
+        value: &Value,
+        path: &str,
+        absent: &mut Vec<String>,
+    ) -> Result<Option<Value>, String> {
         Ok(Some(match value {
             Value::String(text) => match self.expand(text, Undefined::IsFalse)? {
                 Some(value) => value,
                 None => {
-                    absent.push(if path.is_empty() { text.clone() } else { path.into() });
+                    absent.push(if path.is_empty() {
+                        text.clone()
+                    } else {
+                        path.into()
+                    });
                     return Ok(None);
                 }
             },
             Value::Array(items) => {
                 let mut expanded = Vec::new();
                 for (n, item) in items.iter().enumerate() {
-                    expanded.push(self.inputs(item, &format!("{path}[{n}]"), absent)?.unwrap_or_default());
+                    expanded.push(
+                        self.inputs(item, &format!("{path}[{n}]"), absent)?
+                            .unwrap_or_default(),
+                    );
                 }
                 Value::Array(expanded)
             }
             Value::Object(map) => {
                 let mut expanded = Map::new();
                 for (key, item) in map {
-                    let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
-                    expanded.extend(self.inputs(item, &path, absent)?.map(|item| (key.clone(), item)));
+                    let path = if path.is_empty() {
+                        key.clone()
+                    } else {
+                        format!("{path}.{key}")
+                    };
+                    expanded.extend(
+                        self.inputs(item, &path, absent)?
+                            .map(|item| (key.clone(), item)),
+                    );
                 }
                 Value::Object(expanded)
             }
@@ -136,7 +187,8 @@ impl Scope {
     /// Text for a person, in which a hole says that it is one.
     pub fn title(&self, template: &str) -> Result<String, String> {
         self.text(template).or_else(|_| {
-            self.render(template, Undefined::IsFalse, Some("(absent)")).map_err(|error| failed(template, &error))
+            self.render(template, Undefined::IsFalse, Some("(absent)"))
+                .map_err(|error| failed(template, &error))
         })
     }
 
@@ -144,7 +196,9 @@ impl Scope {
     pub fn defaults(&self, schema: &mut Value) -> Result<(), String> {
         for at in default_places(schema, "") {
             let holder = schema.pointer_mut(at.strip_suffix("/default").unwrap_or_default());
-            let Some(keywords) = holder.and_then(Value::as_object_mut) else { continue };
+            let Some(keywords) = holder.and_then(Value::as_object_mut) else {
+                continue;
+            };
             match self.inputs(&keywords["default"], "", &mut Vec::new())? {
                 Some(value) => keywords.insert("default".into(), value),
                 None => keywords.shift_remove("default"),
@@ -162,7 +216,10 @@ impl Scope {
 
     fn name_the_undefined(&self, template: &str) -> String {
         let mut missing = Vec::new();
-        for name in names(template).into_iter().filter(|name| self.find(name.iter().map(String::as_str)).is_none()) {
+        for name in names(template)
+            .into_iter()
+            .filter(|name| self.find(name.iter().map(String::as_str)).is_none())
+        {
             let name = format!("`{}`", name.join("."));
             if !missing.contains(&name) {
                 missing.push(name);
@@ -191,7 +248,9 @@ impl Scope {
         }
         let expanded = match inner.map(Compiled::expression) {
             Some(Ok(expression)) => expression.evaluate(&self.values, undefined),
-            _ => self.render(text, undefined, None).map(|text| Some(text.into())),
+            _ => self
+                .render(text, undefined, None)
+                .map(|text| Some(text.into())),
         };
         match expanded {
             Err(error) if is_about_undefined(&error) => Ok(None),
@@ -200,7 +259,12 @@ impl Scope {
         }
     }
 
-    fn render(&self, template: &str, undefined: Undefined, hole: Option<&'static str>) -> Result<String, Error> {
+    fn render(
+        &self,
+        template: &str,
+        undefined: Undefined,
+        hole: Option<&'static str>,
+    ) -> Result<String, Error> {
         // The engine drops one final newline, which in a YAML block is the author's own.
         Compiled::text(&format!("{template}\n"))?.render(&self.values, undefined, hole)
     }
@@ -213,7 +277,10 @@ fn is_about_undefined(error: &Error) -> bool {
 }
 
 fn describe(error: &Error) -> String {
-    error.detail().map_or_else(|| error.kind().to_string(), |detail| format!("{}: {detail}", error.kind()))
+    error.detail().map_or_else(
+        || error.kind().to_string(),
+        |detail| format!("{}: {detail}", error.kind()),
+    )
 }
 
 fn failed(template: &str, error: &Error) -> String {

@@ -48,7 +48,10 @@ pub fn from_json(number: &Number) -> Value {
     if ordinary.to_string() == text {
         return ordinary;
     }
-    Value::from_object(Spelled { text: text.into(), number: ordinary })
+    Value::from_object(Spelled {
+        text: text.into(),
+        number: ordinary,
+    })
 }
 
 pub fn is_spelled(value: &Value) -> bool {
@@ -61,7 +64,10 @@ pub fn is_number(value: &Value) -> bool {
 
 /// The number to calculate with. Any other value is left as it is.
 pub fn ordinary(value: &Value) -> Value {
-    value.downcast_object_ref::<Spelled>().map_or(value, |spelled| &spelled.number).clone()
+    value
+        .downcast_object_ref::<Spelled>()
+        .map_or(value, |spelled| &spelled.number)
+        .clone()
 }
 
 /// As [`ordinary`], and also for text such as `1e5`, which a step's output is left as in case it is a commit's id.
@@ -85,15 +91,22 @@ pub fn same(a: &Value, b: &Value) -> bool {
 /// `value`, ready for `<` or `>` with `other`. The engine would put all text above all numbers.
 pub fn for_ordering(value: &Value, other: &Value) -> Value {
     let text = value.as_str().filter(|_| is_number(other));
-    text.and_then(|text| text.trim().parse::<f64>().ok()).map_or_else(|| ordinary(value), Value::from)
+    text.and_then(|text| text.trim().parse::<f64>().ok())
+        .map_or_else(|| ordinary(value), Value::from)
 }
 
 /// Gives every number the spelled form, since the engine sorts values of different forms by their form.
 pub fn sortable(number: &Value) -> Value {
-    Value::from_object(Spelled { text: number.to_string(), number: ordinary(number) })
+    Value::from_object(Spelled {
+        text: number.to_string(),
+        number: ordinary(number),
+    })
 }
 
 /// Undoes [`sortable`].
 pub fn simplest(number: &Value) -> Value {
-    number.to_string().parse().map_or_else(|_| ordinary(number), |number| from_json(&number))
+    number
+        .to_string()
+        .parse()
+        .map_or_else(|_| ordinary(number), |number| from_json(&number))
 }

@@ -5,7 +5,10 @@ use serde_json::{Value, json};
 use super::{Scope, names};
 
 fn scope(steps: &str) -> Scope {
-    Scope { values: json!({"steps": serde_json::from_str::<Value>(steps).unwrap()}), literal: false }
+    Scope {
+        values: json!({"steps": serde_json::from_str::<Value>(steps).unwrap()}),
+        literal: false,
+    }
 }
 
 /// Ways to write `steps.v` that should all read the same.
@@ -51,32 +54,72 @@ proptest! {
 
 #[test]
 fn a_spelled_number_is_still_a_number() {
-    let scope =
-        scope(r#"{"v": 1.10, "zero": 0.00, "all": [2.50, 1, 10.0, 1.5], "e": "1e3", "huge": 1e+999, "n": "010"}"#);
+    let scope = scope(
+        r#"{"v": 1.10, "zero": 0.00, "all": [2.50, 1, 10.0, 1.5], "e": "1e3", "huge": 1e+999, "n": "010"}"#,
+    );
     for (expression, expected) in [
         ("steps.v * 10", "11.0"),
         ("2 - steps.all[0]", "-0.5"),
         ("-steps.v", "-1.1"),
-        ("[steps.v > 1, steps.v < 2, 1 < steps.v < 2, steps.huge > 1]", "[true,true,true,true]"),
-        ("[steps.v == 1.1, steps.v == '1.10', steps.v == '1.1', steps.v != 1.1]", "[true,true,false,false]"),
-        ("[steps.v in [1.1], steps.v in ['1.10'], steps.v in ['1.1'], 2.5 in steps.all]", "[true,true,false,true]"),
+        (
+            "[steps.v > 1, steps.v < 2, 1 < steps.v < 2, steps.huge > 1]",
+            "[true,true,true,true]",
+        ),
+        (
+            "[steps.v == 1.1, steps.v == '1.10', steps.v == '1.1', steps.v != 1.1]",
+            "[true,true,false,false]",
+        ),
+        (
+            "[steps.v in [1.1], steps.v in ['1.10'], steps.v in ['1.1'], 2.5 in steps.all]",
+            "[true,true,false,true]",
+        ),
         ("'yes' if steps.zero else 'no'", r#""no""#),
-        ("[steps.v is number, steps.v is string, steps.v is gt(1), steps.v is eq(1.1)]", "[true,false,true,true]"),
-        ("[steps.v | int, steps.v | float, steps.v | round, steps.v | abs]", "[1,1.1,1.0,1.1]"),
-        ("[steps.all | sum, steps.all | min, steps.all | max]", "[15.0,1,10.0]"),
+        (
+            "[steps.v is number, steps.v is string, steps.v is gt(1), steps.v is eq(1.1)]",
+            "[true,false,true,true]",
+        ),
+        (
+            "[steps.v | int, steps.v | float, steps.v | round, steps.v | abs]",
+            "[1,1.1,1.0,1.1]",
+        ),
+        (
+            "[steps.all | sum, steps.all | min, steps.all | max]",
+            "[15.0,1,10.0]",
+        ),
         ("steps.all | sort(reverse=true)", "[10.0,2.50,1.5,1]"),
         ("steps.all | select('>', 2) | list", "[2.50,10.0]"),
         ("range(steps.all | min) | list", "[0]"),
-        ("'%s is %.3f' | format(steps.v, steps.v)", r#""1.10 is 1.100""#),
-        ("{'a': steps.all[:2], 'b': '<'} | tojson", r#""{\"a\": [2.50, 1], \"b\": \"\\u003c\"}""#),
-        ("[steps.e + 1, steps.e > 2000, steps.e == 1000, steps.n > 20]", "[1001.0,false,true,false]"),
-        ("[steps.all[2][:2], steps.zero ~ none, {'1.10': 'x'}[steps.v]]", r#"["10","0.00","x"]"#),
+        (
+            "'%s is %.3f' | format(steps.v, steps.v)",
+            r#""1.10 is 1.100""#,
+        ),
+        (
+            "{'a': steps.all[:2], 'b': '<'} | tojson",
+            r#""{\"a\": [2.50, 1], \"b\": \"\\u003c\"}""#,
+        ),
+        (
+            "[steps.e + 1, steps.e > 2000, steps.e == 1000, steps.n > 20]",
+            "[1001.0,false,true,false]",
+        ),
+        (
+            "[steps.all[2][:2], steps.zero ~ none, {'1.10': 'x'}[steps.v]]",
+            r#"["10","0.00","x"]"#,
+        ),
         ("'0' * 3 ~ (steps.v > 1)", r#""000true""#),
     ] {
         let value = scope.value(&json!(format!("{{{{ {expression} }}}}")));
-        assert_eq!(value.map(|value| value.to_string()).as_deref(), Ok(expected), "{expression}");
+        assert_eq!(
+            value.map(|value| value.to_string()).as_deref(),
+            Ok(expected),
+            "{expression}"
+        );
     }
-    assert!(scope.text("builds/{{ steps.huge * 2 }}").unwrap_err().contains("it comes to inf"));
+    assert!(
+        scope
+            .text("builds/{{ steps.huge * 2 }}")
+            .unwrap_err()
+            .contains("it comes to inf")
+    );
 }
 
 /// Whatever is not text must come out as the engine itself has it for the same numbers.
@@ -108,7 +151,9 @@ fn calculations_agree_with_the_engine_as_it_comes() {
         "'1.5' in {'1.5': 0} and 'b' in 'abc'",
     ] {
         let template = format!("<{{{{ ({expression}) | tojson }}}}>");
-        let expected = minijinja::Environment::new().render_str(&format!("{ordinary}{template}"), ()).unwrap();
+        let expected = minijinja::Environment::new()
+            .render_str(&format!("{ordinary}{template}"), ())
+            .unwrap();
         assert_eq!(spelled.text(&template), Ok(expected), "{expression}");
     }
 }
@@ -142,7 +187,10 @@ fn a_route_may_not_test_or_compare_an_undefined_name() {
     ] {
         for name in ["steps.plan.destroy", "steps['plan']['destroy']"] {
             let test = test.replace('X', name);
-            for route in [format!("{{{{ 'a' if {test} else 'b' }}}}"), format!("{{% if {test} %}}a{{% endif %}}")] {
+            for route in [
+                format!("{{{{ 'a' if {test} else 'b' }}}}"),
+                format!("{{% if {test} %}}a{{% endif %}}"),
+            ] {
                 let error = scope.label(&route).expect_err(&route);
                 assert!(error.contains("uses `steps.plan.destroy"), "{error}");
             }
@@ -156,11 +204,25 @@ fn a_route_may_not_test_or_compare_an_undefined_name() {
         "rows | map(attribute='acton') | select | list",
         "rows | map(attribute='cuont') | sum > 0",
     ] {
-        let route = format!("{{% set rows = [{{'action': 'delete', 'count': 1}}] %}}{{{{ 'a' if {test} else 'b' }}}}");
-        assert!(scope.label(&route).unwrap_err().contains("undefined"), "{test}");
-        assert!(scope.label(&route.replace("acton", "action").replace("cuont", "count")).is_ok(), "{test}");
+        let route = format!(
+            "{{% set rows = [{{'action': 'delete', 'count': 1}}] %}}{{{{ 'a' if {test} else 'b' }}}}"
+        );
+        assert!(
+            scope.label(&route).unwrap_err().contains("undefined"),
+            "{test}"
+        );
+        assert!(
+            scope
+                .label(&route.replace("acton", "action").replace("cuont", "count"))
+                .is_ok(),
+            "{test}"
+        );
     }
-    assert!(scope.label("{% for row in steps.plan.rows %}ask{% else %}go{% endfor %}").is_err());
+    assert!(
+        scope
+            .label("{% for row in steps.plan.rows %}ask{% else %}go{% endfor %}")
+            .is_err()
+    );
 }
 
 #[test]
@@ -182,20 +244,47 @@ fn a_route_may_ask_whether_a_name_is_defined() {
 #[test]
 fn outside_a_route_an_undefined_name_is_false_but_leaves_no_hole_in_text() {
     let scope = scope("{}");
-    assert_eq!(scope.text("{{ 'a' if steps.x else 'b' }}{{ '!' if steps.x }}").as_deref(), Ok("b"));
-    for template in
-        ["{{ 'builds/' ~ steps.x }}", "{{ 'builds/%s' | format(steps.x) }}", "{{ ['builds', steps.x] | join('/') }}"]
-    {
-        assert!(scope.text(template).unwrap_err().contains("`steps.x`, which is undefined"), "{template}");
+    assert_eq!(
+        scope
+            .text("{{ 'a' if steps.x else 'b' }}{{ '!' if steps.x }}")
+            .as_deref(),
+        Ok("b")
+    );
+    for template in [
+        "{{ 'builds/' ~ steps.x }}",
+        "{{ 'builds/%s' | format(steps.x) }}",
+        "{{ ['builds', steps.x] | join('/') }}",
+    ] {
+        assert!(
+            scope
+                .text(template)
+                .unwrap_err()
+                .contains("`steps.x`, which is undefined"),
+            "{template}"
+        );
     }
-    assert_eq!(scope.title("Ship {{ 'v' ~ steps.x }}?").as_deref(), Ok("Ship (absent)?"));
+    assert_eq!(
+        scope.title("Ship {{ 'v' ~ steps.x }}?").as_deref(),
+        Ok("Ship (absent)?")
+    );
 }
 
 #[test]
 fn names_are_found_in_either_spelling_and_a_templates_own_are_left_out() {
-    let found = |text| names(text).iter().map(|name| name.join("/")).collect::<Vec<_>>();
-    assert_eq!(found("{{ steps['a-b'].c ~ gates.g[params.k] }}"), ["steps/a-b/c", "gates/g", "params/k"]);
-    assert_eq!(found("{% for x in range(run.attempt) %}{{ x.y }}{{ loop.index }}{% endfor %}"), ["run/attempt"]);
+    let found = |text| {
+        names(text)
+            .iter()
+            .map(|name| name.join("/"))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(
+        found("{{ steps['a-b'].c ~ gates.g[params.k] }}"),
+        ["steps/a-b/c", "gates/g", "params/k"]
+    );
+    assert_eq!(
+        found("{% for x in range(run.attempt) %}{{ x.y }}{{ loop.index }}{% endfor %}"),
+        ["run/attempt"]
+    );
     assert_eq!(found("{{ params.dry-run }}"), ["params/dry-run"]);
     assert_eq!(found("{{ steps.count-1 }}"), ["steps/count"]);
     assert!(found("steps.a {# steps.b #} {{ 'steps.c' }}").is_empty());

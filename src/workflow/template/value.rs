@@ -15,7 +15,9 @@ pub fn from_json(value: &Value) -> minijinja::Value {
         Value::Number(number) => number::from_json(number),
         Value::String(text) => text.into(),
         Value::Array(items) => items.iter().map(from_json).collect(),
-        Value::Object(map) => minijinja::Value::from_pairs(map.iter().map(|(key, item)| (key, from_json(item)))),
+        Value::Object(map) => {
+            minijinja::Value::from_pairs(map.iter().map(|(key, item)| (key, from_json(item))))
+        }
     }
 }
 
@@ -23,14 +25,17 @@ pub fn from_json(value: &Value) -> minijinja::Value {
 pub fn to_json(value: &minijinja::Value) -> Result<Option<Value>, Error> {
     Ok(Some(match value.kind() {
         _ if number::is_number(value) => {
-            let not_finite = |_| Error::new(ErrorKind::InvalidOperation, format!("it comes to {value}"));
+            let not_finite =
+                |_| Error::new(ErrorKind::InvalidOperation, format!("it comes to {value}"));
             Value::Number(value.to_string().parse().map_err(not_finite)?)
         }
         ValueKind::Undefined => return Ok(None),
         ValueKind::None => Value::Null,
         ValueKind::Bool => value.is_true().into(),
         ValueKind::Seq | ValueKind::Iterable => {
-            let items = value.try_iter()?.map(|item| to_json(&item).map(Option::unwrap_or_default));
+            let items = value
+                .try_iter()?
+                .map(|item| to_json(&item).map(Option::unwrap_or_default));
             items.collect::<Result<_, _>>()?
         }
         ValueKind::Map => {

@@ -16,19 +16,39 @@ pub struct Client {
 
 impl Client {
     pub fn start(project: &Project, name: &str) -> Self {
-        let mut child = project.command(&["mcp"]).stdin(Stdio::piped()).spawn().unwrap();
-        let (stdin, stdout) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
-        let mut client = Self { stdin, stdout, server: Background(Some(child)), sent: 0 };
-        let hello =
-            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": name, "version": "1"}});
-        assert_eq!(client.request("initialize", hello)["result"]["serverInfo"]["name"], "holdpoint");
-        writeln!(client.stdin, "{}", json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).unwrap();
+        let mut child = project
+            .command(&["mcp"])
+            .stdin(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let (stdin, stdout) = (
+            child.stdin.take().unwrap(),
+            BufReader::new(child.stdout.take().unwrap()).lines(),
+        );
+        let mut client = Self {
+            stdin,
+            stdout,
+            server: Background(Some(child)),
+            sent: 0,
+        };
+        let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": name, "version": "1"}});
+        assert_eq!(
+            client.request("initialize", hello)["result"]["serverInfo"]["name"],
+            "holdpoint"
+        );
+        writeln!(
+            client.stdin,
+            "{}",
+            json!({"jsonrpc": "2.0", "method": "notifications/initialized"})
+        )
+        .unwrap();
         client
     }
 
     pub fn request(&mut self, method: &str, params: Value) -> Value {
         self.sent += 1;
-        let line = json!({"jsonrpc": "2.0", "id": self.sent, "method": method, "params": params}).to_string();
+        let line = json!({"jsonrpc": "2.0", "id": self.sent, "method": method, "params": params})
+            .to_string();
         writeln!(self.stdin, "{line}").unwrap();
         let reply: Value = serde_json::from_str(&self.stdout.next().unwrap().unwrap()).unwrap();
         assert_eq!(reply["id"], self.sent);

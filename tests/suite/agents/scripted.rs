@@ -59,15 +59,29 @@ impl Reply {
     pub fn events(events: impl IntoIterator<Item = Value>) -> Self {
         let event = |data: Value| match data {
             Value::String(raw) => format!("data: {raw}\n\n"),
-            data => format!("event: {}\ndata: {data}\n\n", data["type"].as_str().unwrap_or("message")),
+            data => format!(
+                "event: {}\ndata: {data}\n\n",
+                data["type"].as_str().unwrap_or("message")
+            ),
         };
-        let parts = events.into_iter().map(|data| Part::Bytes(event(data).into())).collect();
-        Self { status: 200, headers: vec![("content-type", "text/event-stream".into())], parts }
+        let parts = events
+            .into_iter()
+            .map(|data| Part::Bytes(event(data).into()))
+            .collect();
+        Self {
+            status: 200,
+            headers: vec![("content-type", "text/event-stream".into())],
+            parts,
+        }
     }
 
     pub fn error(status: u16, message: &str) -> Self {
         let body = json!({"type": "error", "error": {"type": "api_error", "message": message}});
-        Self { status, headers: Vec::new(), parts: vec![Part::Bytes(body.to_string().into())] }
+        Self {
+            status,
+            headers: Vec::new(),
+            parts: vec![Part::Bytes(body.to_string().into())],
+        }
     }
 
     pub fn header(mut self, name: &'static str, value: &str) -> Self {
@@ -99,8 +113,10 @@ impl Format {
 
     pub fn events(self, text: &str, calls: &[(&str, &str)], stop: &str) -> Vec<Value> {
         let mut events = Vec::new();
-        let halves =
-            |whole: &str| <[_; 2]>::from(whole.split_at(whole.floor_char_boundary(whole.len() / 2))).map(str::to_owned);
+        let halves = |whole: &str| {
+            <[_; 2]>::from(whole.split_at(whole.floor_char_boundary(whole.len() / 2)))
+                .map(str::to_owned)
+        };
         if self == Self::Anthropic {
             let usage = json!({"input_tokens": 50, "cache_creation_input_tokens": 10, "cache_read_input_tokens": 40, "output_tokens": 1});
             events.push(json!({"type": "message_start", "message": {"usage": usage}}));
@@ -114,7 +130,8 @@ impl Format {
                 events.extend(block(
                     index,
                     start,
-                    halves(arguments).map(|half| json!({"type": "input_json_delta", "partial_json": half})),
+                    halves(arguments)
+                        .map(|half| json!({"type": "input_json_delta", "partial_json": half})),
                 ));
             }
             events
@@ -127,11 +144,12 @@ impl Format {
             let [first, second] = halves(arguments);
             let start = json!({"index": index, "id": format!("call{}", index + 2), "function": {"name": tool, "arguments": first}});
             events.push(delta(json!({"content": null, "tool_calls": [start]})));
-            events.push(delta(json!({"tool_calls": [{"index": index, "function": {"arguments": second}}]})));
+            events.push(delta(
+                json!({"tool_calls": [{"index": index, "function": {"arguments": second}}]}),
+            ));
         }
         events.push(json!({"choices": [{"delta": {}, "finish_reason": stop}]}));
-        let usage =
-            json!({"prompt_tokens": 100, "completion_tokens": 20, "prompt_tokens_details": {"cached_tokens": 40}});
+        let usage = json!({"prompt_tokens": 100, "completion_tokens": 20, "prompt_tokens_details": {"cached_tokens": 40}});
         events.extend([json!({"choices": [], "usage": usage}), json!("[DONE]")]);
         events
     }
@@ -139,9 +157,13 @@ impl Format {
 
 /// One content block's events, in the Anthropic format.
 pub fn block(index: u64, start: Value, deltas: impl IntoIterator<Item = Value>) -> Vec<Value> {
-    let mut events = vec![json!({"type": "content_block_start", "index": index, "content_block": start})];
-    events
-        .extend(deltas.into_iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})));
+    let mut events =
+        vec![json!({"type": "content_block_start", "index": index, "content_block": start})];
+    events.extend(
+        deltas
+            .into_iter()
+            .map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})),
+    );
     events.push(json!({"type": "content_block_stop", "index": index}));
     events
 }
@@ -154,23 +176,52 @@ pub fn delta(delta: Value) -> Value {
 impl Model {
     /// Sends the replies in turn, and the last from then on.
     pub fn serve(format: Format, replies: impl Into<VecDeque<Reply>>) -> Self {
-        let (requests, go, replying) = (Arc::new(Mutex::new(Vec::new())), Arc::new(Semaphore::new(0)), Arc::new(()));
-        let shared = (Arc::new(Mutex::new(replies.into())), requests.clone(), go.clone(), Arc::downgrade(&replying));
-        let routes = axum::Router::new().fallback(move |uri: Uri, headers: HeaderMap, Json(body): Json<Value>| {
-            let (replies, requests, go, replying) = shared.clone();
-            requests.lock().unwrap().push(Request { path: uri.path().into(), headers, body });
-            let mut replies = replies.lock().unwrap();
-            let reply = if replies.len() > 1 { replies.pop_front().unwrap() } else { replies[0].clone() };
-            std::future::ready(respond(reply, go, replying.upgrade()))
-        });
-        Self { server: Fake::serve(routes), format, requests, go, replying }
+        let (requests, go, replying) = (
+            Arc::new(Mutex::new(Vec::new())),
+            Arc::new(Semaphore::new(0)),
+            Arc::new(()),
+        );
+        let shared = (
+            Arc::new(Mutex::new(replies.into())),
+            requests.clone(),
+            go.clone(),
+            Arc::downgrade(&replying),
+        );
+        let routes = axum::Router::new().fallback(
+            move |uri: Uri, headers: HeaderMap, Json(body): Json<Value>| {
+                let (replies, requests, go, replying) = shared.clone();
+                requests.lock().unwrap().push(Request {
+                    path: uri.path().into(),
+                    headers,
+                    body,
+                });
+                let mut replies = replies.lock().unwrap();
+                let reply = if replies.len() > 1 {
+                    replies.pop_front().unwrap()
+                } else {
+                    replies[0].clone()
+                };
+                std::future::ready(respond(reply, go, replying.upgrade()))
+            },
+        );
+        Self {
+            server: Fake::serve(routes),
+            format,
+            requests,
+            go,
+            replying,
+        }
     }
 
     /// A project whose profile asks this model, with a key and these further settings.
     pub fn project(&self, settings: &str) -> Project {
         let provider = format!("{:?}", self.format).to_lowercase();
-        let basics = format!("provider = '{provider}'\nmodel = 'm1'\nbase_url = '{}'", self.server.url);
-        with_profile(&format!("{basics}\napi_key_env = 'BOT_KEY'\n{settings}")).with_env("BOT_KEY", KEY)
+        let basics = format!(
+            "provider = '{provider}'\nmodel = 'm1'\nbase_url = '{}'",
+            self.server.url
+        );
+        with_profile(&format!("{basics}\napi_key_env = 'BOT_KEY'\n{settings}"))
+            .with_env("BOT_KEY", KEY)
     }
 
     pub fn requests(&self) -> Vec<Request> {
@@ -187,15 +238,23 @@ impl Model {
 }
 
 fn respond(reply: Reply, go: Arc<Semaphore>, replying: Option<Arc<()>>) -> Response {
-    let parts = stream::unfold((reply.parts.into_iter(), go, replying), |(mut parts, go, replying)| async move {
-        loop {
-            match parts.next()? {
-                Part::Hold => go.acquire().await.unwrap().forget(),
-                Part::Bytes(bytes) => return Some((Ok::<_, std::io::Error>(bytes), (parts, go, replying))),
+    let parts = stream::unfold(
+        (reply.parts.into_iter(), go, replying),
+        |(mut parts, go, replying)| async move {
+            loop {
+                match parts.next()? {
+                    Part::Hold => go.acquire().await.unwrap().forget(),
+                    Part::Bytes(bytes) => {
+                        return Some((Ok::<_, std::io::Error>(bytes), (parts, go, replying)));
+                    }
+                }
             }
-        }
-    });
+        },
+    );
     let head = Response::builder().status(reply.status);
-    let head = reply.headers.iter().fold(head, |head, (name, value)| head.header(*name, value));
+    let head = reply
+        .headers
+        .iter()
+        .fold(head, |head, (name, value)| head.header(*name, value));
     head.body(Body::from_stream(parts)).unwrap()
 }

@@ -22,7 +22,10 @@ fn a_run_started_elsewhere_appears_and_finishes_when_approved() {
     assert_restored(&terminal);
     assert_eq!(project.read("log"), "shipped\n");
     let vote = &project.json(&["gate", gate_id(&run)])["resolutions"][0];
-    assert_eq!((vote["by"].as_str(), vote["comment"].as_str()), (Some("bob"), Some("fine")));
+    assert_eq!(
+        (vote["by"].as_str(), vote["comment"].as_str()),
+        (Some("bob"), Some("fine"))
+    );
 }
 
 #[test]
@@ -37,7 +40,10 @@ fn an_open_dialog_names_who_decided_first() {
     terminal.shows("already rejected by bob. Nothing was sent");
     terminal.press("\r\r\x03q");
     assert_eq!(terminal.exit_status(), 0);
-    assert_eq!(project.json(&["show", run_id(&second)])["status"], "waiting");
+    assert_eq!(
+        project.json(&["show", run_id(&second)])["status"],
+        "waiting"
+    );
 }
 
 #[test]
@@ -61,12 +67,21 @@ fn killing_the_console_does_not_disturb_a_run_that_it_resumed() {
     let mut terminal = Terminal::open(&project, &[], 80, 24);
     terminal.shows("a approve");
     terminal.press("a\r");
-    eventually("the step to begin", || project.path("began").exists().then_some(()));
-    kill_process_group(Pid::from_raw(terminal.child.process_id().unwrap() as i32).unwrap(), Signal::KILL).unwrap();
+    eventually("the step to begin", || {
+        project.path("began").exists().then_some(())
+    });
+    kill_process_group(
+        Pid::from_raw(terminal.child.process_id().unwrap() as i32).unwrap(),
+        Signal::KILL,
+    )
+    .unwrap();
     terminal.exit_status();
     drop(terminal);
     project.write("go", "");
-    assert_eq!(project.run_when(run_id(&run), |run| run["status"] != "running")["status"], "completed");
+    assert_eq!(
+        project.run_when(run_id(&run), |run| run["status"] != "running")["status"],
+        "completed"
+    );
 }
 
 #[test]
@@ -75,7 +90,10 @@ fn a_source_that_never_answers_delays_nothing() {
     let project = Project::new();
     project.write_config(
         "config.toml",
-        &format!("[sources.slow]\nkind = 'wf'\nurl = 'http://{}'", silent.local_addr().unwrap()),
+        &format!(
+            "[sources.slow]\nkind = 'wf'\nurl = 'http://{}'",
+            silent.local_addr().unwrap()
+        ),
     );
     let mut terminal = with_a_gate(&project);
     terminal.shows("slow connecting");
@@ -89,9 +107,17 @@ fn a_source_that_never_answers_delays_nothing() {
 fn the_demo_has_real_runs_in_every_state_and_leaves_nothing_behind() {
     let project = Project::new();
     std::fs::create_dir(project.path("tmp")).unwrap();
-    let project = project.with_env("TMPDIR", project.path("tmp").to_str().unwrap()).with_env("HOLDPOINT_STORE", "mine");
+    let project = project
+        .with_env("TMPDIR", project.path("tmp").to_str().unwrap())
+        .with_env("HOLDPOINT_STORE", "mine");
     let mut terminal = Terminal::open(&project, &["demo"], 120, 40);
-    for text in ["Ship 1.4.0?", "approved by bob", "Refund order 1042", "Canary soak", "Attention 2"] {
+    for text in [
+        "Ship 1.4.0?",
+        "approved by bob",
+        "Refund order 1042",
+        "Canary soak",
+        "Attention 2",
+    ] {
         terminal.shows(text);
     }
     terminal.press("3");
@@ -114,5 +140,9 @@ fn the_demo_has_real_runs_in_every_state_and_leaves_nothing_behind() {
 fn with_no_terminal_it_says_what_to_use() {
     let ran = Project::new().run(&[]);
     assert_eq!(ran.status, 2);
-    assert!(ran.stderr.contains("holdpoint gates --json"), "{}", ran.stderr);
+    assert!(
+        ran.stderr.contains("holdpoint gates --json"),
+        "{}",
+        ran.stderr
+    );
 }

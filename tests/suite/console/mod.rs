@@ -27,5 +27,8 @@ fn assert_restored(terminal: &Terminal) {
         !screen.alternate_screen() && !screen.hide_cursor() && !screen.bracketed_paste() && !mouse
     });
     let flags = format!("{:?}", terminal.master.get_termios().unwrap().local_flags);
-    assert!(flags.contains("ICANON") && flags.contains("ISIG"), "{flags}");
+    assert!(
+        flags.contains("ICANON") && flags.contains("ISIG"),
+        "{flags}"
+    );
 }

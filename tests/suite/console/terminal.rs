@@ -6,15 +6,26 @@ use super::{APPROVAL, assert_restored, with_a_gate};
 use crate::support::{Project, Terminal, eventually};
 
 fn signal(terminal: &Terminal, signal: Signal) {
-    kill_process(Pid::from_raw(terminal.child.process_id().unwrap() as i32).unwrap(), signal).unwrap();
+    kill_process(
+        Pid::from_raw(terminal.child.process_id().unwrap() as i32).unwrap(),
+        signal,
+    )
+    .unwrap();
 }
 
 /// `sh`, with `$0` as holdpoint, in the project's folder and environment.
 fn shell(project: &Project, flags: &str, script: &str) -> Command {
     let holdpoint = project.command(&[]);
     let mut shell = Command::new("/bin/sh");
-    shell.args([flags, script]).arg(holdpoint.get_program()).current_dir(project.dir());
-    shell.envs(holdpoint.get_envs().map(|(name, value)| (name, value.unwrap())));
+    shell
+        .args([flags, script])
+        .arg(holdpoint.get_program())
+        .current_dir(project.dir());
+    shell.envs(
+        holdpoint
+            .get_envs()
+            .map(|(name, value)| (name, value.unwrap())),
+    );
     shell
 }
 
@@ -41,23 +52,50 @@ fn an_error_is_printed_on_a_sound_terminal() {
 
 #[test]
 fn it_exits_when_the_terminal_closes_with_no_signal() {
-    let pty = portable_pty::native_pty_system().openpty(portable_pty::PtySize::default()).unwrap();
+    let pty = portable_pty::native_pty_system()
+        .openpty(portable_pty::PtySize::default())
+        .unwrap();
     // Not its controlling terminal, so closing it sends no SIGHUP.
-    let side = || std::fs::File::options().read(true).write(true).open(pty.master.tty_name().unwrap()).unwrap();
+    let side = || {
+        std::fs::File::options()
+            .read(true)
+            .write(true)
+            .open(pty.master.tty_name().unwrap())
+            .unwrap()
+    };
     let project = Project::new();
-    let mut console =
-        crate::support::Background(Some(project.command(&[]).stdin(side()).stdout(side()).spawn().unwrap()));
+    let mut console = crate::support::Background(Some(
+        project
+            .command(&[])
+            .stdin(side())
+            .stdout(side())
+            .spawn()
+            .unwrap(),
+    ));
     let mut screen = pty.master.try_clone_reader().unwrap();
     std::io::Read::read_exact(&mut screen, &mut [0; 200]).unwrap();
     drop((screen, pty));
-    assert!(eventually("it to exit", || console.0.as_mut().unwrap().try_wait().unwrap()).code().is_some());
+    assert!(
+        eventually("it to exit", || console
+            .0
+            .as_mut()
+            .unwrap()
+            .try_wait()
+            .unwrap())
+        .code()
+        .is_some()
+    );
 }
 
 #[test]
 fn ctrl_z_gives_the_terminal_back_and_fg_repaints() {
     let project = Project::new();
     project.start(APPROVAL);
-    let mut terminal = Terminal::running(&shell(&project, "-mc", r#""$0"; echo stopped; read -r line; fg"#), 80, 24);
+    let mut terminal = Terminal::running(
+        &shell(&project, "-mc", r#""$0"; echo stopped; read -r line; fg"#),
+        80,
+        24,
+    );
     terminal.shows("looks small");
     terminal.press("adraft\x1a");
     terminal.shows("stopped");
@@ -80,7 +118,10 @@ fn a_bracketed_paste_goes_into_a_field_or_nowhere() {
 #[test]
 fn the_editor_gets_every_key_and_a_failure_keeps_the_draft() {
     let project = Project::new().with_env("EDITOR", "sh edit.sh");
-    project.write("edit.sh", r#"echo editing; read -r line; [ "$line" != fail ] && printf '%s\n' "$line" >> "$1""#);
+    project.write(
+        "edit.sh",
+        r#"echo editing; read -r line; [ "$line" != fail ] && printf '%s\n' "$line" >> "$1""#,
+    );
     let mut terminal = with_a_gate(&project);
     terminal.press("aok:\x05");
     terminal.shows("editing");
@@ -105,8 +146,12 @@ fn an_artifact_reaches_the_clipboard_the_pager_and_a_file_and_no_escape_gets_out
     terminal.press("yS\r");
     terminal.shows("File exists");
     terminal.press("S2\ro");
-    eventually("the pager", || (project.read("paged") == "hi␛]0;owned␇").then_some(()));
-    eventually("the copy", || (project.read("plan.txt2") == project.read("plan.txt")).then_some(()));
+    eventually("the pager", || {
+        (project.read("paged") == "hi␛]0;owned␇").then_some(())
+    });
+    eventually("the copy", || {
+        (project.read("plan.txt2") == project.read("plan.txt")).then_some(())
+    });
     let output = terminal.output();
     assert!(output.contains("\x1b]52;c;aGkbXTA7b3duZWQH"));
     assert!(!output.contains("\x1b]0;owned") && !output.contains("\x1b[9m"));
@@ -122,14 +167,19 @@ fn nothing_is_written_unless_something_visible_changed() {
     terminal.shows("Pasted text goes only into a field.");
     terminal.press("z");
     terminal.shows("? help");
-    let settled =
-        eventually("the frame to end", || Some(terminal.output()).filter(|output| output.ends_with("\x1b[0m")));
+    let settled = eventually("the frame to end", || {
+        Some(terminal.output()).filter(|output| output.ends_with("\x1b[0m"))
+    });
     // Commits, a second of the clock and unbound keys: none of them shows in an empty inbox.
     project.start("steps: [{id: a, pure: sleep 1.5}]");
     terminal.press("zzq");
     terminal.exit_status();
     assert_restored(&terminal);
-    assert!(terminal.output()[settled.len()..].starts_with("\x1b[?1006l"), "{:?}", &terminal.output()[settled.len()..]);
+    assert!(
+        terminal.output()[settled.len()..].starts_with("\x1b[?1006l"),
+        "{:?}",
+        &terminal.output()[settled.len()..]
+    );
 }
 
 #[test]
@@ -137,7 +187,9 @@ fn the_default_look_asks_the_terminal_nothing_and_no_color_uses_none() {
     let project = Project::new();
     let output = with_a_gate(&project).output();
     assert!(output.contains("\x1b[38;5;4") && !output.contains("\x1b[38;2;"));
-    assert!(!output.contains("\x1b]11;?") && !output.contains("\x1b[6n") && !output.contains("\x1b[c"));
+    assert!(
+        !output.contains("\x1b]11;?") && !output.contains("\x1b[6n") && !output.contains("\x1b[c")
+    );
 
     project.write_config("themes/mine.toml", "[styles]\nfocus = '#010203'");
     project.write_config("config.toml", "theme = 'mine'");
@@ -152,9 +204,15 @@ fn a_saved_filter_lands_in_the_config_beside_the_users_comments() {
     let project = Project::new();
     project.write_config("config.toml", "# mine\nmouse = false\n");
     let mut terminal = with_a_gate(&project);
-    assert_eq!(terminal.screen().mouse_protocol_mode(), vt100::MouseProtocolMode::None);
+    assert_eq!(
+        terminal.screen().mouse_protocol_mode(),
+        vt100::MouseProtocolMode::None
+    );
     terminal.press("/kind:approval\rFsign\r");
     terminal.shows("Saved the filter");
     let config = std::fs::read_to_string(project.config_path("config.toml")).unwrap();
-    assert_eq!(config, "# mine\nmouse = false\n\n[filters]\nsign = \"kind:approval\"\n");
+    assert_eq!(
+        config,
+        "# mine\nmouse = false\n\n[filters]\nsign = \"kind:approval\"\n"
+    );
 }

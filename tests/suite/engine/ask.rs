@@ -13,7 +13,10 @@ fn asking(project: &Project, args: &[&str]) -> (Background, Value) {
     let mut script = project.spawn(&[&["ask", "Apply {{ this }}?"], args].concat());
     let mut said = BufReader::new(script.0.as_mut().unwrap().stderr.as_mut().unwrap()).lines();
     let line = said.next().unwrap().unwrap();
-    assert!(line.starts_with("Waiting") && line.ends_with("Apply {{ this }}?"), "{line}");
+    assert!(
+        line.starts_with("Waiting") && line.ends_with("Apply {{ this }}?"),
+        "{line}"
+    );
     (script, project.json(&["gates"])[0].take())
 }
 
@@ -42,20 +45,32 @@ fn it_keeps_its_own_deadline_even_if_its_artifact_has_changed() {
     project.write("plan", "two");
     project.refused("BLOCKED", &["approve", gate_id(&gate)]);
     project.oversleep();
-    assert_eq!((script.finish().status, project.json(&["gates"])), (3, json!([])));
+    assert_eq!(
+        (script.finish().status, project.json(&["gates"])),
+        (3, json!([]))
+    );
 }
 
 #[test]
 fn a_role_must_exist_and_must_sign() {
     let project = Project::new();
     project.write("holdpoint.toml", "[roles]\nops = ['olga']");
-    mentions(&project.refused("INVALID_WORKFLOW", &["ask", "Go?", "--role", "opps"])["message"], "`ops`");
-    project.refused("INVALID_WORKFLOW", &["ask", "Go?", "--answer", r#"{"type": "text"}"#]);
+    mentions(
+        &project.refused("INVALID_WORKFLOW", &["ask", "Go?", "--role", "opps"])["message"],
+        "`ops`",
+    );
+    project.refused(
+        "INVALID_WORKFLOW",
+        &["ask", "Go?", "--answer", r#"{"type": "text"}"#],
+    );
     project.refused("NOT_FOUND", &["ask", "Go?", "--artifact", "missing"]);
     let (script, gate) = asking(&project, &["--role", "ops", "--json"]);
     project.refused("NOT_ALLOWED", &["approve", gate_id(&gate)]);
     project.by("olga").json(&["approve", gate_id(&gate)]);
-    assert_eq!(column(&script.finish().json()["resolutions"], "by"), ["olga"]);
+    assert_eq!(
+        column(&script.finish().json()["resolutions"], "by"),
+        ["olga"]
+    );
 }
 
 #[test]
@@ -65,7 +80,10 @@ fn a_signal_withdraws_a_gate_that_has_no_key() {
         let (script, gate) = asking(&project, &[]);
         script.signal(signal);
         assert_eq!(
-            (script.finish().status, text(&project.json(&["gate", gate_id(&gate)])["status"])),
+            (
+                script.finish().status,
+                text(&project.json(&["gate", gate_id(&gate)])["status"])
+            ),
             (3, "cancelled")
         );
     }
@@ -80,7 +98,10 @@ fn a_key_rejoins_its_gate_but_only_for_the_same_content() {
     script.signal(Signal::INT);
     assert_eq!(script.finish().status, 3);
     let (script, _) = asking(&project, &args);
-    assert_eq!(column(&project.json(&["gates"]), "gate_id"), [gate_id(&gate)]);
+    assert_eq!(
+        column(&project.json(&["gates"]), "gate_id"),
+        [gate_id(&gate)]
+    );
     project.json(&["approve", gate_id(&gate)]);
     assert_eq!(script.finish().status, 0);
 
@@ -97,18 +118,38 @@ fn stdin_and_pipes_are_read_once_and_shown_with_the_inputs() {
     let line = r#"echo one | "$0" ask Q --with '{"n": 1.10, "t": "{{ x }}"}' --artifact - --artifact <(echo two) --artifact <(echo three)"#;
     let template = project.command(&[]);
     let mut shell = std::process::Command::new("bash");
-    shell.args(["-c", line]).arg(template.get_program()).current_dir(project.dir());
-    shell.env_clear().envs(template.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    let script = Background(Some(shell.stderr(std::process::Stdio::null()).spawn().unwrap()));
+    shell
+        .args(["-c", line])
+        .arg(template.get_program())
+        .current_dir(project.dir());
+    shell.env_clear().envs(
+        template
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?))),
+    );
+    let script = Background(Some(
+        shell.stderr(std::process::Stdio::null()).spawn().unwrap(),
+    ));
     let gate = eventually("the gate", || project.json(&["gates"]).get(0).cloned());
     assert_eq!(gate["inputs"].to_string(), r#"{"n":1.10,"t":"{{ x }}"}"#);
-    assert_eq!(gate["then"]["after_approve"], json!({"kind": "script", "approved": true}));
-    assert_eq!(column(&gate["artifacts"], "name"), ["stdin", "pipe", "pipe-3"]);
-    let shown = column(&gate["artifacts"], "ref").into_iter().map(|copy| project.run(&["artifact", copy]).stdout);
+    assert_eq!(
+        gate["then"]["after_approve"],
+        json!({"kind": "script", "approved": true})
+    );
+    assert_eq!(
+        column(&gate["artifacts"], "name"),
+        ["stdin", "pipe", "pipe-3"]
+    );
+    let shown = column(&gate["artifacts"], "ref")
+        .into_iter()
+        .map(|copy| project.run(&["artifact", copy]).stdout);
     assert_eq!(shown.collect::<String>(), "one\ntwo\nthree\n");
     project.json(&["approve", gate_id(&gate)]);
     assert_eq!(script.finish().status, 0);
-    project.refused("INVALID_WORKFLOW", &["ask", "Q", "--artifact", "-", "--with", "-"]);
+    project.refused(
+        "INVALID_WORKFLOW",
+        &["ask", "Q", "--artifact", "-", "--with", "-"],
+    );
 }
 
 #[test]
@@ -120,11 +161,29 @@ fn a_killed_script_leaves_no_gate_unless_it_has_a_key() {
         script.finish();
         gate
     };
-    mentions(&project.refused("STALE_GATE", &["approve", gate_id(&killed(&[]))])["message"], "cancelled");
+    mentions(
+        &project.refused("STALE_GATE", &["approve", gate_id(&killed(&[]))])["message"],
+        "cancelled",
+    );
     killed(&[]);
     assert_eq!(project.json(&["gates"]), json!([]));
 
     let kept = killed(&["--key", "k", "--artifact", "-", "--with", "1"]);
-    assert_eq!(project.json(&["approve", gate_id(&kept)])["status"], "completed");
-    project.refused("NOT_ALLOWED", &["ask", "Apply {{ this }}?", "--key", "k", "--artifact", "-", "--with", "2"]);
+    assert_eq!(
+        project.json(&["approve", gate_id(&kept)])["status"],
+        "completed"
+    );
+    project.refused(
+        "NOT_ALLOWED",
+        &[
+            "ask",
+            "Apply {{ this }}?",
+            "--key",
+            "k",
+            "--artifact",
+            "-",
+            "--with",
+            "2",
+        ],
+    );
 }

@@ -42,16 +42,27 @@ struct Trial {
 
 #[test]
 fn crashes_lose_nothing_and_repeat_nothing() {
-    let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().expect(name));
-    let (kills, seed) = (setting("HOLDPOINT_CRASH_KILLS", 40), setting("HOLDPOINT_CRASH_SEED", 1));
+    let setting =
+        |name, default| std::env::var(name).map_or(default, |value| value.parse().expect(name));
+    let (kills, seed) = (
+        setting("HOLDPOINT_CRASH_KILLS", 40),
+        setting("HOLDPOINT_CRASH_SEED", 1),
+    );
     let mut trial = Trial::new(seed as u64);
     while trial.killed_commands + trial.killed_drivers < kills {
         trial.round();
     }
     let project = &trial.project;
-    eventually("every run to rest", || items(&project.json(&["runs", "--status", "running"])).is_empty().then_some(()));
+    eventually("every run to rest", || {
+        items(&project.json(&["runs", "--status", "running"]))
+            .is_empty()
+            .then_some(())
+    });
     for run in items(&project.json(&["runs", "--status", "waiting"])) {
-        assert!(run["gate"]["status"] == "pending" || run["attention"]["reason"] == "ambiguous", "{run}");
+        assert!(
+            run["gate"]["status"] == "pending" || run["attention"]["reason"] == "ambiguous",
+            "{run}"
+        );
     }
     trial.finish();
     let (project, audit) = (&trial.project, trial.project.audit(&[]));
@@ -61,29 +72,53 @@ fn crashes_lose_nothing_and_repeat_nothing() {
             .iter()
             .map(|line| &line["comment"])
             .chain(items(&runs).iter().map(|run| &run["correlation_id"]));
-        assert_eq!(records.filter(|record| *record == label).count(), 1, "{label} was acknowledged");
+        assert_eq!(
+            records.filter(|record| *record == label).count(),
+            1,
+            "{label} was acknowledged"
+        );
     }
-    items(&runs).iter().for_each(|run| check_steps(project, run_id(run)));
-    assert_eq!(project.database().query_row("PRAGMA integrity_check", [], |row| row.get(0)), Ok("ok".to_owned()));
+    items(&runs)
+        .iter()
+        .for_each(|run| check_steps(project, run_id(run)));
+    assert_eq!(
+        project
+            .database()
+            .query_row("PRAGMA integrity_check", [], |row| row.get(0)),
+        Ok("ok".to_owned())
+    );
     println!(
         "seed {seed}: killed {} drivers and {} commands over {} runs; {} acknowledged changes kept, {} ambiguous effects resolved",
         trial.killed_drivers,
         trial.killed_commands,
         items(&runs).len(),
         trial.acknowledged.len(),
-        column(&audit, "kind").iter().filter(|kind| **kind == "resolved").count(),
+        column(&audit, "kind")
+            .iter()
+            .filter(|kind| **kind == "resolved")
+            .count(),
     );
 }
 
 /// Each step was committed once, by the last process that ran it, and only the safe ones ran twice.
 fn check_steps(project: &Project, id: &str) {
     let trace = project.json(&["trace", id]);
-    for (step, may_repeat) in
-        [("plan", true), ("plain", false), ("checked", false), ("repeatable", true), ("report", true)]
-    {
-        let marks: Vec<_> = project.read(&format!("{id}.{step}")).lines().map(str::to_owned).collect();
-        let results =
-            items(&trace).iter().filter(|entry| entry["step"] == step).filter_map(|entry| entry["data"].get("output"));
+    for (step, may_repeat) in [
+        ("plan", true),
+        ("plain", false),
+        ("checked", false),
+        ("repeatable", true),
+        ("report", true),
+    ] {
+        let marks: Vec<_> = project
+            .read(&format!("{id}.{step}"))
+            .lines()
+            .map(str::to_owned)
+            .collect();
+        let results = items(&trace)
+            .iter()
+            .filter(|entry| entry["step"] == step)
+            .filter_map(|entry| entry["data"].get("output"));
         assert_eq!(
             results.map(Value::to_string).collect::<Vec<_>>(),
             [marks.last().unwrap().as_str()],
@@ -91,24 +126,46 @@ fn check_steps(project: &Project, id: &str) {
         );
         assert!(may_repeat || marks.len() == 1, "{step} ran twice: {trace}");
     }
-    let decided: Vec<_> =
-        items(&trace).iter().filter(|entry| entry["kind"] == "decision").map(|entry| &entry["step"]).collect();
-    assert_eq!(json!(decided), json!(["review", "review", "soak", "confirm"]), "{trace}");
+    let decided: Vec<_> = items(&trace)
+        .iter()
+        .filter(|entry| entry["kind"] == "decision")
+        .map(|entry| &entry["step"])
+        .collect();
+    assert_eq!(
+        json!(decided),
+        json!(["review", "review", "soak", "confirm"]),
+        "{trace}"
+    );
 }
 
 impl Trial {
     fn new(seed: u64) -> Self {
         let project = Project::new().with_flags(&["--detach"]);
-        for (name, content) in [("flow.yaml", WORKFLOW), ("step.sh", STEP), ("recover.sh", RECOVER)] {
+        for (name, content) in [
+            ("flow.yaml", WORKFLOW),
+            ("step.sh", STEP),
+            ("recover.sh", RECOVER),
+        ] {
             project.write(name, content);
         }
         let pace = Duration::from_millis(20);
-        Self { project, dice: seed, pace, commands: 0, acknowledged: Vec::new(), killed_commands: 0, killed_drivers: 0 }
+        Self {
+            project,
+            dice: seed,
+            pace,
+            commands: 0,
+            acknowledged: Vec::new(),
+            killed_commands: 0,
+            killed_drivers: 0,
+        }
     }
 
     /// A number below `sides`.
     fn roll(&mut self, sides: usize) -> usize {
-        self.dice = self.dice.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        self.dice = self
+            .dice
+            .wrapping_mul(6_364_136_223_846_793_005)
+            .wrapping_add(1_442_695_040_888_963_407);
         (self.dice >> 33) as usize % sides
     }
 
@@ -118,7 +175,9 @@ impl Trial {
 
     /// Starts one command, and then tries to kill either it or a driver.
     fn round(&mut self) {
-        let waiting = self.project.json(&["--read-only", "runs", "--status", "waiting"]);
+        let waiting = self
+            .project
+            .json(&["--read-only", "runs", "--status", "waiting"]);
         let (args, label) = match items(&waiting) {
             _ if self.roll(4) == 0 => (vec!["tick".into()], None),
             [] => self.labelled(&["run", "flow.yaml", "--correlation-id"]),
@@ -128,7 +187,11 @@ impl Trial {
             }
         };
         let began = Instant::now();
-        let mut command = self.project.command(&args.iter().map(String::as_str).collect::<Vec<_>>()).spawn().unwrap();
+        let mut command = self
+            .project
+            .command(&args.iter().map(String::as_str).collect::<Vec<_>>())
+            .spawn()
+            .unwrap();
         let spared = self.roll(3) > 0;
         if !spared {
             self.pause(1.2);
@@ -138,7 +201,11 @@ impl Trial {
         match ended.status.signal() {
             Some(_) => self.killed_commands += 1,
             None => {
-                assert!(ended.status.success(), "{args:?}: {}", String::from_utf8_lossy(&ended.stderr));
+                assert!(
+                    ended.status.success(),
+                    "{args:?}: {}",
+                    String::from_utf8_lossy(&ended.stderr)
+                );
                 self.acknowledged.extend(label);
             }
         }
@@ -158,7 +225,9 @@ impl Trial {
         if let Some(step) = run["attention"]["effect"]["step"].as_str() {
             return match self.project.read(&format!("{id}.{step}")).trim() {
                 "" => self.labelled(&["resolve", id, "--not-happened", "--comment"]),
-                mark => self.labelled(&["resolve", id, "--happened", "--output", mark, "--comment"]),
+                mark => {
+                    self.labelled(&["resolve", id, "--happened", "--output", mark, "--comment"])
+                }
             };
         }
         if run["gate"]["kind"] == "timer" {
@@ -171,30 +240,53 @@ impl Trial {
     fn labelled(&mut self, args: &[&str]) -> (Vec<String>, Option<String>) {
         self.commands += 1;
         let label = format!("command {}", self.commands);
-        (args.iter().map(|arg| (*arg).to_owned()).chain([label.clone()]).collect(), Some(label))
+        (
+            args.iter()
+                .map(|arg| (*arg).to_owned())
+                .chain([label.clone()])
+                .collect(),
+            Some(label),
+        )
     }
 
     /// The live drivers of this trial's own store.
     fn drivers(&self) -> Vec<Pid> {
-        let store = self.project.dir().canonicalize().unwrap().join(".holdpoint");
+        let store = self
+            .project
+            .dir()
+            .canonicalize()
+            .unwrap()
+            .join(".holdpoint");
         let arguments = format!("\0--store\0{}\0drive\0", store.display());
         let ours = |pid: &i32| {
-            std::fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line.contains(&arguments))
+            std::fs::read_to_string(format!("/proc/{pid}/cmdline"))
+                .is_ok_and(|line| line.contains(&arguments))
         };
-        let pids =
-            std::fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let pids = std::fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
         // A driver leads a session. Its children look just like it until they have started their own program.
-        pids.filter(ours).filter_map(Pid::from_raw).filter(|pid| getsid(Some(*pid)) == Ok(*pid)).collect()
+        pids.filter(ours)
+            .filter_map(Pid::from_raw)
+            .filter(|pid| getsid(Some(*pid)) == Ok(*pid))
+            .collect()
     }
 
     /// With no more kills, every run can be brought to its end.
     fn finish(&mut self) {
         eventually("every run to complete", || {
-            let unfinished = self.project.json(&["runs", "--filter", "!status:completed"]);
-            for run in items(&unfinished).iter().filter(|run| run["status"] != "running") {
+            let unfinished = self
+                .project
+                .json(&["runs", "--filter", "!status:completed"]);
+            for run in items(&unfinished)
+                .iter()
+                .filter(|run| run["status"] != "running")
+            {
                 assert_eq!(text(&run["status"]), "waiting", "{run}");
                 let (args, label) = self.next_move(run);
-                self.project.json(&args.iter().map(String::as_str).collect::<Vec<_>>());
+                self.project
+                    .json(&args.iter().map(String::as_str).collect::<Vec<_>>());
                 self.acknowledged.extend(label);
             }
             items(&unfinished).is_empty().then_some(())

@@ -20,13 +20,19 @@ fn copy(from: &Path, project: &Project, to: &str) {
 /// The fixture's project, moved to a scratch folder.
 fn of_format(format: u32) -> Project {
     let project = Project::new();
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{format}"));
+    let fixture =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{format}"));
     copy(&fixture.join("project"), &project, ".");
     copy(&fixture.join("store"), &project, ".holdpoint");
     let database = project.database();
-    assert_eq!(database.pragma_query_value(None, "user_version", |row| row.get(0)), Ok(format));
+    assert_eq!(
+        database.pragma_query_value(None, "user_version", |row| row.get(0)),
+        Ok(format)
+    );
     let moved = "UPDATE runs SET state = replace(state, '/srv/project', ?)";
-    database.execute(moved, [project.dir().to_str().unwrap()]).unwrap();
+    database
+        .execute(moved, [project.dir().to_str().unwrap()])
+        .unwrap();
     project
 }
 
@@ -40,25 +46,57 @@ fn everything_in_format_1_can_be_read() {
     // First as it is, then migrated.
     for project in [project.with_flags(&["--read-only"]), project] {
         let runs = project.json(&["runs"]);
-        let statuses = ["waiting", "waiting", "waiting", "failed", "waiting", "rejected", "completed"];
+        let statuses = [
+            "waiting",
+            "waiting",
+            "waiting",
+            "failed",
+            "waiting",
+            "rejected",
+            "completed",
+        ];
         assert_eq!(column(&runs, "status"), statuses);
         for run in items(&runs) {
-            assert_eq!(run["trace_count"], items(&project.json(&["trace", run_id(run)])).len());
+            assert_eq!(
+                run["trace_count"],
+                items(&project.json(&["trace", run_id(run)])).len()
+            );
         }
         assert_eq!(items(&project.json(&["gates"])).len(), 3);
         assert_eq!(
-            column(&project.json(&["runs", "--filter", "by:carol ship 1.1"]), "status"),
+            column(
+                &project.json(&["runs", "--filter", "by:carol ship 1.1"]),
+                "status"
+            ),
             ["waiting", "rejected"]
         );
-        assert_eq!(labelled(&project, "done")["output"], json!({"shipped": "now"}));
+        assert_eq!(
+            labelled(&project, "done")["output"],
+            json!({"shipped": "now"})
+        );
         assert_eq!(labelled(&project, "failed")["failure"]["log"], "planning\n");
         let again = labelled(&project, "again");
         assert_eq!(
-            json!([again["attempt"], again["critique"], again["gate"]["outstanding"]]),
+            json!([
+                again["attempt"],
+                again["critique"],
+                again["gate"]["outstanding"]
+            ]),
             json!([2, "needs tests", ["security"]])
         );
-        assert_eq!(project.run(&["artifact", text(&again["gate"]["artifacts"][0]["ref"])]).stdout, "add one table\n");
-        assert_eq!(column(&project.audit(&[]), "kind").iter().filter(|kind| **kind == "decision").count(), 6);
+        assert_eq!(
+            project
+                .run(&["artifact", text(&again["gate"]["artifacts"][0]["ref"])])
+                .stdout,
+            "add one table\n"
+        );
+        assert_eq!(
+            column(&project.audit(&[]), "kind")
+                .iter()
+                .filter(|kind| **kind == "decision")
+                .count(),
+            6
+        );
     }
 }
 
@@ -70,11 +108,23 @@ fn every_run_in_format_1_can_be_finished() {
     project.json(&["repin", run_id(&blocked)]);
     project.json(&["answer", gate_id(&blocked)]);
     project.json(&["answer", gate_id(&labelled(&project, "timer"))]);
-    project.json(&["resolve", run_id(&labelled(&project, "ambiguous")), "--not-happened"]);
+    project.json(&[
+        "resolve",
+        run_id(&labelled(&project, "ambiguous")),
+        "--not-happened",
+    ]);
     let again = labelled(&project, "again");
-    let shipped = project.by("sam").json(&["answer", gate_id(&again), "--value", r#"{"window": "tonight"}"#]);
+    let shipped = project.by("sam").json(&[
+        "answer",
+        gate_id(&again),
+        "--value",
+        r#"{"window": "tonight"}"#,
+    ]);
     assert_eq!(shipped["output"], json!({"shipped": "tonight"}));
-    assert_eq!(items(&project.json(&["runs", "--status", "completed"])).len(), 5);
+    assert_eq!(
+        items(&project.json(&["runs", "--status", "completed"])).len(),
+        5
+    );
     assert_eq!(project.json(&["rerun", run_id(&again)])["attempt"], 3);
     assert_eq!(project.json(&["prune", "--older-than", "0s"])["runs"], 5);
 }
@@ -86,20 +136,39 @@ fn every_run_in_format_2_can_be_read_and_finished() {
     for project in [project.with_flags(&["--read-only"]), project.clone()] {
         let statuses = ["waiting", "completed", "waiting", "waiting", "waiting"];
         assert_eq!(column(&project.json(&["runs"]), "status"), statuses);
-        assert_eq!(column(&project.json(&["gates"]), "step"), ["soak", "ask", "review"]);
+        assert_eq!(
+            column(&project.json(&["gates"]), "step"),
+            ["soak", "ask", "review"]
+        );
         assert_eq!(column(&project.json(&["token", "list"]), "name"), ["ci"]);
     }
     let older = labelled(&project, "half-signed");
     mentions(&older["gate"]["notes"][0], "Deploy done?");
-    assert_eq!(older["gate"]["then"]["after_approve"]["steps"][0]["step"], "apply");
+    assert_eq!(
+        older["gate"]["then"]["after_approve"]["steps"][0]["step"],
+        "apply"
+    );
     let crashed = labelled(&project, "crash");
     project.json(&["resolve", run_id(&crashed), "--not-happened"]);
-    assert_eq!(project.read("live"), format!("crash {}-apply-3\n", run_id(&crashed)));
+    assert_eq!(
+        project.read("live"),
+        format!("crash {}-apply-3\n", run_id(&crashed))
+    );
     project.json(&["approve", gate_id(&labelled(&project, "soaking"))]);
-    let soaking = project.by("sam").json(&["approve", gate_id(&labelled(&project, "half-signed"))]);
+    let soaking = project
+        .by("sam")
+        .json(&["approve", gate_id(&labelled(&project, "half-signed"))]);
     project.json(&["approve", gate_id(&soaking)]);
     project.json(&["approve", gate_id(&project.json(&["gates"])[0])]);
-    assert_eq!(project.run(&["ask", "Rotate the keys?", "--key", "rotate"]).status, 0);
+    assert_eq!(
+        project
+            .run(&["ask", "Rotate the keys?", "--key", "rotate"])
+            .status,
+        0
+    );
     assert_eq!(column(&project.json(&["runs"]), "status"), ["completed"; 5]);
-    assert_eq!(project.json(&["emit", "ci", "tag", "--key", "k1"])["duplicate"], true);
+    assert_eq!(
+        project.json(&["emit", "ci", "tag", "--key", "k1"])["duplicate"],
+        true
+    );
 }

@@ -26,7 +26,10 @@ fn the_exit_status_of_run_tells_how_it_stopped() {
 #[test]
 fn a_rejection_ends_the_run_or_goes_to_on_reject() {
     let project = Project::new();
-    assert_eq!(project.json(&["reject", gate_id(&project.start(ONE_GATE))])["status"], "rejected");
+    assert_eq!(
+        project.json(&["reject", gate_id(&project.start(ONE_GATE))])["status"],
+        "rejected"
+    );
     let run = project.start(
         "steps:
            - {id: review, gate: approval, on_reject: tell}
@@ -36,8 +39,16 @@ fn a_rejection_ends_the_run_or_goes_to_on_reject() {
              with: {status: '{{ gates.review.status }}', by: '{{ gates.review.by }}', why: '{{ gates.review.comment }}'}
              next: rejected",
     );
-    assert_eq!(project.by("bob").json(&["reject", gate_id(&run), "-m", "too big"])["status"], "rejected");
-    assert_eq!(project.read("log"), "{\"status\":\"rejected\",\"by\":\"bob\",\"why\":\"too big\"}\n");
+    assert_eq!(
+        project
+            .by("bob")
+            .json(&["reject", gate_id(&run), "-m", "too big"])["status"],
+        "rejected"
+    );
+    assert_eq!(
+        project.read("log"),
+        "{\"status\":\"rejected\",\"by\":\"bob\",\"why\":\"too big\"}\n"
+    );
 }
 
 #[test]
@@ -46,7 +57,10 @@ fn on_failure_sees_the_error_and_can_save_the_run() {
         "steps: [{id: a, pure: exit 7, on_failure: c}, {id: b, pure: exit 1}, {id: c, pure: cat, with: '{{ run.error }}'}]
 output: '{{ steps.c }}'",
     );
-    assert_eq!((text(&run["status"]), &run["error"]), ("completed", &json!(null)));
+    assert_eq!(
+        (text(&run["status"]), &run["error"]),
+        ("completed", &json!(null))
+    );
     assert_eq!(run["output"], "step a exited with status 7");
 }
 
@@ -84,7 +98,14 @@ fn a_loop_sees_the_latest_output_and_each_visit_has_its_own_operation_key() {
 output: '{{ steps.count }}'",
     );
     assert_eq!(run["output"], 3);
-    assert_eq!(project.read("keys").lines().collect::<std::collections::HashSet<_>>().len(), 3);
+    assert_eq!(
+        project
+            .read("keys")
+            .lines()
+            .collect::<std::collections::HashSet<_>>()
+            .len(),
+        3
+    );
 }
 
 #[test]
@@ -96,7 +117,10 @@ fn a_rejected_visit_does_not_show_an_earlier_visits_answer() {
            - {id: after, gate: approval, with: {answer: '{{ steps.g }}'}}",
     );
     let run = project.json(&["answer", gate_id(&run), "--value", "1"]);
-    assert_eq!(project.json(&["reject", gate_id(&run)])["gate"]["absent"], json!(["answer"]));
+    assert_eq!(
+        project.json(&["reject", gate_id(&run)])["gate"]["absent"],
+        json!(["answer"])
+    );
 }
 
 #[test]
@@ -104,7 +128,10 @@ fn a_run_keeps_the_definition_it_started_with() {
     let project = Project::new();
     let run = project.start(ONE_GATE);
     project.write("flow.yaml", "not: [a workflow");
-    assert_eq!(project.json(&["answer", gate_id(&run)])["status"], "completed");
+    assert_eq!(
+        project.json(&["answer", gate_id(&run)])["status"],
+        "completed"
+    );
     assert_eq!(project.read("log"), "ship\n");
 }
 
@@ -117,9 +144,15 @@ fn params_are_checked_and_given_their_defaults_before_a_run_exists() {
 steps: [{id: a, pure: 'true'}]",
     );
     for params in ["{}", r#"{"version": 1}"#] {
-        mentions(&project.refused("INVALID_PARAMS", &["run", "flow.yaml", "--params", params])["message"], "version");
+        mentions(
+            &project.refused("INVALID_PARAMS", &["run", "flow.yaml", "--params", params])["message"],
+            "version",
+        );
     }
-    project.refused("INVALID_PARAMS", &["run", "flow.yaml", "--params", "version=1"]);
+    project.refused(
+        "INVALID_PARAMS",
+        &["run", "flow.yaml", "--params", "version=1"],
+    );
     project.write("params.json", "\u{feff}{\"version\": \"1\"}\r\n");
     let run = project.json(&["run", "flow.yaml", "--params", "@params.json"]);
     assert_eq!(run["params"], json!({"version": "1", "canary": 5}));

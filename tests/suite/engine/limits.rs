@@ -21,9 +21,20 @@ fn a_value_may_be_4_mib_and_64_deep_and_no_more() {
         project.refused("TOO_LARGE", &["run", "flow.yaml", "--params", value]);
         project.refused("TOO_LARGE", &["answer", gate_id(&run), "--value", value]);
     }
-    project.refused("TOO_LARGE", &["reject", gate_id(&run), "--comment", &"x".repeat((64 << 10) + 1)]);
+    project.refused(
+        "TOO_LARGE",
+        &[
+            "reject",
+            gate_id(&run),
+            "--comment",
+            &"x".repeat((64 << 10) + 1),
+        ],
+    );
     let run = project.json(&["answer", gate_id(&run), "--value", &nested(64)]);
-    assert_eq!(project.json(&["answer", gate_id(&run), "--value", "@fits.json"])["status"], "waiting");
+    assert_eq!(
+        project.json(&["answer", gate_id(&run), "--value", "@fits.json"])["status"],
+        "waiting"
+    );
 }
 
 #[test]
@@ -36,7 +47,10 @@ fn a_step_that_makes_too_much_fails_its_run() {
         "pure: 'true', with: \"{% for n in range(9999) %}{{ 'x' * 9999 }}{% endfor %}\"",
         "gate: approval, with: [\"{{ 'x' * 3000000 }}\", \"{{ 'x' * 3000000 }}\"]",
     ] {
-        mentions(&project.start(&format!("steps: [{{id: a, {step}}}]"))["error"], "TOO_LARGE");
+        mentions(
+            &project.start(&format!("steps: [{{id: a, {step}}}]"))["error"],
+            "TOO_LARGE",
+        );
     }
 }
 
@@ -44,15 +58,27 @@ fn a_step_that_makes_too_much_fails_its_run() {
 fn only_the_end_of_a_long_log_is_kept() {
     let project = Project::new();
     let run = project.start("steps: [{id: a, pure: 'yes | head -c 12000000 >&2; echo last >&2'}]");
-    let log = project.run(&["artifact", &format!("log-{}-1", run_id(&run))]).stdout;
-    assert!((2 * MIB..7 * MIB).contains(&log.len()) && log.ends_with("y\nlast\n"), "{}", log.len());
+    let log = project
+        .run(&["artifact", &format!("log-{}-1", run_id(&run))])
+        .stdout;
+    assert!(
+        (2 * MIB..7 * MIB).contains(&log.len()) && log.ends_with("y\nlast\n"),
+        "{}",
+        log.len()
+    );
 }
 
 #[test]
 fn an_artifact_or_pin_past_256_mib_is_refused() {
     let project = Project::new();
-    std::fs::File::create(project.path("huge")).unwrap().set_len(256 * MIB as u64 + 1).unwrap();
-    mentions(&project.start("steps: [{id: g, gate: approval, artifacts: huge}]")["error"], "TOO_LARGE");
+    std::fs::File::create(project.path("huge"))
+        .unwrap()
+        .set_len(256 * MIB as u64 + 1)
+        .unwrap();
+    mentions(
+        &project.start("steps: [{id: g, gate: approval, artifacts: huge}]")["error"],
+        "TOO_LARGE",
+    );
     project.refused("TOO_LARGE", &["ask", "This?", "--artifact", "huge"]);
     project.write("flow.yaml", "pins: huge\nsteps: [{id: g, gate: approval}]");
     project.refused("TOO_LARGE", &["run", "flow.yaml"]);
@@ -62,9 +88,19 @@ fn an_artifact_or_pin_past_256_mib_is_refused() {
 #[test]
 fn a_run_ends_at_100_000_steps() {
     let project = Project::new();
-    let run = project.start("steps: [{id: g, gate: approval}, {id: spin, pure: echo >> log, next: spin}]");
-    project.database().execute("UPDATE runs SET state = json_set(state, '$.steps_taken', 99996)", []).unwrap();
-    mentions(&project.json(&["answer", gate_id(&run)])["error"], "TOO_LARGE");
+    let run = project
+        .start("steps: [{id: g, gate: approval}, {id: spin, pure: echo >> log, next: spin}]");
+    project
+        .database()
+        .execute(
+            "UPDATE runs SET state = json_set(state, '$.steps_taken', 99996)",
+            [],
+        )
+        .unwrap();
+    mentions(
+        &project.json(&["answer", gate_id(&run)])["error"],
+        "TOO_LARGE",
+    );
     assert_eq!(project.read("log"), "\n\n\n");
 }
 
@@ -74,8 +110,14 @@ fn a_workflow_file_that_is_too_large_or_expands_without_end_is_refused() {
     project.write("flow.yaml", "#".repeat(4 * MIB + 1));
     project.refused("TOO_LARGE", &["check", "flow.yaml"]);
     let aliases = (1..30).map(|n| format!("  - &a{n} [*a{0}, *a{0}, *a{0}, *a{0}]\n", n - 1));
-    for output in [format!("\n  - &a0 x\n{}", aliases.collect::<String>()), nested(50_000)] {
-        project.write("flow.yaml", format!("steps: [{{id: g, gate: approval}}]\noutput: {output}"));
+    for output in [
+        format!("\n  - &a0 x\n{}", aliases.collect::<String>()),
+        nested(50_000),
+    ] {
+        project.write(
+            "flow.yaml",
+            format!("steps: [{{id: g, gate: approval}}]\noutput: {output}"),
+        );
         project.refused("INVALID_WORKFLOW", &["check", "flow.yaml"]);
     }
 }

@@ -22,29 +22,62 @@ fn the_inbox_is_what_i_can_decide_then_soonest_due_then_oldest() {
     let order = ["soon", "later", "old", "new", "theirs", "my own work"];
     assert_eq!(column(&project.json(&["gates"]), "title"), order);
     for limit in [0, 2, 5, 9] {
-        assert_eq!(column(&project.json(&["gates", "--limit", &limit.to_string()]), "title"), order[..limit.min(6)]);
+        assert_eq!(
+            column(
+                &project.json(&["gates", "--limit", &limit.to_string()]),
+                "title"
+            ),
+            order[..limit.min(6)]
+        );
     }
-    assert_eq!(column(&project.by("Olga").json(&["gates", "--limit", "1"]), "title"), ["theirs"]);
-    assert_eq!(column(&project.json(&["gates", "--filter", "!mine work"]), "title"), ["my own work"]);
+    assert_eq!(
+        column(
+            &project.by("Olga").json(&["gates", "--limit", "1"]),
+            "title"
+        ),
+        ["theirs"]
+    );
+    assert_eq!(
+        column(&project.json(&["gates", "--filter", "!mine work"]), "title"),
+        ["my own work"]
+    );
     let table = project.run(&["gates"]).stdout;
-    assert!(table.starts_with("GATE ") && table.lines().count() == 7, "{table}");
-    assert!(table.lines().skip(1).zip(order).all(|(line, title)| line.contains(title)), "{table}");
+    assert!(
+        table.starts_with("GATE ") && table.lines().count() == 7,
+        "{table}"
+    );
+    assert!(
+        table
+            .lines()
+            .skip(1)
+            .zip(order)
+            .all(|(line, title)| line.contains(title)),
+        "{table}"
+    );
 }
 
 #[test]
 fn runs_are_found_by_any_part_of_their_words() {
     let project = Project::new();
-    for (name, by, title, ticket) in
-        [("release", "carol", "Ship 1.4 \"now\"", "T-1"), ("refund", "bob", "返金 ΟΔΟΣ carol", "T-10")]
-    {
+    for (name, by, title, ticket) in [
+        ("release", "carol", "Ship 1.4 \"now\"", "T-1"),
+        ("refund", "bob", "返金 ΟΔΟΣ carol", "T-10"),
+    ] {
         project.write(
             "flow.yaml",
-            json!({"name": name, "steps": [{"id": "g", "gate": "input", "title": title}]}).to_string(),
+            json!({"name": name, "steps": [{"id": "g", "gate": "input", "title": title}]})
+                .to_string(),
         );
-        let run = project.by(by).json(&["run", "flow.yaml", "--correlation-id", ticket]);
+        let run = project
+            .by(by)
+            .json(&["run", "flow.yaml", "--correlation-id", ticket]);
         project.json(&[if by == "bob" { "reject" } else { "answer" }, gate_id(&run)]);
     }
-    let (both, release, refund) = (&["refund", "release"][..], &["release"][..], &["refund"][..]);
+    let (both, release, refund) = (
+        &["refund", "release"][..],
+        &["release"][..],
+        &["refund"][..],
+    );
     for (filter, expected) in [
         ("", both),
         ("CAROL", both),
@@ -68,19 +101,44 @@ fn runs_are_found_by_any_part_of_their_words() {
         ("* OR NEAR( %", &[]),
         ("source:elsewhere", &[]),
     ] {
-        assert_eq!(column(&project.json(&["runs", &format!("--filter={filter}")]), "workflow"), expected, "{filter}");
+        assert_eq!(
+            column(
+                &project.json(&["runs", &format!("--filter={filter}")]),
+                "workflow"
+            ),
+            expected,
+            "{filter}"
+        );
     }
-    assert_eq!(column(&project.json(&["runs", "--correlation-id", "T-1"]), "workflow"), release);
-    assert_eq!(column(&project.json(&["runs", "--limit", "1"]), "workflow"), refund);
+    assert_eq!(
+        column(
+            &project.json(&["runs", "--correlation-id", "T-1"]),
+            "workflow"
+        ),
+        release
+    );
+    assert_eq!(
+        column(&project.json(&["runs", "--limit", "1"]), "workflow"),
+        refund
+    );
 }
 
 #[test]
 fn a_prefix_will_do_only_if_it_is_unique() {
     let project = Project::new();
     let runs = [(); 2].map(|()| project.start(ONE_GATE));
-    assert_eq!(project.json(&["show", &run_id(&runs[0])[..8].to_uppercase()]), runs[0]);
-    project.database().execute("UPDATE gates SET id = 'twin' || seq", []).unwrap();
-    mentions(&project.refused("NOT_FOUND", &["answer", "twin"])["message"], "ambiguous");
+    assert_eq!(
+        project.json(&["show", &run_id(&runs[0])[..8].to_uppercase()]),
+        runs[0]
+    );
+    project
+        .database()
+        .execute("UPDATE gates SET id = 'twin' || seq", [])
+        .unwrap();
+    mentions(
+        &project.refused("NOT_FOUND", &["answer", "twin"])["message"],
+        "ambiguous",
+    );
 }
 
 #[test]
@@ -91,7 +149,9 @@ fn json_has_every_field_of_the_contract() {
     let gate_fields = "gate_id run_id source step kind title status inputs absent answer_schema answer due policy \
                        outstanding distinct_approvers resolutions artifacts";
     for (value, fields) in [(&run, run_fields), (&run["gate"], gate_fields)] {
-        fields.split(' ').for_each(|field| assert!(value.get(field).is_some(), "{field}"));
+        fields
+            .split(' ')
+            .for_each(|field| assert!(value.get(field).is_some(), "{field}"));
     }
 }
 
@@ -100,7 +160,11 @@ fn read_only_changes_nothing_and_does_not_tick() {
     let project = Project::new();
     let run = project.start("steps: [{id: g, gate: timer, for: 1h}]");
     project.oversleep();
-    let (looker, id, gate) = (project.with_flags(&["--read-only"]), run_id(&run), gate_id(&run));
+    let (looker, id, gate) = (
+        project.with_flags(&["--read-only"]),
+        run_id(&run),
+        gate_id(&run),
+    );
     for args in [
         &["run", "flow.yaml"][..],
         &["ask", "Go?"],
@@ -125,13 +189,24 @@ fn read_only_changes_nothing_and_does_not_tick() {
 fn a_closed_pipe_is_quiet_and_never_looks_like_success() {
     let project = Project::new();
     let run = project.start(ONE_GATE);
-    for args in
-        [&["gates"][..], &["--json", "runs"], &["show", run_id(&run)], &["audit"], &["man"], &["completions", "zsh"]]
-    {
+    for args in [
+        &["gates"][..],
+        &["--json", "runs"],
+        &["show", run_id(&run)],
+        &["audit"],
+        &["man"],
+        &["completions", "zsh"],
+    ] {
         // A socket that is shut down stays so, even if another test's child briefly holds a copy.
         let (ours, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
         ours.shutdown(std::net::Shutdown::Both).unwrap();
-        let ran = Ran::from(project.command(args).stdout(std::os::fd::OwnedFd::from(theirs)).output().unwrap());
+        let ran = Ran::from(
+            project
+                .command(args)
+                .stdout(std::os::fd::OwnedFd::from(theirs))
+                .output()
+                .unwrap(),
+        );
         assert_eq!((ran.status, ran.stderr.as_str()), (141, ""), "{args:?}");
     }
 }

@@ -29,13 +29,16 @@ use serde_json::Value;
 
 use crate::support::{Project, eventually, run_id, text};
 
-const ONE_GATE: &str = "steps: [{id: review, gate: approval}, {id: ship, effect: echo ship >> log}]";
+const ONE_GATE: &str =
+    "steps: [{id: review, gate: approval}, {id: ship, effect: echo ship >> log}]";
 
 /// Shell text that notes its driver's pid, and then waits for the file `go` for as long as the project exists.
-const HOLD: &str = "echo $PPID > driver; until [ -e go ] || [ ! -e holdpoint.toml ]; do sleep 0.05; done";
+const HOLD: &str =
+    "echo $PPID > driver; until [ -e go ] || [ ! -e holdpoint.toml ]; do sleep 0.05; done";
 
 fn items(list: &Value) -> &[Value] {
-    list.as_array().unwrap_or_else(|| panic!("expected a list, found {list}"))
+    list.as_array()
+        .unwrap_or_else(|| panic!("expected a list, found {list}"))
 }
 
 /// One field of each item.
@@ -45,20 +48,29 @@ fn column<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
 
 #[track_caller]
 fn mentions(value: &Value, part: &str) {
-    assert!(text(value).contains(part), "{value} does not mention {part}");
+    assert!(
+        text(value).contains(part),
+        "{value} does not mention {part}"
+    );
 }
 
 /// The pid that a step wrote to `file`, which is then removed.
 fn pid_in(project: &Project, file: &str) -> Pid {
-    let pid = eventually("a step to start", || project.read(file).strip_suffix('\n')?.parse().ok());
+    let pid = eventually("a step to start", || {
+        project.read(file).strip_suffix('\n')?.parse().ok()
+    });
     std::fs::remove_file(project.path(file)).unwrap();
     Pid::from_raw(pid).unwrap()
 }
 
 fn wait_for_death(pid: Pid) {
     // A container's first process may never reap it.
-    let zombie = || std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") Z "));
-    eventually("a process to end", || (test_kill_process(pid).is_err() || zombie()).then_some(()));
+    let zombie = || {
+        std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") Z "))
+    };
+    eventually("a process to end", || {
+        (test_kill_process(pid).is_err() || zombie()).then_some(())
+    });
 }
 
 impl Project {
@@ -99,14 +111,24 @@ impl Project {
 
     /// The names in one of the store's folders.
     fn stored(&self, folder: &str) -> Vec<String> {
-        let entries = self.path(".holdpoint").join(folder).read_dir().into_iter().flatten();
-        entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+        let entries = self
+            .path(".holdpoint")
+            .join(folder)
+            .read_dir()
+            .into_iter()
+            .flatten();
+        entries
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+            .collect()
     }
 
     /// The audit export's lines.
     fn audit(&self, args: &[&str]) -> Value {
         let ran = self.run(&[&["audit"], args].concat());
         assert_eq!(ran.status, 0, "{}", ran.stderr);
-        ran.stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect()
+        ran.stdout
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .collect()
     }
 }

@@ -22,9 +22,15 @@ enum Move {
 fn workflow(is_pin: bool, is_artifact: bool, on_reject: &str) -> String {
     let artifacts = if is_artifact { "[x.sh]" } else { "[]" };
     let gate = |id| {
-        format!("{{id: {id}, gate: approval, policy: {{quorum: 1}}, artifacts: {artifacts}, on_reject: {on_reject}}}")
+        format!(
+            "{{id: {id}, gate: approval, policy: {{quorum: 1}}, artifacts: {artifacts}, on_reject: {on_reject}}}"
+        )
     };
-    let (pins, staging) = if is_pin { ("[x.sh]", "effect: sh x.sh staging") } else { ("[]", "pure: 'true'") };
+    let (pins, staging) = if is_pin {
+        ("[x.sh]", "effect: sh x.sh staging")
+    } else {
+        ("[]", "pure: 'true'")
+    };
     format!(
         "pins: {pins}
 steps:
@@ -52,7 +58,8 @@ struct Walk {
 impl Walk {
     fn write(&mut self, version: usize) {
         self.version = version;
-        self.project.write("x.sh", format!("echo $1 {version} >> log"));
+        self.project
+            .write("x.sh", format!("echo $1 {version} >> log"));
     }
 
     fn make(&mut self, next: Move, new_version: usize) {
@@ -61,14 +68,27 @@ impl Walk {
         match next {
             Move::Approve | Move::Reject if held => drop(self.project.run(&["repin", &id])),
             Move::Approve => {
-                if self.project.run(&["approve", gate_id(&self.run)]).status == 0 && self.run["step"] != "soak" {
-                    self.approved.entry(text(&self.run["step"]).into()).or_default().insert(self.version);
+                if self.project.run(&["approve", gate_id(&self.run)]).status == 0
+                    && self.run["step"] != "soak"
+                {
+                    self.approved
+                        .entry(text(&self.run["step"]).into())
+                        .or_default()
+                        .insert(self.version);
                 }
             }
             Move::Reject => drop(self.project.run(&["reject", gate_id(&self.run)])),
             Move::Swap | Move::Restore => {
-                self.write(if matches!(next, Move::Swap) { new_version } else { 0 });
-                let verb = if held && matches!(next, Move::Restore) { "retry" } else { "repin" };
+                self.write(if matches!(next, Move::Swap) {
+                    new_version
+                } else {
+                    0
+                });
+                let verb = if held && matches!(next, Move::Restore) {
+                    "retry"
+                } else {
+                    "repin"
+                };
                 self.project.run(&[verb, &id]);
             }
         }
@@ -82,14 +102,27 @@ impl Walk {
     /// Returns the steps that have run, once each new one is known to have run an approved version.
     fn check_effects(&mut self, is_pin: bool) -> Vec<String> {
         let log = self.project.read("log");
-        let effects: Vec<_> = log.lines().map(|line| line.split_once(' ').unwrap()).collect();
+        let effects: Vec<_> = log
+            .lines()
+            .map(|line| line.split_once(' ').unwrap())
+            .collect();
         for (step, version) in &effects[self.effects_seen..] {
             // The artifact of a gate that said no at its first asking is nobody's to vouch for.
             if is_pin || *step != "undo" {
                 let version = version.parse().unwrap();
-                assert!(self.approved.values().all(|versions| versions.contains(&version)), "{log}{:?}", self.approved);
+                assert!(
+                    self.approved
+                        .values()
+                        .all(|versions| versions.contains(&version)),
+                    "{log}{:?}",
+                    self.approved
+                );
             }
-            assert!(*step == "undo" || self.approved.len() == 2, "{step} ran after only {:?}", self.approved);
+            assert!(
+                *step == "undo" || self.approved.len() == 2,
+                "{step} ran after only {:?}",
+                self.approved
+            );
         }
         self.effects_seen = effects.len();
         effects.iter().map(|(step, _)| step.to_string()).collect()

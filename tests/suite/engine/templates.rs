@@ -5,8 +5,7 @@ use serde_json::json;
 use super::mentions;
 use crate::support::{Project, gate_id, run_id, text};
 
-const HOSTILE: &str =
-    "$(touch pwned) `touch pwned`; '\" {{ 7 * 7 }} {% raw %} \x1b]0;title\x07\x1b[2J\u{9b}1m\u{202e}\rend";
+const HOSTILE: &str = "$(touch pwned) `touch pwned`; '\" {{ 7 * 7 }} {% raw %} \x1b]0;title\x07\x1b[2J\u{9b}1m\u{202e}\rend";
 
 #[test]
 fn a_whole_template_keeps_its_type_and_an_undefined_input_is_absent() {
@@ -30,24 +29,39 @@ steps:
       inner: {gone: 'see {{ steps.later }}', kept: 007}
     answer: {properties: {default: {default: 'draft {{ params.n }}'}, none: {default: '{{ params.nope }}'}}}",
     );
-    let gate = project.json(&["run", "flow.yaml", "--params", r#"{"n": 2, "list": [true, null]}"#])["gate"].take();
+    let gate = project.json(&[
+        "run",
+        "flow.yaml",
+        "--params",
+        r#"{"n": 2, "list": [true, null]}"#,
+    ])["gate"]
+        .take();
     let inputs = json!({
         "number": 2, "sum": 3, "list": [true, null], "text": "n=2 list=[true,null]", "two": "22",
         "critique": null, "attempt": 1, "inner": {"kept": "007"},
     });
-    assert_eq!((&gate["inputs"], &gate["absent"]), (&inputs, &json!(["gone", "inner.gone"])));
+    assert_eq!(
+        (&gate["inputs"], &gate["absent"]),
+        (&inputs, &json!(["gone", "inner.gone"]))
+    );
     assert_eq!(gate["title"], "2 of (absent)");
-    assert_eq!(gate["answer_schema"], json!({"properties": {"default": {"default": "draft 2"}, "none": {}}}));
+    assert_eq!(
+        gate["answer_schema"],
+        json!({"properties": {"default": {"default": "draft 2"}, "none": {}}})
+    );
 }
 
 #[test]
 fn an_undefined_value_is_left_out_of_with_but_fails_env_and_paths() {
     let project = Project::new();
-    let run = project.start("steps: [{id: a, pure: cat, with: {x: '{{ params.x }}', y: 1}}]\noutput: '{{ steps.a }}'");
+    let run = project.start(
+        "steps: [{id: a, pure: cat, with: {x: '{{ params.x }}', y: 1}}]\noutput: '{{ steps.a }}'",
+    );
     assert_eq!(run["output"], json!({"y": 1}));
-    for step in
-        ["effect: touch ran, env: {DIR: 'build/{{ params.x }}'}", "gate: approval, artifacts: ['{{ params.x }}']"]
-    {
+    for step in [
+        "effect: touch ran, env: {DIR: 'build/{{ params.x }}'}",
+        "gate: approval, artifacts: ['{{ params.x }}']",
+    ] {
         let run = project.start(&format!("steps: [{{id: a, {step}}}]"));
         assert_eq!(run["status"], "failed");
         mentions(&run["error"], "undefined");
@@ -74,13 +88,26 @@ fn shell_template_and_escape_syntax_in_a_value_stays_text() {
 output: ['{{ steps.stdin.v }}', '{{ steps.g }}', '{{ gates.g.comment }}']"#,
     );
     let params = json!({"v": HOSTILE, HOSTILE: 1}).to_string();
-    let run = project.json(&["run", "flow.yaml", "--params", &params, "--correlation-id", HOSTILE]);
+    let run = project.json(&[
+        "run",
+        "flow.yaml",
+        "--params",
+        &params,
+        "--correlation-id",
+        HOSTILE,
+    ]);
     assert_eq!(text(&run["gate"]["title"]), HOSTILE);
     let (id, gate) = (run_id(&run), gate_id(&run));
     let check_output = || {
-        for args in
-            [&["gates"][..], &["gate", gate], &["runs"], &["show", id], &["trace", id], &["audit"], &["show", HOSTILE]]
-        {
+        for args in [
+            &["gates"][..],
+            &["gate", gate],
+            &["runs"],
+            &["show", id],
+            &["trace", id],
+            &["audit"],
+            &["show", HOSTILE],
+        ] {
             for ran in [project.run(args), project.with_flags(&["--json"]).run(args)] {
                 let all = ran.stdout + &ran.stderr;
                 assert!(
@@ -91,10 +118,25 @@ output: ['{{ steps.stdin.v }}', '{{ steps.g }}', '{{ gates.g.comment }}']"#,
         }
     };
     check_output();
-    let done = project.json(&["answer", gate, "--value", &json!(HOSTILE).to_string(), "--comment", HOSTILE]);
-    assert_eq!(done["output"], json!([format!("<{HOSTILE}>"), HOSTILE, HOSTILE]));
+    let done = project.json(&[
+        "answer",
+        gate,
+        "--value",
+        &json!(HOSTILE).to_string(),
+        "--comment",
+        HOSTILE,
+    ]);
+    assert_eq!(
+        done["output"],
+        json!([format!("<{HOSTILE}>"), HOSTILE, HOSTILE])
+    );
     check_output();
-    assert_eq!(project.json(&["runs", "--correlation-id", HOSTILE])[0]["run_id"], id);
+    assert_eq!(
+        project.json(&["runs", "--correlation-id", HOSTILE])[0]["run_id"],
+        id
+    );
     assert!(!project.path("pwned").exists());
-    project.by("eve\x1b[2J").refused("NOT_ALLOWED", &["run", "flow.yaml"]);
+    project
+        .by("eve\x1b[2J")
+        .refused("NOT_ALLOWED", &["run", "flow.yaml"]);
 }

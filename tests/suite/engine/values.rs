@@ -29,13 +29,31 @@ fn carried(printed: &str, typed: &str, name: &str, spelling: &str) -> Vec<String
         {"id": "use", "effect": "printf %s \"$A\" > a; printf %s \"$B\" > b", "env": {"A": inside, "B": alone}},
     ]});
     project.write("flow.yaml", workflow.to_string());
-    let run = project.json(&["run", "flow.yaml", "--params", &format!("{{\"v\": {typed}}}")]);
+    let run = project.json(&[
+        "run",
+        "flow.yaml",
+        "--params",
+        &format!("{{\"v\": {typed}}}"),
+    ]);
     let gate = project.json(&["answer", gate_id(&run), "--value", typed])["gate"].take();
-    assert_eq!(project.json(&["approve", gate_id(&gate)])["status"], "completed");
+    assert_eq!(
+        project.json(&["approve", gate_id(&gate)])["status"],
+        "completed"
+    );
     let input = &gate["inputs"]["alone"];
-    let input = input.as_str().map_or_else(|| input.to_string(), str::to_owned);
-    let inside = [text(&gate["title"]), text(&gate["inputs"]["inside"]), &project.read("a")].map(str::to_owned);
-    inside.into_iter().chain([input, project.read("b")].map(|alone| format!("<{alone}>"))).collect()
+    let input = input
+        .as_str()
+        .map_or_else(|| input.to_string(), str::to_owned);
+    let inside = [
+        text(&gate["title"]),
+        text(&gate["inputs"]["inside"]),
+        &project.read("a"),
+    ]
+    .map(str::to_owned);
+    inside
+        .into_iter()
+        .chain([input, project.read("b")].map(|alone| format!("<{alone}>")))
+        .collect()
 }
 
 const NUMBER: &str = r"-?(0|[1-9][0-9]{0,44})(\.[0-9]{0,20}0)?";
@@ -79,9 +97,15 @@ fn versions_and_commits_stay_as_printed_or_written_and_a_count_is_a_number() {
             env: {TAG: "v{{ steps.version }}", DIR: "builds/{{ steps.commit }}", PYTHON: *python, A: 0x1F, B: 1e3, C: +.5, D: 12e4567}"#,
     );
     assert_eq!(run["gate"]["title"], "Ship 1.10 at 12e3456?");
-    assert_eq!(run["gate"]["inputs"].to_string(), r#"{"commit":"12e3456","python":3.10,"more":4}"#);
+    assert_eq!(
+        run["gate"]["inputs"].to_string(),
+        r#"{"commit":"12e3456","python":3.10,"more":4}"#
+    );
     project.json(&["approve", gate_id(&run)]);
-    assert_eq!(project.read("shipped"), "v1.10 builds/12e3456 3.10 0x1F 1e3 +.5 12e4567\n");
+    assert_eq!(
+        project.read("shipped"),
+        "v1.10 builds/12e3456 3.10 0x1F 1e3 +.5 12e4567\n"
+    );
 }
 
 #[test]

@@ -23,7 +23,10 @@ impl Rig for Server {
     fn assert_rejected(&self, _: &serde_json::Value) {
         let resumed = self.sent().pop().unwrap()["command"]["resume"].take();
         let no = json!({"type": "reject", "message": "needs tests"});
-        assert_eq!(resumed.as_object().unwrap().values().collect::<Vec<_>>(), [&json!({"decisions": [no, no]})]);
+        assert_eq!(
+            resumed.as_object().unwrap().values().collect::<Vec<_>>(),
+            [&json!({"decisions": [no, no]})]
+        );
     }
 }
 
@@ -40,13 +43,20 @@ fn trap_1_a_repeated_answer_does_not_reach_the_nodes_next_question() {
     let short = &thread[..8];
     let run = server.project.json(&["answer", short, "--value", "1"]);
     assert_eq!(run["gate"]["title"], first["title"]);
-    server.project.refused("STALE_GATE", &["answer", gate_id(&first), "--value", "1"]);
+    server
+        .project
+        .refused("STALE_GATE", &["answer", gate_id(&first), "--value", "1"]);
     for prefix in [short, &thread] {
-        server.project.refused("NOT_FOUND", &["answer", prefix, "--value", "1"]);
+        server
+            .project
+            .refused("NOT_FOUND", &["answer", prefix, "--value", "1"]);
     }
     assert_eq!(server.sent().len(), 1);
     assert_eq!(server.sent()[0]["multitask_strategy"], "reject");
-    assert_eq!(server.project.json(&["gate", &gate_id(&run)[..44]])["gate_id"], gate_id(&run));
+    assert_eq!(
+        server.project.json(&["gate", &gate_id(&run)[..44]])["gate_id"],
+        gate_id(&run)
+    );
 }
 
 #[test]
@@ -59,9 +69,13 @@ fn trap_1_holds_where_the_next_question_has_the_same_interrupt_id_and_words() {
         stages[1]["state"]["next"] = json!([]);
     });
     let first = server.gate(&thread);
-    let second = server.project.json(&["answer", gate_id(&first), "--value", "1"]);
+    let second = server
+        .project
+        .json(&["answer", gate_id(&first), "--value", "1"]);
     assert_ne!(gate_id(&second), gate_id(&first));
-    server.project.refused("STALE_GATE", &["answer", gate_id(&first), "--value", "1"]);
+    server
+        .project
+        .refused("STALE_GATE", &["answer", gate_id(&first), "--value", "1"]);
     assert_eq!(server.sent().len(), 1);
 }
 
@@ -70,13 +84,30 @@ fn trap_1_a_repeat_does_not_pass_the_next_breakpoint() {
     let server = Server::new();
     let first = server.gate(&server.add("plain"));
     assert_eq!(first["title"], "Continue to deploy?");
-    server.project.refused("INVALID_ANSWER", &["answer", gate_id(&first), "--value", "1"]);
-    server.project.refused("NOT_OFFERED", &["reject", gate_id(&first)]);
-    assert_eq!(server.project.json(&["approve", gate_id(&first)])["gate"]["step"], "announce");
-    server.project.refused("STALE_GATE", &["approve", gate_id(&first)]);
+    server.project.refused(
+        "INVALID_ANSWER",
+        &["answer", gate_id(&first), "--value", "1"],
+    );
+    server
+        .project
+        .refused("NOT_OFFERED", &["reject", gate_id(&first)]);
+    assert_eq!(
+        server.project.json(&["approve", gate_id(&first)])["gate"]["step"],
+        "announce"
+    );
+    server
+        .project
+        .refused("STALE_GATE", &["approve", gate_id(&first)]);
     let [sent] = server.sent().try_into().unwrap();
-    assert_eq!((sent.get("input"), sent.get("command")), (Some(&Value::Null), None));
-    assert_eq!(sent["interrupt_before"], json!(["deploy", "announce"]), "the later breakpoints still hold");
+    assert_eq!(
+        (sent.get("input"), sent.get("command")),
+        (Some(&Value::Null), None)
+    );
+    assert_eq!(
+        sent["interrupt_before"],
+        json!(["deploy", "announce"]),
+        "the later breakpoints still hold"
+    );
 }
 
 #[test]
@@ -94,8 +125,14 @@ fn trap_2_a_decision_that_would_stick_is_never_sent() {
         json!([{"type": "approve", "edited_action": {}}, approve]),
     ] {
         let value = json!({"decisions": decisions}).to_string();
-        let error = server.project.refused("INVALID_ANSWER", &["answer", gate_id(&gate), "--value", &value]);
-        assert!(text(&error["hint"]).contains("drop_table takes approve or reject"), "{error}");
+        let error = server.project.refused(
+            "INVALID_ANSWER",
+            &["answer", gate_id(&gate), "--value", &value],
+        );
+        assert!(
+            text(&error["hint"]).contains("drop_table takes approve or reject"),
+            "{error}"
+        );
     }
     assert!(server.sent().is_empty());
 }
@@ -107,13 +144,27 @@ fn trap_2_a_stuck_decision_needs_attention_and_retry_reopens_the_gate() {
     server.add("hitl");
     let stuck = server.gate(&thread);
     let attention = server.project.json(&["runs", "--attention"]);
-    assert_eq!((attention.as_array().unwrap().len(), run_id(&attention[0])), (1, thread.as_str()));
-    server.project.refused("NOT_OFFERED", &["approve", gate_id(&stuck)]);
+    assert_eq!(
+        (attention.as_array().unwrap().len(), run_id(&attention[0])),
+        (1, thread.as_str())
+    );
+    server
+        .project
+        .refused("NOT_OFFERED", &["approve", gate_id(&stuck)]);
     let run = server.project.json(&["retry", &thread]);
-    assert_eq!((&run["attention"], &run["gate"]["actions"]["answer"]["offered"]), (&Value::Null, &json!(true)));
+    assert_eq!(
+        (
+            &run["attention"],
+            &run["gate"]["actions"]["answer"]["offered"]
+        ),
+        (&Value::Null, &json!(true))
+    );
     assert_ne!(gate_id(&run), gate_id(&stuck));
     let checkpoint = &RECORDED["hitl_stuck"][1]["state"]["checkpoint_id"];
-    assert_eq!(server.sent()[0]["checkpoint"], json!({"checkpoint_id": checkpoint}));
+    assert_eq!(
+        server.sent()[0]["checkpoint"],
+        json!({"checkpoint_id": checkpoint})
+    );
     server.project.refused("NOT_OFFERED", &["retry", &thread]);
 }
 
@@ -121,20 +172,34 @@ fn trap_2_a_stuck_decision_needs_attention_and_retry_reopens_the_gate() {
 fn trap_6_the_context_goes_with_the_answer() {
     let server = Server::new();
     let gate = server.gate(&server.add("ask_text"));
-    server.project.json(&["answer", gate_id(&gate), "--value", "true"]);
+    server
+        .project
+        .json(&["answer", gate_id(&gate), "--value", "true"]);
     let sent = &server.sent()[0];
     assert_eq!(sent["context"], json!({"region": "eu"}));
-    assert_eq!(sent["assistant_id"], RECORDED["ask_text"][0]["thread"]["metadata"]["assistant_id"]);
-    assert_eq!(sent.get("config"), None, "the server refuses a stored config beside a context");
+    assert_eq!(
+        sent["assistant_id"],
+        RECORDED["ask_text"][0]["thread"]["metadata"]["assistant_id"]
+    );
+    assert_eq!(
+        sent.get("config"),
+        None,
+        "the server refuses a stored config beside a context"
+    );
 }
 
 #[test]
 fn trap_8_a_cancelled_thread_says_so_and_names_its_open_calls() {
     let server = Server::new();
     let thread = server.add("hitl");
-    let run = server.project.json(&["cancel", &thread, "-m", "wrong table"]);
+    let run = server
+        .project
+        .json(&["cancel", &thread, "-m", "wrong table"]);
     assert_eq!(run["status"], "cancelled");
-    let notes = ["Cancelled by alice: \"wrong table\"", "Tool calls left with no result: send_email and drop_table."];
+    let notes = [
+        "Cancelled by alice: \"wrong table\"",
+        "Tool calls left with no result: send_email and drop_table.",
+    ];
     assert_eq!(run["notes"], json!(notes));
     assert!(server.project.run(&["runs"]).stdout.contains("cancelled"));
     server.project.refused("NOT_OFFERED", &["cancel", &thread]);
@@ -144,10 +209,18 @@ fn trap_8_a_cancelled_thread_says_so_and_names_its_open_calls() {
 fn a_run_at_work_is_stopped_before_its_thread_is_ended() {
     let server = Server::new();
     let thread = server.add_from("run_cancelled", 1);
-    assert_eq!(server.project.json(&["cancel", &thread])["status"], "cancelled");
+    assert_eq!(
+        server.project.json(&["cancel", &thread])["status"],
+        "cancelled"
+    );
     let world = server.world();
-    let writes = world.requests.iter().filter(|(line, _)| !line.starts_with("GET"));
-    let last_parts: Vec<_> = writes.map(|(line, _)| line.rsplit('/').next().unwrap()).collect();
+    let writes = world
+        .requests
+        .iter()
+        .filter(|(line, _)| !line.starts_with("GET"));
+    let last_parts: Vec<_> = writes
+        .map(|(line, _)| line.rsplit('/').next().unwrap())
+        .collect();
     assert_eq!(last_parts, ["cancel", thread.as_str(), "state"]);
 }
 
@@ -157,11 +230,19 @@ fn trap_9_rejecting_calls_lets_the_run_go_on_and_becomes_the_critique() {
     let thread = server.add("hitl");
     let gate = server.gate(&thread);
     assert!(gate["notes"].to_string().contains("does not end the run"));
-    assert_eq!(server.project.json(&["reject", gate_id(&gate), "-m", "not today"])["status"], "completed");
+    assert_eq!(
+        server
+            .project
+            .json(&["reject", gate_id(&gate), "-m", "not today"])["status"],
+        "completed"
+    );
     let reject = json!({"type": "reject", "message": "not today"});
     assert_eq!(server.resumed(), json!({"decisions": [reject, reject]}));
     let child = server.project.json(&["rerun", &thread]);
-    assert_eq!((text(&child["critique"]), text(&child["parent_job_id"])), ("not today", thread.as_str()));
+    assert_eq!(
+        (text(&child["critique"]), text(&child["parent_job_id"])),
+        ("not today", thread.as_str())
+    );
     assert_eq!(server.sent()[1]["input"], json!({"topic": "x"}));
 }
 
@@ -169,10 +250,20 @@ fn trap_9_rejecting_calls_lets_the_run_go_on_and_becomes_the_critique() {
 fn trap_10_due_times_policy_and_artifacts_are_not_imitated() {
     let server = Server::new();
     let gate = server.gate(&server.add("ask_text"));
-    assert_eq!((&gate["due"], &gate["policy"], &gate["artifacts"]), (&Value::Null, &Value::Null, &json!([])));
-    assert_eq!(gate["actions"]["extend"], json!({"offered": false, "why": "LangGraph has no due times"}));
-    server.project.refused("NOT_OFFERED", &["extend", gate_id(&gate), "--by", "1h"]);
-    server.project.refused("NOT_OFFERED", &["artifact", "anything"]);
+    assert_eq!(
+        (&gate["due"], &gate["policy"], &gate["artifacts"]),
+        (&Value::Null, &Value::Null, &json!([]))
+    );
+    assert_eq!(
+        gate["actions"]["extend"],
+        json!({"offered": false, "why": "LangGraph has no due times"})
+    );
+    server
+        .project
+        .refused("NOT_OFFERED", &["extend", gate_id(&gate), "--by", "1h"]);
+    server
+        .project
+        .refused("NOT_OFFERED", &["artifact", "anything"]);
 }
 
 #[test]
@@ -181,35 +272,64 @@ fn each_tool_call_has_its_own_decisions_and_its_arguments_to_edit() {
     let gate = server.gate(&server.add("hitl"));
     let calls = &gate["answer_schema"]["properties"]["decisions"]["prefixItems"];
     let words = |call: &Value| -> Value {
-        call["oneOf"].as_array().unwrap().iter().map(|choice| choice["properties"]["type"]["const"].clone()).collect()
+        call["oneOf"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|choice| choice["properties"]["type"]["const"].clone())
+            .collect()
     };
     assert_eq!(
         (text(&calls[0]["title"]), words(&calls[0])),
-        ("send_email", json!(["approve", "edit", "reject", "respond"]))
+        (
+            "send_email",
+            json!(["approve", "edit", "reject", "respond"])
+        )
     );
-    assert_eq!((text(&calls[1]["title"]), words(&calls[1])), ("drop_table", json!(["approve", "reject"])));
+    assert_eq!(
+        (text(&calls[1]["title"]), words(&calls[1])),
+        ("drop_table", json!(["approve", "reject"]))
+    );
     let edited = &calls[0]["oneOf"][1]["properties"]["edited_action"]["properties"];
     assert_eq!(edited["args"]["default"], json!({"to": "ops@example.com"}));
-    assert_eq!(gate["inputs"]["action_requests"][1], json!({"name": "drop_table", "args": {"name": "staging"}}));
+    assert_eq!(
+        gate["inputs"]["action_requests"][1],
+        json!({"name": "drop_table", "args": {"name": "staging"}})
+    );
 }
 
 #[test]
 fn an_edit_must_fit_the_tools_own_schema_too() {
     let server = Server::new();
     let gates = super::gates_of(&server.project, &server.add("hitl_per_call"));
-    let email = gates.iter().find(|gate| gate["title"] == "Run send_email?").unwrap();
+    let email = gates
+        .iter()
+        .find(|gate| gate["title"] == "Run send_email?")
+        .unwrap();
     let edit = |args: Value| json!({"type": "edit", "edited_action": {"name": "send_email", "args": args}});
-    server
-        .project
-        .refused("INVALID_ANSWER", &["answer", gate_id(email), "--value", &edit(json!({"to": 7})).to_string()]);
-    server.project.json(&["answer", gate_id(email), "--value", &edit(json!({"to": "me"})).to_string()]);
+    server.project.refused(
+        "INVALID_ANSWER",
+        &[
+            "answer",
+            gate_id(email),
+            "--value",
+            &edit(json!({"to": 7})).to_string(),
+        ],
+    );
+    server.project.json(&[
+        "answer",
+        gate_id(email),
+        "--value",
+        &edit(json!({"to": "me"})).to_string(),
+    ]);
     assert_eq!(server.resumed(), edit(json!({"to": "me"})));
 }
 
 #[test]
 fn the_agent_inbox_gets_its_answers_in_its_own_shape() {
     let server = Server::new();
-    let request = &RECORDED["inbox_list"][0]["state"]["interrupts"][0]["value"][0]["action_request"];
+    let request =
+        &RECORDED["inbox_list"][0]["state"]["interrupts"][0]["value"][0]["action_request"];
     let accept = json!([{"type": "accept", "args": request}]);
     let (whole, short) = (accept.to_string(), r#"[{"type": "accept"}]"#);
     for (command, expected) in [
@@ -219,7 +339,9 @@ fn the_agent_inbox_gets_its_answers_in_its_own_shape() {
         (vec!["reject"], &json!([{"type": "ignore", "args": null}])),
     ] {
         let gate = server.gate(&server.add("inbox_list"));
-        server.project.json(&[&command[..], &[gate_id(&gate)]].concat());
+        server
+            .project
+            .json(&[&command[..], &[gate_id(&gate)]].concat());
         assert_eq!(server.resumed(), *expected);
     }
 }
@@ -229,8 +351,12 @@ fn a_bare_interrupt_takes_any_value_exactly_but_never_none() {
     let server = Server::new();
     for value in ["null", "false", "{}", "[]", "9007199254740993"] {
         let gate = server.gate(&server.add("ask_text"));
-        server.project.refused("INVALID_ANSWER", &["approve", gate_id(&gate)]);
-        server.project.json(&["answer", gate_id(&gate), "--value", value]);
+        server
+            .project
+            .refused("INVALID_ANSWER", &["approve", gate_id(&gate)]);
+        server
+            .project
+            .json(&["answer", gate_id(&gate), "--value", value]);
         assert_eq!(server.resumed().to_string(), value);
     }
 }
@@ -242,10 +368,21 @@ fn answering_one_of_two_gates_leaves_the_other_its_id_but_not_its_revision() {
     let before = super::gates_of(&server.project, &thread);
     server.world().advance(&thread);
     let left = server.gate(&thread);
-    let shown = before.iter().find(|gate| gate["gate_id"] == left["gate_id"]).unwrap();
-    server
-        .project
-        .refused("STALE_GATE", &["answer", gate_id(shown), "--value", "1", "--seen", text(&shown["revision"])]);
+    let shown = before
+        .iter()
+        .find(|gate| gate["gate_id"] == left["gate_id"])
+        .unwrap();
+    server.project.refused(
+        "STALE_GATE",
+        &[
+            "answer",
+            gate_id(shown),
+            "--value",
+            "1",
+            "--seen",
+            text(&shown["revision"]),
+        ],
+    );
     assert_eq!(before.len(), 2);
 }
 
@@ -254,11 +391,18 @@ fn an_answer_with_no_clear_reply_is_looked_for_and_never_resent() {
     let server = Server::new();
     let gate = server.gate(&server.add("hitl"));
     server.world().run_reply = Some((409, false));
-    server.project.refused("STALE_GATE", &["approve", gate_id(&gate)]);
+    server
+        .project
+        .refused("STALE_GATE", &["approve", gate_id(&gate)]);
     server.world().run_reply = Some((502, false));
-    server.project.refused("UNCONFIRMED", &["approve", gate_id(&gate)]);
+    server
+        .project
+        .refused("UNCONFIRMED", &["approve", gate_id(&gate)]);
     server.world().run_reply = Some((502, true));
-    assert_eq!(server.project.json(&["approve", gate_id(&gate)])["status"], "completed");
+    assert_eq!(
+        server.project.json(&["approve", gate_id(&gate)])["status"],
+        "completed"
+    );
     assert_eq!(server.sent().len(), 3);
 }
 
@@ -268,8 +412,13 @@ fn an_answer_that_no_worker_takes_does_not_hang_the_command() {
     let thread = server.add_edited("answer_cancelled", |stages| {
         stages[1]["runs"][0]["created_at"] = "2020-01-01T00:00:00Z".into();
     });
-    let run = server.project.json(&["answer", gate_id(&server.gate(&thread)), "--value", "1"]);
-    assert!(text(&run["attention"]["detail"]).starts_with("No worker"), "{run}");
+    let run = server
+        .project
+        .json(&["answer", gate_id(&server.gate(&thread)), "--value", "1"]);
+    assert!(
+        text(&run["attention"]["detail"]).starts_with("No worker"),
+        "{run}"
+    );
 }
 
 #[test]
@@ -287,7 +436,10 @@ fn the_console_decides_each_call_by_itself() {
         terminal.press("\r");
         server.sent().pop()
     });
-    assert_eq!(server.resumed(), json!({"decisions": [{"type": "approve"}, {"type": "reject"}]}));
+    assert_eq!(
+        server.resumed(),
+        json!({"decisions": [{"type": "approve"}, {"type": "reject"}]})
+    );
 }
 
 #[test]
@@ -298,9 +450,16 @@ fn an_answer_that_turns_every_call_down_is_on_record_as_a_rejection() {
         let gate = server.gate(&thread);
         assert_eq!(gate["verdicts"][1]["at"], "/decisions/1/type");
         let value = json!({"decisions": [{"type": first}, {"type": "reject"}]}).to_string();
-        server.project.json(&["answer", gate_id(&gate), "--value", &value]);
+        server
+            .project
+            .json(&["answer", gate_id(&gate), "--value", &value]);
         let trace = server.project.json(&["trace", &thread]);
-        let decision = trace.as_array().unwrap().iter().find(|entry| entry["kind"] == "decision").unwrap();
+        let decision = trace
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|entry| entry["kind"] == "decision")
+            .unwrap();
         assert_eq!(decision["data"]["decision"], on_record);
     }
 }

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use crate::support::net::Fake;
 use crate::support::{Project, text};
 
-pub static RECORDED: LazyLock<Value> = LazyLock::new(|| serde_json::from_str(include_str!("recorded.json")).unwrap());
+pub static RECORDED: LazyLock<Value> =
+    LazyLock::new(|| serde_json::from_str(include_str!("recorded.json")).unwrap());
 
 pub struct Server {
     pub project: Project,
@@ -40,10 +41,18 @@ impl Server {
         let handler = move |method: Method, uri: Uri, headers: HeaderMap, body: String| {
             let mut world = shared.lock().unwrap();
             world.headers = headers;
-            std::future::ready(world.reply(&method, uri.path(), serde_json::from_str(&body).unwrap_or_default()))
+            std::future::ready(world.reply(
+                &method,
+                uri.path(),
+                serde_json::from_str(&body).unwrap_or_default(),
+            ))
         };
         let fake = Fake::serve(axum::Router::new().fallback(handler));
-        Self { project: super::project(&fake.url, ""), fake, world }
+        Self {
+            project: super::project(&fake.url, ""),
+            fake,
+            world,
+        }
     }
 
     pub fn world(&self) -> MutexGuard<'_, World> {
@@ -73,14 +82,19 @@ impl Server {
     /// The bodies of the runs that were asked for.
     pub fn sent(&self) -> Vec<Value> {
         let world = self.world();
-        let runs = world.requests.iter().filter(|(line, _)| line.starts_with("POST") && line.ends_with("/runs"));
+        let runs = world
+            .requests
+            .iter()
+            .filter(|(line, _)| line.starts_with("POST") && line.ends_with("/runs"));
         runs.map(|(_, body)| body.clone()).collect()
     }
 
     /// The one value of the last answer, which must be keyed.
     pub fn resumed(&self) -> Value {
         let answers = self.sent().pop().unwrap()["command"]["resume"].take();
-        let [(key, value)] = Vec::from_iter(answers.as_object().unwrap()).try_into().unwrap();
+        let [(key, value)] = Vec::from_iter(answers.as_object().unwrap())
+            .try_into()
+            .unwrap();
         assert_eq!(key.len(), 32);
         value.clone()
     }
@@ -89,7 +103,9 @@ impl Server {
 impl World {
     fn add(&mut self, mut stages: Vec<Value>) -> String {
         let id = format!("{:08x}-0000-7000-8000-000000000000", self.threads.len() + 1);
-        stages.iter_mut().for_each(|stage| stage["thread"]["thread_id"] = id.as_str().into());
+        stages
+            .iter_mut()
+            .for_each(|stage| stage["thread"]["thread_id"] = id.as_str().into());
         self.threads.insert(id.clone(), stages);
         id
     }
@@ -102,7 +118,8 @@ impl World {
     }
 
     fn reply(&mut self, method: &Method, path: &str, body: Value) -> Response {
-        self.requests.push((format!("{method} {path}"), body.clone()));
+        self.requests
+            .push((format!("{method} {path}"), body.clone()));
         let parts: Vec<_> = path.split('/').skip(1).collect();
         let reply = match (method.as_str(), parts.as_slice()) {
             ("GET", ["info"]) => RECORDED["info"].clone(),
@@ -129,7 +146,8 @@ impl World {
             ("GET", ["runs"]) => now["runs"].clone(),
             ("GET", ["history"]) => RECORDED["history"].clone(),
             ("GET", ["state"]) if now["state"].is_null() => {
-                return (StatusCode::INTERNAL_SERVER_ERROR, "Internal Server Error").into_response();
+                return (StatusCode::INTERNAL_SERVER_ERROR, "Internal Server Error")
+                    .into_response();
             }
             ("GET", ["state"]) => {
                 let state = now["state"].clone();
@@ -140,7 +158,11 @@ impl World {
             }
             ("GET", ["runs", _, "stream"]) => {
                 self.advance(id);
-                return self.stream.clone().unwrap_or(text(&RECORDED["stream"]).into()).into_response();
+                return self
+                    .stream
+                    .clone()
+                    .unwrap_or(text(&RECORDED["stream"]).into())
+                    .into_response();
             }
             ("POST", ["runs", _, "cancel"]) => {
                 self.advance(id);
@@ -162,7 +184,8 @@ impl World {
                 let (status, starts) = self.run_reply.unwrap_or((200, true));
                 if starts {
                     self.advance(id);
-                    self.threads.get_mut(id).unwrap()[0]["runs"][0]["metadata"] = body["metadata"].clone();
+                    self.threads.get_mut(id).unwrap()[0]["runs"][0]["metadata"] =
+                        body["metadata"].clone();
                 }
                 let run = axum::Json(self.threads[id][0]["runs"][0].clone());
                 return (StatusCode::from_u16(status).unwrap(), run).into_response();
@@ -173,11 +196,15 @@ impl World {
     }
 
     fn search(&self, query: &Value) -> Value {
-        let threads = self.threads.values().map(|stages| &stages[0]["thread"]).filter(|thread| {
-            let parent = &query["metadata"]["parent_job_id"];
-            (query["status"].is_null() || query["status"] == thread["status"])
-                && (parent.is_null() || *parent == thread["metadata"]["parent_job_id"])
-        });
+        let threads = self
+            .threads
+            .values()
+            .map(|stages| &stages[0]["thread"])
+            .filter(|thread| {
+                let parent = &query["metadata"]["parent_job_id"];
+                (query["status"].is_null() || query["status"] == thread["status"])
+                    && (parent.is_null() || *parent == thread["metadata"]["parent_job_id"])
+            });
         let [offset, limit] = ["offset", "limit"].map(|key| query[key].as_u64().unwrap() as usize);
         threads.skip(offset).take(limit).cloned().collect()
     }

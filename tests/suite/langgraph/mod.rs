@@ -26,7 +26,14 @@ fn project(url: &str, options: &str) -> Project {
 }
 
 fn gates_of(project: &Project, thread: &str) -> Vec<Value> {
-    project.json(&["gates"]).as_array().unwrap().iter().filter(|gate| gate["run_id"] == thread).cloned().collect()
+    project
+        .json(&["gates"])
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|gate| gate["run_id"] == thread)
+        .cloned()
+        .collect()
 }
 
 /// Each passage as `kind: text`.

@@ -26,7 +26,9 @@ pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
 
 #[track_caller]
 pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("expected text, found {value}"))
+    value
+        .as_str()
+        .unwrap_or_else(|| panic!("expected text, found {value}"))
 }
 
 #[track_caller]

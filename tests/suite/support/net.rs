@@ -13,7 +13,12 @@ pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap()
 pub static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| {
     #[expect(deprecated, reason = "the provider that the product uses")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    reqwest::Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0).build().unwrap()
+    reqwest::Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .pool_max_idle_per_host(0)
+        .build()
+        .unwrap()
 });
 
 /// Sends a request made from [`CLIENT`]. A body that is not JSON comes back as a string.
@@ -21,7 +26,10 @@ pub fn send(request: reqwest::RequestBuilder) -> reqwest::Result<(u16, Value)> {
     RUNTIME.block_on(async {
         let response = request.timeout(super::PATIENCE).send().await?;
         let (status, body) = (response.status().as_u16(), response.text().await?);
-        Ok((status, serde_json::from_str(&body).unwrap_or(Value::String(body))))
+        Ok((
+            status,
+            serde_json::from_str(&body).unwrap_or(Value::String(body)),
+        ))
     })
 }
 
@@ -29,7 +37,9 @@ pub fn send(request: reqwest::RequestBuilder) -> reqwest::Result<(u16, Value)> {
 pub fn free_port() -> u16 {
     let bind = |port| std::net::TcpListener::bind(("127.0.0.1", port));
     let mut candidates = std::iter::repeat_with(|| bind(0).unwrap().local_addr().unwrap().port());
-    candidates.find(|port| *port < 65_533 && (1..3).all(|n| bind(port + n).is_ok())).unwrap()
+    candidates
+        .find(|port| *port < 65_533 && (1..3).all(|n| bind(port + n).is_ok()))
+        .unwrap()
 }
 
 /// A scripted server on a free loopback port. Dropping it closes the port and its connections.
@@ -40,17 +50,29 @@ pub struct Fake {
 
 impl Fake {
     pub fn serve(routes: axum::Router) -> Self {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
+        let listener = runtime
+            .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
+            .unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         runtime.spawn(async { axum::serve(listener, routes).await });
-        Self { url, runtime: Some(runtime) }
+        Self {
+            url,
+            runtime: Some(runtime),
+        }
     }
 }
 
 impl Drop for Fake {
     fn drop(&mut self) {
-        self.runtime.take().unwrap().shutdown_timeout(Duration::from_secs(5));
+        self.runtime
+            .take()
+            .unwrap()
+            .shutdown_timeout(Duration::from_secs(5));
     }
 }
 
@@ -68,17 +90,40 @@ impl RealEngine {
     /// Returns once `ready` holds. The first start installs the engine, which takes minutes.
     pub fn start(name: &str, env: &[(&str, &str)], ready: impl Fn(&Self) -> bool) -> Self {
         let home = std::env::var_os("HOME").map(|home| Path::new(&home).join(".cache/holdpoint"));
-        let cache = std::env::var_os("HOLDPOINT_TEST_CACHE").map(PathBuf::from).or(home).unwrap().join(name);
+        let cache = std::env::var_os("HOLDPOINT_TEST_CACHE")
+            .map(PathBuf::from)
+            .or(home)
+            .unwrap()
+            .join(name);
         let (port, data) = (free_port(), tempfile::tempdir().unwrap());
         let log = std::fs::File::create(data.path().join("up.log")).unwrap();
         let mut up = Command::new("bash");
-        up.arg(format!("{}/tests/engines/{name}/up.sh", env!("CARGO_MANIFEST_DIR"))).arg(&cache).arg(data.path());
-        up.arg(port.to_string()).envs(env.iter().copied()).process_group(0);
-        let child = up.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
-        let mut engine = Self { url: format!("http://127.0.0.1:{port}"), port, cache, data, child };
+        up.arg(format!(
+            "{}/tests/engines/{name}/up.sh",
+            env!("CARGO_MANIFEST_DIR")
+        ))
+        .arg(&cache)
+        .arg(data.path());
+        up.arg(port.to_string())
+            .envs(env.iter().copied())
+            .process_group(0);
+        let child = up
+            .stdin(Stdio::null())
+            .stdout(log.try_clone().unwrap())
+            .stderr(log)
+            .spawn()
+            .unwrap();
+        let mut engine = Self {
+            url: format!("http://127.0.0.1:{port}"),
+            port,
+            cache,
+            data,
+            child,
+        };
         let began = Instant::now();
         while !ready(&engine) {
-            let alive = engine.child.try_wait().unwrap().is_none() && began.elapsed() < Duration::from_secs(1_200);
+            let alive = engine.child.try_wait().unwrap().is_none()
+                && began.elapsed() < Duration::from_secs(1_200);
             assert!(
                 alive,
                 "{name} did not start:\n{}",

@@ -32,8 +32,11 @@ impl Project {
             ("TZ", "UTC".into()),
             ("HOLDPOINT_USER", "alice".into()),
         ];
-        let project =
-            Self { root: Arc::new(root), flags: Vec::new(), env: env.map(|(name, value)| (name.into(), value)).into() };
+        let project = Self {
+            root: Arc::new(root),
+            flags: Vec::new(),
+            env: env.map(|(name, value)| (name.into(), value)).into(),
+        };
         // Marks the project, so that no store above it is ever found.
         project.write("holdpoint.toml", "");
         project
@@ -42,7 +45,9 @@ impl Project {
     /// The same project, with these flags on every command.
     pub fn with_flags(&self, flags: &[&str]) -> Self {
         let mut project = self.clone();
-        project.flags.extend(flags.iter().map(|flag| flag.to_string()));
+        project
+            .flags
+            .extend(flags.iter().map(|flag| flag.to_string()));
         project
     }
 
@@ -84,8 +89,16 @@ impl Project {
 
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_holdpoint"));
-        command.args(&self.flags).args(args).current_dir(self.dir()).env_clear().envs(self.env.iter().cloned());
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args(&self.flags)
+            .args(args)
+            .current_dir(self.dir())
+            .env_clear()
+            .envs(self.env.iter().cloned());
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
@@ -101,7 +114,13 @@ impl Project {
     #[track_caller]
     pub fn json(&self, args: &[&str]) -> Value {
         let ran = self.run(&[&["--json"], args].concat());
-        assert!(matches!(ran.status, 0 | 3 | 4), "{args:?} exited {}: {}{}", ran.status, ran.stdout, ran.stderr);
+        assert!(
+            matches!(ran.status, 0 | 3 | 4),
+            "{args:?} exited {}: {}{}",
+            ran.status,
+            ran.stdout,
+            ran.stderr
+        );
         ran.json()
     }
 
@@ -110,8 +129,17 @@ impl Project {
     pub fn refused(&self, code: &str, args: &[&str]) -> Value {
         let ran = self.run(&[&["--json"], args].concat());
         let error = ran.json()["error"].take();
-        assert_eq!((ran.status, error["code"].as_str()), (1, Some(code)), "{args:?}: {}{}", ran.stdout, ran.stderr);
-        assert!(error["hint"].as_str().is_some_and(|hint| !hint.is_empty()), "{error}");
+        assert_eq!(
+            (ran.status, error["code"].as_str()),
+            (1, Some(code)),
+            "{args:?}: {}{}",
+            ran.stdout,
+            ran.stderr
+        );
+        assert!(
+            error["hint"].as_str().is_some_and(|hint| !hint.is_empty()),
+            "{error}"
+        );
         error
     }
 
@@ -125,7 +153,9 @@ impl Project {
     /// The run, once `done` holds of it.
     #[track_caller]
     pub fn run_when(&self, id: &str, done: impl Fn(&Value) -> bool) -> Value {
-        super::eventually("the run to move", || Some(self.json(&["show", id])).filter(&done))
+        super::eventually("the run to move", || {
+            Some(self.json(&["show", id])).filter(&done)
+        })
     }
 }
 
@@ -137,20 +167,30 @@ fn write(path: &Path, content: &[u8]) {
 impl Ran {
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {}{}", self.stdout, self.stderr))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}: {}{}", self.stdout, self.stderr))
     }
 }
 
 impl From<Output> for Ran {
     fn from(output: Output) -> Self {
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Self { status: output.status.code().unwrap_or(-1), stdout, stderr }
+        let [stdout, stderr] = [output.stdout, output.stderr]
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Self {
+            status: output.status.code().unwrap_or(-1),
+            stdout,
+            stderr,
+        }
     }
 }
 
 impl Background {
     pub fn signal(&self, signal: rustix::process::Signal) {
-        rustix::process::kill_process(rustix::process::Pid::from_child(self.0.as_ref().unwrap()), signal).unwrap();
+        rustix::process::kill_process(
+            rustix::process::Pid::from_child(self.0.as_ref().unwrap()),
+            signal,
+        )
+        .unwrap();
     }
 
     pub fn finish(mut self) -> Ran {

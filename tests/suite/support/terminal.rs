@@ -20,13 +20,21 @@ pub fn spawn_on_pty(
     cols: u16,
     rows: u16,
 ) -> (Box<dyn MasterPty + Send>, Box<dyn Child + Send + Sync>) {
-    let pty = native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() }).unwrap();
+    let pty = native_pty_system()
+        .openpty(PtySize {
+            rows,
+            cols,
+            ..PtySize::default()
+        })
+        .unwrap();
     let mut builder = CommandBuilder::new(command.get_program());
     builder.args(command.get_args());
     builder.cwd(command.get_current_dir().unwrap());
     builder.env_clear();
     builder.env("TERM", "xterm-256color");
-    command.get_envs().for_each(|(name, value)| builder.env(name, value.unwrap()));
+    command
+        .get_envs()
+        .for_each(|(name, value)| builder.env(name, value.unwrap()));
     (pty.master, pty.slave.spawn_command(builder).unwrap())
 }
 
@@ -50,7 +58,12 @@ impl Terminal {
                 seen.1.extend(&buffer[..read]);
             }
         });
-        Self { child, keys: master.take_writer().unwrap(), master, seen }
+        Self {
+            child,
+            keys: master.take_writer().unwrap(),
+            master,
+            seen,
+        }
     }
 
     pub fn press(&mut self, keys: &str) {
@@ -71,7 +84,11 @@ impl Terminal {
     pub fn until(&self, done: impl Fn(&vt100::Screen) -> bool) {
         let began = Instant::now();
         while !done(&self.screen()) {
-            assert!(began.elapsed() < PATIENCE, "the screen stayed:\n{}", self.screen().contents());
+            assert!(
+                began.elapsed() < PATIENCE,
+                "the screen stayed:\n{}",
+                self.screen().contents()
+            );
             std::thread::sleep(std::time::Duration::from_millis(10));
         }
     }

@@ -8,7 +8,10 @@ use crate::support::net::Fake;
 
 #[test]
 fn a_new_gate_appears_and_is_approved_beside_a_source_that_never_answers() {
-    let (server, silent) = (Faked::new(), Fake::serve(Router::new().fallback(std::future::pending::<()>)));
+    let (server, silent) = (
+        Faked::new(),
+        Fake::serve(Router::new().fallback(std::future::pending::<()>)),
+    );
     let flags = ["--source", &format!("wf={},timeout=1h", silent.url)];
     server.launch("note", "first note");
     let mut terminal = Terminal::open(&server.alice, &flags, 120, 30);

@@ -32,8 +32,13 @@ pub struct Faked {
 impl Server {
     fn at(url: &str, options: &str) -> Self {
         let source = format!("swarmkit={url},token_env=SWARMKIT_KEY{options}");
-        let alice = Project::new().with_flags(&["--source", &source]).with_env("SWARMKIT_KEY", "test-alice");
-        Self { url: url.into(), alice }
+        let alice = Project::new()
+            .with_flags(&["--source", &source])
+            .with_env("SWARMKIT_KEY", "test-alice");
+        Self {
+            url: url.into(),
+            alice,
+        }
     }
 
     fn user(&self, name: &str) -> Project {
@@ -41,11 +46,24 @@ impl Server {
     }
 
     fn get(&self, path: &str) -> Value {
-        send(CLIENT.get(format!("{}{path}", self.url)).bearer_auth("test-alice")).unwrap().1
+        send(
+            CLIENT
+                .get(format!("{}{path}", self.url))
+                .bearer_auth("test-alice"),
+        )
+        .unwrap()
+        .1
     }
 
     fn post(&self, name: &str, path: &str, body: Value) -> Value {
-        send(CLIENT.post(format!("{}{path}", self.url)).bearer_auth(format!("test-{name}")).json(&body)).unwrap().1
+        send(
+            CLIENT
+                .post(format!("{}{path}", self.url))
+                .bearer_auth(format!("test-{name}"))
+                .json(&body),
+        )
+        .unwrap()
+        .1
     }
 
     fn launch(&self, topology: &str, input: &str) -> String {
@@ -54,7 +72,9 @@ impl Server {
     }
 
     fn job_when(&self, id: &str, status: &str) -> Value {
-        eventually(status, || Some(self.get(&format!("/jobs/{id}"))).filter(|job| job["status"] == status))
+        eventually(status, || {
+            Some(self.get(&format!("/jobs/{id}"))).filter(|job| job["status"] == status)
+        })
     }
 
     /// A run that waits for engineering and security, and its gate's id.
@@ -73,11 +93,22 @@ impl Server {
 
     /// As another client would.
     fn vote(&self, name: &str, gate: &str, role: &str, outcome: &str) {
-        self.post(name, &format!("/review/mpa-{gate}-0-{role}/resolve"), json!({"outcome": outcome, "comment": "hm"}));
+        self.post(
+            name,
+            &format!("/review/mpa-{gate}-0-{role}/resolve"),
+            json!({"outcome": outcome, "comment": "hm"}),
+        );
     }
 
     fn rows(&self, run: &str) -> Vec<Value> {
-        self.alice.json(&["gates"]).as_array().unwrap().iter().filter(|gate| gate["run_id"] == run).cloned().collect()
+        self.alice
+            .json(&["gates"])
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|gate| gate["run_id"] == run)
+            .cloned()
+            .collect()
     }
 }
 
@@ -103,7 +134,11 @@ impl Faked {
     fn new() -> Self {
         let world = Arc::default();
         let fake = Fake::serve(fake::routes(Arc::clone(&world)));
-        Self { server: Server::at(&fake.url, ""), world, _fake: fake }
+        Self {
+            server: Server::at(&fake.url, ""),
+            world,
+            _fake: fake,
+        }
     }
 
     fn world(&self) -> MutexGuard<'_, World> {
@@ -121,16 +156,21 @@ impl std::ops::Deref for Faked {
 
 #[track_caller]
 pub fn assert_says(value: &Value, words: &str) {
-    assert!(value.to_string().contains(words), "expected `{words}` in {value}");
+    assert!(
+        value.to_string().contains(words),
+        "expected `{words}` in {value}"
+    );
 }
 
 #[test]
 #[ignore = "installs and starts the real SwarmKit"]
 fn real_swarmkit_behaves_as_the_fake_does() {
     // Slow enough for a stop to land between two agents.
-    let engine = RealEngine::start("swarmkit", &[("SWARMKIT_MOCK_LATENCY_MS", "1000")], |engine| {
-        send(CLIENT.get(format!("{}/health", engine.url))).is_ok()
-    });
+    let engine = RealEngine::start(
+        "swarmkit",
+        &[("SWARMKIT_MOCK_LATENCY_MS", "1000")],
+        |engine| send(CLIENT.get(format!("{}/health", engine.url))).is_ok(),
+    );
     scenarios::all(&Server::at(&engine.url, ""));
     workspace::check(&engine.url, &engine.data.path().join("workspace"));
 }

@@ -25,7 +25,12 @@ fn signer(server: &Server, gate: &str, role: &str) -> Value {
 }
 
 fn kinds(trace: &Value) -> Vec<&str> {
-    trace.as_array().unwrap().iter().map(|entry| text(&entry["kind"])).collect()
+    trace
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|entry| text(&entry["kind"]))
+        .collect()
 }
 
 scenarios! {

@@ -36,35 +36,53 @@ pub struct Events(BoxStream<'static, Result<Sse, sse_stream::Error>>);
 pub fn serve(project: &Project, flags: &[&str]) -> (Background, String) {
     let mut server = project.spawn(&[&["--json", "serve"], flags].concat());
     let mut line = String::new();
-    BufReader::new(server.0.as_mut().unwrap().stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+    BufReader::new(server.0.as_mut().unwrap().stdout.as_mut().unwrap())
+        .read_line(&mut line)
+        .unwrap();
     let url = text(&serde_json::from_str::<Value>(&line).unwrap()["url"]).into();
     (server, url)
 }
 
 /// Another machine, which has only a token and an address.
 pub fn laptop(url: &str, token: &str) -> Project {
-    Project::new()
-        .with_env("TOKEN", token)
-        .with_flags(&["--source", &format!("holdpoint={url},token_env=TOKEN,name=prod")])
+    Project::new().with_env("TOKEN", token).with_flags(&[
+        "--source",
+        &format!("holdpoint={url},token_env=TOKEN,name=prod"),
+    ])
 }
 
 impl Team {
     pub fn new() -> Self {
         let host = Project::new();
-        host.write("holdpoint.toml", "[roles]\nengineering = ['alice', 'bob']\nsecurity = ['dana']\n");
+        host.write(
+            "holdpoint.toml",
+            "[roles]\nengineering = ['alice', 'bob']\nsecurity = ['dana']\n",
+        );
         host.write("workflows/review.yaml", REVIEW);
         let alice = text(&host.json(&["token", "add", "alice"])["token"]).into();
         let (server, url) = serve(&host, &["--listen", "127.0.0.1:0"]);
-        Self { host, url, alice, server: Some(server) }
+        Self {
+            host,
+            url,
+            alice,
+            server: Some(server),
+        }
     }
 
     pub fn alice(&self) -> Caller {
-        Caller { url: self.url.clone(), token: self.alice.clone() }
+        Caller {
+            url: self.url.clone(),
+            token: self.alice.clone(),
+        }
     }
 
     pub fn member(&self, name: &str, scopes: &str) -> Caller {
-        let token = text(&self.host.json(&["token", "add", name, "--scope", scopes])["token"]).into();
-        Caller { url: self.url.clone(), token }
+        let token =
+            text(&self.host.json(&["token", "add", name, "--scope", scopes])["token"]).into();
+        Caller {
+            url: self.url.clone(),
+            token,
+        }
     }
 
     pub fn stop(&mut self, signal: Signal) -> Ran {
@@ -76,7 +94,9 @@ impl Team {
     /// At the same address.
     pub fn restart(&mut self) {
         let address = self.address().to_owned();
-        eventually("the port to be free", || std::net::TcpListener::bind(&address).ok());
+        eventually("the port to be free", || {
+            std::net::TcpListener::bind(&address).ok()
+        });
         self.server = Some(serve(&self.host, &["--listen", &address]).0);
     }
 
@@ -88,20 +108,35 @@ impl Team {
     pub fn raw(&self, line: &str, rest: &str) -> TcpStream {
         let mut socket = TcpStream::connect(self.address()).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        write!(socket, "{line} HTTP/1.1\r\nHost: test\r\nAuthorization: Bearer {}\r\n{rest}", self.alice).unwrap();
+        write!(
+            socket,
+            "{line} HTTP/1.1\r\nHost: test\r\nAuthorization: Bearer {}\r\n{rest}",
+            self.alice
+        )
+        .unwrap();
         socket
     }
 
     /// A POST that the server has begun on, and that waits for two bytes of body.
     pub fn half_sent(&self, path: &str) -> TcpStream {
-        let socket =
-            self.raw(&format!("POST {path}"), "Expect: 100-continue\r\nContent-Length: 2\r\nConnection: close\r\n\r\n");
-        assert!(BufReader::new(&socket).lines().next().unwrap().unwrap().contains("100 Continue"));
+        let socket = self.raw(
+            &format!("POST {path}"),
+            "Expect: 100-continue\r\nContent-Length: 2\r\nConnection: close\r\n\r\n",
+        );
+        assert!(
+            BufReader::new(&socket)
+                .lines()
+                .next()
+                .unwrap()
+                .unwrap()
+                .contains("100 Continue")
+        );
         socket
     }
 
     pub fn database(&self) -> rusqlite::Connection {
-        let database = rusqlite::Connection::open(self.host.path(".holdpoint/store.sqlite")).unwrap();
+        let database =
+            rusqlite::Connection::open(self.host.path(".holdpoint/store.sqlite")).unwrap();
         database.busy_timeout(PATIENCE).unwrap();
         database
     }
@@ -119,11 +154,16 @@ impl Caller {
     }
 
     pub fn getting(&self, path: &str) -> RequestBuilder {
-        CLIENT.get(format!("{}{path}", self.url)).bearer_auth(&self.token)
+        CLIENT
+            .get(format!("{}{path}", self.url))
+            .bearer_auth(&self.token)
     }
 
     pub fn posting(&self, path: &str, body: &Value) -> RequestBuilder {
-        CLIENT.post(format!("{}{path}", self.url)).bearer_auth(&self.token).json(body)
+        CLIENT
+            .post(format!("{}{path}", self.url))
+            .bearer_auth(&self.token)
+            .json(body)
     }
 
     #[track_caller]
@@ -145,17 +185,26 @@ impl Caller {
 
     #[track_caller]
     pub fn run_when(&self, id: &str, done: impl Fn(&Value) -> bool) -> Value {
-        eventually("the run to move", || Some(self.get(&format!("/runs/{id}"))).filter(&done))
+        eventually("the run to move", || {
+            Some(self.get(&format!("/runs/{id}"))).filter(&done)
+        })
     }
 
     /// The list at `path`, once it is `count` long.
     #[track_caller]
     pub fn listed(&self, path: &str, count: usize) -> Vec<Value> {
-        eventually(path, || self.get(path).as_array().filter(|list| list.len() == count).cloned())
+        eventually(path, || {
+            self.get(path)
+                .as_array()
+                .filter(|list| list.len() == count)
+                .cloned()
+        })
     }
 
     pub fn events(&self, path: &str, last: Option<&str>) -> Events {
-        let request = last.iter().fold(self.getting(path), |request, id| request.header("Last-Event-ID", *id));
+        let request = last.iter().fold(self.getting(path), |request, id| {
+            request.header("Last-Event-ID", *id)
+        });
         let response = RUNTIME.block_on(async { request.send().await }).unwrap();
         assert_eq!(response.headers()["content-type"], "text/event-stream");
         Events(SseByteStream::new(response.bytes_stream()).boxed())
@@ -168,8 +217,14 @@ impl Iterator for Events {
 
     fn next(&mut self) -> Option<Self::Item> {
         let event = RUNTIME.block_on(async { tokio::time::timeout(PATIENCE, self.0.next()).await });
-        let Sse { event, id, data, .. } = event.expect("the stream stayed open and silent")?.unwrap();
-        Some((event.unwrap(), id.unwrap_or_default(), serde_json::from_str(&data.unwrap()).unwrap()))
+        let Sse {
+            event, id, data, ..
+        } = event.expect("the stream stayed open and silent")?.unwrap();
+        Some((
+            event.unwrap(),
+            id.unwrap_or_default(),
+            serde_json::from_str(&data.unwrap()).unwrap(),
+        ))
     }
 }
 
@@ -184,7 +239,11 @@ pub fn done(request: RequestBuilder) -> Value {
 #[track_caller]
 pub fn refused(request: RequestBuilder, status: u16, code: &str) -> String {
     let (given, body) = send(request).unwrap();
-    assert_eq!((given, body["error"]["code"].as_str()), (status, Some(code)), "{body}");
+    assert_eq!(
+        (given, body["error"]["code"].as_str()),
+        (status, Some(code)),
+        "{body}"
+    );
     assert!(!text(&body["error"]["hint"]).is_empty());
     text(&body["error"]["message"]).into()
 }

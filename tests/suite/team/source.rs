@@ -28,7 +28,10 @@ impl Rig for Served {
 #[test]
 fn a_server_conforms() {
     let team = Team::new();
-    team.host.write("window.yaml", "steps: [{id: review, gate: approval, answer: {enum: [now, later]}}]");
+    team.host.write(
+        "window.yaml",
+        "steps: [{id: review, gate: approval, answer: {enum: [now, later]}}]",
+    );
     conformance::check(&Served(team.alice().laptop()));
 }
 
@@ -38,11 +41,27 @@ fn every_listing_is_what_the_server_would_print_itself() {
     team.host.write("plan.diff", "+one\n");
     let steps = "[{id: plan, pure: 'echo planning >&2; cat', with: '{{ params }}'}, \
                  {id: review, gate: approval, artifacts: [plan.diff], with: '{{ steps.plan }}'}]";
-    team.host.write("workflows/plan.yaml", format!("steps: {steps}\ntriggers: [{{cron: '0 0 29 2 *'}}]"));
+    team.host.write(
+        "workflows/plan.yaml",
+        format!("steps: {steps}\ntriggers: [{{cron: '0 0 29 2 *'}}]"),
+    );
     let remote = team.alice().laptop();
     let params = r#"{"z":123456789012345678901234567890,"a":"é & ü"}"#;
-    let run = remote.json(&["run", "plan", "--params", params, "--correlation-id", "a&b=c #1"]);
-    assert_eq!((run["gate"]["inputs"].to_string().as_str(), &run["gate"]["source"]), (params, &json!("prod")));
+    let run = remote.json(&[
+        "run",
+        "plan",
+        "--params",
+        params,
+        "--correlation-id",
+        "a&b=c #1",
+    ]);
+    assert_eq!(
+        (
+            run["gate"]["inputs"].to_string().as_str(),
+            &run["gate"]["source"]
+        ),
+        (params, &json!("prod"))
+    );
 
     let (id, trace) = (run_id(&run), remote.json(&["trace", run_id(&run)]));
     let listings: [&[&str]; 9] = [
@@ -58,12 +77,34 @@ fn every_listing_is_what_the_server_would_print_itself() {
     ];
     for args in listings.map(|args| [&["--json"], args].concat()) {
         let (there, here) = (team.host.run(&args), remote.run(&args));
-        assert!(there.status == 0 && there.stdout.len() > 4, "{args:?}: {}", there.stdout);
-        assert_eq!(here.stdout, there.stdout.replace(r#""source":"local""#, r#""source":"prod""#), "{args:?}");
+        assert!(
+            there.status == 0 && there.stdout.len() > 4,
+            "{args:?}: {}",
+            there.stdout
+        );
+        assert_eq!(
+            here.stdout,
+            there
+                .stdout
+                .replace(r#""source":"local""#, r#""source":"prod""#),
+            "{args:?}"
+        );
     }
     assert_eq!(trace[1]["log"], "planning\n");
-    for (filter, count) in [("source:prod", 1), ("source:local", 0), ("!source:local workflow:plan", 1)] {
-        assert_eq!(remote.json(&["runs", "--filter", filter]).as_array().unwrap().len(), count, "{filter}");
+    for (filter, count) in [
+        ("source:prod", 1),
+        ("source:local", 0),
+        ("!source:local workflow:plan", 1),
+    ] {
+        assert_eq!(
+            remote
+                .json(&["runs", "--filter", filter])
+                .as_array()
+                .unwrap()
+                .len(),
+            count,
+            "{filter}"
+        );
     }
 }
 
@@ -71,20 +112,45 @@ fn every_listing_is_what_the_server_would_print_itself() {
 fn a_blocked_run_is_repaired_from_afar() {
     let team = Team::new();
     team.host.write("plan.diff", "one\n");
-    team.host
-        .write("workflows/plan.yaml", "steps: [{id: review, gate: approval, artifacts: [plan.diff], timeout: 1d}]");
+    team.host.write(
+        "workflows/plan.yaml",
+        "steps: [{id: review, gate: approval, artifacts: [plan.diff], timeout: 1d}]",
+    );
     let remote = team.alice().laptop();
     let run = remote.json(&["run", "plan"]);
-    let due = |run: &Value| text(&run["gate"]["due"]["at"]).parse::<jiff::Timestamp>().unwrap();
-    assert_eq!(due(&remote.json(&["extend", gate_id(&run), "--by", "90m"])).duration_since(due(&run)).as_mins(), 90);
+    let due = |run: &Value| {
+        text(&run["gate"]["due"]["at"])
+            .parse::<jiff::Timestamp>()
+            .unwrap()
+    };
+    assert_eq!(
+        due(&remote.json(&["extend", gate_id(&run), "--by", "90m"]))
+            .duration_since(due(&run))
+            .as_mins(),
+        90
+    );
 
     team.host.write("plan.diff", "two\n");
     remote.refused("BLOCKED", &["approve", gate_id(&run)]);
     remote.refused("BLOCKED", &["retry", run_id(&run)]);
-    assert_eq!(remote.json(&["runs", "--attention"])[0]["attention"]["reason"], "blocked");
+    assert_eq!(
+        remote.json(&["runs", "--attention"])[0]["attention"]["reason"],
+        "blocked"
+    );
     remote.json(&["repin", run_id(&run), "--comment", "reviewed"]);
-    remote.refused("STALE_GATE", &["approve", gate_id(&run), "--seen", text(&run["gate"]["revision"])]);
-    assert_eq!(remote.json(&["approve", gate_id(&run)])["status"], "completed");
+    remote.refused(
+        "STALE_GATE",
+        &[
+            "approve",
+            gate_id(&run),
+            "--seen",
+            text(&run["gate"]["revision"]),
+        ],
+    );
+    assert_eq!(
+        remote.json(&["approve", gate_id(&run)])["status"],
+        "completed"
+    );
 }
 
 #[test]
@@ -97,18 +163,33 @@ fn an_ambiguous_effect_is_resolved_from_afar() {
     let remote = team.alice().laptop();
     let run = remote.json(&["run", "ship"]);
     assert_eq!(run["attention"]["reason"], "ambiguous");
-    assert_eq!(remote.json(&["resolve", run_id(&run), "--happened", "--output", "7"])["output"], 7);
+    assert_eq!(
+        remote.json(&["resolve", run_id(&run), "--happened", "--output", "7"])["output"],
+        7
+    );
 }
 
 #[test]
 fn an_agent_is_asked_again_and_read_from_afar() {
     let team = Team::new();
-    team.host.write("holdpoint.toml", "[agents.triage]\nprovider = 'replay'\nscript = 'say.jsonl'\n");
-    team.host.write("say.jsonl", "{\"text\": \"looks fine\"}\n{\"submit_answer\": \"low\"}\n");
-    team.host.write("workflows/triage.yaml", "steps: [{id: triage, gate: agent}]");
+    team.host.write(
+        "holdpoint.toml",
+        "[agents.triage]\nprovider = 'replay'\nscript = 'say.jsonl'\n",
+    );
+    team.host.write(
+        "say.jsonl",
+        "{\"text\": \"looks fine\"}\n{\"submit_answer\": \"low\"}\n",
+    );
+    team.host.write(
+        "workflows/triage.yaml",
+        "steps: [{id: triage, gate: agent}]",
+    );
     let remote = team.alice().laptop();
     let run = remote.json(&["run", "triage", "--no-agents"]);
-    assert_eq!(remote.json(&["ask-again", gate_id(&run), "--profile", "triage"])["status"], "completed");
+    assert_eq!(
+        remote.json(&["ask-again", gate_id(&run), "--profile", "triage"])["status"],
+        "completed"
+    );
     let transcript = remote.json(&["transcript", run_id(&run)]);
     assert!(transcript.to_string().contains("looks fine"));
     assert_eq!(transcript, team.host.json(&["transcript", run_id(&run)]));
@@ -119,13 +200,18 @@ fn a_large_artifact_arrives_whole_and_a_damaged_one_is_refused() {
     let team = Team::new();
     let content = "0123456789abcdef".repeat(70_000);
     team.host.write("big.txt", &content);
-    team.host.write("workflows/big.yaml", "steps: [{id: review, gate: approval, artifacts: [big.txt]}]");
+    team.host.write(
+        "workflows/big.yaml",
+        "steps: [{id: review, gate: approval, artifacts: [big.txt]}]",
+    );
     let (remote, gate) = (team.alice().laptop(), team.alice().gate_of("big"));
     let reference = text(&gate["artifacts"][0]["ref"]);
     assert!(remote.run(&["artifact", reference]).stdout == content);
 
     let copy = team.host.path(".holdpoint/artifacts").join(reference);
-    std::fs::remove_file(&copy).and_then(|()| std::fs::write(copy, "something else")).unwrap();
+    std::fs::remove_file(&copy)
+        .and_then(|()| std::fs::write(copy, "something else"))
+        .unwrap();
     remote.refused("STORE_ERROR", &["artifact", reference]);
 }
 
@@ -137,6 +223,8 @@ fn a_bad_token_and_an_absent_server_are_told_apart() {
     let remote = team.alice().laptop();
     assert_eq!(remote.json(&["gates"]), json!([]));
     team.stop(Signal::TERM);
-    eventually("the port to close", || std::net::TcpStream::connect(team.address()).err());
+    eventually("the port to close", || {
+        std::net::TcpStream::connect(team.address()).err()
+    });
     remote.refused("UNREACHABLE", &["run", "review"]);
 }

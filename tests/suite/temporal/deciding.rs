@@ -43,11 +43,16 @@ fn trap_1_payloads_are_read_and_copied_without_loss() {
     let run = server.add_edited("waiting", |run| *input(run) = payloads.clone());
     assert_eq!(server.project.json(&["show", &run])["params"], arguments);
     server.project.json(&["rerun", &run]);
-    server.project.refused("INVALID_PARAMS", &["rerun", &run, "--params", "[1]"]);
+    server
+        .project
+        .refused("INVALID_PARAMS", &["rerun", &run, "--params", "[1]"]);
     server.project.json(&["rerun", &run, "--params", "[1, []]"]);
     let world = server.world();
     assert_eq!(world.writes[0].1["input"]["payloads"], payloads);
-    assert_eq!(world.writes[1].1["input"]["payloads"], json!([encode(&json!(1)), encode(&json!([]))]));
+    assert_eq!(
+        world.writes[1].1["input"]["payloads"],
+        json!([encode(&json!(1)), encode(&json!([]))])
+    );
 }
 
 #[test]
@@ -63,66 +68,130 @@ fn trap_2_a_refusal_inside_a_200_is_a_refusal() {
         ("bad_answer", "INVALID_ANSWER"),
     ] {
         let mut reply = RECORDED["refused"].clone();
-        reply["outcome"]["failure"] = json!({"message": format!("{theirs}: no"), "stackTrace": "File gates.py"});
+        reply["outcome"]["failure"] =
+            json!({"message": format!("{theirs}: no"), "stackTrace": "File gates.py"});
         server.world().replies.push_back((200, reply));
-        let error = server.project.refused(ours, &["answer", gate_id(&gate), "--value", NOW]);
+        let error = server
+            .project
+            .refused(ours, &["answer", gate_id(&gate), "--value", NOW]);
         assert_eq!(error["message"], "the workflow refused: no");
     }
-    server.world().replies.push_back((404, RECORDED["closed"].clone()));
-    server.project.refused("STALE_GATE", &["answer", gate_id(&gate), "--value", NOW]);
+    server
+        .world()
+        .replies
+        .push_back((404, RECORDED["closed"].clone()));
+    server
+        .project
+        .refused("STALE_GATE", &["answer", gate_id(&gate), "--value", NOW]);
 }
 
 #[test]
 fn traps_3_and_4_a_doubtful_vote_is_resent_under_its_own_id_and_no_other_is() {
     let server = Server::new();
     let gate = server.gate(&server.add("waiting"));
-    let (admitted, deadline) = ((200, RECORDED["admitted"].clone()), (504, json!({"code": 4, "message": "deadline"})));
-    server.world().replies.extend([admitted.clone(), deadline, admitted.clone(), (429, json!({})), admitted]);
+    let (admitted, deadline) = (
+        (200, RECORDED["admitted"].clone()),
+        (504, json!({"code": 4, "message": "deadline"})),
+    );
+    server.world().replies.extend([
+        admitted.clone(),
+        deadline,
+        admitted.clone(),
+        (429, json!({})),
+        admitted,
+    ]);
     for _ in 0..2 {
-        let error = server.project.refused("UNCONFIRMED", &["answer", gate_id(&gate), "--value", NOW]);
+        let error = server
+            .project
+            .refused("UNCONFIRMED", &["answer", gate_id(&gate), "--value", NOW]);
         assert!(text(&error["message"]).contains("no worker"), "{error}");
     }
-    assert_eq!(server.project.json(&["reject", gate_id(&gate)])["status"], "rejected");
+    assert_eq!(
+        server.project.json(&["reject", gate_id(&gate)])["status"],
+        "rejected"
+    );
     let ids = server.update_ids();
-    assert_eq!(ids.chunk_by(|a, b| a == b).map(<[_]>::len).collect::<Vec<_>>(), [2, 2, 2]);
+    assert_eq!(
+        ids.chunk_by(|a, b| a == b)
+            .map(<[_]>::len)
+            .collect::<Vec<_>>(),
+        [2, 2, 2]
+    );
 }
 
 #[test]
 fn trap_5_an_answer_past_the_due_time_is_not_sent() {
     let server = Server::new();
-    let run = server
-        .add_edited("waiting", |run| edit_memo(run, |memo| memo["gates"][0]["due_at"] = "2020-01-01T00:00:00Z".into()));
-    server.project.refused("STALE_GATE", &["answer", gate_id(&server.gate(&run)), "--value", NOW]);
+    let run = server.add_edited("waiting", |run| {
+        edit_memo(run, |memo| {
+            memo["gates"][0]["due_at"] = "2020-01-01T00:00:00Z".into()
+        })
+    });
+    server.project.refused(
+        "STALE_GATE",
+        &["answer", gate_id(&server.gate(&run)), "--value", NOW],
+    );
     assert!(server.world().writes.is_empty());
-    assert!(text(&server.project.json(&["runs", "--attention"])[0]["attention"]["detail"]).contains("overdue"));
+    assert!(
+        text(&server.project.json(&["runs", "--attention"])[0]["attention"]["detail"])
+            .contains("overdue")
+    );
 }
 
 #[test]
 fn trap_6_the_policy_is_shown_and_kept_and_names_are_called_claims() {
     let server = Server::new();
     let gate = server.gate(&server.add("half_signed"));
-    assert_eq!((&gate["progress"], &gate["distinct_approvers"]), (&json!({"have": 1, "need": 2}), &json!(["bo"])));
-    assert_eq!(gate["signoffs"], json!([{"role": "approvers", "signed_by": ["bo"], "waiting_for": ["cy"]}]));
+    assert_eq!(
+        (&gate["progress"], &gate["distinct_approvers"]),
+        (&json!({"have": 1, "need": 2}), &json!(["bo"]))
+    );
+    assert_eq!(
+        gate["signoffs"],
+        json!([{"role": "approvers", "signed_by": ["bo"], "waiting_for": ["cy"]}])
+    );
     assert_eq!(gate["resolutions"][0]["comment"], "diff is small");
     assert!(text(&gate["notes"][0]).starts_with("Names are claims"));
-    for (name, code) in [("Ana", "NOT_ALLOWED"), ("zed", "NOT_ALLOWED"), ("BO", "ALREADY_VOTED")] {
-        assert_eq!(server.project.by(name).json(&["gate", gate_id(&gate)])["actions"]["answer"]["offered"], false);
-        server.project.by(name).refused(code, &["approve", gate_id(&gate)]);
+    for (name, code) in [
+        ("Ana", "NOT_ALLOWED"),
+        ("zed", "NOT_ALLOWED"),
+        ("BO", "ALREADY_VOTED"),
+    ] {
+        assert_eq!(
+            server.project.by(name).json(&["gate", gate_id(&gate)])["actions"]["answer"]["offered"],
+            false
+        );
+        server
+            .project
+            .by(name)
+            .refused(code, &["approve", gate_id(&gate)]);
     }
-    server.project.by("cy").json(&["approve", gate_id(&gate), "-m", "fine"]);
+    server
+        .project
+        .by("cy")
+        .json(&["approve", gate_id(&gate), "-m", "fine"]);
     let [(_, body)] = server.world().writes.clone().try_into().unwrap();
     let vote = json!({"gate": "review#1", "by": "cy", "decision": "approve", "comment": "fine"});
-    assert_eq!(decode(&body["request"]["input"]["args"]["payloads"][0]), vote);
+    assert_eq!(
+        decode(&body["request"]["input"]["args"]["payloads"][0]),
+        vote
+    );
 }
 
 #[test]
 fn trap_7_a_workflow_id_with_a_slash_is_shown_with_the_reason_it_cannot_be_decided() {
     let server = Server::new();
-    let run = server.add_edited("waiting", |run| info(run)["execution"]["workflowId"] = "orders/7".into());
+    let run = server.add_edited("waiting", |run| {
+        info(run)["execution"]["workflowId"] = "orders/7".into()
+    });
     let gate = server.project.json(&["gate", gate_id(&server.gate(&run))]);
     assert!(text(&gate["actions"]["answer"]["why"]).contains("`/`"));
     assert_eq!(server.project.json(&["show", &run])["status"], "waiting");
-    for command in [["reject", gate_id(&gate)], ["cancel", &run], ["rerun", &run]] {
+    for command in [
+        ["reject", gate_id(&gate)],
+        ["cancel", &run],
+        ["rerun", &run],
+    ] {
         server.project.refused("NOT_OFFERED", &command);
     }
 }
@@ -130,7 +199,9 @@ fn trap_7_a_workflow_id_with_a_slash_is_shown_with_the_reason_it_cannot_be_decid
 #[test]
 fn trap_9_a_cancel_is_not_taken_for_done() {
     let server = Server::new();
-    server.project.refused("NOT_OFFERED", &["cancel", &server.add("approved")]);
+    server
+        .project
+        .refused("NOT_OFFERED", &["cancel", &server.add("approved")]);
     assert!(server.world().writes.is_empty());
     let run = server.add_edited("waiting", |run| {
         run["describe"]["workflowExtendedInfo"]["cancelRequested"] = true.into();
@@ -138,16 +209,24 @@ fn trap_9_a_cancel_is_not_taken_for_done() {
     });
     server.world().replies.push_back((200, json!({})));
     let after = server.project.json(&["cancel", &run]);
-    assert_eq!([&after["status"], &after["attention"]["reason"]], ["waiting", "stuck"]);
+    assert_eq!(
+        [&after["status"], &after["attention"]["reason"]],
+        ["waiting", "stuck"]
+    );
     assert!(text(&after["notes"][0]).contains("asked to cancel"));
-    server.project.refused("NOT_OFFERED", &["answer", gate_id(&after), "--value", NOW]);
+    server
+        .project
+        .refused("NOT_OFFERED", &["answer", gate_id(&after), "--value", NOW]);
 }
 
 #[test]
 fn trap_10_a_vote_too_large_for_the_memo_is_not_sent() {
     let server = Server::new();
     let gate = server.gate(&server.add("waiting"));
-    server.project.refused("TOO_LARGE", &["reject", gate_id(&gate), "-m", &"x".repeat(17_000)]);
+    server.project.refused(
+        "TOO_LARGE",
+        &["reject", gate_id(&gate), "-m", &"x".repeat(17_000)],
+    );
     assert!(server.world().writes.is_empty());
 }
 
@@ -172,8 +251,13 @@ fn trap_13_an_id_names_one_execution_of_a_workflow() {
     let first = server.add_edited("waiting", same);
     server.project.json(&["answer", "nightly", "--value", NOW]);
     let second = server.add_edited("waiting", same);
-    server.project.refused("STALE_GATE", &["answer", &format!("{first}:review#1"), "--value", NOW]);
-    let error = server.project.refused("NOT_FOUND", &["answer", "nightly", "--value", NOW]);
+    server.project.refused(
+        "STALE_GATE",
+        &["answer", &format!("{first}:review#1"), "--value", NOW],
+    );
+    let error = server
+        .project
+        .refused("NOT_FOUND", &["answer", "nightly", "--value", NOW]);
     assert!(text(&error["message"]).contains("ambiguous"));
     server.world().runs.remove(0);
     server.project.refused("NOT_FOUND", &["rerun", &first]);
@@ -183,10 +267,19 @@ fn trap_13_an_id_names_one_execution_of_a_workflow() {
 #[test]
 fn neither_a_gates_id_nor_a_prefix_comes_to_name_a_later_gate() {
     let server = Server::new();
-    let run = server.add_edited("waiting", |run| edit_memo(run, |memo| memo["gates"][0]["id"] = "review#10".into()));
-    server.project.refused("STALE_GATE", &["answer", &format!("{run}:review#1"), "--value", NOW]);
-    server.project.refused("STALE_GATE", &["answer", &run, "--value", NOW]);
-    server.project.refused("NOT_FOUND", &["answer", "job-0", "--value", NOW]);
+    let run = server.add_edited("waiting", |run| {
+        edit_memo(run, |memo| memo["gates"][0]["id"] = "review#10".into())
+    });
+    server.project.refused(
+        "STALE_GATE",
+        &["answer", &format!("{run}:review#1"), "--value", NOW],
+    );
+    server
+        .project
+        .refused("STALE_GATE", &["answer", &run, "--value", NOW]);
+    server
+        .project
+        .refused("NOT_FOUND", &["answer", "job-0", "--value", NOW]);
     assert!(server.world().writes.is_empty());
 }
 
@@ -201,11 +294,18 @@ fn trap_15_an_encrypted_run_is_listed_and_rerun_but_never_decided_unseen() {
     });
     let gate = server.gate(&run);
     assert_eq!(gate["title"], "Unreadable gate review#1");
-    server.project.refused("NOT_OFFERED", &["approve", gate_id(&gate)]);
+    server
+        .project
+        .refused("NOT_OFFERED", &["approve", gate_id(&gate)]);
     assert_eq!(server.project.json(&["show", &run])["params"], Value::Null);
-    server.project.refused("INVALID_PARAMS", &["rerun", &run, "--params", "{}"]);
+    server
+        .project
+        .refused("INVALID_PARAMS", &["rerun", &run, "--params", "{}"]);
     server.project.json(&["rerun", &run]);
-    assert_eq!(server.world().writes[0].1["input"]["payloads"][0]["metadata"]["encoding"], encrypted);
+    assert_eq!(
+        server.world().writes[0].1["input"]["payloads"][0]["metadata"]["encoding"],
+        encrypted
+    );
 }
 
 #[test]
@@ -214,9 +314,15 @@ fn a_rerun_carries_the_rejection_and_starts_once() {
     let parent = server.add("rejected");
     server.world().replies.push_back((502, json!({})));
     let child = server.project.json(&["rerun", &parent]);
-    assert_eq!([&child["critique"], &child["started_by"]], ["needs tests", "alice"]);
+    assert_eq!(
+        [&child["critique"], &child["started_by"]],
+        ["needs tests", "alice"]
+    );
     let writes = server.world().writes.clone();
     assert_eq!(writes[0], writes[1]);
     let grandchild = server.project.json(&["rerun", run_id(&child)]);
-    assert!(run_id(&grandchild).starts_with("job-0.rerun-3-"), "{grandchild}");
+    assert!(
+        run_id(&grandchild).starts_with("job-0.rerun-3-"),
+        "{grandchild}"
+    );
 }

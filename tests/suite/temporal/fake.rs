@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 use crate::support::net::Fake;
 use crate::support::{Project, text};
 
-pub static RECORDED: LazyLock<Value> = LazyLock::new(|| serde_json::from_str(include_str!("recorded.json")).unwrap());
+pub static RECORDED: LazyLock<Value> =
+    LazyLock::new(|| serde_json::from_str(include_str!("recorded.json")).unwrap());
 /// Small, so that every list and history has several pages.
 const PAGE: usize = 4;
 
@@ -63,12 +64,21 @@ impl Server {
     pub fn new() -> Self {
         let world = Arc::new(Mutex::new(World::default()));
         let shared = world.clone();
-        let handler = move |method: Method, uri: Uri, Query(params): Query<Params>, body: String| {
-            let (status, reply) = shared.lock().unwrap().reply(&method, uri.path(), &params, &body);
-            std::future::ready((StatusCode::from_u16(status).unwrap(), axum::Json(reply)))
-        };
+        let handler =
+            move |method: Method, uri: Uri, Query(params): Query<Params>, body: String| {
+                let (status, reply) =
+                    shared
+                        .lock()
+                        .unwrap()
+                        .reply(&method, uri.path(), &params, &body);
+                std::future::ready((StatusCode::from_u16(status).unwrap(), axum::Json(reply)))
+            };
         let fake = Fake::serve(axum::Router::new().fallback(handler));
-        Self { project: super::project(&fake.url, ""), fake, world }
+        Self {
+            project: super::project(&fake.url, ""),
+            fake,
+            world,
+        }
     }
 
     pub fn with(&self, options: &str) -> Project {
@@ -89,7 +99,11 @@ impl Server {
         let run = world.add(recording, &workflow);
         edit(run);
         let execution = &info(run)["execution"];
-        format!("{}@{}", text(&execution["workflowId"]), text(&execution["runId"]))
+        format!(
+            "{}@{}",
+            text(&execution["workflowId"]),
+            text(&execution["runId"])
+        )
     }
 
     pub fn gate(&self, run: &str) -> Value {
@@ -98,7 +112,11 @@ impl Server {
     }
 
     pub fn update_ids(&self) -> Vec<String> {
-        self.world().writes.iter().map(|(_, body)| text(&body["request"]["meta"]["updateId"]).into()).collect()
+        self.world()
+            .writes
+            .iter()
+            .map(|(_, body)| text(&body["request"]["meta"]["updateId"]).into())
+            .collect()
     }
 }
 
@@ -115,10 +133,17 @@ impl World {
         if path == "/api/v1/system-info" {
             return (200, json!({"serverVersion": "1.31.0"}));
         }
-        let parts: Vec<_> = path.split('/').skip(5).map(|part| percent_decode_str(part).decode_utf8_lossy()).collect();
+        let parts: Vec<_> = path
+            .split('/')
+            .skip(5)
+            .map(|part| percent_decode_str(part).decode_utf8_lossy())
+            .collect();
         let parts: Vec<&str> = parts.iter().map(AsRef::as_ref).collect();
         let body: Value = serde_json::from_str(body).unwrap_or_default();
-        assert!(params.contains_key("noPayloadShorthand"), "{path} would get lossy payloads");
+        assert!(
+            params.contains_key("noPayloadShorthand"),
+            "{path} would get lossy payloads"
+        );
         let scripted = if method == Method::POST {
             self.writes.push((parts.join("/"), body.clone()));
             self.replies.pop_front()
@@ -127,11 +152,24 @@ impl World {
         };
         scripted.unwrap_or_else(|| match (method.as_str(), parts.as_slice()) {
             (_, ["search-attributes"]) => (200, RECORDED["search_attributes"].clone()),
-            (_, ["task-queues", _]) => (200, json!({"pollers": [{"lastAccessTime": self.last_poll}]})),
-            (_, ["workflow-count"]) => (200, json!({"count": self.list(&params["query"]).len().to_string()})),
+            (_, ["task-queues", _]) => (
+                200,
+                json!({"pollers": [{"lastAccessTime": self.last_poll}]}),
+            ),
+            (_, ["workflow-count"]) => (
+                200,
+                json!({"count": self.list(&params["query"]).len().to_string()}),
+            ),
             (_, ["workflows"]) => {
                 let (rows, token) = page(&self.list(&params["query"]), params);
-                (200, if rows.is_empty() { json!({}) } else { json!({"executions": rows, "nextPageToken": token}) })
+                (
+                    200,
+                    if rows.is_empty() {
+                        json!({})
+                    } else {
+                        json!({"executions": rows, "nextPageToken": token})
+                    },
+                )
             }
             ("POST", ["workflows", workflow]) => {
                 let info = info(self.add("waiting", workflow));
@@ -141,16 +179,28 @@ impl World {
                     .extend(body["memo"]["fields"].as_object().unwrap().clone());
                 (200, json!({"runId": info["execution"]["runId"]}))
             }
-            (_, ["workflows", workflow, rest @ ..]) => self.about_run(workflow, rest, params, &body),
+            (_, ["workflows", workflow, rest @ ..]) => {
+                self.about_run(workflow, rest, params, &body)
+            }
             _ => (404, json!({"code": 5, "message": "Not Found"})),
         })
     }
 
-    fn about_run(&mut self, workflow: &str, rest: &[&str], params: &Params, body: &Value) -> (u16, Value) {
-        let pinned =
-            params.get("execution.runId").map_or_else(|| text(&body["workflowExecution"]["runId"]), String::as_str);
+    fn about_run(
+        &mut self,
+        workflow: &str,
+        rest: &[&str],
+        params: &Params,
+        body: &Value,
+    ) -> (u16, Value) {
+        let pinned = params
+            .get("execution.runId")
+            .map_or_else(|| text(&body["workflowExecution"]["runId"]), String::as_str);
         let execution = json!({"workflowId": workflow, "runId": pinned});
-        let found = self.runs.iter_mut().find(|run| run["describe"]["workflowExecutionInfo"]["execution"] == execution);
+        let found = self
+            .runs
+            .iter_mut()
+            .find(|run| run["describe"]["workflowExecutionInfo"]["execution"] == execution);
         let Some(run) = found.filter(|_| !workflow.contains('/')) else {
             return (404, json!({"code": 5, "message": "workflow not found"}));
         };
@@ -159,8 +209,12 @@ impl World {
             [] => return (200, run["describe"].clone()),
             ["cancel"] => ("cancelled", json!({})),
             ["update", "holdpoint_answer"] => {
-                let rejects = decode(&body["request"]["input"]["args"]["payloads"][0])["decision"] == "reject";
-                (if rejects { "rejected" } else { "approved" }, RECORDED["accepted"].clone())
+                let rejects = decode(&body["request"]["input"]["args"]["payloads"][0])["decision"]
+                    == "reject";
+                (
+                    if rejects { "rejected" } else { "approved" },
+                    RECORDED["accepted"].clone(),
+                )
             }
             _ => {
                 if rest == ["history-reverse"] || params.contains_key("historyEventFilterType") {
@@ -168,7 +222,10 @@ impl World {
                     events.truncate(if rest == ["history"] { 1 } else { usize::MAX });
                 }
                 let (events, token) = page(&events, params);
-                return (200, json!({"history": {"events": events}, "nextPageToken": token}));
+                return (
+                    200,
+                    json!({"history": {"events": events}, "nextPageToken": token}),
+                );
             }
         };
         *run = RECORDED[next].clone();
@@ -180,21 +237,40 @@ impl World {
     fn list(&self, query: &str) -> Vec<Value> {
         let rows = self.lagging.as_ref().unwrap_or(&self.runs).iter().rev();
         let admits = |row: &Value| {
-            let has = |attribute: &str| row["searchAttributes"]["indexedFields"].get(attribute).is_some();
-            query.split(" AND ").all(|condition| match condition.split_once("='") {
-                Some(("ExecutionStatus", _)) => text(&row["status"]).ends_with("RUNNING"),
-                Some(("RunId", id)) => id.starts_with(text(&row["execution"]["runId"])),
-                _ if condition.contains(" OR ") => has("HoldpointGates") || has("TemporalReportedProblems"),
-                _ if condition.starts_with("HoldpointGates") => has("HoldpointGates") == condition.contains("NOT"),
-                _ => true,
-            })
+            let has = |attribute: &str| {
+                row["searchAttributes"]["indexedFields"]
+                    .get(attribute)
+                    .is_some()
+            };
+            query
+                .split(" AND ")
+                .all(|condition| match condition.split_once("='") {
+                    Some(("ExecutionStatus", _)) => text(&row["status"]).ends_with("RUNNING"),
+                    Some(("RunId", id)) => id.starts_with(text(&row["execution"]["runId"])),
+                    _ if condition.contains(" OR ") => {
+                        has("HoldpointGates") || has("TemporalReportedProblems")
+                    }
+                    _ if condition.starts_with("HoldpointGates") => {
+                        has("HoldpointGates") == condition.contains("NOT")
+                    }
+                    _ => true,
+                })
         };
-        rows.map(|run| run["describe"]["workflowExecutionInfo"].clone()).filter(admits).collect()
+        rows.map(|run| run["describe"]["workflowExecutionInfo"].clone())
+            .filter(admits)
+            .collect()
     }
 }
 
 fn page(all: &[Value], params: &Params) -> (Vec<Value>, String) {
-    let start: usize = params.get("nextPageToken").and_then(|token| token.parse().ok()).unwrap_or(0);
-    let token = if start + PAGE < all.len() { (start + PAGE).to_string() } else { String::new() };
+    let start: usize = params
+        .get("nextPageToken")
+        .and_then(|token| token.parse().ok())
+        .unwrap_or(0);
+    let token = if start + PAGE < all.len() {
+        (start + PAGE).to_string()
+    } else {
+        String::new()
+    };
     (all.iter().skip(start).take(PAGE).cloned().collect(), token)
 }

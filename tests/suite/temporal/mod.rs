@@ -32,13 +32,29 @@ fn project(url: &str, options: &str) -> Project {
 }
 
 fn gates_of(project: &Project, run: &str) -> Vec<Value> {
-    project.json(&["gates"]).as_array().unwrap().iter().filter(|gate| gate["run_id"] == run).cloned().collect()
+    project
+        .json(&["gates"])
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|gate| gate["run_id"] == run)
+        .cloned()
+        .collect()
 }
 
 fn texts(transcript: &Value) -> Vec<&str> {
-    transcript.as_array().unwrap().iter().map(|chunk| crate::support::text(&chunk["text"])).collect()
+    transcript
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|chunk| crate::support::text(&chunk["text"]))
+        .collect()
 }
 
 /// What the sample worker's agent step says: it fails once, after its first line.
-const DRAFT: [&str; 4] =
-    ["Reading change 1 of 2", "draft started again, as attempt 2.", "Reading change 1 of 2", "Reading change 2 of 2"];
+const DRAFT: [&str; 4] = [
+    "Reading change 1 of 2",
+    "draft started again, as attempt 2.",
+    "Reading change 1 of 2",
+    "Reading change 2 of 2",
+];

@@ -18,7 +18,9 @@ fn api(engine: &RealEngine, path: &str) -> String {
 
 impl RealTemporal {
     pub fn start() -> Self {
-        Self(RealEngine::start("temporal", &[], |engine| waiting(engine).is_some()))
+        Self(RealEngine::start("temporal", &[], |engine| {
+            waiting(engine).is_some()
+        }))
     }
 
     pub fn grpc(&self) -> String {
@@ -28,14 +30,30 @@ impl RealTemporal {
     pub fn worker(&self) -> Background {
         let root = env!("CARGO_MANIFEST_DIR");
         let mut python = Command::new(self.0.cache.join("venv/bin/python"));
-        python.args(["-B", &format!("{root}/tests/engines/temporal/worker.py"), &self.grpc()]);
-        python.env_clear().env("PYTHONPATH", format!("{root}/examples/temporal"));
+        python.args([
+            "-B",
+            &format!("{root}/tests/engines/temporal/worker.py"),
+            &self.grpc(),
+        ]);
+        python
+            .env_clear()
+            .env("PYTHONPATH", format!("{root}/examples/temporal"));
         let log = std::fs::File::create(self.0.data.path().join("worker.log")).unwrap();
-        Background(Some(python.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap()))
+        Background(Some(
+            python
+                .stdin(Stdio::null())
+                .stdout(log.try_clone().unwrap())
+                .stderr(log)
+                .spawn()
+                .unwrap(),
+        ))
     }
 
     pub fn post(&self, workflow: &str, rest: &str, body: &Value) -> (u16, Value) {
-        let path = format!("workflows/{}{rest}", utf8_percent_encode(workflow, NON_ALPHANUMERIC));
+        let path = format!(
+            "workflows/{}{rest}",
+            utf8_percent_encode(workflow, NON_ALPHANUMERIC)
+        );
         send(CLIENT.post(api(&self.0, &path)).json(body)).unwrap()
     }
 
@@ -53,7 +71,14 @@ impl RealTemporal {
 
 /// How many runs wait at a gate, once the server knows the search attribute.
 pub fn waiting(engine: &RealEngine) -> Option<usize> {
-    let query = [("query", "ExecutionStatus='Running' AND HoldpointGates IS NOT NULL")];
+    let query = [(
+        "query",
+        "ExecutionStatus='Running' AND HoldpointGates IS NOT NULL",
+    )];
     let (status, reply) = send(CLIENT.get(api(engine, "workflow-count")).query(&query)).ok()?;
-    (status == 200).then(|| reply["count"].as_str().map_or(0, |count| count.parse().unwrap()))
+    (status == 200).then(|| {
+        reply["count"]
+            .as_str()
+            .map_or(0, |count| count.parse().unwrap())
+    })
 }

@@ -59,10 +59,13 @@ fn interrupt(deployment: &str) -> Value {
 
 /// The gate of a workflow, and the payload field that it copies into state.
 fn copies(artifact: &str) -> Option<(&'static str, &'static str)> {
-    [("open", ("review", "amount")), ("child", ("inner", "ticket.id"))]
-        .into_iter()
-        .find(|(id, _)| *id == artifact)
-        .map(|(_, of)| of)
+    [
+        ("open", ("review", "amount")),
+        ("child", ("inner", "ticket.id")),
+    ]
+    .into_iter()
+    .find(|(id, _)| *id == artifact)
+    .map(|(_, of)| of)
 }
 
 fn failure(kind: &str) -> Value {
@@ -78,7 +81,10 @@ fn diagnostics() -> Value {
 
 pub fn routes(world: Arc<Mutex<World>>) -> Router {
     let rpc = async move |Json(body): Json<Value>| {
-        let calls = body.as_array().cloned().unwrap_or_else(|| vec![body.clone()]);
+        let calls = body
+            .as_array()
+            .cloned()
+            .unwrap_or_else(|| vec![body.clone()]);
         world.lock().unwrap().calls.extend(calls.clone());
         while body["method"] == "workflow.runs.resume" && world.lock().unwrap().stalled {
             tokio::time::sleep(std::time::Duration::from_millis(10)).await;
@@ -90,20 +96,36 @@ pub fn routes(world: Arc<Mutex<World>>) -> Router {
             Err(error) => json!({"jsonrpc": "2.0", "id": call["id"], "error": error}),
         });
         let mut replies: Value = replies.collect();
-        Json(if body.is_array() { replies } else { replies[0].take() })
+        Json(if body.is_array() {
+            replies
+        } else {
+            replies[0].take()
+        })
     };
     let described = async || Json(json!({"openrpc": "1.2.6", "info": {"version": "0.0.1"}}));
-    Router::new().route("/rpc", post(rpc)).route("/openrpc.json", get(described))
+    Router::new()
+        .route("/rpc", post(rpc))
+        .route("/openrpc.json", get(described))
 }
 
 impl World {
     pub fn count(&self, method: &str) -> usize {
-        self.calls.iter().filter(|call| call["method"] == format!("workflow.{method}")).count()
+        self.calls
+            .iter()
+            .filter(|call| call["method"] == format!("workflow.{method}"))
+            .count()
     }
 
     pub fn run(&mut self, id: &str) -> Result<&mut Run, Value> {
-        let kind = if id.starts_with("run_") { "KeyError" } else { "ValueError" };
-        self.runs.iter_mut().find(|run| run.result["run_id"] == id).ok_or(failure(kind))
+        let kind = if id.starts_with("run_") {
+            "KeyError"
+        } else {
+            "ValueError"
+        };
+        self.runs
+            .iter_mut()
+            .find(|run| run.result["run_id"] == id)
+            .ok_or(failure(kind))
     }
 
     pub fn start(&mut self, deployment: &str, input: &Value) -> Value {
@@ -125,9 +147,16 @@ impl World {
         std::fs::create_dir_all(&checkpoints).unwrap();
         let checkpoint = json!({"state": {"version": 1, "state": {"workflow_input": input}}});
         std::fs::write(checkpoints.join("000001.json"), checkpoint.to_string()).unwrap();
-        let trace = vec![json!({"node_id": "review", "step_type": "interrupt", "outcome": "interrupt"})];
+        let trace =
+            vec![json!({"node_id": "review", "step_type": "interrupt", "outcome": "interrupt"})];
         let (created, updated) = (self.ticks, self.ticks);
-        self.runs.push(Run { result: result.clone(), trace, answers: Vec::new(), created, updated });
+        self.runs.push(Run {
+            result: result.clone(),
+            trace,
+            answers: Vec::new(),
+            created,
+            updated,
+        });
         result
     }
 
@@ -135,7 +164,13 @@ impl World {
     pub fn resume(&mut self, id: &str, outcome: &str, payload: &Value) -> Result<Value, Value> {
         self.ticks += 1;
         let (now, blocked) = (self.ticks, self.source_missing);
-        let Run { result, trace, answers, updated, .. } = self.run(id)?;
+        let Run {
+            result,
+            trace,
+            answers,
+            updated,
+            ..
+        } = self.run(id)?;
         if result["status"] != "interrupted" {
             return Err(failure("ValueError"));
         }
@@ -143,30 +178,47 @@ impl World {
         result["resume_readiness"] = if blocked { "blocked" } else { "ready" }.into();
         result["diagnostics"] = if blocked { diagnostics() } else { json!([]) };
         let gate = &result["interrupt"];
-        let artifact = gate["route"]["workflow_ref"]["artifact_id"].as_str().unwrap_or(text(&result["artifact_id"]));
+        let artifact = gate["route"]["workflow_ref"]["artifact_id"]
+            .as_str()
+            .unwrap_or(text(&result["artifact_id"]));
         let fits = jsonschema::is_valid(&gate["resume_schema"], payload)
-            && gate["outcomes"].as_array().unwrap().contains(&outcome.into())
-            && copies(artifact)
-                .is_none_or(|(_, path)| payload.pointer(&format!("/{}", path.replace('.', "/"))).is_some());
+            && gate["outcomes"]
+                .as_array()
+                .unwrap()
+                .contains(&outcome.into())
+            && copies(artifact).is_none_or(|(_, path)| {
+                payload
+                    .pointer(&format!("/{}", path.replace('.', "/")))
+                    .is_some()
+            });
         if !blocked && !fits {
-            (result["status"], result["error"]) = ("failed".into(), "the answer did not fit".into());
+            (result["status"], result["error"]) =
+                ("failed".into(), "the answer did not fit".into());
         } else if !blocked {
             answers.push(json!([outcome, payload]));
             trace.push(json!({"node_id": "review", "step_type": "interrupt", "outcome": outcome, "output": payload}));
             result["trace_count"] = trace.len().into();
             if result["deployment_id"] != "loop" {
                 (result["status"], result["interrupt"]) = ("completed".into(), Value::Null);
-                (result["outcome"], result["output"]) = (outcome.replace("approved", "ok").into(), payload.clone());
+                (result["outcome"], result["output"]) =
+                    (outcome.replace("approved", "ok").into(), payload.clone());
             }
         }
         Ok(result.clone())
     }
 
     fn list(&self, status: &Value, from: usize, limit: usize) -> Value {
-        let mut runs: Vec<_> =
-            self.runs.iter().filter(|run| status.is_null() || run.result["status"] == *status).collect();
+        let mut runs: Vec<_> = self
+            .runs
+            .iter()
+            .filter(|run| status.is_null() || run.result["status"] == *status)
+            .collect();
         runs.sort_by_key(|run| -run.updated);
-        let at = |tick| jiff::Timestamp::from_second(1_790_000_000 + tick).unwrap().to_string();
+        let at = |tick| {
+            jiff::Timestamp::from_second(1_790_000_000 + tick)
+                .unwrap()
+                .to_string()
+        };
         let rows = runs.iter().skip(from).take(limit).map(|Run { result, created, updated, .. }| {
             json!({
                 "run_id": result["run_id"], "deployment_id": result["deployment_id"], "status": result["status"],
@@ -182,34 +234,69 @@ impl World {
         hook.iter_mut().for_each(|hook| hook(self, call));
         self.hook = hook;
         let params = &call["params"];
-        let (id, range) = (params["run_id"].as_str().unwrap_or_default(), &params["trace_range"]);
-        let number = |value: &Value, unless| value.as_u64().map_or(unless, |number| number as usize);
-        let known = ["run_id", "status", "cursor", "limit", "trace_range", "resume_payload", "resume_outcome"];
-        let known = [&known[..], &["deployment_id", "workflow_input", "artifact_id", "version"]].concat();
-        let unknown = params.as_object().unwrap().keys().any(|name| !known.contains(&name.as_str()));
-        if unknown || number(&params["limit"], 0).max(number(&range["limit"], 0)) > 100 || params["status"] == "running"
+        let (id, range) = (
+            params["run_id"].as_str().unwrap_or_default(),
+            &params["trace_range"],
+        );
+        let number =
+            |value: &Value, unless| value.as_u64().map_or(unless, |number| number as usize);
+        let known = [
+            "run_id",
+            "status",
+            "cursor",
+            "limit",
+            "trace_range",
+            "resume_payload",
+            "resume_outcome",
+        ];
+        let known = [
+            &known[..],
+            &["deployment_id", "workflow_input", "artifact_id", "version"],
+        ]
+        .concat();
+        let unknown = params
+            .as_object()
+            .unwrap()
+            .keys()
+            .any(|name| !known.contains(&name.as_str()));
+        if unknown
+            || number(&params["limit"], 0).max(number(&range["limit"], 0)) > 100
+            || params["status"] == "running"
         {
             return Err(json!({"code": -32602, "data": {"errors": [{"msg": "invalid params"}]}}));
         }
-        match text(&call["method"]).strip_prefix("workflow.").unwrap_or_default() {
+        match text(&call["method"])
+            .strip_prefix("workflow.")
+            .unwrap_or_default()
+        {
             "health" => Ok(json!({"status": "ok"})),
             "runs.list" => {
-                let from = params["cursor"].as_str().map_or(0, |cursor| cursor.parse().unwrap());
+                let from = params["cursor"]
+                    .as_str()
+                    .map_or(0, |cursor| cursor.parse().unwrap());
                 Ok(self.list(&params["status"], from, number(&params["limit"], 50)))
             }
             "runs.inspect" => Ok(self.run(id)?.result.clone()),
-            "runs.start" => Ok(self.start(text(&params["deployment_id"]), &params["workflow_input"])),
-            "runs.resume" => {
-                self.resume(id, params["resume_outcome"].as_str().unwrap_or("submitted"), &params["resume_payload"])
+            "runs.start" => {
+                Ok(self.start(text(&params["deployment_id"]), &params["workflow_input"]))
             }
+            "runs.resume" => self.resume(
+                id,
+                params["resume_outcome"].as_str().unwrap_or("submitted"),
+                &params["resume_payload"],
+            ),
             "runs.trace" => {
                 let entries = self.run(id)?.trace.iter().skip(number(&range["start"], 0));
                 let trace: Vec<_> = entries.take(number(&range["limit"], 20)).collect();
-                Ok(json!({"run_id": id, "interrupt": null, "outcome": null, "output": null, "trace": trace}))
+                Ok(
+                    json!({"run_id": id, "interrupt": null, "outcome": null, "output": null, "trace": trace}),
+                )
             }
             "artifacts.inspect" => {
                 let node = copies(text(&params["artifact_id"]));
-                let nodes = Vec::from_iter(node.map(|(id, path)| json!({"id": id, "resume": [{"source": path}]})));
+                let nodes = Vec::from_iter(
+                    node.map(|(id, path)| json!({"id": id, "resume": [{"source": path}]})),
+                );
                 Ok(json!({"plan": {"nodes": nodes}}))
             }
             _ => Err(json!({"code": -32601, "message": "Method not found"})),

@@ -28,7 +28,12 @@ impl Server {
         let (world, store) = (Arc::<Mutex<World>>::default(), tempfile::tempdir().unwrap());
         world.lock().unwrap().store = store.path().into();
         let fake = Fake::serve(fake::routes(Arc::clone(&world)));
-        Self { plain: Project::new().with_flags(&["--source", &format!("wf={}", fake.url)]), world, fake, store }
+        Self {
+            plain: Project::new().with_flags(&["--source", &format!("wf={}", fake.url)]),
+            world,
+            fake,
+            store,
+        }
     }
 
     pub fn url(&self) -> &str {
@@ -37,13 +42,21 @@ impl Server {
 
     /// Returns the run's id.
     pub fn start(&self, deployment: &str) -> String {
-        run_id(&self.world().start(deployment, &json!({"service": "billing"}))).into()
+        run_id(
+            &self
+                .world()
+                .start(deployment, &json!({"service": "billing"})),
+        )
+        .into()
     }
 
     /// The ids of a new run and of its gate.
     fn waiting(&self, deployment: &str) -> (String, String) {
         let run = self.start(deployment);
-        (run.clone(), gate_id(&self.plain.json(&["show", &run])).into())
+        (
+            run.clone(),
+            gate_id(&self.plain.json(&["show", &run])).into(),
+        )
     }
 
     fn with(&self, options: &str) -> Project {
@@ -112,5 +125,7 @@ fn the_console_builds_its_form_from_the_gates_schema() {
     terminal.press("a");
     terminal.shows("approver");
     terminal.press("ana\r");
-    eventually("the answer", || (server.answers(&run) == json!([["approved", {"approver": "ana"}]])).then_some(()));
+    eventually("the answer", || {
+        (server.answers(&run) == json!([["approved", {"approver": "ana"}]])).then_some(())
+    });
 }

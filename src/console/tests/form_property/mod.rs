@@ -23,10 +23,28 @@ enum Step {
 
 fn step() -> impl Strategy<Value = Step> {
     let common = vec!["tab", "tab", "tab", "space", "right"];
-    let rare = vec!["backtab", "left", "up", "down", "home", "backspace", "delete", "ctrl-u", "ctrl-x", "ctrl-r"];
-    let words = vec!["prod", "dev", "p", "no", "b", "t", "1", "1.10", "1e5", " ", "a b", "(null)", "null", "[1]"];
-    let pasted =
-        vec!["prod\n".into(), "a \n\tb\n".into(), r#"{"a":1,"a":2}"#.into(), "x".repeat(5_000), "x\n".repeat(12)];
+    let rare = vec![
+        "backtab",
+        "left",
+        "up",
+        "down",
+        "home",
+        "backspace",
+        "delete",
+        "ctrl-u",
+        "ctrl-x",
+        "ctrl-r",
+    ];
+    let words = vec![
+        "prod", "dev", "p", "no", "b", "t", "1", "1.10", "1e5", " ", "a b", "(null)", "null", "[1]",
+    ];
+    let pasted = vec![
+        "prod\n".into(),
+        "a \n\tb\n".into(),
+        r#"{"a":1,"a":2}"#.into(),
+        "x".repeat(5_000),
+        "x\n".repeat(12),
+    ];
     prop_oneof![
         10 => prop::sample::select(common).prop_map(Step::Press),
         5 => prop::sample::select(rare).prop_map(Step::Press),
@@ -42,7 +60,11 @@ fn open(name: &str, schema: &Value, initial: Option<&Value>) -> Form {
 
 #[test]
 fn what_is_sent_is_exactly_what_the_screen_showed() {
-    let config = ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() };
+    let config = ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    };
     let compared = Cell::new(0);
     let cases = (schemas::any_schema(), prop::collection::vec(step(), 1..30));
     let outcome = TestRunner::new(config).run(&cases, |((name, schema), steps)| {
@@ -50,19 +72,33 @@ fn what_is_sent_is_exactly_what_the_screen_showed() {
         let mut proposal = form.value(VALUE);
         for step in steps {
             let (lines, _) = form.lines(true);
-            let screen = lines.iter().map(|line| line.text() + "\n").collect::<String>();
-            prop_assert!(!screen.contains(schemas::SECRET), "a secret is in\n{screen}");
+            let screen = lines
+                .iter()
+                .map(|line| line.text() + "\n")
+                .collect::<String>();
+            prop_assert!(
+                !screen.contains(schemas::SECRET),
+                "a secret is in\n{screen}"
+            );
             let unchanged = proposal.is_some() && form.value(VALUE) == proposal;
-            prop_assert!(!(unchanged && screen.contains("changed:")), "nothing has changed in\n{screen}");
+            prop_assert!(
+                !(unchanged && screen.contains("changed:")),
+                "nothing has changed in\n{screen}"
+            );
             if form.clone().check() {
                 let sent = form.value(VALUE).unwrap();
                 let shown = reader::read(&name, &lines);
-                prop_assert!(reader::agrees(&shown, &sent), "sent {sent}, but read {shown} in\n{screen}");
+                prop_assert!(
+                    reader::agrees(&shown, &sent),
+                    "sent {sent}, but read {shown} in\n{screen}"
+                );
                 compared.set(compared.get() + 1);
             }
             match step {
                 Step::Press(key) => form.press(parse_key(key).unwrap()),
-                Step::Type(text) => text.chars().for_each(|c| form.press(crossterm::event::KeyCode::Char(c).into())),
+                Step::Type(text) => text
+                    .chars()
+                    .for_each(|c| form.press(crossterm::event::KeyCode::Char(c).into())),
                 Step::Paste(text) => form.paste(&text),
                 Step::Reopen if form.check() => {
                     proposal = form.value(VALUE);
@@ -74,8 +110,14 @@ fn what_is_sent_is_exactly_what_the_screen_showed() {
         Ok(())
     });
     match outcome {
-        Err(TestError::Fail(why, ((_, schema), steps))) => panic!("{why}\nschema {schema}\nsteps {steps:?}"),
+        Err(TestError::Fail(why, ((_, schema), steps))) => {
+            panic!("{why}\nschema {schema}\nsteps {steps:?}")
+        }
         other => other.unwrap(),
     }
-    assert!(compared.get() > 1_000, "only {} screens could be sent", compared.get());
+    assert!(
+        compared.get() > 1_000,
+        "only {} screens could be sent",
+        compared.get()
+    );
 }

@@ -14,7 +14,10 @@ fn a_coloured_diff_reads_as_the_plain_one_whatever_it_is_called() {
 #[test]
 fn files_are_listed_by_their_real_names_however_the_diff_was_saved() {
     let clean = String::from_utf8(fixture("names.diff")).unwrap();
-    for text in [clean.clone(), format!("\u{feff}\r\n{}\r\n", clean.replace('\n', "\r\n"))] {
+    for text in [
+        clean.clone(),
+        format!("\u{feff}\r\n{}\r\n", clean.replace('\n', "\r\n")),
+    ] {
         let mut console = reading("NAMES.DIFF", text);
         console.shows_rows(&[
             "4 files  +1 -1",
@@ -36,14 +39,26 @@ fn every_kind_of_header_is_listed() {
             "diff --git a/x b/x\nnew file mode 120000\n--- /dev/null\n+++ b/x\n@@ -0,0 +1 @@\n+/etc\n",
             "+1 -0      x (new, mode: symbolic link)",
         ),
-        ("diff --git a/x y b/x y\ndeleted file mode 100644\nindex e69de29..0000000\n", "x y (deleted)"),
-        ("diff --git a/x b/y\nsimilarity index 100%\ncopy from x\ncopy to y\n", "x copied to y"),
-        ("diff --git a/x b/x\nindex 1..2 100644\nGIT binary patch\nliteral 1\nIcmZPo000310RR91\n\n", "x (binary)"),
+        (
+            "diff --git a/x y b/x y\ndeleted file mode 100644\nindex e69de29..0000000\n",
+            "x y (deleted)",
+        ),
+        (
+            "diff --git a/x b/y\nsimilarity index 100%\ncopy from x\ncopy to y\n",
+            "x copied to y",
+        ),
+        (
+            "diff --git a/x b/x\nindex 1..2 100644\nGIT binary patch\nliteral 1\nIcmZPo000310RR91\n\n",
+            "x (binary)",
+        ),
         (
             "diff -u old/x new/x\n--- old/x\t2026-01-01\n+++ new/x\t2026-01-02\n@@ -1 +1 @@\n-a\n+b\n",
             "+1 -1      old/x → new/x",
         ),
-        ("diff --cc x\nindex 1,2..3\n--- a/x\n+++ b/x\n@@@ -1,1 -1,1 +1,1 @@@\n- a\n -b\n++c\n", "+1 -2      x"),
+        (
+            "diff --cc x\nindex 1,2..3\n--- a/x\n+++ b/x\n@@@ -1,1 -1,1 +1,1 @@@\n- a\n -b\n++c\n",
+            "+1 -2      x",
+        ),
         ("--- a/x\n+++ b/x\n@@ ... @@\n-a\n+b\n", "+1 -1      x"),
         ("Only in new: secret\n", "Only in new: secret"),
     ];
@@ -74,7 +89,11 @@ fn a_hunk_that_is_cut_short_or_runs_on_is_pointed_out() {
 fn a_change_that_has_no_shape_gets_a_mark() {
     reading_fixture("line-ends.diff").shows_rows(&["-port=80", "-host=a", "+port=80␍", "+host=a␍"]);
     let header = "--- a/x\n+++ b/x\n@@ -1,2 +1,2 @@\n";
-    let console = reading("x.diff", format!("{header}-\tmake\n-a b\n+    make \n+a\u{a0}b\r-c\n"));
+    let console = reading(
+        "x.diff",
+        format!("{header}-\tmake\n-a b\n+    make \n+a\u{a0}b\r-c\n"),
+    );
     console.shows_rows(&["-→   make", "-a b", "+    make·", "+a⍽b␍-c"]);
-    reading("x.diff", format!("{header} a\n-\x1b[32mb\n+\x1b[31mb\n")).shows("Changed lines hold colour codes");
+    reading("x.diff", format!("{header} a\n-\x1b[32mb\n+\x1b[31mb\n"))
+        .shows("Changed lines hold colour codes");
 }

@@ -44,7 +44,10 @@ fn signs_that_could_be_content_stay() {
 
 #[test]
 fn structure_is_shown_by_style() {
-    let text = format!("# Title\n\nIs **not safe**.\n\n```rust\nfn main() {{}}\n```\n\n1. {}end\n", "word ".repeat(15));
+    let text = format!(
+        "# Title\n\nIs **not safe**.\n\n```rust\nfn main() {{}}\n```\n\n1. {}end\n",
+        "word ".repeat(15)
+    );
     let console = reading("x.md", text);
     console.shows("Is not safe.");
     assert_eq!(console.cell_of("not safe").modifier, Modifier::BOLD);
@@ -58,6 +61,9 @@ fn a_streamed_code_block_is_shown_once_and_stays_code() {
     let text = format!("```\n{}```\n\nDone.\n", "**kept** as it is\n".repeat(600));
     let mut console = Console::with(&["one"]);
     console.press("f ] ]");
-    console.change(|world| text.split_inclusive(' ').for_each(|word| world.say(0, ChunkKind::Text, word)));
+    console.change(|world| {
+        text.split_inclusive(' ')
+            .for_each(|word| world.say(0, ChunkKind::Text, word))
+    });
     assert_eq!(console.app.document(console.app.detail.tab).text(), text);
 }

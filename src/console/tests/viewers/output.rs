@@ -11,9 +11,15 @@ use crate::model::{ChunkKind, TraceEntry};
 #[test]
 fn a_coloured_plan_has_its_colours_and_can_be_seen_as_written() {
     let mut console = reading_fixture("coloured-plan.txt");
-    console.shows_rows(&["1   # store.orders will be destroyed", "2   - resource \"store\" \"orders\" {}"]);
+    console.shows_rows(&[
+        "1   # store.orders will be destroyed",
+        "2   - resource \"store\" \"orders\" {}",
+    ]);
     let destroyed = console.cell_of("destroyed");
-    assert_eq!((destroyed.fg, destroyed.modifier), (Color::Red, Modifier::BOLD));
+    assert_eq!(
+        (destroyed.fg, destroyed.modifier),
+        (Color::Red, Modifier::BOLD)
+    );
     assert_eq!(console.cell_of("resource").fg, Color::Reset);
     console.shows("(v: as written)");
     console.press("v");
@@ -35,10 +41,16 @@ fn the_pager_gets_no_codes_but_a_copy_is_as_written() {
 fn colours_come_from_the_theme_and_no_color_leaves_only_weight() {
     let mut console = reading_fixture("coloured-plan.txt");
     console.app.theme = Theme::built_in("light").unwrap();
-    assert_eq!(console.cell_of("destroyed").fg, Color::Rgb(0xc0, 0x26, 0x2d));
+    assert_eq!(
+        console.cell_of("destroyed").fg,
+        Color::Rgb(0xc0, 0x26, 0x2d)
+    );
     console.app.theme = Theme::colourless().unwrap();
     let destroyed = console.cell_of("destroyed");
-    assert_eq!((destroyed.fg, destroyed.modifier), (Color::Reset, Modifier::BOLD));
+    assert_eq!(
+        (destroyed.fg, destroyed.modifier),
+        (Color::Reset, Modifier::BOLD)
+    );
 }
 
 #[test]
@@ -67,7 +79,10 @@ fn every_way_to_ask_for_a_colour_gives_a_legible_one() {
 #[test]
 fn a_style_carries_across_lines_and_a_search_matches_across_codes() {
     let filler = "kept\n".repeat(40_000);
-    let mut console = reading("log", format!("\x1b[32m{filler}last will be \x1b[1;31m\x1b[Kdestroyed\n{filler}"));
+    let mut console = reading(
+        "log",
+        format!("\x1b[32m{filler}last will be \x1b[1;31m\x1b[Kdestroyed\n{filler}"),
+    );
     console.search_for("will be destroyed");
     console.shows("40001 last will be destroyed");
     assert_eq!(console.cell_of("last").fg, Color::Green);
@@ -79,7 +94,10 @@ fn each_state_of_a_progress_line_has_a_row_and_other_controls_are_marks() {
     console.shows_rows(&["1 copying   0%", "copying   5%"]);
     console.press("G");
     console.shows_rows(&["copying 100%", "2 copied 3 files"]);
-    let console = reading("run.log", "rm -rf /\r\x1b[2Kls\r\r\n\x1b[1Aup\x08\x1b]8;;x\x07");
+    let console = reading(
+        "run.log",
+        "rm -rf /\r\x1b[2Kls\r\r\n\x1b[1Aup\x08\x1b]8;;x\x07",
+    );
     console.shows_rows(&["1 rm -rf /", "ls", "2 ␛[1Aup␈␛]8;;x␇"]);
     // To a shell this is one comment.
     reading("run.sh", "# first\r./backup.sh\n").shows("1 # first␍./backup.sh");
@@ -90,11 +108,25 @@ fn inputs_logs_outputs_and_transcripts_read_like_artifacts() {
     let output = String::from_utf8(fixture("coloured-plan.txt")).unwrap() + "rm -rf /\rls\n";
     type Place<'a> = &'a dyn Fn(&mut World);
     let places: [(&str, Place); 5] = [
-        ("f", &|world| world.gate("one").inputs = json!({"plan": output})),
-        ("f ] ]", &|world| world.say(0, ChunkKind::ToolResult, &output)),
+        ("f", &|world| {
+            world.gate("one").inputs = json!({"plan": output})
+        }),
+        ("f ] ]", &|world| {
+            world.say(0, ChunkKind::ToolResult, &output)
+        }),
         ("f ] ]", &|world| world.say(0, ChunkKind::Text, &output)),
-        ("f [ [", &|world| world.trace.push(TraceEntry { log: Some(output.clone()), ..TraceEntry::default() })),
-        ("f [ [", &|world| world.trace.push(TraceEntry { data: json!({"output": output}), ..TraceEntry::default() })),
+        ("f [ [", &|world| {
+            world.trace.push(TraceEntry {
+                log: Some(output.clone()),
+                ..TraceEntry::default()
+            })
+        }),
+        ("f [ [", &|world| {
+            world.trace.push(TraceEntry {
+                data: json!({"output": output}),
+                ..TraceEntry::default()
+            })
+        }),
     ];
     for (keys, place) in places {
         let mut console = Console::with(&["one"]);
@@ -119,7 +151,11 @@ fn a_style_carries_on_in_a_long_streamed_result() {
     let mut console = Console::with(&["one"]);
     console.press("f ] ]");
     console.change(|world| {
-        world.say(0, ChunkKind::ToolResult, &format!("\x1b[31m{}\x1b[", "x".repeat(5_000)));
+        world.say(
+            0,
+            ChunkKind::ToolResult,
+            &format!("\x1b[31m{}\x1b[", "x".repeat(5_000)),
+        );
         world.say(0, ChunkKind::ToolResult, "1mstill red");
     });
     console.lacks("␛");
@@ -128,14 +164,27 @@ fn a_style_carries_on_in_a_long_streamed_result() {
 
 #[test]
 fn a_comparison_drops_codes_unless_they_are_the_change() {
-    let compare =
-        |old, new| diff::coloured(&crate::model::text::diff(old, new), 0).skip(1).map(|line| line.text()).collect();
+    let compare = |old, new| {
+        diff::coloured(&crate::model::text::diff(old, new), 0)
+            .skip(1)
+            .map(|line| line.text())
+            .collect()
+    };
     let cases: [(Vec<String>, &[&str]); 5] = [
-        (compare("\x1b[32madd\x1b[0m\n", "\x1b[31mdestroy\x1b[0m\n"), &["-add", "+destroy"]),
-        (compare("\x1b[32mx\n", "\x1b[31mx\n"), &["-␛[32mx", "+␛[31mx"]),
+        (
+            compare("\x1b[32madd\x1b[0m\n", "\x1b[31mdestroy\x1b[0m\n"),
+            &["-add", "+destroy"],
+        ),
+        (
+            compare("\x1b[32mx\n", "\x1b[31mx\n"),
+            &["-␛[32mx", "+␛[31mx"],
+        ),
         (compare("ls\n", "rm -rf /\rls\n"), &["-ls", "+rm -rf /␍ls"]),
         (compare("x\n", "x\r\n"), &["-x", "+x␍"]),
-        (compare("x\n", "x"), &["-x", "+x", "\\ No newline at end of file"]),
+        (
+            compare("x\n", "x"),
+            &["-x", "+x", "\\ No newline at end of file"],
+        ),
     ];
     for (shown, wanted) in cases {
         assert_eq!(shown, wanted);

@@ -6,7 +6,10 @@ fn columns(screen: &str) -> Vec<String> {
     for row in screen.lines().filter(|row| row.matches('│').count() > 2) {
         let cells: Vec<_> = row.split('│').skip(1).collect();
         columns.resize(cells.len() - 1, String::new());
-        columns.iter_mut().zip(cells).for_each(|(column, cell)| column.push_str(&cell.replace(' ', "")));
+        columns
+            .iter_mut()
+            .zip(cells)
+            .for_each(|(column, cell)| column.push_str(&cell.replace(' ', "")));
     }
     columns
 }
@@ -19,8 +22,18 @@ fn a_wide_table_wraps_inside_its_cells_or_scrolls() {
     assert_eq!(columns(&screen)[7], "Riskdropstrafficnone");
     console.shows("│OPS-10412│");
     console.shows("│ search- │");
-    let dividers = |row: &str| row.chars().enumerate().filter(|(_, c)| "│┼".contains(*c)).map(|(at, _)| at).collect();
-    let mut places: Vec<Vec<_>> = screen.lines().map(dividers).filter(|places: &Vec<_>| places.len() > 2).collect();
+    let dividers = |row: &str| {
+        row.chars()
+            .enumerate()
+            .filter(|(_, c)| "│┼".contains(*c))
+            .map(|(at, _)| at)
+            .collect()
+    };
+    let mut places: Vec<Vec<_>> = screen
+        .lines()
+        .map(dividers)
+        .filter(|places: &Vec<_>| places.len() > 2)
+        .collect();
     places.dedup();
     assert_eq!(places.len(), 1, "{screen}");
     console.press("w right right right right right right");
@@ -44,7 +57,12 @@ fn a_sheet_reads_the_same_however_it_was_saved() {
         "\"payee\"\t\"amount\"\n\"Nord, A\"\t\"1,5\"\n",
     ];
     for text in texts {
-        reading("PAY.CSV", text).shows_rows(&["payee   │ amount", "────────┼───────", "Nord, A │ 1,5", ""]);
+        reading("PAY.CSV", text).shows_rows(&[
+            "payee   │ amount",
+            "────────┼───────",
+            "Nord, A │ 1,5",
+            "",
+        ]);
     }
 }
 
@@ -62,7 +80,10 @@ fn a_sheet_that_would_mislead_is_shown_as_written_with_the_reason() {
 #[test]
 fn the_end_of_a_very_long_cell_is_not_lost() {
     let cell = "x".repeat(10_000) + "END";
-    for (name, text) in [("x.csv", format!("a,b\n1,{cell}\n")), ("x.md", format!("a|b\n-|-\n1|{cell}\n"))] {
+    for (name, text) in [
+        ("x.csv", format!("a,b\n1,{cell}\n")),
+        ("x.md", format!("a|b\n-|-\n1|{cell}\n")),
+    ] {
         let mut console = reading(name, text);
         console.press("G");
         console.shows("END");
@@ -71,7 +92,13 @@ fn the_end_of_a_very_long_cell_is_not_lost() {
 
 #[test]
 fn a_long_value_does_not_push_its_row_under_other_headings() {
-    let console = reading("x.csv", format!("why,amount\n{}end,9\n", "word ".repeat(12)));
-    assert_eq!(columns(&console.screen()), [format!("why{}end", "word".repeat(12)), "amount9".into()]);
+    let console = reading(
+        "x.csv",
+        format!("why,amount\n{}end,9\n", "word ".repeat(12)),
+    );
+    assert_eq!(
+        columns(&console.screen()),
+        [format!("why{}end", "word".repeat(12)), "amount9".into()]
+    );
     console.shows("word word     │      9");
 }

@@ -12,7 +12,11 @@ fn read(header: &str) -> Option<String> {
     // The library wants plain line endings, and would look for a binary patch's data after its marker.
     let header: String = header.lines().map(|line| format!("{line}\n")).collect();
     let header = header.replace("\nGIT binary patch\n", "\nBinary files differ\n");
-    let options = if header.starts_with("diff --git ") { ParseOptions::gitdiff() } else { ParseOptions::unidiff() };
+    let options = if header.starts_with("diff --git ") {
+        ParseOptions::gitdiff()
+    } else {
+        ParseOptions::unidiff()
+    };
     let patch = PatchSet::parse(&header, options).next()?.ok()?;
 
     let mut facts = Vec::new();
@@ -33,7 +37,11 @@ fn read(header: &str) -> Option<String> {
         facts.push("binary");
     }
     facts.extend(mode(patch.old_mode(), patch.new_mode()));
-    Some(if facts.is_empty() { name } else { format!("{name} ({})", facts.join(", ")) })
+    Some(if facts.is_empty() {
+        name
+    } else {
+        format!("{name} ({})", facts.join(", "))
+    })
 }
 
 /// Git starts the paths of the two sides with `a/` and `b/`.
