@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Server;
 use crate::model::{Lease, Result, RunId, Time};
-use crate::source::Source;
+use crate::source::NativeSource;
 
 const SECOND: Duration = Duration::from_secs(1);
 const SWEEP_EVERY: Duration = Duration::from_secs(900);

@@ -13,7 +13,7 @@ use crate::model::{
     Attempt, Filter, Gate, GateId, GateRow, Refusal, Result, Run, RunId, TraceEntry, Trigger,
 };
 use crate::source::wire::{self, Nothing, PAGE};
-use crate::source::{About, Content, Inbox, InboxQuery, RunQuery, Source};
+use crate::source::{About, Content, Inbox, InboxQuery, NativeSource, RunQuery, Source};
 use crate::store::team::Scope;
 
 pub async fn health(server: Arc<Server>) -> Result<Json<Value>> {

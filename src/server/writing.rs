@@ -9,7 +9,7 @@ use crate::model::{
     Action, Ask, AskedFile, Code, Emit, Emitted, GateId, Lease, Refusal, Result, Run, RunId, Start,
     Verb, Who, time,
 };
-use crate::source::{Local, Source, wire};
+use crate::source::{Local, NativeSource, Source, wire};
 
 const REPLAYED: &str = "idempotent-replayed";
 const WAIT_FOR_STOP: Duration = Duration::from_secs(10);

@@ -9,6 +9,7 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::lineage;
+use super::native::NativeSource;
 use crate::model::{
     Action, Ask, Attempt, Batch, Emit, Emitted, Filter, Gate, GateId, GateRow, Refusal, Result,
     Run, RunId, RunStatus, Start, Ticked, Time, TraceEntry, Trigger,
@@ -16,16 +17,18 @@ use crate::model::{
 
 /// One engine, as seen by one caller.
 ///
-/// Making a source does no IO. Every call is bounded in time and size, apart from those that say they wait.
-/// Ids are opaque to callers, and a gate's id is never used for a second gate.
+/// Making a source does no IO. Every call is bounded in time and size, apart from those that say
+/// they wait. Ids are opaque to callers, and a gate's id is never used for a second gate.
 #[async_trait]
 pub trait Source: Send + Sync {
-    /// The user's name for it, and the `source` of all that it returns.
+    /// What the user calls this source. Every gate and run that it returns has this as `source`.
     fn name(&self) -> &str;
 
+    /// Checks that the engine can be reached, and describes it.
     async fn about(&self) -> Result<About>;
 
-    /// Pending gates in inbox order. One that would cost a request each may lack what [`Source::gate`] adds.
+    /// Pending gates in inbox order. Details that would cost a request for each gate may be left
+    /// out; [`Source::gate`] has them.
     async fn gates(&self, limit: Option<usize>) -> Result<Vec<Gate>>;
 
     /// The same gates, as rows.
@@ -38,7 +41,8 @@ pub trait Source: Send + Sync {
         Ok(Inbox { rows, total })
     }
 
-    /// A gate that has been decided comes back with its status, or else as `STALE_GATE`.
+    /// A gate that has been decided is returned with its status. An engine that does not keep
+    /// decided gates refuses with `STALE_GATE`.
     async fn gate(&self, id: &GateId) -> Result<Gate>;
 
     /// Newest first.
@@ -46,15 +50,18 @@ pub trait Source: Send + Sync {
 
     async fn run(&self, id: &RunId) -> Result<Run>;
 
-    /// The id itself if it is a whole one, pending or not; else a few ids that start with it.
+    /// If `prefix` is the whole id of a gate, pending or not, returns just that. Otherwise returns
+    /// a few ids that start with it.
     async fn find_gates(&self, prefix: &str) -> Result<Vec<GateId>>;
 
     /// As [`Source::find_gates`].
     async fn find_runs(&self, prefix: &str) -> Result<Vec<RunId>>;
 
+    /// Up to `limit` entries of what the run did, from the one whose index is `start`.
     async fn trace(&self, run: &RunId, start: u64, limit: usize) -> Result<Vec<TraceEntry>>;
 
-    /// Sends the chunks past `after`. With `follow` it waits for more, until the run stops or `out` is dropped.
+    /// Sends the chunks past `after`. With `follow` it waits for more, until the run stops or the
+    /// receiver of `out` is dropped.
     async fn transcript(
         &self,
         run: &RunId,
@@ -68,69 +75,84 @@ pub trait Source: Send + Sync {
     /// The run's ancestors, itself and its descendants, oldest first.
     async fn attempts(&self, run: &RunId) -> Result<Vec<Attempt>> {
         let chain = lineage::chain(self, run).await?;
-        Ok(chain
-            .into_iter()
-            .map(|run| Attempt {
-                gates: run.gate.iter().map(|gate| (**gate).clone()).collect(),
-                run,
-            })
-            .collect())
+        let with_pending_gate = |run: Run| Attempt {
+            gates: run.gate.as_deref().cloned().into_iter().collect(),
+            run,
+        };
+        Ok(chain.into_iter().map(with_pending_gate).collect())
     }
 
-    /// Applied (the run as it then stands; for a re-run the new one), refused, or `UNCONFIRMED`.
-    /// An unconfirmed action is never sent again unless the engine makes that safe.
+    /// Applies the action and returns the run as it then stands; for a re-run, the new run.
+    ///
+    /// `UNCONFIRMED` means that the action may or may not have been applied. It is then never sent
+    /// again, unless the engine makes that safe. Any other refusal means that it was not applied.
     async fn act(&self, action: Action) -> Result<Run>;
 
-    /// Waits until something has changed since `cursor`. With none, returns at once with a cursor for now.
-    /// Dropping the call loses nothing.
+    /// Waits until something has changed since `cursor`. With no cursor, returns at once with one
+    /// for the present. Dropping the call loses nothing.
     async fn changes(&self, cursor: Option<&str>) -> Result<Changes>;
 
-    async fn start(&self, _start: Start) -> Result<Run> {
-        Err(Refusal::not_offered(format!(
-            "{} starts its own runs; holdpoint can only re-run them",
-            self.name()
-        )))
+    /// The operations that only a local or served store has. An outside engine leaves this as is.
+    fn native(&self) -> Option<&dyn NativeSource> {
+        None
+    }
+}
+
+/// The operations of [`NativeSource`], on any source. An outside engine refuses those that need
+/// holdpoint's own engine, and has nothing to do for the rest.
+impl dyn Source + '_ {
+    pub async fn start(&self, start: Start) -> Result<Run> {
+        let native = self.require_native("starts its own runs; holdpoint can only re-run them")?;
+        native.start(start).await
     }
 
-    async fn ask(&self, _ask: Ask) -> Result<Run> {
-        Err(Refusal::not_offered(format!(
-            "{} cannot hold a gate for a script",
-            self.name()
-        )))
+    pub async fn ask(&self, ask: Ask) -> Result<Run> {
+        let native = self.require_native("cannot hold a gate for a script")?;
+        native.ask(ask).await
     }
 
-    /// Says that the script which asked is still waiting, to a source that cannot see that for itself.
-    async fn renew_lease(&self, _run: &RunId) -> Result<()> {
-        Ok(())
+    pub async fn emit(&self, event: Emit) -> Result<Emitted> {
+        let native = self.require_native("takes no events")?;
+        native.emit(event).await
     }
 
-    /// Acts on due times, for an engine that does not do so by itself.
-    async fn tick(&self) -> Result<Ticked> {
-        Ok(Ticked::default())
+    pub async fn audit(&self, run: Option<&RunId>, after: i64) -> Result<Vec<Value>> {
+        let native = self.require_native("keeps its own audit trail")?;
+        native.audit(run, after).await
     }
 
-    /// Ticks whenever that is needed, until dropped. Returns if it never is, or on an error.
-    async fn keep_time(&self) -> Result<()> {
-        Ok(())
+    pub async fn renew_lease(&self, run: &RunId) -> Result<()> {
+        match self.native() {
+            Some(native) => native.renew_lease(run).await,
+            None => Ok(()),
+        }
     }
 
-    /// A page of what people and agents did, oldest first. Each has a `seq` to pass as `after`.
-    async fn audit(&self, _run: Option<&RunId>, _after: i64) -> Result<Vec<Value>> {
-        Err(Refusal::not_offered(format!(
-            "{} keeps its own audit trail",
-            self.name()
-        )))
+    pub async fn triggers(&self) -> Result<Vec<Trigger>> {
+        match self.native() {
+            Some(native) => native.triggers().await,
+            None => Ok(Vec::new()),
+        }
     }
 
-    async fn emit(&self, _event: Emit) -> Result<Emitted> {
-        Err(Refusal::not_offered(format!(
-            "{} takes no events",
-            self.name()
-        )))
+    pub async fn tick(&self) -> Result<Ticked> {
+        match self.native() {
+            Some(native) => native.tick().await,
+            None => Ok(Ticked::default()),
+        }
     }
 
-    async fn triggers(&self) -> Result<Vec<Trigger>> {
-        Ok(Vec::new())
+    pub async fn keep_time(&self) -> Result<()> {
+        match self.native() {
+            Some(native) => native.keep_time().await,
+            None => Ok(()),
+        }
+    }
+
+    /// The refusal for an outside engine is its name followed by `why_not`.
+    fn require_native(&self, why_not: &str) -> Result<&dyn NativeSource> {
+        self.native()
+            .ok_or_else(|| Refusal::not_offered(format!("{} {why_not}", self.name())))
     }
 }
 
@@ -139,7 +161,7 @@ pub trait Source: Send + Sync {
 pub struct About {
     pub kind: String,
     pub version: Option<String>,
-    /// Who the source takes the caller to be.
+    /// The name under which this source knows the caller.
     pub user: Option<String>,
     /// Something the user should hear once.
     pub warning: Option<String>,
@@ -147,10 +169,10 @@ pub struct About {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum InboxQuery {
-    /// At least this many from the top, to paint first.
+    /// At least this many rows from the top, so that a console can draw before it has them all.
     First(usize),
     All,
-    /// Those of these runs.
+    /// Only the gates of these runs.
     Of(Vec<RunId>),
 }
 
@@ -196,11 +218,11 @@ pub enum Content {
 }
 
 impl RunQuery {
-    /// `words` is the run's [`Run::words`].
+    /// Whether the run belongs in the list. `words` is the run's [`Run::words`].
     pub fn admits(&self, run: &Run, words: &str, now: Time) -> bool {
-        self.status.is_none_or(|status| run.status == status)
-            && (!self.attention || run.attention.is_some())
-            && (self.parent.is_none() || self.parent == run.parent_job_id)
-            && self.filter.matches_run(run, words, now)
+        let status_fits = self.status.is_none_or(|status| run.status == status);
+        let attention_fits = !self.attention || run.attention.is_some();
+        let parent_fits = self.parent.is_none() || self.parent == run.parent_job_id;
+        status_fits && attention_fits && parent_fits && self.filter.matches_run(run, words, now)
     }
 }

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
+use super::native::NativeSource;
 use super::{About, Changes, Content, Inbox, InboxQuery, RunPage, RunQuery, Source, lineage};
 use crate::engine::{Engine, view};
 use crate::model::{
@@ -378,12 +379,24 @@ impl Source for Local {
         }
     }
 
+    fn native(&self) -> Option<&dyn NativeSource> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl NativeSource for Local {
     async fn start(&self, start: Start) -> Result<Run> {
         self.change(|engine, who| engine.start(who, start)).await
     }
 
     async fn ask(&self, ask: Ask) -> Result<Run> {
         self.change(|engine, who| engine.ask(who, ask)).await
+    }
+
+    /// The engine watches a local script's process, so there is no lease to renew.
+    async fn renew_lease(&self, _run: &RunId) -> Result<()> {
+        Ok(())
     }
 
     async fn emit(&self, event: Emit) -> Result<Emitted> {

@@ -8,6 +8,7 @@ mod ledger;
 mod lineage;
 mod listing;
 mod local;
+mod native;
 mod remote;
 mod set;
 #[cfg(test)]
@@ -21,6 +22,7 @@ mod wf;
 pub use connect::connect;
 pub use contract::{About, Changes, Content, Inbox, InboxQuery, RunPage, RunQuery, Source};
 pub use local::{LOCAL, Local};
+pub use native::NativeSource;
 pub use remote::wire;
 pub use set::Sources;
 pub use wait::wait_until;

@@ -18,9 +18,9 @@ impl Sources {
     }
 
     /// Asks all at once. Returns what the reachable ones said, and the others' refusals.
-    pub async fn gather<'a, T>(
+    pub async fn gather<'a, T, F: Future<Output = Result<T>>>(
         &'a self,
-        ask: impl Fn(&'a dyn Source) -> BoxFuture<'a, Result<T>>,
+        ask: impl Fn(&'a dyn Source) -> F,
     ) -> (Vec<(&'a dyn Source, T)>, Vec<Refusal>) {
         let replies = join_all(self.0.iter().map(|source| ask(source.as_ref()))).await;
         let (mut reached, mut failed) = (Vec::new(), Vec::new());

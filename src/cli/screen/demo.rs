@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use crate::cli::Context;
 use crate::engine::Engine;
 use crate::model::{Action, Actor, Refusal, Result, Run, RunStatus, Start, Vote, Who};
-use crate::source::{Local, RunQuery, Source, Sources};
+use crate::source::{Local, NativeSource, RunQuery, Source, Sources};
 use crate::store::{STORE_DIR, Store};
 
 macro_rules! examples {

@@ -16,10 +16,11 @@ use tokio::sync::mpsc;
 use self::client::Client;
 use self::streams::Feed;
 use self::wire::Nothing;
+use super::native::NativeSource;
 use super::{About, Changes, Content, Inbox, InboxQuery, RunPage, RunQuery, Source};
 use crate::config::SourceSpec;
 use crate::model::{
-    Action, Ask, Attempt, Batch, Emit, Emitted, Gate, GateId, Result, Run, RunId, Start,
+    Action, Ask, Attempt, Batch, Emit, Emitted, Gate, GateId, Result, Run, RunId, Start, Ticked,
     TraceEntry, Trigger, Vote, Who, time,
 };
 
@@ -320,6 +321,13 @@ impl Source for Remote {
         self.client.changes(&self.feed, cursor).await
     }
 
+    fn native(&self) -> Option<&dyn NativeSource> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl NativeSource for Remote {
     async fn start(
         &self,
         Start {
@@ -404,5 +412,14 @@ impl Source for Remote {
 
     async fn triggers(&self) -> Result<Vec<Trigger>> {
         self.client.get(&["triggers"], &Nothing {}).await
+    }
+
+    /// The server keeps its own clock.
+    async fn tick(&self) -> Result<Ticked> {
+        Ok(Ticked::default())
+    }
+
+    async fn keep_time(&self) -> Result<()> {
+        Ok(())
     }
 }

@@ -1,0 +1,38 @@
+//! What only holdpoint's own engine can do, whether its store is local or served.
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use crate::model::{Ask, Emit, Emitted, Result, Run, RunId, Start, Ticked, Trigger};
+
+/// The second half of the contract. An outside engine does not implement it.
+///
+/// A door that holds a `dyn Source` calls the methods of the same names there, which say what
+/// happens when the source is an outside engine.
+#[async_trait]
+pub trait NativeSource: Send + Sync {
+    /// Starts a run of a workflow.
+    async fn start(&self, start: Start) -> Result<Run>;
+
+    /// Starts a run that is one gate, with no workflow file.
+    async fn ask(&self, ask: Ask) -> Result<Run>;
+
+    /// Reports that the script which asked is still waiting for its answer.
+    async fn renew_lease(&self, run: &RunId) -> Result<()>;
+
+    /// Publishes an event for triggers to match.
+    async fn emit(&self, event: Emit) -> Result<Emitted>;
+
+    /// A page of what people and agents did, oldest first. Pass the last line's `seq` as `after`
+    /// to get the next page.
+    async fn audit(&self, run: Option<&RunId>, after: i64) -> Result<Vec<Value>>;
+
+    async fn triggers(&self) -> Result<Vec<Trigger>>;
+
+    /// Acts once on the due times that have passed, and recovers crashed runs.
+    async fn tick(&self) -> Result<Ticked>;
+
+    /// Ticks whenever something is due, until the call is dropped or a tick fails. Returns at once
+    /// if this caller has no clock to keep.
+    async fn keep_time(&self) -> Result<()>;
+}
