@@ -16,6 +16,7 @@ use serde_json::json;
 use tokio::sync::OnceCell;
 
 use self::tools::Tools;
+use crate::model::permissions::UNNAMED_ASSISTANT;
 use crate::model::{Code, Refusal, Result, text};
 use crate::source::Source;
 
@@ -76,7 +77,7 @@ impl Server {
             .map(|client| client.name.replace(text::is_unsafe, ""))
             .unwrap_or_default();
         let name = Some(text::head(name.trim(), NAME_BYTES)).filter(|name| !name.is_empty());
-        (self.connect)(name.unwrap_or("unnamed"))
+        (self.connect)(name.unwrap_or(UNNAMED_ASSISTANT))
     }
 }
 

@@ -12,7 +12,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
 use super::{Settings, brief};
-use crate::model::{Action, Code, Refusal, Result, Run, RunStatus, Start, Verb, Vote, text};
+use crate::model::{
+    Action, Code, Refusal, Result, Run, RunStatus, Start, Verb, Vote, permissions, text,
+};
 use crate::source::{LOCAL, RunQuery, Source, Sources, wait_until};
 
 /// Clients commonly give up on a call after a minute.
@@ -262,17 +264,10 @@ impl Tools<'_> {
     async fn neither_or_both(&self, vote: &Vote) -> Result<Refusal> {
         let gate = self.source.gate(&vote.gate).await?;
         gate.check_current(None)?;
-        Ok(match gate.actions.why_not(Verb::Answer) {
-            Some(why) => Refusal::new(Code::NotAllowed, why, "Ask the person you work for."),
-            None => {
-                let message = "give either `answer`, or `reject` with your reason as text";
-                Refusal::new(
-                    Code::InvalidAnswer,
-                    message,
-                    "Nothing was recorded. Call it again.",
-                )
-            }
-        })
+        permissions::check_assistant_may_answer(&gate.actions)?;
+        let message = "give either `answer`, or `reject` with your reason as text";
+        let hint = "Nothing was recorded. Call it again.";
+        Ok(Refusal::new(Code::InvalidAnswer, message, hint))
     }
 
     async fn run(&self, prefix: &str) -> Result<Run> {
@@ -313,21 +308,8 @@ fn inside_project(settings: &Settings, file: &Path) -> Result<(PathBuf, PathBuf)
     };
     let path = dir.join(file);
     // Judged by the nearest part that exists, so that the reply says nothing about what is outside.
-    if !path
-        .ancestors()
-        .find_map(|part| part.canonicalize().ok())
-        .is_some_and(|real| real.starts_with(&project))
-    {
-        let message = format!(
-            "{} is outside the project",
-            text::cut(&file.to_string_lossy(), 200)
-        );
-        return Err(Refusal::new(
-            Code::NotAllowed,
-            message,
-            format!("Name a workflow file in {}.", project.display()),
-        ));
-    }
+    let resolved = path.ancestors().find_map(|part| part.canonicalize().ok());
+    permissions::check_assistant_may_start(&project, file, resolved.as_deref())?;
     let cannot = |error| {
         Refusal::io(
             format_args!("read {}", text::cut(&file.to_string_lossy(), 200)),

@@ -6,6 +6,7 @@ mod gate;
 mod ids;
 pub mod limits;
 mod offers;
+pub mod permissions;
 pub mod policy;
 mod refusal;
 mod run;

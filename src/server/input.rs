@@ -105,7 +105,7 @@ impl<T: DeserializeOwned + JsonSchema + Send + 'static> Input for Posted<T> {
                 return Err(unreadable("Idempotency-Key", "it is empty"));
             }
             key => {
-                key.map(|key| digest(format!("{} {key}", call.caller.token.id))[..32].to_owned())
+                key.map(|key| digest(format!("{} {key}", call.caller.token_id))[..32].to_owned())
             }
         };
         let content = digest(format!("{} {text}", call.head.uri.path()))[..16].to_owned();

@@ -9,12 +9,12 @@ use super::input::Query;
 use super::reply::Json;
 use super::route::Call;
 use crate::config::SourceKind;
+use crate::model::permissions::Scope;
 use crate::model::{
     Attempt, Filter, Gate, GateId, GateRow, Refusal, Result, Run, RunId, TraceEntry, Trigger,
 };
 use crate::source::wire::{self, Nothing, PAGE};
 use crate::source::{About, Content, Inbox, InboxQuery, NativeSource, RunQuery, Source};
-use crate::store::team::Scope;
 
 pub async fn health(server: Arc<Server>) -> Result<Json<Value>> {
     // Anyone may ask, so the store's own words, which name paths, stay out of it.
@@ -40,14 +40,16 @@ pub async fn about(call: Call, _: Query<Nothing>) -> Result<Json<About>> {
 
 pub async fn gates(call: Call, Query(query): Query<wire::GatesQuery>) -> Result<Json<Vec<Gate>>> {
     // The engine puts first what this person could decide, which for some tokens is not the order.
-    let limit = query.limit.filter(|_| call.caller.has(Scope::Decide));
+    let limit = query
+        .limit
+        .filter(|_| call.caller.permissions.has(Scope::Decide));
     let list = async move {
         let mut gates: Vec<_> = call
             .source
             .gates(limit)
             .await?
             .into_iter()
-            .map(|gate| call.caller.gate(gate))
+            .map(|gate| call.caller.restrict_gate(gate))
             .collect();
         gates.sort_by_cached_key(Gate::inbox_order);
         gates.truncate(query.limit.unwrap_or(usize::MAX));
@@ -57,7 +59,7 @@ pub async fn gates(call: Call, Query(query): Query<wire::GatesQuery>) -> Result<
 }
 
 pub async fn inbox(call: Call, Query(query): Query<wire::RowsQuery>) -> Result<Json<Inbox>> {
-    let decides = call.caller.has(Scope::Decide);
+    let decides = call.caller.permissions.has(Scope::Decide);
     let (most, asked) = match (query.runs, query.first.filter(|_| decides)) {
         (Some(runs), _) => {
             let ids: Vec<_> = runs.split(',').map(|id| RunId(id.into())).collect();
@@ -80,7 +82,7 @@ pub async fn inbox(call: Call, Query(query): Query<wire::RowsQuery>) -> Result<J
 pub async fn gate(call: Call, _: Query<Nothing>) -> Result<Json<Gate>> {
     Ok(call
         .caller
-        .gate(call.source.gate(&GateId(call.id)).await?)
+        .restrict_gate(call.source.gate(&GateId(call.id)).await?)
         .into())
 }
 
@@ -100,7 +102,7 @@ pub async fn runs(call: Call, Query(query): Query<wire::RunsQuery>) -> Result<Js
         let runs: Vec<_> = page
             .runs
             .into_iter()
-            .map(|run| call.caller.run(run))
+            .map(|run| call.caller.restrict_run(run))
             .collect();
         Ok(Json::from(runs).with_header(wire::NEXT, page.next.as_deref()))
     };
@@ -110,7 +112,7 @@ pub async fn runs(call: Call, Query(query): Query<wire::RunsQuery>) -> Result<Js
 pub async fn run(call: Call, _: Query<Nothing>) -> Result<Json<Run>> {
     Ok(call
         .caller
-        .run(call.source.run(&RunId(call.id)).await?)
+        .restrict_run(call.source.run(&RunId(call.id)).await?)
         .into())
 }
 
@@ -121,10 +123,10 @@ pub async fn attempts(call: Call, _: Query<Nothing>) -> Result<Json<Vec<Attempt>
         .await?
         .into_iter()
         .map(|Attempt { run, gates }| Attempt {
-            run: call.caller.run(run),
+            run: call.caller.restrict_run(run),
             gates: gates
                 .into_iter()
-                .map(|gate| call.caller.gate(gate))
+                .map(|gate| call.caller.restrict_gate(gate))
                 .collect(),
         });
     Ok(attempts.collect::<Vec<_>>().into())

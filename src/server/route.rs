@@ -18,9 +18,9 @@ use super::Server;
 use super::caller::Caller;
 use super::input::Input;
 use super::reply::{Reply, refuse};
+use crate::model::permissions::Scope;
 use crate::model::{Code, Refusal, Result, text};
 use crate::source::Local;
-use crate::store::team::Scope;
 
 /// From a request being whole to its reply beginning.
 const WORK_TIME: Duration = Duration::from_secs(60);
@@ -68,10 +68,10 @@ impl Route {
     ) -> Self {
         let handler = Arc::new(move |server, request| {
             verified(server, request, async move |call: Call, body| {
-                call.caller.needs(scope)?;
+                call.caller.permissions.check_scope(scope)?;
                 let input = I::read(&call, body).await?;
                 // A body can take a while to arrive.
-                if call.server.feed.is_revoked(&call.caller.token.id) {
+                if call.server.feed.is_revoked(&call.caller.token_id) {
                     return Ok(unauthorized());
                 }
                 let late = too_slow(&call.head.method);

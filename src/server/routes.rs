@@ -4,14 +4,13 @@ use axum::http::Method;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use super::caller::scope_for;
 use super::input::{Input, Posted, Query};
 use super::reply::{Json, Reply};
 use super::route::{Call, Route};
 use super::{openapi, reading, streams, writing};
+use crate::model::permissions::Operation;
 use crate::model::{Action, GateId, Result, RunId, Verb, Vote};
 use crate::source::wire::{self, Ballot, Nothing};
-use crate::store::team::Scope;
 
 pub fn table() -> Vec<Route> {
     vec![
@@ -99,43 +98,43 @@ pub fn table() -> Vec<Route> {
         ),
         post(
             "/events",
-            Scope::Start,
+            Operation::EmitEvent,
             "Publish an event for triggers to match",
             writing::emit,
         ),
         post(
             "/runs",
-            Scope::Start,
+            Operation::StartRun,
             "Start one of the project's workflows",
             writing::start,
         ),
         post(
             "/uploads",
-            Scope::Start,
+            Operation::Ask,
             "Send a file for an ask to show",
             writing::upload,
         ),
         post(
             "/asks",
-            Scope::Start,
+            Operation::Ask,
             "Open one gate, with no workflow",
             writing::ask,
         ),
         post(
             "/asks/{id}/renew",
-            Scope::Start,
+            Operation::Ask,
             "Keep open an ask that was sent with `Holdpoint-Lease: true`",
             writing::renew,
         ),
         post(
             "/runs/{id}/cancel",
-            Scope::Read,
+            Operation::Act(Verb::Cancel),
             "End a run: any with `operate`, your own with `start`",
             writing::cancel,
         ),
         post(
             "/gates/{id}/extend",
-            scope_for(Verb::Extend),
+            Operation::Act(Verb::Extend),
             "Give a gate more time",
             writing::extend,
         ),
@@ -218,16 +217,28 @@ fn get<I: Input, R: Reply, F: Future<Output = Result<R>> + Send + 'static>(
     summary: &'static str,
     handle: fn(Call, I) -> F,
 ) -> Route {
-    Route::new(Method::GET, path, Scope::Read, summary, handle)
+    Route::new(
+        Method::GET,
+        path,
+        Operation::Read.minimum_scope(),
+        summary,
+        handle,
+    )
 }
 
 fn post<I: Input, R: Reply, F: Future<Output = Result<R>> + Send + 'static>(
     path: &'static str,
-    scope: Scope,
+    operation: Operation,
     summary: &'static str,
     handle: fn(Call, I) -> F,
 ) -> Route {
-    Route::new(Method::POST, path, scope, summary, handle)
+    Route::new(
+        Method::POST,
+        path,
+        operation.minimum_scope(),
+        summary,
+        handle,
+    )
 }
 
 fn act<B: DeserializeOwned + JsonSchema + Send + 'static>(
@@ -239,7 +250,7 @@ fn act<B: DeserializeOwned + JsonSchema + Send + 'static>(
     Route::new(
         Method::POST,
         path,
-        scope_for(verb),
+        Operation::Act(verb).minimum_scope(),
         summary,
         move |call: Call, Posted { body, terms }| {
             let action = action(call.id.clone(), body);

@@ -119,7 +119,7 @@ impl<T> Events<T> {
                     "Close a console, or try again later.",
                 )
             })?;
-        let (server, token) = (call.server.clone(), call.caller.token.id.clone());
+        let (server, token) = (call.server.clone(), call.caller.token_id.clone());
         let ended = async move {
             let (_place, mut revoked) = (place, server.feed.revoked.subscribe());
             tokio::select! { _ = revoked.wait_for(|ids| ids.contains(&token)).map(drop) => (), () = server.stopped() => () }

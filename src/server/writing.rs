@@ -26,7 +26,9 @@ pub async fn act(call: Call, terms: Terms, action: Action) -> Result<Json<Run>> 
 
 pub async fn cancel(call: Call, Posted { body, terms }: Posted<wire::Cancel>) -> Result<Json<Run>> {
     let run = call.source.run(&RunId(call.id.clone())).await?;
-    call.caller.may(Verb::Cancel, &run.started_by)?;
+    call.caller
+        .permissions
+        .check_action(Verb::Cancel, &run.started_by)?;
     act(
         call,
         terms,
@@ -199,7 +201,7 @@ async fn once<F: Future<Output = Result<Run>>>(
     if !terms.detach {
         follow(call, &mut run).await;
     }
-    Ok(Json::from(call.caller.run(run)).with_header(REPLAYED, earlier.map(|_| "true")))
+    Ok(Json::from(call.caller.restrict_run(run)).with_header(REPLAYED, earlier.map(|_| "true")))
 }
 
 /// Waits a while for the run to stop. The write is applied, so nothing here may fail the request.

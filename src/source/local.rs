@@ -78,7 +78,7 @@ impl Local {
         })
     }
 
-    async fn read<T: Send + 'static>(
+    pub async fn read<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Tx, &Who) -> Result<T> + Send + 'static,
     ) -> Result<T> {
