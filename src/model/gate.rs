@@ -1,4 +1,6 @@
 //! A gate: the place where a run waits for a decision.
+//!
+//! Doc comments on these types are published, as descriptions in the API's schemas.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -6,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::policy::{Policy, Signoff};
 use super::{
-    Actor, Agent, Attention, Code, GateId, Offers, Reason, Refusal, Repinned, Result, RunId, Then,
-    Time, Verb, limits, same_person, schema, time,
+    Actor, Agent, Attention, Code, Due, GateId, Offers, Progress, Refusal, Repinned, Resolution,
+    Result, RunId, Then, Time, Verdict, limits, same_person, schema,
 };
 
 super::words! {
@@ -25,14 +27,6 @@ super::words! {
         TimedOut = "timed_out",
         Cancelled = "cancelled",
     }
-}
-
-super::words! {
-    Decision { Approve = "approve", Reject = "reject", Wake = "wake", Timeout = "timeout", Cancel = "cancel" }
-}
-
-super::words! {
-    DueAction { Wake = "wake", Timeout = "timeout" }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -85,44 +79,6 @@ pub struct Gate {
     pub actions: Offers,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Due {
-    pub at: Time,
-    pub action: DueAction,
-    /// The step, or the ending, that the clock leads to.
-    #[serde(default)]
-    pub then: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Verdict {
-    /// A JSON Pointer into the answer.
-    pub at: String,
-    /// The words there that approve.
-    pub approving: Vec<String>,
-    pub rejecting: Vec<String>,
-}
-
-impl Verdict {
-    /// What `answer` amounts to, if all of `verdicts` agree.
-    pub fn of_all(verdicts: &[Self], answer: &Value) -> Option<Decision> {
-        let all = |words: fn(&Self) -> &Vec<String>| {
-            verdicts.iter().all(|verdict| {
-                answer
-                    .pointer(&verdict.at)
-                    .is_some_and(|word| words(verdict).iter().any(|known| word == known))
-            })
-        };
-        if verdicts.is_empty() {
-            None
-        } else if all(|verdict| &verdict.approving) {
-            Some(Decision::Approve)
-        } else {
-            all(|verdict| &verdict.rejecting).then_some(Decision::Reject)
-        }
-    }
-}
-
 /// A few words on a gate, for when many are listed together.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -138,24 +94,6 @@ pub struct Summary {
     pub repinned: bool,
 }
 
-/// Approvals so far, out of those needed.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Progress {
-    pub have: usize,
-    pub need: usize,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Resolution {
-    pub by: String,
-    pub actor: Actor,
-    pub decision: Decision,
-    pub comment: Option<String>,
-    pub at: Option<Time>,
-    #[serde(default)]
-    pub roles: Vec<String>,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Artifact {
@@ -167,86 +105,28 @@ pub struct Artifact {
     pub size: Option<u64>,
 }
 
-/// As much of a gate as a list needs.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct GateRow {
-    pub gate_id: GateId,
-    pub run_id: RunId,
-    pub kind: GateKind,
-    pub title: String,
-    pub workflow: String,
-    pub started_by: String,
-    pub assistant: Option<String>,
-    pub correlation_id: Option<String>,
-    pub opened_at: Time,
-    pub due: Option<Due>,
-    pub progress: Option<Progress>,
-    pub attention: Option<Reason>,
-    /// An agent profile is at work on it.
-    pub answering: bool,
-    /// The caller can decide it.
-    pub mine: bool,
-    pub revision: String,
-    #[serde(default)]
-    pub step: String,
-    #[serde(default)]
-    pub summary: Summary,
-}
-
 impl Gate {
-    pub fn row(&self) -> GateRow {
-        GateRow {
-            gate_id: self.gate_id.clone(),
-            run_id: self.run_id.clone(),
-            kind: self.kind,
-            title: self.title.clone(),
-            workflow: self.workflow.clone(),
-            started_by: self.started_by.clone(),
-            assistant: self.assistant.clone(),
-            correlation_id: self.correlation_id.clone(),
-            opened_at: self.opened_at,
-            due: self.due.clone(),
-            progress: self.progress,
-            attention: self.attention.as_ref().map(|attention| attention.reason),
-            answering: self.agent.as_ref().is_some_and(Agent::at_work),
-            mine: self.actions.has(Verb::Answer),
-            revision: self.revision.clone(),
-            step: self.step.clone(),
-            summary: self.summary.clone(),
-        }
-    }
-
-    pub fn inbox_order(&self) -> (bool, Time, Time) {
-        inbox_order(
-            self.actions.has(Verb::Answer),
-            self.due.as_ref(),
-            self.opened_at,
-        )
-    }
-
-    /// Whose user and environment run the commands that follow an approval, or else a rejection.
+    /// Says whose user and environment will run the commands that follow an approval, or a
+    /// rejection if `approved` is false.
     pub fn runner(&self, approved: bool) -> Option<String> {
-        let others_to_come = approved
-            && self
-                .progress
-                .is_some_and(|progress| progress.need > progress.have + 1);
-        self.then.as_ref()?.runner(approved, others_to_come)
+        let needs_several = |progress: Progress| progress.need > progress.have + 1;
+        let more_votes_needed = approved && self.progress.is_some_and(needs_several);
+        self.then.as_ref()?.runner(approved, more_votes_needed)
     }
 
-    /// `name` may vote, but only for roles that have signed, and no more people are needed.
+    /// True if `name` may vote, but the vote would not help: all their roles have signed, and the
+    /// gate is waiting only for other roles.
     pub fn has_no_need_of(&self, name: &str) -> bool {
-        let mine = self.signoffs.iter().filter(|signoff| {
-            signoff
-                .waiting_for
-                .iter()
-                .any(|other| same_person(other, name))
-        });
-        let signed: Vec<_> = mine.map(|signoff| !signoff.signed_by.is_empty()).collect();
-        let only_roles = self
-            .outstanding
-            .iter()
-            .all(|need| self.signoffs.iter().any(|signoff| signoff.role == *need));
-        !signed.is_empty() && !signed.contains(&false) && only_roles
+        let is_member = |signoff: &&Signoff| {
+            let mut members = signoff.waiting_for.iter();
+            members.any(|member| same_person(member, name))
+        };
+        let own_roles: Vec<_> = self.signoffs.iter().filter(is_member).collect();
+        let all_signed = own_roles.iter().all(|role| !role.signed_by.is_empty());
+        // `outstanding` may also ask for a number of people, and then any vote helps.
+        let is_role = |need: &String| self.signoffs.iter().any(|signoff| signoff.role == *need);
+        let needs_only_roles = self.outstanding.iter().all(is_role);
+        !own_roles.is_empty() && all_signed && needs_only_roles
     }
 
     /// The answer, without what its schema marks as secret.
@@ -258,147 +138,54 @@ impl Gate {
         self.answer_schema.is_some() || self.kind != GateKind::Approval
     }
 
-    /// The value to record for an answer, once it is known to fit.
+    /// Checks an answer against the limits and the gate's schema, and returns the value to record.
     pub fn checked_answer(&self, value: Option<Value>) -> Result<Value> {
-        let value = value.unwrap_or_else(|| match &self.answer_schema {
-            // So that the error names the missing fields.
-            Some(schema) if schema["type"] == "object" => json!({}),
-            _ => Value::Null,
-        });
+        let value = value.unwrap_or_else(|| self.empty_answer());
         limits::check_value("the answer", &value)?;
-        match &self.answer_schema {
-            Some(schema) => schema::check(schema, &value, Code::InvalidAnswer, "the answer")?,
-            None if !self.takes_value() && !value.is_null() => {
-                let hint = "Leave the value out; a remark goes in the comment.";
-                return Err(Refusal::new(
-                    Code::InvalidAnswer,
-                    "this approval takes no value",
-                    hint,
-                ));
-            }
-            None => {}
+        if let Some(schema) = &self.answer_schema {
+            schema::check(schema, &value, Code::InvalidAnswer, "the answer")?;
+        } else if !self.takes_value() && !value.is_null() {
+            let message = "this approval takes no value";
+            let hint = "Leave the value out; a remark goes in the comment.";
+            return Err(Refusal::new(Code::InvalidAnswer, message, hint));
         }
         Ok(value)
     }
 
-    /// Refuses unless the gate is pending and, if `seen` is given, is still what was shown.
-    pub fn check_current(&self, seen: Option<&str>) -> Result<()> {
-        let message = if self.status != GateStatus::Pending {
-            format!("this gate {}", self.fate())
-        } else if seen.is_some_and(|seen| seen != self.revision) {
-            "this gate changed after it was shown".into()
-        } else {
-            return Ok(());
-        };
-        Err(Refusal::stale_gate(message, &self.run_id))
+    /// What no answer counts as. Where an object is wanted it is `{}`, so that the error names the
+    /// missing fields.
+    fn empty_answer(&self) -> Value {
+        match &self.answer_schema {
+            Some(schema) if schema["type"] == "object" => json!({}),
+            _ => Value::Null,
+        }
     }
 
-    /// Completes "this gate …", naming who decided it.
+    /// Refuses unless the gate is still pending, and still at the revision `seen` if one is given.
+    pub fn check_current(&self, seen: Option<&str>) -> Result<()> {
+        if self.status != GateStatus::Pending {
+            let message = format!("this gate {}", self.fate());
+            return Err(Refusal::stale_gate(message, &self.run_id));
+        }
+        if seen.is_some_and(|seen| seen != self.revision) {
+            let message = "this gate changed after it was shown";
+            return Err(Refusal::stale_gate(message, &self.run_id));
+        }
+        Ok(())
+    }
+
+    /// The end of a sentence that starts "this gate …", such as "was already approved by bob".
     pub fn fate(&self) -> String {
-        let last = self.resolutions.last();
-        let by = last
-            .filter(|last| !last.by.is_empty())
-            .map(|last| format!(" by {}", last.by))
-            .unwrap_or_default();
-        match self.status {
-            GateStatus::Pending => "is waiting".into(),
-            GateStatus::TimedOut => "timed out: the clock decided it".into(),
-            GateStatus::Approved if last.is_some_and(|last| last.actor == Actor::Clock) => {
+        match (self.status, self.resolutions.last()) {
+            (GateStatus::Pending, _) => "is waiting".into(),
+            (GateStatus::TimedOut, _) => "timed out: the clock decided it".into(),
+            (GateStatus::Approved, Some(last)) if last.actor == Actor::Clock => {
                 "was woken by the clock".into()
             }
-            status => format!("was already {status}{by}"),
-        }
-    }
-}
-
-impl GateRow {
-    pub fn inbox_order(&self) -> (bool, Time, Time) {
-        inbox_order(self.mine, self.due.as_ref(), self.opened_at)
-    }
-
-    /// As [`GateRow::inbox_order`], but what needs me comes before what will move by itself.
-    pub fn needs_me_first(&self) -> (bool, (bool, Time, Time)) {
-        (
-            !self.needs_me(),
-            inbox_order(!self.moves_by_itself(), self.due.as_ref(), self.opened_at),
-        )
-    }
-
-    fn moves_by_itself(&self) -> bool {
-        self.attention.is_none() && (self.answering || self.kind == GateKind::Timer)
-    }
-
-    /// It is mine, and will not move unless a person moves it.
-    pub fn needs_me(&self) -> bool {
-        self.mine && !self.answering && self.kind != GateKind::Timer
-    }
-
-    /// A few words on what it waits for: "in 12m", "answering", "blocked".
-    pub fn wait(&self, now: Time) -> String {
-        match (&self.due, self.attention) {
-            (_, Some(reason)) => reason.word().replace('_', " "),
-            _ if self.answering => "answering".into(),
-            (Some(due), _) if due.at <= now => "overdue".into(),
-            (Some(due), _) if due.action == DueAction::Wake => {
-                format!("wakes {}", due.at.relative(now))
+            (status, Some(last)) if !last.by.is_empty() => {
+                format!("was already {status} by {}", last.by)
             }
-            (Some(due), _) => due.at.relative(now),
-            (None, _) => String::new(),
+            (status, _) => format!("was already {status}"),
         }
-    }
-}
-
-/// What I can decide, then soonest due, then oldest.
-fn inbox_order(mine: bool, due: Option<&Due>, opened_at: Time) -> (bool, Time, Time) {
-    (!mine, due.map_or(Time(i64::MAX), |due| due.at), opened_at)
-}
-
-impl Due {
-    /// `Times out in 12m (17:40), then goes to "tell"`.
-    pub fn describe(&self, now: Time, zone: &jiff::tz::TimeZone) -> String {
-        let clock = self.at.clock(now, zone);
-        let when = match self.action {
-            _ if self.at <= now => format!("Overdue by {}", time::brief(now.since(self.at))),
-            DueAction::Wake => format!("Wakes in {}", time::brief(self.at.since(now))),
-            DueAction::Timeout => format!("Times out in {}", time::brief(self.at.since(now))),
-        };
-        match self.then.as_deref() {
-            None => format!("{when} ({clock})"),
-            Some(end @ ("completed" | "rejected" | "failed")) => {
-                format!("{when} ({clock}), then the run ends as {end}")
-            }
-            Some(step) => format!("{when} ({clock}), then goes to \"{step}\""),
-        }
-    }
-}
-
-impl Decision {
-    pub fn past(self) -> &'static str {
-        match self {
-            Self::Approve => "approved",
-            Self::Reject => "rejected",
-            Self::Wake => "woken",
-            Self::Timeout => "timed out",
-            Self::Cancel => "cancelled",
-        }
-    }
-}
-
-impl Resolution {
-    /// `approved by bob: "diff is small"`.
-    pub fn describe(&self) -> String {
-        let by = match self.actor {
-            Actor::Person if self.by.is_empty() => String::new(),
-            Actor::Person => format!(" by {}", self.by),
-            Actor::Assistant => format!(" by {}'s assistant", self.by),
-            Actor::Agent => format!(" by agent {}", self.by),
-            Actor::Clock => " by the clock".into(),
-        };
-        let comment = self
-            .comment
-            .as_ref()
-            .map(|comment| format!(": \"{comment}\""))
-            .unwrap_or_default();
-        format!("{}{by}{comment}", self.decision.past())
     }
 }

@@ -2,6 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
+/// Declares a string type of its own, so that one kind of id cannot be passed for another.
 macro_rules! id {
     ($name:ident) => {
         #[derive(
@@ -36,9 +37,13 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     hex(&Sha256::digest(bytes))
 }
 
+/// Two lower-case hex digits for each byte.
 pub fn hex(bytes: &[u8]) -> String {
-    let nibbles = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    nibbles
-        .map(|nibble| char::from(b"0123456789abcdef"[usize::from(nibble)]))
-        .collect()
+    const DIGITS: &[u8; 16] = b"0123456789abcdef";
+    let mut text = String::with_capacity(bytes.len() * 2);
+    for byte in bytes {
+        text.push(char::from(DIGITS[usize::from(byte / 16)]));
+        text.push(char::from(DIGITS[usize::from(byte % 16)]));
+    }
+    text
 }

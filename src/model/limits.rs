@@ -1,4 +1,6 @@
-//! The stated limits, and the checks that enforce them.
+//! The documented size limits, and the checks that enforce them.
+//!
+//! In each function, `what` names the thing being checked for the message, as in "the answer".
 
 use serde_json::Value;
 
@@ -23,7 +25,10 @@ pub fn check_value(what: &str, value: &Value) -> Result<()> {
     if deeper_than(value, VALUE_DEPTH) {
         return Err(too_large(what, "64 levels of nesting"));
     }
-    serde_json::to_writer(Budget(VALUE_BYTES), value).map_err(|_| too_large(what, "4 MiB"))
+    let counter = ByteCounter {
+        remaining: VALUE_BYTES,
+    };
+    serde_json::to_writer(counter, value).map_err(|_| too_large(what, "4 MiB"))
 }
 
 pub fn check_comment(comment: Option<&str>) -> Result<()> {
@@ -38,7 +43,9 @@ pub fn parse_value(what: &str, text: &str, code: Code) -> Result<Value> {
     if text.len() > VALUE_BYTES {
         return Err(too_large(what, "4 MiB"));
     }
-    let value = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+    let text = text.trim_start_matches('\u{feff}');
+    let value = serde_json::from_str(text).map_err(|error| {
+        // serde_json has no error kind for this, so only its message tells.
         if error.to_string().starts_with("recursion limit") {
             return too_large(what, "64 levels of nesting");
         }
@@ -58,15 +65,17 @@ fn deeper_than(value: &Value, depth: usize) -> bool {
     }
 }
 
-/// Counts bytes without keeping them, and fails as soon as they run out.
-struct Budget(usize);
+/// Measures JSON without keeping it, and fails as soon as it is too long.
+struct ByteCounter {
+    remaining: usize,
+}
 
-impl std::io::Write for Budget {
+impl std::io::Write for ByteCounter {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.0 = self
-            .0
-            .checked_sub(bytes.len())
-            .ok_or(std::io::ErrorKind::FileTooLarge)?;
+        if bytes.len() > self.remaining {
+            return Err(std::io::ErrorKind::FileTooLarge.into());
+        }
+        self.remaining -= bytes.len();
         Ok(bytes.len())
     }
 

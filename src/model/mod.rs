@@ -1,8 +1,13 @@
 //! The words every layer shares: runs, gates, policies, refusals. Nothing here does IO.
 
 mod action;
+mod agent;
+mod attention;
+mod decision;
+mod due;
 mod filter;
 mod gate;
+mod gate_row;
 mod ids;
 pub mod limits;
 mod offers;
@@ -10,6 +15,7 @@ pub mod permissions;
 pub mod policy;
 mod refusal;
 mod run;
+mod run_status;
 pub mod schema;
 pub mod text;
 mod then;
@@ -18,18 +24,18 @@ mod trace;
 mod who;
 
 pub use action::{Action, Ask, AskedFile, Emit, Emitted, Lease, Skipped, Start, Ticked, Vote};
+pub use agent::{Agent, AgentStatus, Usage};
+pub use attention::{Attention, ChangedPin, Reason, Repinned, UnsureEffect};
+pub use decision::{Decision, Progress, Resolution, Verdict};
+pub use due::{Due, DueAction};
 pub use filter::Filter;
-pub use gate::{
-    Artifact, Decision, Due, DueAction, Gate, GateKind, GateRow, GateStatus, Progress, Resolution,
-    Summary, Verdict,
-};
+pub use gate::{Artifact, Gate, GateKind, GateStatus, Summary};
+pub use gate_row::GateRow;
 pub use ids::{GateId, RunId, digest, hex};
 pub use offers::{Offers, Verb};
 pub use refusal::{Code, Problem, Refusal, Result};
-pub use run::{
-    Agent, AgentStatus, Attempt, Attention, ChangedPin, Decided, Effect, Failure, Reason, Repinned,
-    Run, RunStatus, Trigger, UnsureEffect, Usage,
-};
+pub use run::{Attempt, Decided, Effect, Failure, Run, Trigger};
+pub use run_status::RunStatus;
 pub use then::{NextStep, Sequel, StepClass, Stop, Then};
 pub use time::Time;
 pub use trace::{Batch, Chunk, ChunkKind, TraceEntry};

@@ -100,6 +100,7 @@ impl Refusal {
         )
     }
 
+    /// For an action that the run, in its present state, does not allow.
     pub fn not_offered(why: impl Into<String>) -> Self {
         Self::new(
             Code::NotOffered,
@@ -108,7 +109,7 @@ impl Refusal {
         )
     }
 
-    /// `doing` completes "cannot …".
+    /// The message is "cannot {doing}: {error}", so `doing` is a phrase such as "read plan.txt".
     pub fn io(doing: impl std::fmt::Display, error: &std::io::Error) -> Self {
         use std::io::ErrorKind::{InvalidData, NotFound, StorageFull};
         let (code, hint) = match error.kind() {

@@ -1,45 +1,12 @@
 //! A run: one execution of a workflow.
+//!
+//! Doc comments on these types are published, as descriptions in the API's schemas.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Gate, GateId, Offers, Resolution, RunId, Time, schema, text};
-
-super::words! {
-    #[derive(Default)]
-    RunStatus {
-        #[default]
-        Running = "running",
-        Waiting = "waiting",
-        Completed = "completed",
-        Rejected = "rejected",
-        Failed = "failed",
-        Cancelled = "cancelled",
-    }
-}
-
-super::words! {
-    Reason {
-        Blocked = "blocked",
-        Skipped = "skipped",
-        Ambiguous = "ambiguous",
-        AgentFailed = "agent_failed",
-        Stuck = "stuck",
-    }
-}
-
-super::words! {
-    AgentStatus {
-        /// Asked, and not yet picked up by a driver.
-        Queued = "queued",
-        Answering = "answering",
-        Answered = "answered",
-        Failed = "failed",
-        /// The gate was decided some other way first.
-        Stopped = "stopped",
-    }
-}
+use super::{Agent, Attention, Gate, GateId, Offers, Resolution, RunId, RunStatus, Time, schema};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -94,53 +61,6 @@ pub struct Decided {
     pub resolution: Resolution,
 }
 
-/// Someone accepted changes to files that a gate had shown or approved.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Repinned {
-    pub by: String,
-    pub files: Vec<ChangedPin>,
-    /// The gate had approved the old files, and was not merely waiting.
-    pub after_approval: bool,
-}
-
-/// Why a run cannot move.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Attention {
-    pub reason: Reason,
-    /// One sentence.
-    pub detail: String,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub pins: Vec<ChangedPin>,
-    /// The gates that approved the old files under a policy, and that a repin would ask again.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub asks_again: Vec<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub effect: Option<Box<UnsureEffect>>,
-    /// Changes whenever what needs repair changes. Send it back as `seen`.
-    #[serde(default)]
-    pub revision: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct ChangedPin {
-    pub path: String,
-    pub missing: bool,
-    /// A unified diff from the pinned text, for text files of modest size.
-    pub diff: Option<String>,
-}
-
-/// An effect that started and left no result.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct UnsureEffect {
-    pub step: String,
-    pub command: String,
-    pub operation_key: String,
-    pub started_at: Time,
-    pub log: String,
-    /// What its `recover` command said, if it has one.
-    pub recover: Option<String>,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
     pub step: String,
@@ -154,28 +74,6 @@ pub struct Effect {
     pub step: String,
     /// False when it was stopped part-way, so that it only may have happened.
     pub certain: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Agent {
-    pub profile: String,
-    pub status: AgentStatus,
-    pub usage: Usage,
-    pub error: Option<String>,
-    /// A replayed script, not a model.
-    #[serde(default)]
-    pub scripted: bool,
-    /// What a person added when asking again.
-    #[serde(default)]
-    pub hint: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Usage {
-    pub input_tokens: u64,
-    pub output_tokens: u64,
-    pub cost_usd: Option<f64>,
 }
 
 /// One run in a chain of re-runs, with the latest gate of each of its steps.
@@ -196,37 +94,39 @@ pub struct Trigger {
     pub last_run: Option<RunId>,
 }
 
-impl RunStatus {
-    pub fn finished(self) -> bool {
-        !matches!(self, Self::Running | Self::Waiting)
-    }
-}
-
 impl Run {
-    /// Nothing is working on it. An agent at work is not a stop.
+    /// True if neither a driver nor an agent is working on it.
     pub fn stopped(&self) -> bool {
-        self.status != RunStatus::Running && !self.agent.as_ref().is_some_and(Agent::at_work)
+        let agent_is_working = self.agent.as_ref().is_some_and(Agent::at_work);
+        self.status != RunStatus::Running && !agent_is_working
     }
 
-    /// What it is about now. Between gates that is its step, since the last title may be about another one.
+    /// One line on what the run is doing. Between gates it names the current step, since the last
+    /// gate's title may be about something else.
     pub fn headline(&self) -> String {
+        if let Some(gate) = &self.gate
+            && !gate.title.is_empty()
+        {
+            return gate.title.clone();
+        }
         let title = self.latest_title.as_ref().unwrap_or(&self.title);
-        let at_a_command =
-            self.gate.is_none() && (!self.status.finished() || self.status == RunStatus::Failed);
-        match (
-            &self.gate,
-            self.step
-                .as_ref()
-                .filter(|step| at_a_command && !step.is_empty()),
-        ) {
-            (Some(gate), _) if !gate.title.is_empty() => gate.title.clone(),
-            (_, Some(step)) if title.is_empty() || *title == self.workflow => {
+        match self.current_command() {
+            Some(step) if title.is_empty() || *title == self.workflow => {
                 format!("{} at {step}", self.workflow)
             }
-            (_, Some(step)) => format!("{step}, after \"{title}\""),
-            _ if title.is_empty() => self.workflow.clone(),
-            _ => title.clone(),
+            Some(step) => format!("{step}, after \"{title}\""),
+            None if title.is_empty() => self.workflow.clone(),
+            None => title.clone(),
         }
+    }
+
+    /// The id of the command step that the run is at, or that it failed at.
+    fn current_command(&self) -> Option<&str> {
+        let ended_without_failing = self.status.finished() && self.status != RunStatus::Failed;
+        if self.gate.is_some() || ended_without_failing {
+            return None;
+        }
+        self.step.as_deref().filter(|step| !step.is_empty())
     }
 
     /// The params, without what their schema marks as secret.
@@ -234,11 +134,12 @@ impl Run {
         schema::without_secrets(self.params_schema.as_ref(), &self.params)
     }
 
-    /// Its decisions, less those that `gate` lists itself.
+    /// Its decisions at gates other than `gate`, which shows its own.
     pub fn decisions_beside(&self, gate: Option<&Gate>) -> impl Iterator<Item = &Decided> {
+        let excluded = gate.map(|gate| &gate.gate_id);
         self.decisions
             .iter()
-            .filter(move |decided| gate.is_none_or(|gate| gate.gate_id != decided.gate_id))
+            .filter(move |decided| Some(&decided.gate_id) != excluded)
     }
 
     /// A step failed, and `on_failure` took the run on from there.
@@ -246,144 +147,35 @@ impl Run {
         self.failure.is_some() && !matches!(self.status, RunStatus::Failed | RunStatus::Cancelled)
     }
 
-    /// "carol", "carol's assistant (claude-code)" or the trigger.
+    /// Who or what started it: "carol", "carol's assistant (claude-code)", or the trigger.
     pub fn starter(&self) -> Option<String> {
-        match (&self.trigger, &self.assistant) {
-            (Some(trigger), _) => Some(trigger.clone()),
-            _ if self.started_by.is_empty() => None,
-            (None, Some(assistant)) => {
-                Some(format!("{}'s assistant ({assistant})", self.started_by))
-            }
-            (None, None) => Some(self.started_by.clone()),
+        if let Some(trigger) = &self.trigger {
+            return Some(trigger.clone());
         }
+        if self.started_by.is_empty() {
+            return None;
+        }
+        Some(match &self.assistant {
+            Some(assistant) => format!("{}'s assistant ({assistant})", self.started_by),
+            None => self.started_by.clone(),
+        })
     }
 }
 
 impl Decided {
     /// `review: approved by bob`.
     pub fn describe(&self) -> String {
-        format!(
-            "{}: {}{}",
-            self.step,
-            self.resolution.describe(),
-            if self.void { " (void)" } else { "" }
-        )
-    }
-}
-
-impl Repinned {
-    pub fn describe(&self) -> String {
-        let names: Vec<_> = self.files.iter().map(|file| &file.path).collect();
-        let when = if self.after_approval {
-            "after this gate was approved, so it is asked again"
-        } else {
-            "while this gate waited"
-        };
-        format!("{} repinned {} {when}", self.by, text::list(&names, "and"))
-    }
-}
-
-impl Attention {
-    pub fn new(reason: Reason, detail: impl Into<String>) -> Self {
-        Self {
-            reason,
-            detail: detail.into(),
-            pins: Vec::new(),
-            asks_again: Vec::new(),
-            effect: None,
-            revision: String::new(),
-        }
-    }
-
-    /// "asks review again, …", if a repin would.
-    pub fn repin_asks_again(&self) -> Option<String> {
-        let gates = text::list(&self.asks_again, "and");
-        (!gates.is_empty())
-            .then(|| format!("asks {gates} again, since the old files were approved there"))
+        let void = if self.void { " (void)" } else { "" };
+        format!("{}: {}{void}", self.step, self.resolution.describe())
     }
 }
 
 impl Effect {
     pub fn describe(&self) -> String {
-        format!(
-            "{} {}",
-            self.step,
-            if self.certain {
-                "happened"
-            } else {
-                "may have happened"
-            }
-        )
-    }
-}
-
-impl Agent {
-    pub fn at_work(&self) -> bool {
-        matches!(self.status, AgentStatus::Queued | AgentStatus::Answering)
-    }
-
-    /// "triage (scripted), answering".
-    pub fn describe(&self) -> String {
-        format!(
-            "{}{}, {}",
-            self.profile,
-            if self.scripted { " (scripted)" } else { "" },
-            self.status
-        )
-    }
-}
-
-impl Usage {
-    pub fn plus(self, other: Self) -> Self {
-        // The known part of a sum would pass for all of it.
-        let unknown = self.cost_is_unknown() || other.cost_is_unknown();
-        let cost = self
-            .cost_usd
-            .into_iter()
-            .chain(other.cost_usd)
-            .reduce(|a, b| a + b);
-        Self {
-            input_tokens: self.input_tokens.saturating_add(other.input_tokens),
-            output_tokens: self.output_tokens.saturating_add(other.output_tokens),
-            cost_usd: cost.filter(|_| !unknown),
+        if self.certain {
+            format!("{} happened", self.step)
+        } else {
+            format!("{} may have happened", self.step)
         }
-    }
-
-    pub fn describe(self) -> String {
-        let cost = match self.cost_usd {
-            None => String::new(),
-            Some(cost) if cost > 0.0 && cost < 0.0001 => ", under $0.0001".into(),
-            Some(cost) => format!(", ${cost:.4}"),
-        };
-        format!(
-            "{} tokens in, {} out{cost}",
-            self.input_tokens, self.output_tokens
-        )
-    }
-
-    fn cost_is_unknown(self) -> bool {
-        self.cost_usd.is_none() && (self.input_tokens > 0 || self.output_tokens > 0)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_cost_that_is_unknown_or_tiny_never_reads_as_nothing() {
-        let usage = |cost_usd| Usage {
-            input_tokens: 9,
-            output_tokens: 1,
-            cost_usd,
-        };
-        assert_eq!(
-            usage(Some(0.5)).plus(usage(None)).describe(),
-            "18 tokens in, 2 out"
-        );
-        assert_eq!(
-            Usage::default().plus(usage(Some(0.000_02))).describe(),
-            "9 tokens in, 1 out, under $0.0001"
-        );
     }
 }

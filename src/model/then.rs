@@ -19,7 +19,8 @@ pub struct Then {
     pub after_reject: Stop,
     /// The operating system's user that the commands run as, if this caller's decision moves the run.
     pub runs_as: Option<String>,
-    /// They get a server's environment. Only the client knows, since a server says just what its own commands would.
+    /// The commands will run on a server. The client sets this, since to a server its own runs are
+    /// local.
     #[serde(skip)]
     pub on_server: bool,
 }
@@ -60,70 +61,75 @@ pub enum Stop {
     },
 }
 
-/// One line of the account of what follows a decision.
+/// One line in the list of what follows a decision.
 pub enum Sequel<'a> {
     Command(&'a NextStep),
     Remark(String),
 }
 
 impl Then {
-    /// What follows an approval, or else a rejection, in order.
+    /// The lines to show for what follows an approval, or a rejection if `approved` is false.
     pub fn account(&self, approved: bool) -> Vec<Sequel<'_>> {
-        let (mut steps, mut stop) = self.side(approved);
+        let (steps, stop) = self.steps_and_stop(approved);
         let mut lines = Vec::new();
-        loop {
-            lines.extend(steps.iter().map(Sequel::Command));
-            lines.push(Sequel::Remark(stop.describe()));
-            let Stop::Timer {
-                steps: later,
-                after,
-                ..
-            } = stop
-            else {
-                return lines;
-            };
-            steps = later;
-            stop = after;
-        }
+        push_lines(&mut lines, steps, stop);
+        lines
     }
 
-    /// The ids of the commands that a decision leads to with nobody asked again.
+    /// The ids of the commands that a decision leads to before anyone is asked again.
     pub fn commands(&self, approved: bool) -> Vec<&str> {
-        let commands = self
-            .account(approved)
-            .into_iter()
-            .filter_map(|line| match line {
-                Sequel::Command(next) => Some(next.step.as_str()),
-                Sequel::Remark(_) => None,
-            });
-        commands.collect()
+        let mut ids = Vec::new();
+        for line in self.account(approved) {
+            if let Sequel::Command(command) = line {
+                ids.push(command.step.as_str());
+            }
+        }
+        ids
     }
 
-    /// Whose user and environment those commands get. With `others_to_come`, this vote may not be the last.
-    pub fn runner(&self, approved: bool, others_to_come: bool) -> Option<String> {
+    /// Says whose user and environment will run those commands. `None` if there are no commands.
+    ///
+    /// A command runs in the process that moves the run. So if `more_votes_needed`, or if a timer
+    /// comes first, that may be someone other than the caller.
+    pub fn runner(&self, approved: bool, more_votes_needed: bool) -> Option<String> {
         let user = self.runs_as.as_ref()?;
-        let all = self.commands(approved).len();
-        let at_once = self.side(approved).0.len();
+        let command_count = self.commands(approved).len();
+        if command_count == 0 {
+            return None;
+        }
+        let (immediate, _) = self.steps_and_stop(approved);
+        let some_follow_a_timer = immediate.len() < command_count;
         let waker = "whoever wakes the timer";
-        Some(match (at_once, all) {
-            (_, 0) => return None,
-            _ if self.on_server => format!("the server's user ({user}) and environment"),
-            (0, _) => format!("the user and environment of {waker}"),
-            _ if others_to_come && at_once == all => {
-                "the user and environment of whoever approves last".into()
-            }
-            _ if others_to_come => format!("whoever approves last, and later {waker}"),
-            _ if at_once == all => format!("your user ({user}) and environment"),
-            _ => format!("your user ({user}) and environment; later, {waker}"),
+        Some(if self.on_server {
+            format!("the server's user ({user}) and environment")
+        } else if immediate.is_empty() {
+            format!("the user and environment of {waker}")
+        } else if more_votes_needed && some_follow_a_timer {
+            format!("whoever approves last, and later {waker}")
+        } else if more_votes_needed {
+            "the user and environment of whoever approves last".into()
+        } else if some_follow_a_timer {
+            format!("your user ({user}) and environment; later, {waker}")
+        } else {
+            format!("your user ({user}) and environment")
         })
     }
 
-    fn side(&self, approved: bool) -> (&[NextStep], &Stop) {
+    fn steps_and_stop(&self, approved: bool) -> (&[NextStep], &Stop) {
         if approved {
             (&self.approve, &self.after_approve)
         } else {
             (&self.reject, &self.after_reject)
         }
+    }
+}
+
+/// Adds a line for each step and one for the stop. After a timer, it goes on with what follows.
+fn push_lines<'a>(lines: &mut Vec<Sequel<'a>>, steps: &'a [NextStep], stop: &'a Stop) {
+    lines.extend(steps.iter().map(Sequel::Command));
+    lines.push(Sequel::Remark(stop.describe()));
+    if let Stop::Timer { steps, after, .. } = stop {
+        push_lines(lines, steps, after);
     }
 }
 

@@ -2,8 +2,12 @@
 
 use std::time::Duration;
 
-use jiff::{Span, SpanRelativeTo, Timestamp, ZonedDateTime, tz::TimeZone};
+use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp, ZonedDateTime, tz::TimeZone};
 use serde::{Deserialize, Serialize};
+
+const MINUTE: u64 = 60;
+const HOUR: u64 = 60 * MINUTE;
+const DAY: u64 = 24 * HOUR;
 
 /// An instant, to the millisecond. In JSON it is RFC 3339 in UTC.
 #[derive(
@@ -29,13 +33,11 @@ impl Time {
         Timestamp::now().into()
     }
 
+    /// Stops at the latest time that can be written, instead of overflowing.
     pub fn plus(self, duration: Duration) -> Self {
         let millis = i64::try_from(duration.as_millis()).unwrap_or(i64::MAX);
-        Self(
-            self.0
-                .saturating_add(millis)
-                .min(Timestamp::MAX.as_millisecond()),
-        )
+        let sum = self.0.saturating_add(millis);
+        Self(sum.min(Timestamp::MAX.as_millisecond()))
     }
 
     /// Zero if `earlier` is in fact later.
@@ -45,24 +47,29 @@ impl Time {
 
     /// The wall-clock time in `zone`, with the date unless it is the same day as `now`.
     pub fn clock(self, now: Self, zone: &TimeZone) -> String {
-        let [at, now] =
-            [self, now].map(|time| Timestamp::from(time).to_zoned_datetime(zone.clone()));
-        let format = match () {
-            () if at.date() == now.date() => "%H:%M",
-            () if at.year() == now.year() => "%-d %b %H:%M",
-            () => "%-d %b %Y %H:%M",
+        let at = Timestamp::from(self).to_zoned_datetime(zone.clone());
+        let now = Timestamp::from(now).to_zoned_datetime(zone.clone());
+        let format = if at.date() == now.date() {
+            "%H:%M"
+        } else if at.year() == now.year() {
+            "%-d %b %H:%M"
+        } else {
+            "%-d %b %Y %H:%M"
         };
         at.strftime(format).to_string()
     }
 
     /// "in 12m" or "3h ago".
     pub fn relative(self, now: Self) -> String {
-        match now.since(self).as_secs() {
-            _ if self > now => format!("in {}", brief(self.since(now))),
-            // Minutes at the finest, so that an idle screen is not rewritten every second.
+        if self > now {
+            return format!("in {}", brief(self.since(now)));
+        }
+        let age = now.since(self);
+        match age.as_secs() {
+            // No seconds, so that an idle screen does not have to be redrawn every second.
             0..60 => "just now".into(),
             60..120 => "1m ago".into(),
-            _ => format!("{} ago", brief(now.since(self))),
+            _ => format!("{} ago", brief(age)),
         }
     }
 }
@@ -91,62 +98,76 @@ impl std::str::FromStr for Time {
     /// A time with no zone is refused: it would mean another instant on another machine.
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
-        let upper = text.to_uppercase();
-        let zulu = upper
-            .replace(" UTC", "Z")
-            .replace(" GMT", "Z")
-            .replace(" +", "+")
-            .replace(" -", "-");
-        let stamp = zulu.parse::<Timestamp>();
-        let stamp = stamp.or_else(|_| text.parse::<ZonedDateTime>().map(|zoned| zoned.timestamp()));
-        let stamp =
-            stamp.or_else(|_| jiff::fmt::rfc2822::parse(text).map(|zoned| zoned.timestamp()));
-        stamp.map(Self::from).map_err(|_| {
-            let cause = match text.parse::<jiff::civil::DateTime>() {
-                Ok(_) => "names no time zone",
-                Err(_) => "is not a year-first date with a time and zone",
-            };
-            format!("`{text}` {cause}; write it like 2027-01-31T17:00Z or 2027-01-31T17:00[Europe/Paris]")
-        })
+        if let Some(timestamp) = parse_timestamp(text) {
+            return Ok(timestamp.into());
+        }
+        let cause = if text.parse::<jiff::civil::DateTime>().is_ok() {
+            "names no time zone"
+        } else {
+            "is not a year-first date with a time and zone"
+        };
+        Err(format!(
+            "`{text}` {cause}; write it like 2027-01-31T17:00Z or 2027-01-31T17:00[Europe/Paris]"
+        ))
     }
+}
+
+/// Accepts RFC 3339 and near misses of it, a time with a named zone, and RFC 2822.
+fn parse_timestamp(text: &str) -> Option<Timestamp> {
+    let rfc_3339 = text
+        .to_uppercase()
+        .replace(" UTC", "Z")
+        .replace(" GMT", "Z")
+        .replace(" +", "+")
+        .replace(" -", "-");
+    if let Ok(timestamp) = rfc_3339.parse() {
+        return Some(timestamp);
+    }
+    if let Ok(zoned) = text.parse::<ZonedDateTime>() {
+        return Some(zoned.timestamp());
+    }
+    let zoned = jiff::fmt::rfc2822::parse(text).ok()?;
+    Some(zoned.timestamp())
 }
 
 /// Reads `90s`, `1h30m`, `2 Days`, `1.5h`, `PT4H` and the like.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let wrong = |cause: &str| format!("`{text}` {cause}; write it like 30s, 15m, 4h or 2d");
-    let span: Span =
-        text.trim()
-            .to_lowercase()
-            .parse()
-            .map_err(|_| match text.trim().parse::<f64>() {
-                Ok(_) => wrong("is a duration with no unit"),
-                Err(_) => wrong("is not a duration"),
-            })?;
-    let signed = span.to_duration(SpanRelativeTo::days_are_24_hours());
-    let signed =
-        signed.map_err(|_| wrong("is a duration in months or years, which vary in length"))?;
-    Duration::try_from(signed).map_err(|_| wrong("is a negative duration"))
+    let invalid = |cause: &str| format!("`{text}` {cause}; write it like 30s, 15m, 4h or 2d");
+    let trimmed = text.trim();
+    let Ok(span) = trimmed.to_lowercase().parse::<Span>() else {
+        if trimmed.parse::<f64>().is_ok() {
+            return Err(invalid("is a duration with no unit"));
+        }
+        return Err(invalid("is not a duration"));
+    };
+    let signed = span
+        .to_duration(SpanRelativeTo::days_are_24_hours())
+        .map_err(|_| invalid("is a duration in months or years, which vary in length"))?;
+    Duration::try_from(signed).map_err(|_| invalid("is a negative duration"))
 }
 
-/// Rounded down: "45s", "12m", "3h 59m", "20h", "2d".
+/// A duration in a few characters, rounded down: "45s", "12m", "3h 59m", "20h", "2d".
 pub fn brief(duration: Duration) -> String {
-    match duration.as_secs() {
-        seconds @ 0..120 => format!("{seconds}s"),
-        seconds @ 120..3_600 => format!("{}m", seconds / 60),
-        seconds @ 3_600..36_000 if seconds % 3_600 >= 60 => {
-            format!("{}h {}m", seconds / 3_600, seconds / 60 % 60)
-        }
-        seconds @ 3_600..172_800 => format!("{}h", seconds / 3_600),
-        seconds => format!("{}d", seconds / 86_400),
+    let seconds = duration.as_secs();
+    let hours = seconds / HOUR;
+    let minutes = seconds % HOUR / MINUTE;
+    if seconds < 2 * MINUTE {
+        format!("{seconds}s")
+    } else if hours == 0 {
+        format!("{minutes}m")
+    } else if hours < 10 && minutes > 0 {
+        format!("{hours}h {minutes}m")
+    } else if seconds < 2 * DAY {
+        format!("{hours}h")
+    } else {
+        format!("{}d", seconds / DAY)
     }
 }
 
-/// Every unit: "1h 30m".
+/// A duration with nothing rounded away: "1h 30m 5s".
 pub fn exact(duration: Duration) -> String {
-    format!(
-        "{:#}",
-        jiff::SignedDuration::try_from(duration).unwrap_or(jiff::SignedDuration::MAX)
-    )
+    let signed = SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX);
+    format!("{signed:#}")
 }
 
 #[cfg(test)]

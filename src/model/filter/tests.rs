@@ -4,7 +4,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use super::*;
-use crate::model::{Attention, Due, DueAction, Gate, GateKind, Offers, Verb};
+use crate::model::{Attention, Due, DueAction, Gate, GateKind, Offers, RunId, Verb, text};
 
 const NOW: Time = Time(1_000);
 
@@ -120,6 +120,24 @@ fn a_run_is_found_by_its_params() {
     assert_eq!(found, [true, false]);
 }
 
+#[test]
+fn the_search_text_keeps_the_layout_that_stores_hold() {
+    let run = Run {
+        run_id: RunId("r1".into()),
+        title: "Ship\nIt?".into(),
+        latest_title: Some("Verify".into()),
+        params: json!({"version": "1.4", "skip": null, "zones": [1, true]}),
+        workflow: "Release".into(),
+        started_by: "Carol".into(),
+        assistant: Some("codex".into()),
+        correlation_id: Some("T-10".into()),
+        ..Run::default()
+    };
+    let plain = "ship it?\nr1\n1.4 1 true \nverify\n";
+    let fields = "\x01release\n\x02carol\n\x03codex\n\x04t-10\n";
+    assert_eq!(run.words(), format!("{plain}{fields}\n"));
+}
+
 const NAMES: &[&str] = &[
     "", "a", "ab", "B", "ΟΔΟΣ", "οδοσ", "İ", "a\nb", "a\0", "\x01a", "\"a b\"",
 ];
@@ -135,8 +153,17 @@ prop_compose! {
         let [title, workflow, started_by] = names.map(str::to_owned);
         let [assistant, correlation_id] = optional.map(|name| name.map(str::to_owned));
         let attention = reason.map(|reason| Attention::new(reason.parse().unwrap(), ""));
-        let (status, gate) = (status.parse().unwrap(), at_gate.then(|| Box::new(gate())));
-        Run { title, workflow, started_by, assistant, correlation_id, status, attention, gate, ..Run::default() }
+        Run {
+            title,
+            workflow,
+            started_by,
+            assistant,
+            correlation_id,
+            status: status.parse().unwrap(),
+            attention,
+            gate: at_gate.then(|| Box::new(gate())),
+            ..Run::default()
+        }
     }
 }
 
@@ -158,11 +185,20 @@ fn terms() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 4_000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 4_000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
 
     #[test]
-    fn what_an_index_is_told_never_drops_a_match(run in runs(), terms in prop::collection::vec(terms(), 1..3)) {
-        let (filter, words) = (Filter::parse(&terms.join(" ")), run.words());
+    fn what_an_index_is_told_never_drops_a_match(
+        run in runs(),
+        terms in prop::collection::vec(terms(), 1..3),
+    ) {
+        let filter = Filter::parse(&terms.join(" "));
+        let words = run.words();
         if filter.matches_run(&run, &words, NOW) {
             prop_assert!(filter.needles().all(|needle| words.contains(needle)));
             prop_assert!(!filter.unwanted().any(|text| words.contains(text)));

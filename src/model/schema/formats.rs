@@ -4,10 +4,10 @@ use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::Value;
 
-use super::MOST_PROBLEMS;
+use super::validate::MAX_PROBLEMS;
 use crate::model::Problem;
 
-/// Each format, what to call it, and an example.
+/// Each format's name, what to call it in a message, and an example.
 pub(super) const FORMATS: [(&str, &str, &str); 17] = [
     ("date", "a date", "2027-02-28"),
     ("date-time", "a date and time", "2027-02-28T14:30:00Z"),
@@ -28,49 +28,70 @@ pub(super) const FORMATS: [(&str, &str, &str); 17] = [
     ("regex", "a regular expression", "^v[0-9]+$"),
 ];
 
-/// Each text in `value` that breaks its `format`. An unknown format checks nothing, and no message quotes the value.
+/// A field that does not have the format that it should.
+#[derive(Clone)]
+struct Mismatch {
+    field: String,
+    /// Such as "a date, such as 2027-02-28".
+    expected: String,
+}
+
+/// Reports each string in `value` that does not have its `format`. An unknown format is not
+/// checked. No message quotes the value.
 pub fn format_problems(schema: &Value, value: &Value) -> Vec<Problem> {
-    let Ok(validator) = jsonschema::options()
-        .should_validate_formats(true)
-        .build(schema)
-    else {
+    let options = jsonschema::options().should_validate_formats(true);
+    let Ok(validator) = options.build(schema) else {
         return Vec::new();
     };
-    let mut problems: Vec<Problem> = Vec::new();
-    for (at, wanted) in validator
+    let mismatches: Vec<_> = validator
         .iter_errors(value)
-        .flat_map(|error| broken_formats(&error))
-        .take(MOST_PROBLEMS)
-    {
-        match problems.iter_mut().find(|problem| problem.field == at) {
-            Some(problem) if problem.message.contains(&wanted) => {}
-            Some(problem) => problem.message += &format!(", or {wanted}"),
-            None => problems.push(Problem::new(at, format!("must be {wanted}"))),
+        .flat_map(|error| mismatches_in(&error))
+        .take(MAX_PROBLEMS)
+        .collect();
+    // A field with several alternatives gets one problem, which lists them all.
+    let mut problems: Vec<Problem> = Vec::new();
+    for Mismatch { field, .. } in &mismatches {
+        if !problems.iter().any(|problem| problem.field == *field) {
+            let expected = expected_at(field, &mismatches).join(", or ");
+            problems.push(Problem::new(field, format!("must be {expected}")));
         }
     }
     problems
 }
 
-/// Where each format is broken and what it wants, or nothing if the error has another cause.
-fn broken_formats(error: &ValidationError) -> Vec<(String, String)> {
+/// Each format that would do for `field`, once.
+fn expected_at<'a>(field: &str, mismatches: &'a [Mismatch]) -> Vec<&'a str> {
+    let mut expected = Vec::new();
+    for mismatch in mismatches {
+        if mismatch.field == field && !expected.contains(&mismatch.expected.as_str()) {
+            expected.push(mismatch.expected.as_str());
+        }
+    }
+    expected
+}
+
+/// Empty if the error has some cause other than a format.
+fn mismatches_in(error: &ValidationError) -> Vec<Mismatch> {
     match error.kind() {
         Kind::Format { format } => {
-            let known = FORMATS.iter().filter(|(name, ..)| name == format);
-            let at = error.instance_path().as_str();
-            known
-                .map(|(_, noun, example)| (at.to_owned(), format!("{noun}, such as {example}")))
-                .collect()
+            let Some((_, noun, example)) = FORMATS.iter().find(|(name, ..)| name == format) else {
+                return Vec::new();
+            };
+            vec![Mismatch {
+                field: error.instance_path().as_str().to_owned(),
+                expected: format!("{noun}, such as {example}"),
+            }]
         }
-        // An alternative counts only if formats are all that keep the value from fitting it.
         Kind::AnyOf { context } | Kind::OneOfNotValid { context } => {
-            let mut broken = Vec::new();
-            for alternative in context {
-                let each: Vec<_> = alternative.iter().map(broken_formats).collect();
-                if each.iter().all(|formats| !formats.is_empty()) {
-                    broken.extend(each.concat());
+            let mut mismatches = Vec::new();
+            for errors in context {
+                // An alternative counts only if all of its errors are about formats.
+                let by_error: Vec<_> = errors.iter().map(mismatches_in).collect();
+                if by_error.iter().all(|found| !found.is_empty()) {
+                    mismatches.extend(by_error.concat());
                 }
             }
-            broken
+            mismatches
         }
         _ => Vec::new(),
     }

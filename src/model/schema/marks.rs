@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{pointer, resolve};
+use super::pointer::pointer;
+use super::resolve;
 
 /// Stands in for a secret, whatever its length.
 pub const MASK: &str = "••••••";
@@ -13,18 +14,28 @@ pub enum Mark {
     ReadOnly,
 }
 
-/// The JSON Pointers of the parts of `value` that are marked `format: password` or `writeOnly: true`.
+/// The JSON Pointers to the parts of `value` that are marked `format: password` or `writeOnly`.
 ///
-/// A mark in any alternative or conditional branch counts, since a value that fits none must stay secret too.
+/// A mark counts in any alternative or conditional branch, whether or not that one applies, since
+/// an invalid value must stay secret too.
 pub fn secrets(schema: &Value, value: &Value) -> Vec<String> {
     Mark::Secret.find(schema, &[schema], value)
 }
 
-/// `value` with [`MASK`] in place of each secret. `schemas` are the subschemas of `root` that apply to it.
+/// `value` as it may be shown or exported, with [`MASK`] in place of each secret.
+pub fn without_secrets(schema: Option<&Value>, value: &Value) -> Value {
+    match schema {
+        Some(schema) if !value.is_null() => masked(schema, &[schema], value),
+        _ => value.clone(),
+    }
+}
+
+/// Like [`without_secrets`], for a part of a value. `schemas` are the subschemas of `root` that
+/// apply to that part.
 pub fn masked(root: &Value, schemas: &[&Value], value: &Value) -> Value {
     let mut masked = value.clone();
-    for at in Mark::Secret.find(root, schemas, value) {
-        if let Some(secret) = masked.pointer_mut(&at) {
+    for field in Mark::Secret.find(root, schemas, value) {
+        if let Some(secret) = masked.pointer_mut(&field) {
             *secret = MASK.into();
         }
     }
@@ -60,25 +71,27 @@ impl Mark {
         root: &Value,
         schemas: &[&Value],
         value: &Value,
-        at: &str,
+        field: &str,
         found: &mut Vec<String>,
     ) {
         let expanded = resolve::expand_branches(root, schemas);
         if expanded.iter().any(|schema| self.is_on(schema)) {
-            return found.push(at.into());
+            found.push(field.into());
+            return;
         }
         for (key, member) in resolve::members(value) {
-            // Asked one by one, so that a name in one branch does not hide what another says of unnamed properties.
+            // Ask each schema separately. Otherwise one branch that names the property would hide
+            // a mark in another branch's `unevaluatedProperties`.
             let inner: Vec<_> = expanded
                 .iter()
                 .flat_map(|schema| resolve::of_property(&[schema], key))
                 .collect();
-            self.collect(root, &inner, member, &pointer(at, key), found);
+            self.collect(root, &inner, member, &pointer(field, key), found);
         }
         for (index, item) in resolve::items(value).iter().enumerate() {
             let mut inner = resolve::of_item(&expanded, index);
             inner.extend(expanded.iter().filter_map(|schema| schema.get("contains")));
-            self.collect(root, &inner, item, &format!("{at}/{index}"), found);
+            self.collect(root, &inner, item, &format!("{field}/{index}"), found);
         }
     }
 }

@@ -1,18 +1,21 @@
-//! Finds the subschemas that apply to a value. `root` is the whole schema, where each `$ref` starts.
+//! Finds the subschemas that apply to a value.
+//!
+//! In each function, `root` is the whole schema, against which a `$ref` is resolved, and `expanded`
+//! is the result of [`expand`] or [`expand_branches`].
 
 use std::collections::HashSet;
 
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-/// The schemas themselves and all that they bring in by `$ref` and `allOf`, each before those that it brings in.
+/// The schemas, each followed by all those that it includes through `$ref` and `allOf`.
 pub fn expand<'a>(root: &'a Value, schemas: &[&'a Value]) -> Vec<&'a Value> {
     reach(root, schemas, |schema| {
         items(&schema["allOf"]).iter().collect()
     })
 }
 
-/// As [`expand`], with every alternative and every conditional branch, whether it applies or not.
+/// Like [`expand`], but adds every alternative and conditional branch, whether it applies or not.
 pub fn expand_branches<'a>(root: &'a Value, schemas: &[&'a Value]) -> Vec<&'a Value> {
     reach(root, schemas, |schema| {
         let mut branches = Vec::new();
@@ -29,20 +32,21 @@ pub fn expand_branches<'a>(root: &'a Value, schemas: &[&'a Value]) -> Vec<&'a Va
     })
 }
 
-/// Follows `$ref` and `next`. Each schema is visited once, so one that refers to itself comes to an end.
+/// Walks depth first from `schemas`, through `$ref` and `children`. Each schema is visited once, so
+/// a recursive schema is safe.
 pub fn reach<'a>(
     root: &'a Value,
     schemas: &[&'a Value],
-    next: impl Fn(&'a Value) -> Vec<&'a Value>,
+    children: impl Fn(&'a Value) -> Vec<&'a Value>,
 ) -> Vec<&'a Value> {
     let mut found = Vec::new();
     let mut visited = HashSet::new();
-    let mut waiting: Vec<_> = schemas.iter().rev().copied().collect();
-    while let Some(schema) = waiting.pop() {
+    let mut stack: Vec<_> = schemas.iter().rev().copied().collect();
+    while let Some(schema) = stack.pop() {
         if visited.insert(std::ptr::from_ref(schema)) {
             found.push(schema);
-            waiting.extend(next(schema).into_iter().rev());
-            waiting.extend(target(root, schema));
+            stack.extend(children(schema).into_iter().rev());
+            stack.extend(resolve_ref(root, schema));
         }
     }
     found
@@ -60,43 +64,47 @@ pub fn property_names<'a>(expanded: &[&'a Value]) -> Vec<&'a str> {
         .collect()
 }
 
-/// What the expanded schemas of an object say about its property `key`.
+/// The schemas that apply to an object's property `key`, the most specific first.
 pub fn of_property<'a>(expanded: &[&'a Value], key: &str) -> Vec<&'a Value> {
-    let mut named = Vec::new();
-    let mut unnamed = Vec::new();
+    let mut specific = Vec::new();
+    let mut fallbacks = Vec::new();
     for schema in expanded {
-        let patterns =
-            members(&schema["patternProperties"]).filter(|(pattern, _)| matches(pattern, key));
-        let mut own: Vec<_> = schema["properties"].get(key).into_iter().collect();
-        own.extend(patterns.map(|(_, property)| property));
-        if own.is_empty() {
-            unnamed.extend(schema.get("additionalProperties"));
+        let mut own = Vec::new();
+        own.extend(schema["properties"].get(key));
+        for (pattern, property) in members(&schema["patternProperties"]) {
+            if matches_pattern(pattern, key) {
+                own.push(property);
+            }
         }
-        named.extend(own);
+        if own.is_empty() {
+            fallbacks.extend(schema.get("additionalProperties"));
+        }
+        specific.extend(own);
     }
-    if named.is_empty() {
-        unnamed.extend(
-            expanded
-                .iter()
-                .filter_map(|schema| schema.get("unevaluatedProperties")),
-        );
+    if specific.is_empty() {
+        for schema in expanded {
+            fallbacks.extend(schema.get("unevaluatedProperties"));
+        }
     }
-    [named, unnamed].concat()
+    [specific, fallbacks].concat()
 }
 
-/// What the expanded schemas of an array say about its item at `index`.
+/// The schemas that apply to an array's item at `index`.
 pub fn of_item<'a>(expanded: &[&'a Value], index: usize) -> Vec<&'a Value> {
-    let of_one = |schema: &&'a Value| {
-        let rest = ["items", "additionalItems", "unevaluatedItems"]
+    let item_schema = |schema: &&'a Value| {
+        let candidates = [
+            prefix_items(schema).get(index),
+            schema.get("items"),
+            schema.get("additionalItems"),
+            schema.get("unevaluatedItems"),
+        ];
+        // An array under `items` is not a schema, but the older way to write `prefixItems`.
+        candidates
             .into_iter()
-            .filter_map(|keyword| schema.get(keyword));
-        prefix_items(schema)
-            .get(index)
-            .into_iter()
-            .chain(rest)
+            .flatten()
             .find(|item| !item.is_array())
     };
-    expanded.iter().filter_map(of_one).collect()
+    expanded.iter().filter_map(item_schema).collect()
 }
 
 /// The schemas of an array's first items. Older drafts list them under `items`.
@@ -122,32 +130,33 @@ pub(super) fn contents(value: &Value) -> Vec<&Value> {
         .collect()
 }
 
-/// By the validator, whose dialect of regular expressions is the one that counts.
-fn matches(pattern: &str, key: &str) -> bool {
+/// Asks the validator, so that the pattern is read in its dialect of regular expressions.
+fn matches_pattern(pattern: &str, key: &str) -> bool {
     jsonschema::validator_for(&json!({"pattern": pattern}))
         .is_ok_and(|validator| validator.is_valid(&key.into()))
 }
 
 /// Where the schema's `$ref` leads, if that is inside `root`.
-fn target<'a>(root: &'a Value, schema: &Value) -> Option<&'a Value> {
+fn resolve_ref<'a>(root: &'a Value, schema: &Value) -> Option<&'a Value> {
     let reference = schema["$ref"].as_str()?;
     let (id, fragment) = reference.split_once('#').unwrap_or((reference, ""));
     let document = if id.is_empty() {
         root
     } else {
-        named(root, "$id", id)?
+        find_by_keyword(root, "$id", id)?
     };
     let fragment = percent_decode_str(fragment).decode_utf8().ok()?;
     document
         .pointer(&fragment)
-        .or_else(|| named(document, "$anchor", &fragment))
+        .or_else(|| find_by_keyword(document, "$anchor", &fragment))
 }
 
-fn named<'a>(schema: &'a Value, keyword: &str, name: &str) -> Option<&'a Value> {
+/// The first schema, at any depth, whose `keyword` is `name`.
+fn find_by_keyword<'a>(schema: &'a Value, keyword: &str, name: &str) -> Option<&'a Value> {
     if schema[keyword] == name {
         return Some(schema);
     }
     contents(schema)
         .into_iter()
-        .find_map(|inner| named(inner, keyword, name))
+        .find_map(|inner| find_by_keyword(inner, keyword, name))
 }

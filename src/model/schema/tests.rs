@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::model::{Code, Problem};
 
 fn filled(schema: Value, mut value: Value) -> Value {
     fill_defaults(&schema, &mut value);
@@ -19,9 +20,14 @@ fn defaults_are_found_behind_refs_and_all_of() {
             "inner": {"$ref": "#/$defs/base"},
             "absent": {"$ref": "#/$defs/base"},
         },
-        "$defs": {"a count": {"$anchor": "count", "default": 3}, "base": {"properties": {"zone": {"default": "eu"}}}},
+        "$defs": {
+            "a count": {"$anchor": "count", "default": 3},
+            "base": {"properties": {"zone": {"default": "eu"}}},
+        },
     });
-    let expected = json!({"replicas": 3, "spare": 3, "own": 9, "given": 1, "inner": {"zone": "eu"}, "zone": "eu"});
+    let expected = json!({
+        "replicas": 3, "spare": 3, "own": 9, "given": 1, "inner": {"zone": "eu"}, "zone": "eu",
+    });
     assert_eq!(filled(schema, json!({"given": 1, "inner": {}})), expected);
 }
 
@@ -41,7 +47,11 @@ fn defaults_of_a_recursive_schema_come_to_an_end() {
 #[test]
 fn a_shared_default_never_makes_valid_params_invalid() {
     let schema = json!({
-        "properties": {"low": {"$ref": "#/$defs/n", "maximum": 2}, "paired": {"$ref": "#/$defs/n"}, "fine": {"$ref": "#/$defs/n"}},
+        "properties": {
+            "low": {"$ref": "#/$defs/n", "maximum": 2},
+            "paired": {"$ref": "#/$defs/n"},
+            "fine": {"$ref": "#/$defs/n"},
+        },
         "dependentRequired": {"paired": ["other"]},
         "$defs": {"n": {"default": 3}},
     });

@@ -1,19 +1,20 @@
-//! What a program printed for a terminal: its style codes, and the lines that it drew over.
+//! Makes a program's terminal output readable, with its colour codes and its progress lines.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::clean;
+use super::sanitize::clean;
 
-/// The only escape codes that are taken out of text: colour and weight, erase-line, and the reset of the character set
-/// that `tput sgr0` adds. A terminal's parser would swallow every other code too, and those must stay visible.
+/// The only escape codes that are removed: colour and weight, erase-line, and the reset of the
+/// character set that `tput sgr0` adds. Every other code must stay visible, which is why this is a
+/// pattern and not a terminal parser.
 static STYLE_CODE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\x1b\[[0-9;:]{0,64}m|\x1b\[[012]?K|\x1b\(B").expect("a valid pattern")
 });
 
-/// [`clean`], for a program's output: style codes are dropped, and each state of a progress line has its own row.
+/// Like [`clean`], but style codes are dropped, and each state of a progress line gets its own row.
 pub fn readable(text: &str) -> Cow<'_, str> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     if !text.contains(['\x1b', '\r']) {
@@ -21,9 +22,10 @@ pub fn readable(text: &str) -> Cow<'_, str> {
     }
     let mut out = String::with_capacity(text.len());
     for row in rows(&without_styles(text)) {
-        let words = without_ending(row);
-        out.push_str(&clean(words));
-        if words.len() < row.len() {
+        let content = without_ending(row);
+        out.push_str(&clean(content));
+        let had_ending = content.len() < row.len();
+        if had_ending {
             out.push('\n');
         }
     }
@@ -38,7 +40,8 @@ pub fn without_styles(text: &str) -> Cow<'_, str> {
     STYLE_CODE.replace_all(text, "")
 }
 
-/// The rows of `text`, each with its ending. A carriage return ends a row too, so that nothing is drawn over.
+/// The rows of `text`, each with its line ending. A carriage return ends a row too, so that text
+/// cannot be hidden by printing over it.
 pub fn rows(text: &str) -> impl Iterator<Item = &str> {
     let mut rest = text;
     std::iter::from_fn(move || {
@@ -58,7 +61,7 @@ pub fn rows(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// One of [`rows`], as it is shown.
+/// One of [`rows`], without its line ending.
 pub fn without_ending(row: &str) -> &str {
     row.trim_end_matches(['\r', '\n'])
 }

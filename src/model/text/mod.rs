@@ -1,0 +1,13 @@
+//! Text helpers that every layer shares.
+
+mod diff;
+mod output;
+mod phrase;
+mod sanitize;
+mod truncate;
+
+pub use diff::diff;
+pub use output::{readable, rows, style_codes, without_ending, without_styles};
+pub use phrase::{count, list, pairs, plain, size, suggest};
+pub use sanitize::{clean, is_unsafe, one_line};
+pub use truncate::{cut, head, tail};
