@@ -1,275 +1,195 @@
-//! One streamed request to a model's server, with its retries.
+//! Sends one request to a model's server, and reads its streamed reply.
 
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use reqwest::header::{HeaderMap, HeaderValue};
-use reqwest::{Client, Response, Url};
-use serde_json::{Value, json};
+use hyper::body::Bytes;
+use reqwest::header::HeaderMap;
+use reqwest::{Client, Response};
+use serde_json::Value;
 use sse_stream::SseByteStream;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
-use super::reply::{self, Fault, Reply, Wire};
-use super::secret::Secret;
-use super::{Outcome, Profile, Provider, Transcript};
-use crate::model::{ChunkKind, Time, text, time};
+use super::endpoint::Endpoint;
+use super::error::AgentError;
+use super::reply::Reply;
+use super::secret;
+use super::transcript::Transcript;
+use super::wire::{self, MAX_STREAM_BYTES, RequestError, Stream, WireFormat};
+use crate::model::Time;
 use crate::net;
 
-const ANTHROPIC_VERSION: &str = "2026-10-21";
-pub const STREAM_BYTES: usize = 64 << 20;
-const ERROR_BYTES: usize = 64 << 10;
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+const MAX_ERROR_BYTES: usize = 64 << 10;
 
-pub struct Endpoint<'a> {
-    profile: &'a Profile,
-    url: Url,
-    key: Option<Secret>,
+pub async fn request<W: WireFormat>(
+    endpoint: &Endpoint<'_>,
+    client: &Client,
+    body: &Value,
+    transcript: &Transcript,
+) -> Result<Reply, RequestError> {
+    let stall_timeout = endpoint.profile.stall_timeout;
+    let sending = endpoint.post(client).json(body).send();
+    let response = unless_stalled(stall_timeout, sending)
+        .await?
+        .map_err(|error| {
+            let host = endpoint.url.origin().ascii_serialization();
+            RequestError::transient(format!("cannot reach {host}: {}", net::cause(error)))
+        })?;
+    if !response.status().is_success() {
+        return Err(status_error(response, stall_timeout).await);
+    }
+    check_content_type(response.headers())?;
+    read_reply::<W>(endpoint, response, transcript).await
 }
 
-impl<'a> Endpoint<'a> {
-    pub fn of(profile: &'a Profile) -> Outcome<Self> {
-        if profile
-            .model
-            .as_ref()
-            .is_none_or(|model| model.trim().is_empty())
-        {
-            return Err("it names no `model`".into());
-        }
-        Ok(Self {
-            profile,
-            url: address(profile)?,
-            key: profile.key()?,
-        })
-    }
+async fn unless_stalled<T>(
+    limit: Duration,
+    work: impl Future<Output = T>,
+) -> Result<T, RequestError> {
+    let stalled = |_| RequestError::permanent(AgentError::Stalled(limit).to_string());
+    timeout(limit, work).await.map_err(stalled)
+}
 
-    /// No retry starts after `deadline`.
-    pub async fn ask<W: Wire>(
-        &self,
-        mut body: Value,
-        deadline: Time,
-        transcript: &Transcript,
-    ) -> Outcome<Reply> {
-        let client = net::client(&self.url).map_err(|refusal| refusal.message)?;
-        for (field, value) in &self.profile.extra {
-            body[field] = json!(value);
+fn check_content_type(headers: &HeaderMap) -> Result<(), RequestError> {
+    let content_type = header(headers, "content-type").unwrap_or_default();
+    if content_type.contains("html") || content_type.starts_with("application/json") {
+        return Err(RequestError::permanent(format!(
+            "the server sent {content_type}, not a stream of events; check `base_url`"
+        )));
+    }
+    Ok(())
+}
+
+async fn read_reply<W: WireFormat>(
+    endpoint: &Endpoint<'_>,
+    response: Response,
+    transcript: &Transcript,
+) -> Result<Reply, RequestError> {
+    let body = LimitedBody {
+        response,
+        stall_timeout: endpoint.profile.stall_timeout,
+        bytes_read: 0,
+    };
+    let chunks = stream::try_unfold(body, |mut body| async move {
+        let chunk = body.next_chunk().await?;
+        Ok::<_, RequestError>(chunk.map(|chunk| (chunk, body)))
+    });
+    let mut events = std::pin::pin!(SseByteStream::new(chunks));
+    let mut format = W::default();
+    while let Some(event) = events.next().await {
+        let data = event.map_err(stream_error)?.data.unwrap_or_default();
+        if data.trim().is_empty() {
+            continue;
         }
-        let (most, mut retries) = (self.profile.max_retries, 0);
-        loop {
-            transcript.next_request();
-            let (fault, asked_wait) = match self.send(&client, &body).await {
-                Ok(response) if response.status().is_success() => {
-                    match self.read::<W>(response, transcript).await {
-                        Ok(reply) => return Ok(reply),
-                        Err(fault) => (fault, None),
-                    }
-                }
-                Ok(response) => {
-                    let wait = retry_after(response.headers());
-                    (self.refused(response).await, wait)
-                }
-                Err(fault) => (fault, None),
-            };
-            let why = self
-                .key
-                .as_ref()
-                .map_or_else(|| fault.why.clone(), |key| key.mask(&fault.why));
-            let why = text::cut(text::head(why.trim(), 4_000), 400).into_owned();
-            let wait = asked_wait.unwrap_or_else(|| backoff(retries));
-            let rounded = time::exact(Duration::from_millis(
-                u64::try_from(wait.as_millis()).unwrap_or(u64::MAX),
-            ));
-            match () {
-                () if !fault.retry || most == 0 => return Err(why),
-                () if retries == most => return Err(format!("{why} (tried {} times)", most + 1)),
-                () if Time::now().plus(wait) >= deadline => {
-                    return Err(format!(
-                        "{why} (there is no time to wait {rounded} and try again)"
-                    ));
-                }
-                () => retries += 1,
+        let data = secret::mask_in_reply(data, endpoint.key.as_slice());
+        let stream = format.read_event(&data, transcript)?;
+        transcript.set_request_usage(endpoint.profile.usage(format.tokens()));
+        if stream == Stream::Ended {
+            let reply = format.into_reply();
+            if reply.stop_reason.is_none() {
+                let message = "the stream was cut short: it gave no stop reason";
+                return Err(RequestError::transient(message));
             }
-            transcript.passage(
-                ChunkKind::Notice,
-                &format!("Retry {retries} of {most} in {rounded}: {why}"),
-            );
-            sleep(wait).await;
+            return Ok(reply);
         }
     }
+    Err(RequestError::transient("the stream was cut short"))
+}
 
-    async fn send(&self, client: &Client, body: &Value) -> Result<Response, Fault> {
-        let mut request = client
-            .post(self.url.clone())
-            .header("accept", "text/event-stream")
-            .json(body);
-        let anthropic = self.profile.provider == Provider::Anthropic;
-        if anthropic {
-            request = request.header("anthropic-version", ANTHROPIC_VERSION);
-        }
-        request = match &self.key {
-            Some(key) if anthropic => request.header("x-api-key", key.reveal()),
-            Some(key) => request.bearer_auth(key.reveal()),
-            None => request,
-        };
-        let sent = timeout(self.profile.stall_timeout, request.send())
-            .await
-            .map_err(|_| self.stalled())?;
-        let host = self.url.origin().ascii_serialization();
-        sent.map_err(|error| Fault::passing(format!("cannot reach {host}: {}", net::cause(error))))
-    }
+/// A response's body, with limits on its size and on how long it may be silent.
+///
+/// The limits are on bytes and not on events, because a keep-alive comment is not an event, and one
+/// event could go on for ever.
+struct LimitedBody {
+    response: Response,
+    stall_timeout: Duration,
+    bytes_read: usize,
+}
 
-    async fn read<W: Wire>(
-        &self,
-        response: Response,
-        transcript: &Transcript,
-    ) -> Result<Reply, Fault> {
-        let kind = response
-            .headers()
-            .get("content-type")
-            .and_then(|kind| kind.to_str().ok())
-            .unwrap_or_default();
-        if kind.contains("html") || kind.starts_with("application/json") {
-            return Err(Fault::lasting(format!(
-                "the server sent {kind}, not a stream of events; check `base_url`"
-            )));
+impl LimitedBody {
+    async fn next_chunk(&mut self) -> Result<Option<Bytes>, RequestError> {
+        let received = unless_stalled(self.stall_timeout, self.response.chunk()).await?;
+        let chunk = received.map_err(|error| {
+            RequestError::transient(format!("the stream was cut short: {}", net::cause(error)))
+        })?;
+        if let Some(chunk) = &chunk {
+            self.bytes_read += chunk.len();
         }
-        // Bytes are timed and counted, not events: a comment is a sign of life, and one event may never end.
-        let bytes = stream::try_unfold((response, 0), |(mut response, size)| async move {
-            let chunk = timeout(self.profile.stall_timeout, response.chunk())
-                .await
-                .map_err(|_| self.stalled())?;
-            match chunk.map_err(|error| {
-                Fault::passing(format!("the stream was cut short: {}", net::cause(error)))
-            })? {
-                Some(chunk) if size + chunk.len() > STREAM_BYTES => {
-                    Err(Fault::lasting("its reply is past 64 MiB"))
-                }
-                Some(chunk) => Ok(Some((chunk.clone(), (response, size + chunk.len())))),
-                None => Ok(None),
-            }
-        });
-        let mut events = std::pin::pin!(SseByteStream::new(bytes));
-        let mut wire = W::default();
-        while let Some(event) = events.next().await {
-            let Some(mut data) = event
-                .map_err(stream_fault)?
-                .data
-                .filter(|data| !data.trim().is_empty())
-            else {
-                continue;
-            };
-            if let Some(key) = &self.key {
-                data = key.mask_in_reply(data);
-            }
-            let last = wire.read(&data, transcript)?;
-            transcript.count(self.profile.usage(wire.tokens()));
-            if last {
-                let reply = Some(wire.reply()).filter(|reply| reply.stop.is_some());
-                return reply.ok_or_else(|| {
-                    Fault::passing("the stream was cut short: it gave no stop reason")
-                });
-            }
+        if self.bytes_read > MAX_STREAM_BYTES {
+            return Err(RequestError::permanent("its reply is past 64 MiB"));
         }
-        Err(Fault::passing("the stream was cut short"))
-    }
-
-    async fn refused(&self, mut response: Response) -> Fault {
-        let (status, mut body) = (response.status(), Vec::new());
-        while body.len() < ERROR_BYTES
-            && let Ok(Ok(Some(chunk))) = timeout(self.profile.stall_timeout, response.chunk()).await
-        {
-            body.extend(chunk);
-        }
-        let parsed: Option<Value> = serde_json::from_slice(&body).ok();
-        let said = parsed.as_ref().map_or_else(
-            || String::from_utf8_lossy(&body).into_owned(),
-            reply::error_message,
-        );
-        let said = if status.is_redirection() {
-            "a redirect is not followed; check `base_url`"
-        } else {
-            said.trim()
-        };
-        let retry = match response
-            .headers()
-            .get("x-should-retry")
-            .map(HeaderValue::as_bytes)
-        {
-            Some(advice) => advice == b"true",
-            None if parsed.is_some_and(|body| body["error"]["type"] == "insufficient_quota") => {
-                false
-            }
-            None => matches!(status.as_u16(), 408 | 409 | 429 | 500..),
-        };
-        let why = format!("the server answered {}: {said}", status.as_u16());
-        Fault {
-            why: why.trim_end_matches([':', ' ']).into(),
-            retry,
-        }
-    }
-
-    fn stalled(&self) -> Fault {
-        Fault::lasting(stalled(self.profile))
+        Ok(chunk)
     }
 }
 
-pub fn stalled(profile: &Profile) -> String {
-    format!(
-        "it stalled: nothing came within its `stall_timeout` of {}",
-        time::exact(profile.stall_timeout)
-    )
-}
-
-fn stream_fault(error: sse_stream::Error) -> Fault {
+fn stream_error(error: sse_stream::Error) -> RequestError {
     match error {
-        sse_stream::Error::Body(inner) => inner
-            .downcast()
-            .map_or_else(|other| Fault::passing(other.to_string()), |fault| *fault),
-        other => Fault::passing(format!("the stream cannot be read: {other}")),
+        // The parser boxes the errors that `LimitedBody` gives it.
+        sse_stream::Error::Body(boxed) => match boxed.downcast::<RequestError>() {
+            Ok(ours) => *ours,
+            Err(other) => RequestError::transient(other.to_string()),
+        },
+        other => RequestError::transient(format!("the stream cannot be read: {other}")),
     }
 }
 
-/// `base_url` may stop before `/v1`, after it, or be the whole address.
-fn address(profile: &Profile) -> Outcome<Url> {
-    let (usual, route) = match profile.provider {
-        Provider::Anthropic => ("https://api.anthropic.com", "/messages"),
-        _ => ("https://api.openai.com", "/chat/completions"),
+/// The error for a response whose status is not a success.
+async fn status_error(mut response: Response, stall_timeout: Duration) -> RequestError {
+    let retry_after = retry_after(response.headers());
+    let mut body = Vec::new();
+    while body.len() < MAX_ERROR_BYTES
+        && let Ok(Ok(Some(chunk))) = timeout(stall_timeout, response.chunk()).await
+    {
+        body.extend(chunk);
+    }
+    let json: Option<Value> = serde_json::from_slice(&body).ok();
+    let status = response.status();
+    let detail = if status.is_redirection() {
+        "a redirect is not followed; check `base_url`".into()
+    } else if let Some(json) = &json {
+        wire::error_message(json)
+    } else {
+        String::from_utf8_lossy(&body).into_owned()
     };
-    let url = Url::parse(profile.base_url.as_deref().unwrap_or(usual)).ok();
-    let mut url = url
-        .filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or("`base_url` must be a URL that starts with http:// or https://")?;
-    if url.password().is_some() || !url.username().is_empty() {
-        return Err("`base_url` must hold no secret; name a variable with `api_key_env`".into());
+    let message = format!("the server answered {}: {}", status.as_u16(), detail.trim());
+    RequestError {
+        message: message.trim_end_matches([':', ' ']).into(),
+        retryable: is_retryable(&response, &json.unwrap_or_default()),
+        retry_after,
     }
-    let base = url
-        .path()
-        .trim_end_matches('/')
-        .trim_end_matches(route)
-        .to_owned();
-    let versioned =
-        base.ends_with("/v1") || (profile.provider == Provider::Openai && !base.is_empty());
-    url.set_path(&format!(
-        "{base}{}{route}",
-        if versioned { "" } else { "/v1" }
-    ));
-    Ok(url)
 }
 
+fn is_retryable(response: &Response, body: &Value) -> bool {
+    if let Some(advice) = response.headers().get("x-should-retry") {
+        return advice == "true";
+    }
+    // This comes as a 429, but waiting will not help.
+    if body["error"]["type"] == "insufficient_quota" {
+        return false;
+    }
+    matches!(response.status().as_u16(), 408 | 409 | 429 | 500..)
+}
+
+/// How long the server asks us to wait: in milliseconds, in seconds, or until a date.
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let header = |name| headers.get(name)?.to_str().ok();
-    let seconds = |text: &str, unit: f64| {
-        Duration::try_from_secs_f64(text.trim().parse::<f64>().ok()? * unit).ok()
-    };
-    header("retry-after-ms")
-        .and_then(|millis| seconds(millis, 0.001))
-        .or_else(|| {
-            let after = header("retry-after")?;
-            seconds(after, 1.0).or_else(|| Some(after.parse::<Time>().ok()?.since(Time::now())))
-        })
+    if let Some(millis) = header(headers, "retry-after-ms")
+        && let Some(wait) = parse_wait(millis, 0.001)
+    {
+        return Some(wait);
+    }
+    let seconds_or_date = header(headers, "retry-after")?;
+    if let Some(wait) = parse_wait(seconds_or_date, 1.0) {
+        return Some(wait);
+    }
+    let date: Time = seconds_or_date.parse().ok()?;
+    Some(date.since(Time::now()))
 }
 
-/// Doubles up to 8 s, less up to a quarter so that runs which failed together do not return together.
-fn backoff(retries: usize) -> Duration {
-    let jitter = f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX) / 4.0;
-    (FIRST_BACKOFF * (1 << retries.min(4))).mul_f64(1.0 - jitter)
+fn parse_wait(text: &str, seconds_per_unit: f64) -> Option<Duration> {
+    let units: f64 = text.trim().parse().ok()?;
+    Duration::try_from_secs_f64(units * seconds_per_unit).ok()
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
 }

@@ -1,76 +1,33 @@
 //! Agent profiles, and the providers that put a gate's question to a model.
+//!
+//! Start in `answer`, which picks the provider. `chat` holds a conversation over HTTP, in the wire
+//! format of `anthropic` or `openai`. `claude` runs a program, and `replay` plays a script.
 
+mod answer;
 mod anthropic;
 mod chat;
 mod claude;
+mod claude_output;
+mod endpoint;
+mod error;
 mod http;
 mod openai;
 mod profile;
+mod profiles;
 mod question;
 mod replay;
 mod reply;
+mod retry;
 mod secret;
+mod tools;
 mod transcript;
+mod wire;
 
-pub use profile::{Profile, Profiles, Provider};
-pub use question::{Question, Verdict};
+pub use profile::Provider;
+pub use profiles::Profiles;
+pub use question::Question;
+pub use tools::Verdict;
 pub use transcript::Transcript;
-
-use crate::model::{ChunkKind, time};
 
 /// What `agents --init` adds to the project file.
 pub const STARTER: &str = include_str!("starter.toml");
-
-/// An error is the cause of a failure, worded for the person who takes over.
-type Outcome<T> = Result<T, String>;
-
-impl Profile {
-    /// Whether it could be asked now, as far as can be told without sending anything.
-    pub fn ready(&self) -> Outcome<()> {
-        match self.provider {
-            Provider::Anthropic | Provider::Openai => http::Endpoint::of(self).map(drop),
-            Provider::ClaudeCli => claude::program(self).and(self.key().map(drop)),
-            Provider::Replay => replay::script(self).map(drop),
-        }
-    }
-
-    /// Dropping the future stops the request. A child process joins the process group `group`.
-    pub async fn answer(
-        &self,
-        question: &Question,
-        transcript: &Transcript,
-        group: i32,
-    ) -> Outcome<Verdict> {
-        if self.provider == Provider::Replay {
-            transcript.passage(
-                ChunkKind::Notice,
-                "This is a scripted replay. No model is being asked.",
-            );
-        } else {
-            question.check_size(self.max_input_bytes)?;
-        }
-        self.ready()?;
-        transcript.passage(ChunkKind::Prompt, &question.prompt);
-        let late = |_| {
-            format!(
-                "it gave no answer within its `timeout` of {}",
-                time::exact(self.timeout)
-            )
-        };
-        let asked = async {
-            match self.provider {
-                Provider::Anthropic => {
-                    chat::converse::<anthropic::Anthropic>(self, question, transcript).await
-                }
-                Provider::Openai => {
-                    chat::converse::<openai::Openai>(self, question, transcript).await
-                }
-                Provider::ClaudeCli => claude::ask(self, question, transcript, group).await,
-                Provider::Replay => replay::play(self, question, transcript).await,
-            }
-        };
-        tokio::time::timeout(self.timeout, asked)
-            .await
-            .map_err(late)?
-    }
-}

@@ -4,35 +4,38 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::profile::Tokens;
-use super::reply::{
-    self, Call, Fault, HOW_TO_REPLY, NOTHING_USABLE, Reply, Stop, Turn, Wire, words,
-};
-use super::{Profile, Question, Transcript};
+use super::profile::{Profile, TokenCounts};
+use super::question::Question;
+use super::reply::{NO_USABLE_REPLY, Reply, StopReason, ToolCall, Turn};
+use super::tools::{self, HOW_TO_REPLY};
+use super::transcript::Transcript;
+use super::wire::{self, RequestError, Stream, WireFormat, as_text};
+use crate::model::schema::resolve;
 use crate::model::{ChunkKind, text};
 
 #[derive(Default)]
 pub struct Openai {
     reply: Reply,
-    /// Which of the reply's calls each `index` now stands for.
-    call_at: HashMap<u64, usize>,
+    /// Maps the stream's `index` for a tool call to its position in `reply.calls`.
+    call_positions: HashMap<u64, usize>,
     refused: bool,
 }
 
-impl Wire for Openai {
-    fn request(profile: &Profile, question: &Question, earlier: &[Turn]) -> Value {
+impl WireFormat for Openai {
+    fn request_body(profile: &Profile, question: &Question, earlier: &[Turn]) -> Value {
         let mut messages = vec![
-            json!({"role": "system", "content": question.system(profile, HOW_TO_REPLY)}),
+            json!({"role": "system", "content": profile.system_prompt(HOW_TO_REPLY)}),
             json!({"role": "user", "content": question.prompt}),
         ];
-        messages.extend(
-            earlier
-                .iter()
-                .enumerate()
-                .flat_map(|(number, turn)| exchange(number, turn)),
-        );
-        let tools = question.tools().map(|tool| {
-            let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
+        for (number, turn) in earlier.iter().enumerate() {
+            messages.extend(turn_messages(number, turn));
+        }
+        let tools = tools::definitions(&question.gate).map(|tool| {
+            let function = json!({
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": tool.schema,
+            });
             json!({"type": "function", "function": function})
         });
         let mut body = json!({
@@ -42,92 +45,71 @@ impl Wire for Openai {
             "tools": tools,
             "messages": messages,
         });
-        // Servers disagree on this field's name, so it is sent only when asked for.
-        if let Some(most) = profile.max_tokens {
-            body["max_tokens"] = most.into();
+        // Servers disagree on this field's name, so it is sent only if the profile sets it.
+        if let Some(max_tokens) = profile.max_tokens {
+            body["max_tokens"] = max_tokens.into();
         }
         body
     }
 
-    fn read(&mut self, data: &str, transcript: &Transcript) -> Result<bool, Fault> {
+    fn read_event(&mut self, data: &str, transcript: &Transcript) -> Result<Stream, RequestError> {
         if data.trim() == "[DONE]" {
-            return Ok(true);
+            return Ok(Stream::Ended);
         }
-        let event = reply::parse_event(data)?;
+        let event = wire::parse_event(data)?;
         if !event["error"].is_null() {
-            return Err(Fault::reported(&event));
+            return Err(RequestError::from_event(&event));
         }
-        if let Some(input) = event["usage"]["prompt_tokens"].as_u64() {
-            let count = |pointer| {
-                event["usage"]
-                    .pointer(pointer)
-                    .and_then(Value::as_u64)
-                    .unwrap_or(0)
-            };
-            let cached = count("/prompt_tokens_details/cached_tokens");
-            self.reply.tokens = Tokens {
-                input,
-                cached,
-                output: count("/completion_tokens"),
-            };
+        if let Some(tokens) = token_counts(&event["usage"]) {
+            self.reply.tokens = tokens;
         }
-        let (choice, delta) = (&event["choices"][0], &event["choices"][0]["delta"]);
-        let thinking = delta["reasoning_content"]
-            .as_str()
-            .or(delta["reasoning"].as_str());
-        transcript.more(ChunkKind::Thinking, thinking.unwrap_or_default());
-        for said in [words(&delta["content"]), words(&delta["refusal"])] {
-            self.reply.text.push_str(said);
-            transcript.more(ChunkKind::Text, said);
-        }
-        self.refused |= !words(&delta["refusal"]).is_empty();
-        delta["tool_calls"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .for_each(|part| self.grow_call(part, transcript));
-        match words(&choice["finish_reason"]) {
-            "" => {}
-            // Some servers say `stop` after a call.
-            "tool_calls" | "stop" => _ = self.reply.stop.get_or_insert(Stop::Clean),
-            "length" => self.reply.stop = Some(Stop::TokenLimit),
-            other => self.reply.stop = Some(Stop::Other(other.into())),
-        }
-        Ok(false)
+        let choice = &event["choices"][0];
+        self.append_delta(&choice["delta"], transcript);
+        self.set_stop_reason(as_text(&choice["finish_reason"]));
+        Ok(Stream::Continues)
     }
 
-    fn tokens(&self) -> Tokens {
+    fn tokens(&self) -> TokenCounts {
         self.reply.tokens
     }
 
-    fn reply(mut self) -> Reply {
+    fn into_reply(mut self) -> Reply {
         if self.refused {
-            self.reply.stop = Some(Stop::Other("refusal".into()));
+            self.reply.stop_reason = Some(StopReason::Other("refusal".into()));
         }
         self.reply
     }
 }
 
 impl Openai {
-    fn grow_call(&mut self, part: &Value, transcript: &Transcript) {
-        let (index, id, tool) = (
-            part["index"].as_u64().unwrap_or(0),
-            words(&part["id"]),
-            words(&part["function"]["name"]),
-        );
-        let calls = &mut self.reply.calls;
-        // Behind a proxy, two calls can share an index.
-        let differs = |old: &str, new: &str| !old.is_empty() && !new.is_empty() && old != new;
-        let same = self
-            .call_at
-            .get(&index)
-            .filter(|at| !differs(&calls[**at].id, id) && !differs(&calls[**at].tool, tool));
-        let at = same.copied().unwrap_or_else(|| {
-            calls.push(Call::default());
-            calls.len() - 1
-        });
-        self.call_at.insert(index, at);
-        let call = &mut calls[at];
+    fn append_delta(&mut self, delta: &Value, transcript: &Transcript) {
+        // Servers use either name.
+        let thinking = delta["reasoning_content"]
+            .as_str()
+            .or(delta["reasoning"].as_str());
+        transcript.append(ChunkKind::Thinking, thinking.unwrap_or_default());
+
+        let refusal = as_text(&delta["refusal"]);
+        if !refusal.is_empty() {
+            self.refused = true;
+        }
+        for text in [as_text(&delta["content"]), refusal] {
+            self.reply.text.push_str(text);
+            transcript.append(ChunkKind::Text, text);
+        }
+        for fragment in resolve::items(&delta["tool_calls"]) {
+            self.append_to_call(fragment, transcript);
+        }
+    }
+
+    fn append_to_call(&mut self, fragment: &Value, transcript: &Transcript) {
+        let index = fragment["index"].as_u64().unwrap_or(0);
+        let id = as_text(&fragment["id"]);
+        let tool = as_text(&fragment["function"]["name"]);
+        let arguments = &fragment["function"]["arguments"];
+
+        let position = self.find_or_add_call(index, id, tool);
+        let call = &mut self.reply.calls[position];
         if call.id.is_empty() {
             call.id = id.into();
         }
@@ -135,36 +117,74 @@ impl Openai {
             call.tool = tool.into();
             transcript.passage(ChunkKind::ToolCall, &format!("{tool} "));
         }
-        if let Some(arguments) =
-            Some(&part["function"]["arguments"]).filter(|arguments| !arguments.is_null())
-        {
-            let fragment = text::plain(arguments);
-            call.arguments.push_str(&fragment);
-            transcript.more(ChunkKind::ToolCall, &fragment);
+        if !arguments.is_null() {
+            let arguments = text::plain(arguments);
+            call.arguments.push_str(&arguments);
+            transcript.append(ChunkKind::ToolCall, &arguments);
+        }
+    }
+
+    /// The position in `reply.calls` of the call that a fragment belongs to. Behind some proxies
+    /// two calls share an index, so a different id or tool also starts a new call.
+    fn find_or_add_call(&mut self, index: u64, id: &str, tool: &str) -> usize {
+        let differs = |old: &str, new: &str| !old.is_empty() && !new.is_empty() && old != new;
+        if let Some(&position) = self.call_positions.get(&index) {
+            let call = &self.reply.calls[position];
+            if !differs(&call.id, id) && !differs(&call.tool, tool) {
+                return position;
+            }
+        }
+        let position = self.reply.calls.len();
+        self.reply.calls.push(ToolCall::default());
+        self.call_positions.insert(index, position);
+        position
+    }
+
+    fn set_stop_reason(&mut self, finish_reason: &str) {
+        let stop_reason = &mut self.reply.stop_reason;
+        match finish_reason {
+            "" => {}
+            // Some servers say `stop` after a tool call. Neither may hide an earlier, worse reason.
+            "tool_calls" | "stop" => {
+                stop_reason.get_or_insert(StopReason::Finished);
+            }
+            "length" => *stop_reason = Some(StopReason::TokenLimit),
+            other => *stop_reason = Some(StopReason::Other(other.into())),
         }
     }
 }
 
-/// An earlier reply, and what was said to it.
-fn exchange(number: usize, turn: &Turn) -> [Value; 2] {
+fn token_counts(usage: &Value) -> Option<TokenCounts> {
+    let cached = &usage["prompt_tokens_details"]["cached_tokens"];
+    Some(TokenCounts {
+        input: usage["prompt_tokens"].as_u64()?,
+        cached: cached.as_u64().unwrap_or(0),
+        output: usage["completion_tokens"].as_u64().unwrap_or(0),
+    })
+}
+
+/// The two messages for an earlier turn: the model's reply, and our feedback on it.
+fn turn_messages(number: usize, turn: &Turn) -> [Value; 2] {
     let text = &turn.reply.text;
-    let Some((call, _)) = turn.whole_call() else {
-        let said = if text.trim().is_empty() {
-            NOTHING_USABLE
+    let Some((call, _)) = turn.reply.well_formed_call() else {
+        let content = if text.trim().is_empty() {
+            NO_USABLE_REPLY
         } else {
             text
         };
         return [
-            json!({"role": "assistant", "content": said}),
+            json!({"role": "assistant", "content": content}),
             json!({"role": "user", "content": turn.feedback}),
         ];
     };
+    // Some servers give a call no id, but the feedback needs one to refer to.
     let id = if call.id.is_empty() {
         format!("call_{number}")
     } else {
         call.id.clone()
     };
-    let calls = json!([{"id": id, "type": "function", "function": {"name": call.tool, "arguments": call.arguments}}]);
+    let function = json!({"name": call.tool, "arguments": call.arguments});
+    let calls = json!([{"id": id, "type": "function", "function": function}]);
     [
         json!({"role": "assistant", "content": text, "tool_calls": calls}),
         json!({"role": "tool", "tool_call_id": id, "content": turn.feedback}),

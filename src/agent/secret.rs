@@ -1,56 +1,53 @@
-//! A key from the environment, and keeping it out of everything that is stored.
+//! API keys: reading one from the environment, and keeping it out of everything that is stored.
 
-use super::Outcome;
+use super::error::SetupError;
+use crate::model::text;
 
 const MASK: &str = "[key]";
-/// Anything shorter is a placeholder such as `none`, which a model may well write by chance.
+/// A shorter key is a placeholder such as `none`, which a model could also write by chance.
 const SHORTEST_REAL_KEY: usize = 12;
 
+/// It has no `Debug` or `Display`, so that it cannot be printed by accident.
 pub struct Secret(String);
 
 impl Secret {
-    pub fn from_env(variable: &str) -> Outcome<Self> {
-        let key = std::env::var(variable)
-            .unwrap_or_default()
-            .trim()
-            .to_owned();
-        if !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Ok(Self(key));
+    pub fn from_env(variable: &str) -> Result<Self, SetupError> {
+        let value = std::env::var(variable).unwrap_or_default();
+        let key = value.trim();
+        let is_set = !key.is_empty();
+        if is_set && key.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Ok(Self(key.into()));
         }
-        let fault = if key.is_empty() {
-            "is not set"
-        } else {
-            "holds more than a key"
-        };
-        // What does not look like a name may be the key itself, so it is not repeated.
-        Err(
-            match variable
-                .bytes()
-                .all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_')
-            {
-                true => format!("there is no key: ${variable} {fault}"),
-                false => format!(
-                    "there is no key: the variable {fault}; `api_key_env` takes its name, never the key"
-                ),
-            },
-        )
+        // If it does not look like a variable's name, someone may have pasted the key itself.
+        let is_name_char = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_';
+        let is_safe_to_show = variable.chars().all(is_name_char);
+        Err(SetupError::NoKey {
+            variable: is_safe_to_show.then(|| variable.into()),
+            is_set,
+        })
     }
 
     pub fn reveal(&self) -> &str {
         &self.0
     }
+}
 
-    /// For a server's error. Call it before cutting the text, or half a key could be left.
-    pub fn mask(&self, text: &str) -> String {
-        text.replace(&self.0, MASK)
+/// Makes an error from a server or a program fit to store: masks the keys, and shortens it.
+pub fn quote_error(error: &str, keys: &[Secret]) -> String {
+    // Mask before shortening, or half a key could be left.
+    let mut masked = error.trim().to_owned();
+    for key in keys {
+        masked = masked.replace(&key.0, MASK);
     }
+    text::cut(text::head(&masked, 4_000), 400).into_owned()
+}
 
-    /// For a model's reply, where a gateway may put its error too.
-    pub fn mask_in_reply(&self, text: String) -> String {
-        if self.0.len() < SHORTEST_REAL_KEY {
-            text
-        } else {
-            self.mask(&text)
+/// Masks the keys in part of a model's reply, where a gateway may also put its own errors.
+pub fn mask_in_reply(mut reply: String, keys: &[Secret]) -> String {
+    for key in keys {
+        if key.0.len() >= SHORTEST_REAL_KEY {
+            reply = reply.replace(&key.0, MASK);
         }
     }
+    reply
 }
