@@ -1,6 +1,11 @@
-//! The bell: a file that writers touch after each commit. The database's own files change too early to watch.
+//! The bell: how one process learns that another has changed the store.
+//!
+//! A writer touches the file `bell` after each commit, and readers watch that file. Watching the
+//! database's own files would not work, since they change before the commit can be seen.
 
+use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -10,18 +15,19 @@ use tokio::sync::watch;
 use super::Store;
 
 const BELL: &str = "bell";
-/// Behind the bell, for a writer that died between its commit and the ring.
-const SLOW_POLL: Duration = Duration::from_secs(1);
+/// Listeners poll even while they watch, in case a writer dies between its commit and its ring.
+const WATCHED_POLL: Duration = Duration::from_secs(1);
+/// How often they poll if the file cannot be watched.
 const UNWATCHED_POLL: Duration = Duration::from_millis(100);
 
 impl Store {
     pub(super) fn ring(&self) {
-        let bell = std::fs::File::options()
+        let bell = File::options()
             .write(true)
             .create(true)
             .truncate(false)
             .open(self.dir().join(BELL));
-        // The commit stands either way, and the slow poll will find it.
+        // If this fails the commit still stands, and polling will find it.
         let _ = bell.and_then(|bell| bell.write_at(b"\n", 0));
     }
 }
@@ -30,7 +36,7 @@ impl Store {
 pub struct Bell {
     store: Store,
     rings: watch::Sender<()>,
-    /// Tried once the store exists.
+    /// `None` until the bell file exists. Watching it is tried only once.
     watcher: Mutex<Option<notify::Result<RecommendedWatcher>>>,
 }
 
@@ -49,57 +55,58 @@ impl Bell {
         }
     }
 
-    /// Listen first and read second, and no commit can fall between the two.
+    /// Call this before reading the store, so that no commit is missed between the read and the
+    /// wait.
     pub fn listen(&self) -> Listener<'_> {
         Listener {
             bell: self,
-            watched: self.watch(),
+            watched: self.ensure_watching(),
             rings: self.rings.subscribe(),
         }
     }
 
-    /// Why changes are being polled for, if they are.
+    /// A message for the user, if the store cannot be watched and is being polled instead.
     pub fn trouble(&self) -> Option<String> {
         let watcher = self.watcher.lock().unwrap_or_else(PoisonError::into_inner);
-        watcher
-            .as_ref()?
-            .as_ref()
-            .err()
-            .map(|error| format!("cannot watch the store ({error}), so it is polled"))
+        let error = watcher.as_ref()?.as_ref().err()?;
+        Some(format!("cannot watch the store ({error}), so it is polled"))
     }
 
-    fn watch(&self) -> bool {
+    /// Starts to watch the bell file, if that has not been tried. Returns whether it is watched.
+    fn ensure_watching(&self) -> bool {
         let mut watcher = self.watcher.lock().unwrap_or_else(PoisonError::into_inner);
-        let bell = self.store.dir().join(BELL);
-        if watcher.is_none() && bell.exists() {
-            let rings = self.rings.clone();
-            let made = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-                if !event.is_ok_and(|event| matches!(event.kind, EventKind::Access(_))) {
-                    rings.send_replace(());
-                }
-            });
-            *watcher = Some(made.and_then(|mut made| {
-                made.watch(&bell, RecursiveMode::NonRecursive)
-                    .map(|()| made)
-            }));
+        let path = self.store.dir().join(BELL);
+        if watcher.is_none() && path.exists() {
+            *watcher = Some(watch_file(&path, self.rings.clone()));
         }
         matches!(*watcher, Some(Ok(_)))
     }
 }
 
+fn watch_file(path: &Path, rings: watch::Sender<()>) -> notify::Result<RecommendedWatcher> {
+    let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
+        // An error may mean that events were lost, so it counts as a ring.
+        let is_only_access = event.is_ok_and(|event| matches!(event.kind, EventKind::Access(_)));
+        if !is_only_access {
+            rings.send_replace(());
+        }
+    })?;
+    watcher.watch(path, RecursiveMode::NonRecursive)?;
+    Ok(watcher)
+}
+
 impl Listener<'_> {
-    /// Returns when something may have changed.
+    /// Returns when something may have changed: after a ring, or when it is time to poll.
     pub async fn wait(&mut self) {
-        let _ = tokio::time::timeout(
-            if self.watched {
-                SLOW_POLL
-            } else {
-                UNWATCHED_POLL
-            },
-            self.rings.changed(),
-        )
-        .await;
-        self.watched = self.watched || self.bell.watch();
+        let poll_interval = if self.watched {
+            WATCHED_POLL
+        } else {
+            UNWATCHED_POLL
+        };
+        let _ = tokio::time::timeout(poll_interval, self.rings.changed()).await;
+        if !self.watched {
+            self.watched = self.bell.ensure_watching();
+        }
     }
 }
 
@@ -122,10 +129,8 @@ mod tests {
     #[test]
     fn reads_and_empty_writes_do_not_ring() {
         let folder = tempfile::tempdir().unwrap();
-        let (store, bell) = (
-            Store::at(folder.path().into(), false),
-            folder.path().join(BELL),
-        );
+        let store = Store::at(folder.path().into(), false);
+        let bell = folder.path().join(BELL);
         store.write(|tx| tx.freeze(&1)).unwrap();
         std::fs::remove_file(&bell).unwrap();
         store.read(|tx| tx.cursor()).unwrap();

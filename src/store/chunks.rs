@@ -1,6 +1,10 @@
-//! Step logs and transcripts, which are written as they arrive.
+//! Step logs and agent transcripts, stored in chunks as they arrive.
+//!
+//! Both use the `chunks` table. For a step's log, `log` is the trace entry at which the step
+//! started, and `block` is the chunk's byte offset. For the transcript, `log` is [`TRANSCRIPT`],
+//! and `block` numbers the passage.
 
-use rusqlite::params;
+use rusqlite::{Row, params};
 
 use super::{RunRecord, Tx, errors};
 use crate::model::{Chunk, ChunkKind, Result, RunId};
@@ -9,7 +13,8 @@ const TRANSCRIPT: i64 = -1;
 const INSERT: &str = "INSERT INTO chunks (run, log, block, kind, bytes) VALUES (?, ?, ?, ?, ?)";
 
 impl Tx<'_> {
-    /// Adds bytes that begin `offset` into the log, and lets go of those more than `keep` behind.
+    /// Appends `bytes`, which begin at `offset`, to the log of the step that started at trace entry
+    /// `entry`. Chunks that begin more than `keep` bytes before `offset` are deleted.
     pub fn append_log(
         &self,
         run: &RunRecord,
@@ -18,33 +23,34 @@ impl Tx<'_> {
         bytes: &[u8],
         keep: u64,
     ) -> Result<()> {
-        self.execute(
-            INSERT,
-            params![run.seq, entry as i64, offset as i64, "log", bytes],
-        )?;
+        let log = entry as i64;
+        self.execute(INSERT, params![run.seq, log, offset as i64, "log", bytes])?;
         if offset > keep {
-            let sql = "DELETE FROM chunks WHERE run = ?1 AND log = ?2 AND seq <
-                       (SELECT seq FROM chunks WHERE run = ?1 AND log = ?2 AND block >= ?3 ORDER BY seq LIMIT 1)";
-            self.execute(sql, [run.seq, entry as i64, (offset - keep) as i64])?;
+            let oldest_kept = (offset - keep) as i64;
+            let sql = "DELETE FROM chunks WHERE run = ?1 AND log = ?2 AND seq < (
+                           SELECT seq FROM chunks WHERE run = ?1 AND log = ?2 AND block >= ?3
+                           ORDER BY seq LIMIT 1
+                       )";
+            self.execute(sql, [run.seq, log, oldest_kept])?;
         }
         Ok(())
     }
 
-    /// The last `most` bytes of the log of the step that started at trace entry `entry`.
-    pub fn log(&self, run: &RunRecord, entry: u64, most: usize) -> Result<String> {
-        let (mut pieces, mut size) = (Vec::new(), 0);
-        self.each(
-            "SELECT bytes FROM chunks WHERE run = ? AND log = ? ORDER BY seq DESC",
-            [run.seq, entry as i64],
-            |row| {
-                let bytes: Vec<u8> = row.get(0)?;
-                size += bytes.len();
-                pieces.push(bytes);
-                Ok(size < most)
-            },
-        )?;
-        pieces.reverse();
-        Ok(String::from_utf8_lossy(&pieces.concat()[size.saturating_sub(most)..]).into_owned())
+    /// The last `max_bytes` of the log of the step that started at trace entry `entry`.
+    pub fn log(&self, run: &RunRecord, entry: u64, max_bytes: usize) -> Result<String> {
+        let mut chunks = Vec::new();
+        let mut size = 0;
+        let sql = "SELECT bytes FROM chunks WHERE run = ? AND log = ? ORDER BY seq DESC";
+        self.each(sql, [run.seq, entry as i64], |row| {
+            let chunk: Vec<u8> = row.get(0)?;
+            size += chunk.len();
+            chunks.push(chunk);
+            Ok(size < max_bytes)
+        })?;
+        chunks.reverse();
+        let bytes = chunks.concat();
+        let start = size.saturating_sub(max_bytes);
+        Ok(String::from_utf8_lossy(&bytes[start..]).into_owned())
     }
 
     pub fn append_transcript(
@@ -54,35 +60,36 @@ impl Tx<'_> {
         kind: ChunkKind,
         text: &str,
     ) -> Result<()> {
-        self.execute(
-            INSERT,
-            params![
-                run.seq,
-                TRANSCRIPT,
-                block as i64,
-                kind.word(),
-                text.as_bytes()
-            ],
-        )
-        .map(drop)
+        let block = block as i64;
+        let values = params![run.seq, TRANSCRIPT, block, kind.word(), text.as_bytes()];
+        self.execute(INSERT, values)?;
+        Ok(())
     }
 
-    /// A page of the transcript.
+    /// One page of the transcript, from just past the chunk whose `seq` is `after`.
     pub fn transcript(&self, run: &RunRecord, after: u64) -> Result<Vec<Chunk>> {
-        let sql = "SELECT seq, block, kind, bytes FROM chunks WHERE run = ? AND log = ? AND seq > ? ORDER BY seq LIMIT 2000";
-        self.all(sql, [run.seq, TRANSCRIPT, after as i64], |row| {
-            Ok(Chunk {
-                seq: row.get::<_, i64>(0)? as u64,
-                block: row.get::<_, i64>(1)? as u64,
-                kind: row.get::<_, String>(2)?.parse().map_err(errors::damaged)?,
-                text: String::from_utf8_lossy(&row.get::<_, Vec<u8>>(3)?).into_owned(),
-            })
-        })
+        let sql = "SELECT seq, block, kind, bytes FROM chunks
+                   WHERE run = ? AND log = ? AND seq > ? ORDER BY seq LIMIT 2000";
+        self.all(sql, [run.seq, TRANSCRIPT, after as i64], read_chunk)
     }
 
-    /// The runs whose logs grew after chunk `after`.
+    /// The runs whose step logs have grown since the chunk whose `seq` is `after`.
     pub fn runs_logging(&self, after: i64) -> Result<Vec<RunId>> {
-        let sql = "SELECT DISTINCT runs.id FROM chunks CROSS JOIN runs ON runs.seq = chunks.run WHERE chunks.seq > ? AND log >= 0";
+        let sql = "SELECT DISTINCT runs.id FROM chunks CROSS JOIN runs ON runs.seq = chunks.run
+                   WHERE chunks.seq > ? AND log >= 0";
         self.all(sql, [after], |row| Ok(RunId(row.get(0)?)))
     }
+}
+
+fn read_chunk(row: &Row) -> Result<Chunk> {
+    let seq: i64 = row.get(0)?;
+    let block: i64 = row.get(1)?;
+    let kind: String = row.get(2)?;
+    let bytes: Vec<u8> = row.get(3)?;
+    Ok(Chunk {
+        seq: seq as u64,
+        block: block as u64,
+        kind: kind.parse().map_err(errors::damaged)?,
+        text: String::from_utf8_lossy(&bytes).into_owned(),
+    })
 }

@@ -1,46 +1,56 @@
-//! Copies of artifacts and pins, kept by SHA-256.
+//! The store's own copies of artifacts and pinned files. Each is named by its SHA-256.
 
 use std::cell::OnceCell;
 use std::fs::{File, Permissions};
-use std::io::{Read, Write};
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use rusqlite::params;
-use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
 
+use super::hashing::{Hashed, hash_file, read_and_hash};
 use super::{Pin, RunRecord, Store, Tx};
-use crate::model::{Code, Refusal, Result, RunId, hex, limits, text};
+use crate::model::{Code, Refusal, Result, RunId, text};
 
 pub(super) const COPIES: &str = "artifacts";
-/// Starts the name of a copy that is still being made.
-pub(super) const DRAFT: &str = ".copying-";
+/// Starts the name of a copy that is still being written.
+pub(super) const DRAFT_PREFIX: &str = ".copying-";
 
-/// In a run's scratch folder: the copies that its steps are given.
+/// The folder, inside a run's scratch folder, where its steps find the approved artifacts.
 pub const APPROVED: &str = ".approved/";
 
-/// Makes copies. Keep it until the runs that use them are committed: while it lives, pruning removes none.
+/// Copies files into the store.
+///
+/// Keep it alive until the run that uses the copies is committed. Until then they look unused, and
+/// only its lock stops `prune` from deleting them.
 pub struct Copier<'a> {
     store: &'a Store,
-    hold: OnceCell<File>,
+    lock: OnceCell<File>,
 }
 
 impl Copier<'_> {
-    /// Copies the file at `path`, which starts from `dir`.
+    /// Copies the file at `path`, which is relative to `dir`.
     pub fn pin(&self, dir: &Path, path: &str) -> Result<Pin> {
-        self.hold()?;
-        self.store.pin(dir, path)
+        self.block_pruning()?;
+        let Hashed { digest, size } = self.store.add_copy(&dir.join(path))?;
+        Ok(Pin {
+            path: path.into(),
+            digest,
+            size,
+        })
     }
 
-    /// Makes the scratch folder of a run that is still to be committed.
+    /// Makes the scratch folder of a run that has not been committed yet.
     pub fn scratch(&self, run: &RunId) -> Result<PathBuf> {
-        self.hold()?;
+        self.block_pruning()?;
         self.store.folder(self.store.scratch(run))
     }
 
-    fn hold(&self) -> Result<()> {
-        if self.hold.get().is_none() {
-            drop(self.hold.set(self.store.lock_copies(File::lock_shared)?));
+    fn block_pruning(&self) -> Result<()> {
+        if self.lock.get().is_none() {
+            let lock = self.store.lock_copies(File::lock_shared)?;
+            let _ = self.lock.set(lock);
         }
         Ok(())
     }
@@ -50,165 +60,140 @@ impl Store {
     pub fn copier(&self) -> Copier<'_> {
         Copier {
             store: self,
-            hold: OnceCell::new(),
+            lock: OnceCell::new(),
         }
     }
 
+    /// Locks the folder of copies until the result is dropped. Copiers pass `File::lock_shared`,
+    /// and pruning passes `File::lock`.
     pub(super) fn lock_copies(&self, lock: fn(&File) -> std::io::Result<()>) -> Result<File> {
-        let folder = File::open(self.folder(COPIES)?);
-        folder
-            .and_then(|folder| lock(&folder).map(|()| folder))
-            .map_err(|error| self.cannot_write(&error))
+        let cannot_write = |error| self.cannot_write(&error);
+        let folder = File::open(self.folder(COPIES)?).map_err(cannot_write)?;
+        lock(&folder).map_err(cannot_write)?;
+        Ok(folder)
     }
 
-    fn pin(&self, dir: &Path, path: &str) -> Result<Pin> {
+    /// The copy is on disk, under its final name, by the time this returns.
+    fn add_copy(&self, original: &Path) -> Result<Hashed> {
+        let cannot_write = |error| self.cannot_write(&error);
         let folder = self.dir().join(COPIES);
-        let mut copy = tempfile::NamedTempFile::with_prefix_in(DRAFT, &folder)
-            .map_err(|error| self.cannot_write(&error))?;
-        let (digest, size) = read_through(&dir.join(path), |bytes| {
-            copy.write_all(bytes)
-                .map_err(|error| self.cannot_write(&error))
+        let mut draft =
+            NamedTempFile::with_prefix_in(DRAFT_PREFIX, &folder).map_err(cannot_write)?;
+        let hashed = read_and_hash(original, |bytes| {
+            draft.write_all(bytes).map_err(cannot_write)
         })?;
-        let kept = copy
-            .as_file()
-            .sync_all()
-            .and_then(|()| Ok(copy.persist(folder.join(&digest))?));
-        kept.and_then(|_| File::open(&folder)?.sync_all())
-            .map_err(|error| self.cannot_write(&error))?;
-        Ok(Pin {
-            path: path.into(),
-            digest,
-            size,
-        })
+        draft.as_file().sync_all().map_err(cannot_write)?;
+        draft
+            .persist(self.copy_path(&hashed.digest))
+            .map_err(|failed| cannot_write(failed.error))?;
+        // The new name survives a power cut only once the folder is synced too.
+        let folder = File::open(folder).map_err(cannot_write)?;
+        folder.sync_all().map_err(cannot_write)?;
+        Ok(hashed)
     }
 
-    /// Where the pin's copy is, once it is known to hold the pinned bytes.
+    /// The path of the pin's copy, after checking that it still has the pinned bytes.
     pub fn checked_copy(&self, pin: &Pin) -> Result<PathBuf> {
-        self.check(&pin.digest, &pin.path)
+        self.verify_copy(&pin.digest, &pin.path)
     }
 
-    /// Where the run's steps find an approved artifact. It keeps its file name, which some programs go by.
+    /// Like [`Store::checked_copy`], for the one copy whose digest starts with `prefix`.
+    pub fn copy(&self, prefix: &str) -> Result<PathBuf> {
+        match self.read(|tx| tx.only_digest_with_prefix(prefix))? {
+            Some(digest) if !prefix.is_empty() => {
+                let name = format!("artifact {}", text::head(&digest, 12));
+                self.verify_copy(&digest, &name)
+            }
+            _ => {
+                let message = format!("no single artifact has the ref `{prefix}`");
+                let hint = "`holdpoint gate GATE` lists a gate's artifacts with their refs.";
+                Err(Refusal::new(Code::NotFound, message, hint))
+            }
+        }
+    }
+
+    /// Where the run's steps find an approved artifact. It keeps its original file name, since some
+    /// programs go by the extension.
     pub fn approved_path(&self, run: &RunId, pin: &Pin) -> PathBuf {
         let name = Path::new(&pin.path).file_name().unwrap_or_default();
-        self.scratch(run)
-            .join(APPROVED)
-            .join(&pin.digest)
-            .join(name)
+        let folder = self.scratch(run).join(APPROVED).join(&pin.digest);
+        folder.join(name)
     }
 
-    /// Sees to it that [`Store::approved_path`] holds the approved bytes, whatever has been done to it.
+    /// Puts the approved bytes at [`Store::approved_path`], read-only. If the file there is missing
+    /// or has been changed, it is replaced.
     pub fn lay_out_approved(&self, run: &RunId, pin: &Pin) -> Result<()> {
         let path = self.approved_path(run, pin);
-        if hash_file(&path).is_ok_and(|digest| digest == pin.digest) {
+        if has_digest(&path, &pin.digest) {
             return Ok(());
         }
+        let cannot_write = |error| self.cannot_write(&error);
         let folder = self.folder(path.parent().unwrap_or(&path))?;
-        let cannot = |error| self.cannot_write(&error);
-        let mut draft = tempfile::NamedTempFile::with_prefix_in(DRAFT, folder).map_err(cannot)?;
-        // Checked as it is copied, so that the bytes which are checked are the bytes which are given.
-        match read_through(&self.dir().join(COPIES).join(&pin.digest), |bytes| {
-            draft.write_all(bytes).map_err(cannot)
-        }) {
-            Ok((digest, _)) if digest == pin.digest => {}
+        let mut draft =
+            NamedTempFile::with_prefix_in(DRAFT_PREFIX, folder).map_err(cannot_write)?;
+        // Hash while copying, so that the bytes we check are the bytes the step gets.
+        let write = |bytes: &[u8]| draft.write_all(bytes).map_err(cannot_write);
+        match read_and_hash(&self.copy_path(&pin.digest), write) {
+            Ok(hashed) if hashed.digest == pin.digest => {}
+            // Writing failed, which says nothing about the store's copy.
             Err(refusal) if refusal.code == Code::StoreError => return Err(refusal),
             _ => return Err(damaged_copy(&pin.path)),
         }
+        let read_only = Permissions::from_mode(0o444);
         draft
             .as_file()
-            .set_permissions(Permissions::from_mode(0o444))
-            .map_err(cannot)?;
+            .set_permissions(read_only)
+            .map_err(cannot_write)?;
         draft
             .persist(path)
-            .map(drop)
-            .map_err(|failed| cannot(failed.error))
+            .map_err(|failed| cannot_write(failed.error))?;
+        Ok(())
     }
 
-    fn check(&self, digest: &str, name: &str) -> Result<PathBuf> {
-        let path = self.dir().join(COPIES).join(digest);
-        match hash_file(&path) {
-            Ok(found) if found == digest => Ok(path),
-            _ => Err(damaged_copy(name)),
-        }
+    fn copy_path(&self, digest: &str) -> PathBuf {
+        self.dir().join(COPIES).join(digest)
     }
 
-    /// As [`Store::checked_copy`], for the copy with this digest, or the only one whose digest starts so.
-    pub fn copy(&self, digest: &str) -> Result<PathBuf> {
-        // The two ends of the range, since every run that uses a copy has a row within it.
-        let end = |which| {
-            format!(
-                "(SELECT {which}(digest) FROM copies WHERE digest >= ?1 AND digest < ?1 || '~')"
-            )
-        };
-        let sql = format!("SELECT {0} WHERE {0} = {1}", end("min"), end("max"));
-        match self.read(|tx| {
-            tx.first(&sql, [digest.to_lowercase()], |row| {
-                Ok(row.get::<_, String>(0)?)
-            })
-        })? {
-            Some(only) if !digest.is_empty() => {
-                self.check(&only, &format!("artifact {}", text::head(&only, 12)))
-            }
-            _ => {
-                let hint = "`holdpoint gate GATE` lists a gate's artifacts with their refs.";
-                Err(Refusal::new(
-                    Code::NotFound,
-                    format!("no single artifact has the ref `{digest}`"),
-                    hint,
-                ))
-            }
+    /// `name` is what to call the copy if it is damaged.
+    fn verify_copy(&self, digest: &str, name: &str) -> Result<PathBuf> {
+        let path = self.copy_path(digest);
+        if has_digest(&path, digest) {
+            Ok(path)
+        } else {
+            Err(damaged_copy(name))
         }
     }
 }
 
 impl Tx<'_> {
-    /// Notes that the run uses these copies, so that pruning keeps them.
+    /// Records that the run uses these copies, so that pruning keeps them.
     pub fn keep_copies(&self, run: &RunRecord, pins: &[Pin]) -> Result<()> {
-        pins.iter().try_for_each(|pin| {
-            self.execute(
-                "INSERT OR IGNORE INTO copies VALUES (?, ?)",
-                params![run.seq, pin.digest],
-            )
-            .map(drop)
-        })
+        let sql = "INSERT OR IGNORE INTO copies VALUES (?, ?)";
+        for pin in pins {
+            self.execute(sql, params![run.seq, pin.digest])?;
+        }
+        Ok(())
     }
+
+    /// `None` if no digest starts with `prefix`, or if several do.
+    fn only_digest_with_prefix(&self, prefix: &str) -> Result<Option<String>> {
+        // A digest has a row for each run that uses it. Comparing the first and the last in the
+        // range takes two index look-ups, however many rows lie between.
+        let range = "FROM copies WHERE digest >= ?1 AND digest < ?1 || '~'";
+        let first = format!("(SELECT min(digest) {range})");
+        let last = format!("(SELECT max(digest) {range})");
+        let sql = format!("SELECT {first} WHERE {first} = {last}");
+        self.first(&sql, [prefix.to_lowercase()], |row| Ok(row.get(0)?))
+    }
+}
+
+fn has_digest(path: &Path, digest: &str) -> bool {
+    hash_file(path).is_ok_and(|found| found == digest)
 }
 
 fn damaged_copy(name: &str) -> Refusal {
     let message = format!("the store's copy of {name} is missing or does not match its digest");
-    let hint = "It cannot be shown, approved or used. Restore .holdpoint/artifacts from a backup, or re-run to copy it again.";
+    let hint = "It cannot be shown, approved or used. \
+                Restore .holdpoint/artifacts from a backup, or re-run to copy it again.";
     Refusal::new(Code::StoreError, message, hint)
-}
-
-pub fn hash_file(path: &Path) -> Result<String> {
-    read_through(path, |_| Ok(())).map(|(digest, _)| digest)
-}
-
-/// The digest and size of exactly the bytes that `take` was given.
-fn read_through(path: &Path, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<(String, u64)> {
-    let cannot = |error| Refusal::io(format_args!("read {}", path.display()), &error);
-    let too_large = || limits::too_large(&path.display().to_string(), "256 MiB");
-    let about = path.metadata().map_err(cannot)?;
-    // Opening a pipe would wait for ever.
-    if !about.is_file() {
-        return Err(Refusal::new(
-            Code::IoError,
-            format!("{} is not a regular file", path.display()),
-            "Name a file.",
-        ));
-    }
-    if about.len() > limits::ARTIFACT_BYTES {
-        return Err(too_large());
-    }
-    let mut file = File::open(path).map_err(cannot)?;
-    let (mut hasher, mut size, mut buffer) = (Sha256::new(), 0, vec![0; 1 << 16]);
-    loop {
-        let read = file.read(&mut buffer).map_err(cannot)?;
-        size += read as u64;
-        match read {
-            0 => return Ok((hex(&hasher.finalize()), size)),
-            _ if size > limits::ARTIFACT_BYTES => return Err(too_large()),
-            _ => hasher.update(&buffer[..read]),
-        }
-        take(&buffer[..read])?;
-    }
 }

@@ -1,6 +1,6 @@
-//! Database failures, in words that say what to do.
+//! Turns failures of the database and the disk into refusals that say what to do next.
 
-use rusqlite::ErrorCode as Sqlite;
+use rusqlite::{Error, ErrorCode};
 
 use crate::model::{Code, Refusal};
 
@@ -8,53 +8,56 @@ const FREE_SPACE: &str = "Nothing was recorded. Free some space and try again.";
 const MAKE_WRITABLE: &str = "Nothing was recorded. Make it writable, or look with --read-only.";
 const RESTORE: &str =
     "Nothing was changed. Restore .holdpoint from a backup, or move it aside to start afresh.";
+const CHECK_PERMISSIONS: &str = "Check the folder's permissions, or name another with --store.";
+const CHECK_DISK: &str = "Check that the disk has space and is writable, then try again.";
+const TRY_AGAIN: &str = "Nothing was recorded. Try again, and look for a stopped process.";
 
-impl From<rusqlite::Error> for Refusal {
-    fn from(error: rusqlite::Error) -> Self {
-        let (cause, hint) = match (error.sqlite_error_code(), &error) {
-            (Some(Sqlite::DiskFull), _) => ("the store's disk is full", FREE_SPACE),
-            (_, rusqlite::Error::SqliteFailure(cause, _))
-                if cause.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_SHMSIZE =>
-            {
-                (
-                    "the store's disk has no room for its side files",
-                    FREE_SPACE,
-                )
-            }
-            (Some(Sqlite::ReadOnly | Sqlite::PermissionDenied), _) => {
-                ("the store is read-only", MAKE_WRITABLE)
-            }
-            (Some(Sqlite::CannotOpen), _) => (
-                "the store cannot be opened",
-                "Check the folder's permissions, or name another with --store.",
-            ),
-            (Some(Sqlite::DatabaseBusy | Sqlite::DatabaseLocked), _) => (
-                "another process has kept the store locked",
-                "Nothing was recorded. Try again, and look for a stopped process.",
-            ),
-            (Some(Sqlite::SystemIoFailure), _) => (
-                "the store's disk failed a read or write",
-                "Check that the disk has space and is writable, then try again.",
-            ),
-            (Some(Sqlite::DatabaseCorrupt | Sqlite::NotADatabase), _)
-            | (
-                None,
-                rusqlite::Error::FromSqlConversionFailure(..)
-                | rusqlite::Error::QueryReturnedNoRows,
-            ) => ("the store is damaged", RESTORE),
-            _ => ("the store refused a query", RESTORE),
-        };
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        let (cause, hint) = cause_and_hint(&error);
         Self::new(Code::StoreError, format!("{cause} ({error})"), hint)
+    }
+}
+
+fn cause_and_hint(error: &Error) -> (&'static str, &'static str) {
+    if let Error::SqliteFailure(failure, _) = error
+        && failure.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_SHMSIZE
+    {
+        return (
+            "the store's disk has no room for its side files",
+            FREE_SPACE,
+        );
+    }
+    match error.sqlite_error_code() {
+        Some(ErrorCode::DiskFull) => ("the store's disk is full", FREE_SPACE),
+        Some(ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => {
+            ("the store is read-only", MAKE_WRITABLE)
+        }
+        Some(ErrorCode::CannotOpen) => ("the store cannot be opened", CHECK_PERMISSIONS),
+        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
+            ("another process has kept the store locked", TRY_AGAIN)
+        }
+        Some(ErrorCode::SystemIoFailure) => ("the store's disk failed a read or write", CHECK_DISK),
+        _ if is_damage(error) => ("the store is damaged", RESTORE),
+        _ => ("the store refused a query", RESTORE),
+    }
+}
+
+/// Whether the file is corrupt, or a row is missing or has the wrong type.
+fn is_damage(error: &Error) -> bool {
+    match error.sqlite_error_code() {
+        Some(code) => matches!(code, ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase),
+        None => matches!(
+            error,
+            Error::FromSqlConversionFailure(..) | Error::QueryReturnedNoRows
+        ),
     }
 }
 
 /// A stored record that does not parse.
 pub fn damaged(error: impl std::fmt::Display) -> Refusal {
-    Refusal::new(
-        Code::StoreError,
-        format!("the store is damaged ({error})"),
-        RESTORE,
-    )
+    let message = format!("the store is damaged ({error})");
+    Refusal::new(Code::StoreError, message, RESTORE)
 }
 
 /// A failure to write one of the files beside the database.
@@ -67,9 +70,6 @@ pub fn cannot_write(store: &std::path::Path, error: &std::io::Error) -> Refusal 
         PermissionDenied | ReadOnlyFilesystem => MAKE_WRITABLE,
         _ => "Nothing was recorded. Check the folder, or name another with --store.",
     };
-    Refusal::new(
-        Code::StoreError,
-        format!("cannot write in the store {}: {error}", store.display()),
-        hint,
-    )
+    let message = format!("cannot write in the store {}: {error}", store.display());
+    Refusal::new(Code::StoreError, message, hint)
 }

@@ -1,4 +1,7 @@
-//! OS locks. The kernel frees one when its holder dies, so a free lock on a running run means a crash.
+//! File locks.
+//!
+//! The kernel frees a lock when its holder dies. So if a run is `running` and its lock is free, its
+//! driver has crashed.
 
 use std::fs::{File, TryLockError};
 
@@ -7,7 +10,8 @@ use crate::model::Result;
 
 const LOCKS: &str = "locks";
 
-/// An open lock file. Copies of it, in child processes too, share the lock until the last is closed.
+/// An open lock file. Duplicates of it, even in child processes, keep the lock until all are
+/// closed.
 pub struct Lock(pub File);
 
 impl Store {
@@ -22,7 +26,7 @@ impl Store {
             .map_err(|error| self.cannot_write(&error))
     }
 
-    /// The lock, taken, unless someone holds it.
+    /// Takes the lock without waiting. Returns `None` if someone else holds it.
     pub fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
         let lock = self.lock(name)?;
         match lock.0.try_lock() {
@@ -32,7 +36,8 @@ impl Store {
         }
     }
 
-    /// Only for a finished run, which nobody will drive again.
+    /// Deletes the lock's file. This is safe only for a finished run, which nobody will drive
+    /// again.
     pub fn remove_lock(&self, name: &str) {
         // A leftover file is harmless.
         let _ = std::fs::remove_file(self.dir().join(LOCKS).join(name));

@@ -7,6 +7,7 @@ mod database;
 mod errors;
 mod events;
 mod gates;
+mod hashing;
 mod leases;
 mod locks;
 mod migrations;
@@ -17,9 +18,10 @@ mod search;
 pub mod team;
 
 pub use bell::Bell;
-pub use copies::{APPROVED, Copier, hash_file};
+pub use copies::{APPROVED, Copier};
 pub use database::{STORE_DIR, Store, Tx};
 pub use events::Event;
+pub use hashing::hash_file;
 pub use locks::Lock;
 pub use prune::Old;
 pub use records::{

@@ -1,36 +1,43 @@
-//! Removes runs, and then whatever only they used.
+//! Deletes old runs, and then the definitions and files that only they used.
 
 use std::collections::HashSet;
-use std::fs::File;
+use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
-use rusqlite::params;
-
-use super::copies::{COPIES, DRAFT};
+use super::copies::{COPIES, DRAFT_PREFIX};
 use super::database::SCRATCH;
 use super::records::is_id;
 use super::{Store, Tx};
 use crate::model::{Refusal, Result, RunId, Time};
 
-const FINISHED: &str = "status NOT IN ('running', 'waiting')";
+const IS_FINISHED: &str = "status NOT IN ('running', 'waiting')";
 
-/// A run as pruning knows it: without parsing its record, so that a damaged one can go too.
+/// A run that may be deleted. Its record is not parsed, so a damaged run can be deleted too.
 pub struct Old {
     pub seq: i64,
     pub id: RunId,
 }
 
 /// A file under `artifacts/` that no run needs.
-pub struct Unused {
+pub struct UnusedCopy {
     path: PathBuf,
     pub bytes: u64,
 }
 
+struct FolderEntry {
+    name: String,
+    path: PathBuf,
+}
+
 impl Tx<'_> {
-    /// A page of the first attempts that ended by `cutoff`.
+    /// The `seq` of up to `limit` runs, past `after`, that are not re-runs and ended by `cutoff`.
     pub fn old_first_attempts(&self, cutoff: Time, after: i64, limit: usize) -> Result<Vec<i64>> {
+        // The `+` stops SQLite from using the index on `parent`.
         let sql = format!(
-            "SELECT seq FROM runs WHERE seq > ? AND +parent IS NULL AND {FINISHED} AND updated_at <= ? ORDER BY seq LIMIT ?"
+            "SELECT seq FROM runs
+             WHERE seq > ? AND +parent IS NULL AND {IS_FINISHED} AND updated_at <= ?
+             ORDER BY seq LIMIT ?"
         );
         self.all(&sql, [after, cutoff.0, limit as i64], |row| Ok(row.get(0)?))
     }
@@ -40,21 +47,29 @@ impl Tx<'_> {
         let sql = format!(
             "WITH RECURSIVE chain (seq, id, status, updated_at) AS (
                  SELECT seq, id, status, updated_at FROM runs WHERE seq = ?
-                 UNION ALL SELECT runs.seq, runs.id, runs.status, runs.updated_at FROM chain JOIN runs ON parent = chain.id
-             ) SELECT seq, id, {FINISHED} AND updated_at <= ? FROM chain"
+                 UNION ALL
+                 SELECT runs.seq, runs.id, runs.status, runs.updated_at
+                 FROM chain JOIN runs ON parent = chain.id
+             ) SELECT seq, id, {IS_FINISHED} AND updated_at <= ? FROM chain"
         );
         let members = self.all(&sql, [first, cutoff.0], |row| {
-            Ok(row.get::<_, bool>(2)?.then_some(Old {
+            let run = Old {
                 seq: row.get(0)?,
                 id: RunId(row.get(1)?),
-            }))
+            };
+            let is_old: bool = row.get(2)?;
+            Ok(is_old.then_some(run))
         })?;
+        // One `None` makes the whole result `None`.
         Ok(members.into_iter().collect())
     }
 
     pub fn remove_runs(&self, runs: &[Old]) -> Result<()> {
-        // All at once, since the full-text index writes a segment each time another table is written.
-        runs.iter().try_for_each(|run| self.forget_words(run.seq))?;
+        // The full-text index writes a segment each time we switch to another table, so it is
+        // quicker to finish with it first.
+        for run in runs {
+            self.forget_words(run.seq)?;
+        }
         for run in runs {
             for table in ["run_values", "gates", "events", "chunks", "copies"] {
                 self.execute(&format!("DELETE FROM {table} WHERE run = ?"), [run.seq])?;
@@ -64,113 +79,140 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// Takes from `digests` the definitions of runs after `seq`, and returns the last run's.
-    fn spare_definitions(&self, digests: &mut HashSet<String>, mut seq: i64) -> Result<i64> {
-        let sql = "SELECT seq, state ->> 'definition' FROM runs WHERE seq > ? AND json_valid(state) ORDER BY seq";
-        self.each(sql, [seq], |row| {
-            seq = row.get(0)?;
-            digests.remove(&row.get::<_, Option<String>>(1)?.unwrap_or_default());
-            Ok(!digests.is_empty())
+    /// Removes from `unused` the definition of each run whose `seq` is past `after`. Returns the
+    /// `seq` of the last run that it read.
+    fn exclude_used_definitions(&self, unused: &mut HashSet<String>, after: i64) -> Result<i64> {
+        let mut last_read = after;
+        let sql = "SELECT seq, state ->> 'definition' FROM runs
+                   WHERE seq > ? AND json_valid(state) ORDER BY seq";
+        self.each(sql, [after], |row| {
+            last_read = row.get(0)?;
+            let digest: Option<String> = row.get(1)?;
+            unused.remove(&digest.unwrap_or_default());
+            Ok(!unused.is_empty())
         })?;
-        Ok(seq)
+        Ok(last_read)
+    }
+
+    /// Whether any run uses the copy, other than those whose `seq` is in `ignored_runs`.
+    fn is_copy_used(&self, digest: &str, ignored_runs: &HashSet<i64>) -> Result<bool> {
+        let mut used = false;
+        self.each("SELECT run FROM copies WHERE digest = ?", [digest], |row| {
+            let run: i64 = row.get(0)?;
+            used = !ignored_runs.contains(&run);
+            Ok(!used)
+        })?;
+        Ok(used)
     }
 }
 
 impl Store {
-    /// The long search is made without the write lock; only the runs begun since are checked under it.
     pub fn remove_unused_definitions(&self) -> Result<()> {
-        let (mut unused, last) = self.read(|tx| {
-            let mut all =
-                HashSet::from_iter(
-                    tx.all("SELECT digest FROM definitions", [], |row| Ok(row.get(0)?))?,
-                );
-            tx.spare_definitions(&mut all, 0).map(|last| (all, last))
+        // Reading every run is slow, so do it without the write lock.
+        let mut unused = HashSet::new();
+        let last_read = self.read(|tx| {
+            let sql = "SELECT digest FROM definitions";
+            let digests: Vec<String> = tx.all(sql, [], |row| Ok(row.get(0)?))?;
+            unused.extend(digests);
+            tx.exclude_used_definitions(&mut unused, 0)
         })?;
         if unused.is_empty() {
             return Ok(());
         }
         self.write(|tx| {
-            tx.spare_definitions(&mut unused, last)?;
-            unused.iter().try_for_each(|digest| {
-                tx.execute("DELETE FROM definitions WHERE digest = ?", [digest])
-                    .map(drop)
-            })
+            // Under the lock, only the runs that have started since are left to read.
+            tx.exclude_used_definitions(&mut unused, last_read)?;
+            for digest in &unused {
+                tx.execute("DELETE FROM definitions WHERE digest = ?", [digest])?;
+            }
+            Ok(())
         })
     }
 
-    /// The copies that no run uses, or none but those in `leaving`, and drafts that a crash left.
-    pub fn unused_copies(&self, leaving: &HashSet<i64>) -> Result<Vec<Unused>> {
-        let is_digest =
-            |name: &str| name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let files = self.entries(COPIES, |name| is_digest(name) || name.starts_with(DRAFT))?;
+    /// The copies that no run uses, and the half-written ones that a crash left. Runs whose `seq`
+    /// is in `ignored_runs` do not count, so that a dry run can say what deleting them would free.
+    pub fn unused_copies(&self, ignored_runs: &HashSet<i64>) -> Result<Vec<UnusedCopy>> {
+        let files = self.list_own_entries(COPIES, is_copy_name)?;
         self.read(|tx| {
             let mut unused = Vec::new();
-            for (name, path) in files {
-                let mut used = false;
-                tx.each(
-                    "SELECT run FROM copies WHERE digest = ?",
-                    params![name],
-                    |row| {
-                        used = !leaving.contains(&row.get(0)?);
-                        Ok(!used)
-                    },
-                )?;
-                if !used {
-                    unused.push(Unused {
-                        bytes: path.metadata().map_or(0, |about| about.len()),
-                        path,
-                    });
+            for FolderEntry { name, path } in files {
+                if !tx.is_copy_used(&name, ignored_runs)? {
+                    let bytes = path.metadata().map_or(0, |metadata| metadata.len());
+                    unused.push(UnusedCopy { path, bytes });
                 }
             }
             Ok(unused)
         })
     }
 
-    /// Waits until no run is between copying a file and recording that it uses the copy.
-    pub fn remove_unused_copies(&self) -> Result<Vec<Unused>> {
-        let _alone = self.lock_copies(File::lock)?;
+    /// Waits for every `Copier` first, since a new copy looks unused until its run is committed.
+    pub fn remove_unused_copies(&self) -> Result<Vec<UnusedCopy>> {
+        let _lock = self.lock_copies(File::lock)?;
         let unused = self.unused_copies(&HashSet::new())?;
-        unused
-            .iter()
-            .try_for_each(|file| std::fs::remove_file(&file.path))
-            .map_err(|error| self.cannot_write(&error))?;
+        for copy in &unused {
+            fs::remove_file(&copy.path).map_err(|error| self.cannot_write(&error))?;
+        }
         Ok(unused)
     }
 
-    /// Removes the scratch folders of runs that are gone. Returns why any had to stay.
+    /// Deletes the scratch folders of runs that no longer exist. Returns a warning for each folder
+    /// that could not be deleted.
     pub fn remove_unused_scratch(&self) -> Result<Vec<String>> {
-        // Listed first, and while no run is between making its folder and being committed.
-        let alone = self.lock_copies(File::lock)?;
-        let folders = self.entries(SCRATCH, is_id)?;
-        drop(alone);
-        let mut orphans = Vec::new();
-        self.read(|tx| {
-            folders.into_iter().try_for_each(|(id, path)| {
-                let runs = tx.number("SELECT count(*) FROM runs WHERE id = ?", [id])?;
-                orphans.extend((runs == 0).then_some(path));
-                Ok(())
-            })
-        })?;
-        let stayed = orphans.iter().filter_map(|path| {
-            let error = std::fs::remove_dir_all(path)
-                .err()
-                .filter(|error| error.kind() != std::io::ErrorKind::NotFound)?;
-            Some(format!("cannot remove {}: {error}", path.display()))
-        });
-        Ok(stayed.collect())
+        let mut warnings = Vec::new();
+        for path in self.unused_scratch_folders()? {
+            if let Err(error) = fs::remove_dir_all(&path)
+                && error.kind() != ErrorKind::NotFound
+            {
+                warnings.push(format!("cannot remove {}: {error}", path.display()));
+            }
+        }
+        Ok(warnings)
     }
 
-    /// Only names that we could have made, since `--store` may name a folder with the user's own files.
-    fn entries(&self, folder: &str, ours: impl Fn(&str) -> bool) -> Result<Vec<(String, PathBuf)>> {
+    fn unused_scratch_folders(&self) -> Result<Vec<PathBuf>> {
+        // A run makes its folder before it is committed, and holds a `Copier` in between. So the
+        // run of each folder that is listed under this lock is either committed or gone.
+        let lock = self.lock_copies(File::lock)?;
+        let folders = self.list_own_entries(SCRATCH, is_id)?;
+        drop(lock);
+        self.read(|tx| {
+            let mut unused = Vec::new();
+            for FolderEntry { name, path } in folders {
+                if tx.number("SELECT count(*) FROM runs WHERE id = ?", [name])? == 0 {
+                    unused.push(path);
+                }
+            }
+            Ok(unused)
+        })
+    }
+
+    /// Lists only the names that `is_ours` accepts. `--store` may name a folder that also holds the
+    /// user's own files, and those must never be deleted.
+    fn list_own_entries(
+        &self,
+        folder: &str,
+        is_ours: fn(&str) -> bool,
+    ) -> Result<Vec<FolderEntry>> {
         let folder = self.dir().join(folder);
         let entries = match folder.read_dir() {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries
-                .map_err(|error| Refusal::io(format_args!("list {}", folder.display()), &error))?,
+            Ok(entries) => entries,
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            Err(error) => return Err(Refusal::io(format!("list {}", folder.display()), &error)),
         };
-        let named = entries
-            .flatten()
-            .filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path())));
-        Ok(named.filter(|(name, _)| ours(name)).collect())
+        let mut own = Vec::new();
+        for entry in entries.flatten() {
+            if let Ok(name) = entry.file_name().into_string()
+                && is_ours(&name)
+            {
+                let path = entry.path();
+                own.push(FolderEntry { name, path });
+            }
+        }
+        Ok(own)
     }
+}
+
+fn is_copy_name(name: &str) -> bool {
+    let is_digest = name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_digest || name.starts_with(DRAFT_PREFIX)
 }

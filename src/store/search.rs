@@ -1,148 +1,184 @@
-//! Finds runs, newest first, by whichever index narrows them most.
+//! Finds runs, newest first, by whichever index narrows the search most.
 
-use rusqlite::types::Value as Sql;
+use rusqlite::types::Value as SqlValue;
 use rusqlite::{params, params_from_iter};
 
 use super::runs::read_run;
 use super::{RunRecord, Tx, errors};
 use crate::model::{Result, RunId, RunStatus};
 
-/// Reading this many runs is quicker than reading every run that has a common word.
+/// If fewer runs than this have a status, reading them all beats looking up a common word.
 const FEW_RUNS: i64 = 30_000;
-/// The most trigrams in one full-text query.
-const MOST_TRIGRAMS: usize = 200;
-/// Past this many, the caller's own check deals with the rest; SQLite bounds the depth of an expression.
-const MOST_NEEDLES: usize = 32;
+/// How many trigrams one full-text query may have.
+const MAX_TRIGRAMS: usize = 200;
+/// SQLite limits the depth of an expression. Substrings past this many are left to the caller.
+const MAX_SUBSTRINGS: usize = 32;
 
-/// What the indexes can narrow a search of runs by.
+/// The parts of a filter that the indexes can help with.
 #[derive(Default)]
 pub struct RunSearch<'a> {
     pub status: Option<RunStatus>,
+    /// Only runs that need attention.
     pub attention: bool,
     pub parent: Option<&'a RunId>,
-    /// Text that the run's words must hold.
+    /// Substrings that the run's search text must contain.
     pub needles: Vec<&'a str>,
-    /// Text that they must not.
+    /// Substrings that it must not contain.
     pub unwanted: Vec<&'a str>,
     /// Only runs older than the one with this `seq`.
     pub before: Option<i64>,
 }
 
+impl RunSearch<'_> {
+    /// Few runs need attention or share a parent, so those indexes beat all others.
+    fn has_narrow_index(&self) -> bool {
+        self.attention || self.parent.is_some()
+    }
+}
+
+/// A `SELECT` that is being built, and the values for its placeholders.
+struct Query {
+    sql: String,
+    values: Vec<SqlValue>,
+}
+
+impl Query {
+    /// With `full_text`, the query reads from the full-text index, and otherwise from `runs`.
+    fn new(search: &RunSearch, full_text: Option<String>) -> Self {
+        let (tables, seq) = if full_text.is_some() {
+            (
+                "run_words(?) AS found CROSS JOIN runs ON seq = found.rowid",
+                "found.rowid",
+            )
+        } else {
+            ("runs", "seq")
+        };
+        let mut query = Self {
+            sql: format!("SELECT seq, state, runs.words FROM {tables} WHERE true"),
+            values: full_text.into_iter().map(SqlValue::from).collect(),
+        };
+        if let Some(before) = search.before {
+            query.and(&format!("{seq} < ?"), before);
+        }
+        if let Some(status) = search.status {
+            // The `+` stops SQLite from using the index on `status`.
+            let condition = if search.has_narrow_index() {
+                "+status = ?"
+            } else {
+                "status = ?"
+            };
+            query.and(condition, status.to_string());
+        }
+        if let Some(parent) = search.parent {
+            query.and("parent = ?", parent.0.clone());
+        }
+        if search.attention {
+            query.sql += " AND attention IS NOT NULL";
+        }
+        for substring in search.needles.iter().take(MAX_SUBSTRINGS) {
+            query.and("instr(runs.words, ?)", substring.to_string());
+        }
+        for substring in search.unwanted.iter().take(MAX_SUBSTRINGS) {
+            query.and("NOT instr(runs.words, ?)", substring.to_string());
+        }
+        query.sql += &format!(" ORDER BY {seq} DESC");
+        query
+    }
+
+    /// Adds a condition that has one placeholder.
+    fn and(&mut self, condition: &str, value: impl Into<SqlValue>) {
+        self.sql += " AND ";
+        self.sql += condition;
+        self.values.push(value.into());
+    }
+}
+
 impl Tx<'_> {
-    /// Visits candidates, newest first and each with its words, until `visit` returns false.
+    /// Calls `visit` with each run that may match and its search text, newest first, until `visit`
+    /// returns false. The caller must still check each run against the whole filter.
     pub fn search_runs(
         &self,
         search: &RunSearch,
         mut visit: impl FnMut(RunRecord, &str) -> Result<bool>,
     ) -> Result<()> {
-        let few = search.attention || search.parent.is_some();
-        let by_status = match search.status.filter(|_| !few && !search.needles.is_empty()) {
-            Some(status) => self.is_rare(status)?,
-            None => false,
-        };
-        let matching = if few || by_status {
-            None
+        let full_text = if self.should_use_full_text(search)? {
+            self.full_text_query(&search.needles)?
         } else {
-            self.full_text(&search.needles)?
+            None
         };
-        let (from, order) = match matching {
-            None => ("runs", "seq"),
-            Some(_) => (
-                "run_words(?) AS found CROSS JOIN runs ON seq = found.rowid",
-                "found.rowid",
-            ),
-        };
-        let mut values = Vec::from_iter(matching.map(Sql::from));
-        let mut sql = format!("SELECT seq, state, runs.words FROM {from} WHERE true");
-        let mut and = |condition: &str, value: Option<Sql>| {
-            if let Some(value) = value {
-                sql.extend([" AND ", condition]);
-                values.push(value);
-            }
-        };
-        and(&format!("{order} < ?"), search.before.map(Sql::from));
-        // The plus keeps the planner off the status index when a narrower one applies.
-        and(
-            if few { "+status = ?" } else { "status = ?" },
-            search.status.map(|status| status.to_string().into()),
-        );
-        and(
-            "parent = ?",
-            search.parent.map(|parent| parent.0.clone().into()),
-        );
-        and(
-            "attention IS NOT NULL AND ?",
-            search.attention.then_some(Sql::Integer(1)),
-        );
-        for (condition, texts) in [
-            ("instr(runs.words, ?)", &search.needles),
-            ("NOT instr(runs.words, ?)", &search.unwanted),
-        ] {
-            texts
-                .iter()
-                .take(MOST_NEEDLES)
-                .for_each(|text| and(condition, Some((*text).to_owned().into())));
-        }
-        self.each(
-            &format!("{sql} ORDER BY {order} DESC"),
-            params_from_iter(values),
-            |row| {
-                visit(
-                    read_run(row, 0)?,
-                    row.get_ref(2)?.as_str().map_err(errors::damaged)?,
-                )
-            },
-        )
+        let query = Query::new(search, full_text);
+        self.each(&query.sql, params_from_iter(query.values), |row| {
+            let run = read_run(row, 0)?;
+            let search_text = row.get_ref(2)?.as_str().map_err(errors::damaged)?;
+            visit(run, search_text)
+        })
     }
 
-    fn is_rare(&self, status: RunStatus) -> Result<bool> {
+    fn should_use_full_text(&self, search: &RunSearch) -> Result<bool> {
+        if search.needles.is_empty() || search.has_narrow_index() {
+            return Ok(false);
+        }
+        let Some(status) = search.status else {
+            return Ok(true);
+        };
         let sql = "SELECT count(*) FROM (SELECT 1 FROM runs WHERE status = ? LIMIT ?)";
-        Ok(self.number(sql, params![status.word(), FEW_RUNS])? < FEW_RUNS)
+        let runs_with_status = self.number(sql, params![status.word(), FEW_RUNS])?;
+        Ok(runs_with_status >= FEW_RUNS)
     }
 
-    /// A query that every row holding the needles matches, if the index can help.
-    fn full_text(&self, needles: &[&str]) -> Result<Option<String>> {
-        let pieces = needles.iter().flat_map(|needle| {
-            let chars: Vec<char> = needle.chars().take(MOST_TRIGRAMS).collect();
-            chars
-                .windows(3)
-                .map(|three| quoted(&String::from_iter(three)))
-                .collect::<Vec<_>>()
-        });
-        let pieces: Vec<_> = pieces.take(MOST_TRIGRAMS).collect();
-        match needles.iter().max_by_key(|needle| needle.len()) {
-            _ if !pieces.is_empty() => Ok(Some(pieces.join(" AND "))),
-            // One letter or digit is in nearly every run's id.
-            Some(short)
-                if short.len() > 1 || short.contains(|c: char| !c.is_ascii_alphanumeric()) =>
-            {
-                self.continuations(short)
-            }
-            _ => Ok(None),
+    /// A full-text query that finds at least every run with all of `substrings`.
+    /// `None` if the index cannot help.
+    fn full_text_query(&self, substrings: &[&str]) -> Result<Option<String>> {
+        let trigrams: Vec<_> = substrings
+            .iter()
+            .flat_map(|substring| quoted_trigrams(substring))
+            .take(MAX_TRIGRAMS)
+            .collect();
+        if !trigrams.is_empty() {
+            return Ok(Some(trigrams.join(" AND ")));
         }
-    }
-
-    /// A query for the indexed trigrams that begin with one or two characters, unless there are very many.
-    fn continuations(&self, start: &str) -> Result<Option<String>> {
-        // The index reads these two as U+FFFD.
-        if start.contains(['\u{fffe}', '\u{ffff}']) {
+        // Every substring is shorter than a trigram, so search by the longest alone.
+        let Some(longest) = substrings.iter().max_by_key(|substring| substring.len()) else {
+            return Ok(None);
+        };
+        // One letter or digit is in the id of nearly every run, so it would narrow nothing.
+        if longest.len() <= 1 && longest.chars().all(|c| c.is_ascii_alphanumeric()) {
             return Ok(None);
         }
-        let (mut from, mut found) = (start.to_owned(), vec![quoted(start)]);
-        while found.len() < MOST_TRIGRAMS {
-            let sql = "SELECT term FROM run_trigrams WHERE term >= ? LIMIT 1";
-            match self.first(sql, [&from], |row| Ok(row.get::<_, String>(0)?))? {
-                Some(term) if term.starts_with(start) => {
-                    found.push(quoted(&term));
-                    from = term + " ";
-                }
-                _ => return Ok(Some(found.join(" OR "))),
-            }
+        self.prefix_query(longest)
+    }
+
+    /// A query for any indexed trigram that starts with `prefix`, which is one or two characters.
+    /// `None` if there are too many such trigrams.
+    fn prefix_query(&self, prefix: &str) -> Result<Option<String>> {
+        // The index stores these two as U+FFFD, so it would not find them.
+        if prefix.contains(['\u{fffe}', '\u{ffff}']) {
+            return Ok(None);
+        }
+        let sql = "SELECT term FROM run_trigrams WHERE term >= ? LIMIT 1";
+        let mut terms = vec![quoted(prefix)];
+        let mut lower_bound = prefix.to_owned();
+        while terms.len() < MAX_TRIGRAMS {
+            let next: Option<String> = self.first(sql, [&lower_bound], |row| Ok(row.get(0)?))?;
+            let Some(trigram) = next.filter(|trigram| trigram.starts_with(prefix)) else {
+                return Ok(Some(terms.join(" OR ")));
+            };
+            terms.push(quoted(&trigram));
+            // Sorts after this trigram, and before the next.
+            lower_bound = trigram + " ";
         }
         Ok(None)
     }
 }
 
+/// Each run of three characters in `text`.
+fn quoted_trigrams(text: &str) -> Vec<String> {
+    let chars: Vec<char> = text.chars().take(MAX_TRIGRAMS).collect();
+    let trigrams = chars.windows(3).map(String::from_iter);
+    trigrams.map(|trigram| quoted(&trigram)).collect()
+}
+
+/// `text` as one term of a full-text query.
 fn quoted(text: &str) -> String {
     format!("\"{}\"", text.replace('"', "\"\""))
 }
