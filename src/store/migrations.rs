@@ -4,35 +4,38 @@ use rusqlite::{Connection, TransactionBehavior};
 
 use crate::model::{Code, Refusal, Result};
 
-/// Format N is the result of the first N. A released one is never edited.
+/// A store in format N has had the first N of these. Never edit one that has been released.
 const MIGRATIONS: &[&str] = &[
     include_str!("migrations/001_runs.sql"),
     include_str!("migrations/002_teams.sql"),
     include_str!("migrations/003_asks_and_passed_gates.sql"),
 ];
 
-/// How many migrations the database has had. One from a newer release is refused.
+/// The first format with tables for tokens and triggers. A store that is opened read-only is not
+/// migrated, so it may be older.
+pub const TEAM_FORMAT: i64 = 2;
+
+/// How many migrations the database has had. A database from a newer release is refused.
 pub fn version(connection: &Connection) -> Result<usize> {
     let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    if version as usize > MIGRATIONS.len() {
+    let version = version as usize;
+    let newest = MIGRATIONS.len();
+    if version > newest {
         let message = format!(
-            "this store has format {version}, from a newer holdpoint; this one reads up to {}",
-            MIGRATIONS.len()
+            "this store has format {version}, from a newer holdpoint; this one reads up to {newest}"
         );
-        return Err(Refusal::new(
-            Code::StoreError,
-            message,
-            "Upgrade holdpoint. The store was not touched.",
-        ));
+        let hint = "Upgrade holdpoint. The store was not touched.";
+        return Err(Refusal::new(Code::StoreError, message, hint));
     }
-    Ok(version as usize)
+    Ok(version)
 }
 
 pub fn is_current(version: usize) -> bool {
     version == MIGRATIONS.len()
 }
 
-/// Reads the version again under the write lock, since several processes may meet a new store at once.
+/// Runs the migrations that are missing. It reads the version under the write lock, so several
+/// processes may call it at once.
 pub fn apply(connection: &mut Connection) -> Result<()> {
     let tx = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     for sql in &MIGRATIONS[version(&tx)?..] {

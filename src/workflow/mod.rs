@@ -1,20 +1,21 @@
 //! From a YAML file to a checked definition, and the pure rules for moving through one.
+//!
+//! `check` reads a file, `parse` turns its text into the types of `definition`, and `template`
+//! expands `{{ }}` while a run moves. To add a step key, start in `parse/step_keys.rs`.
 
 mod check;
 mod definition;
 mod flow;
-mod names;
-mod policy;
+mod parse;
 mod project;
-mod reader;
-mod shell;
-mod steps;
+mod schedule;
 mod template;
-pub mod triggers;
-mod yaml;
+mod trigger;
 
-pub use check::{Report, check, load};
+pub use check::{check, load};
 pub use definition::{Command, GateStep, Program, Step, StepKind, Target, Workflow};
 pub use flow::Outcome;
+pub use parse::{Header, Report};
 pub use project::{PROJECT_FILE, Project};
 pub use template::Scope;
+pub use trigger::{DeclaredTrigger, EventType, TriggerKind, normalize_event_name};

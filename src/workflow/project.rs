@@ -15,7 +15,7 @@ pub const PROJECT_FILE: &str = "holdpoint.toml";
 #[serde(default, deny_unknown_fields)]
 pub struct Project {
     pub roles: Roles,
-    // The agent layer reads these two.
+    // `agent::Profiles` reads these two. They are listed so that they do not count as unknown keys.
     #[serde(rename = "agents")]
     _agents: IgnoredAny,
     #[serde(rename = "agent_gates")]

@@ -1,21 +1,23 @@
-//! Turns deliveries into runs. One that keeps failing becomes a stuck run, for a person to retry or cancel.
+//! Turns deliveries into runs.
+//!
+//! A delivery that keeps failing is recorded as a *stuck* run, for a person to retry or cancel.
 
 use std::time::Duration;
 
 use serde_json::Value;
 
-use super::Catalog;
+use super::catalog::Catalog;
 use crate::engine::{Engine, pins, progress};
 use crate::model::{Attention, Code, Reason, Refusal, Result, RunId, RunStatus, Start, Who, text};
-use crate::store::team::{Delivery, Emitter};
+use crate::store::team::Delivery;
 use crate::store::{Event, Part, RunRecord, Tx, new_id};
 use crate::workflow::{Scope, Workflow};
 
-/// The waits between tries, in seconds. After the last try a delivery is stuck.
+/// How many seconds to wait after each failed try. After one more failure the delivery is stuck.
 const BACKOFF: [u64; 4] = [1, 2, 4, 8];
 
 impl Engine {
-    /// Tries the delivery that has been due longest. False if none is due.
+    /// Tries the delivery that has been due longest. Returns false if none is due.
     pub fn deliver_next(&self) -> Result<bool> {
         let Some(delivery) = self.store.read(|tx| tx.due_delivery())? else {
             return Ok(false);
@@ -32,37 +34,40 @@ impl Engine {
             };
             self.start(&starter(&delivery), start)
         });
-        self.store
-            .write(|tx| match (tx.run_with_key(&key(&delivery))?, started) {
-                // Another server gave up on it meanwhile.
-                (Some(run), _) if is_stuck(&run) => Ok(()),
-                (Some(run), _) => tx.finish_delivery(&delivery, &run.id),
-                (None, Ok(run)) => tx.finish_delivery(&delivery, &run),
-                (None, Err(refusal)) => match BACKOFF.get(delivery.tries as usize) {
-                    Some(wait) => {
-                        tx.postpone_delivery(&delivery, tx.now.plus(Duration::from_secs(*wait)))
-                    }
-                    None => self.give_up_delivery(tx, &catalog, &delivery, &refusal),
-                },
-            })?;
+        self.store.write(|tx| {
+            // Look first for a run that this delivery has already started, here or elsewhere.
+            if let Some(run) = tx.run_with_key(&key(&delivery))? {
+                // Another server has given up on it, so it now waits for a person.
+                if is_stuck(&run) {
+                    return Ok(());
+                }
+                return tx.finish_delivery(&delivery, &run.id);
+            }
+            match started {
+                Ok(run) => tx.finish_delivery(&delivery, &run),
+                Err(refusal) => self.retry_or_give_up(tx, &catalog, &delivery, &refusal),
+            }
+        })?;
         Ok(true)
     }
 
     /// Tries a stuck delivery again. If it works, the stuck run itself starts.
     pub(in crate::engine) fn redeliver(&self, mut run: RunRecord, retried: Event) -> Result<RunId> {
-        let (id, gone) = (run.id.clone(), || {
-            Refusal::not_offered("this run is no longer stuck")
-        });
+        let id = run.id.clone();
+        let no_longer_stuck = || Refusal::not_offered("this run is no longer stuck");
         let delivery = self
             .store
             .read(|tx| tx.stuck_delivery(&id))?
-            .ok_or_else(gone)?;
+            .ok_or_else(no_longer_stuck)?;
         let catalog = self.catalog()?;
         let file = catalog.file(&delivery.workflow)?;
         let workflow = self.load(&file, &run.authors)?;
         let (params, _copier) = self.prepare(&mut run, &workflow, params(&catalog, &delivery)?)?;
         self.moving(&id, |tx| {
-            let stuck = Some(tx.run(&id)?).filter(is_stuck).ok_or_else(gone)?;
+            let stuck = tx.run(&id)?;
+            if !is_stuck(&stuck) {
+                return Err(no_longer_stuck());
+            }
             let mut run = RunRecord {
                 status: RunStatus::Running,
                 attention: None,
@@ -81,6 +86,21 @@ impl Engine {
         Ok(id)
     }
 
+    fn retry_or_give_up(
+        &self,
+        tx: &Tx,
+        catalog: &Catalog,
+        delivery: &Delivery,
+        why: &Refusal,
+    ) -> Result<()> {
+        let Some(seconds) = BACKOFF.get(delivery.tries as usize) else {
+            return self.give_up_delivery(tx, catalog, delivery, why);
+        };
+        let next_try = tx.now.plus(Duration::from_secs(*seconds));
+        tx.postpone_delivery(delivery, next_try)
+    }
+
+    /// Records a stuck run in place of the one that could not be started.
     fn give_up_delivery(
         &self,
         tx: &Tx,
@@ -88,11 +108,12 @@ impl Engine {
         delivery: &Delivery,
         why: &Refusal,
     ) -> Result<()> {
-        let (id, who) = (RunId(new_id()?), starter(delivery));
-        if !tx.park_delivery(delivery, &id)? {
+        let id = RunId(new_id()?);
+        let who = starter(delivery);
+        if !tx.mark_delivery_stuck(delivery, &id)? {
             return Ok(());
         }
-        // Only the latest slot counts, or a broken schedule would fill Attention overnight.
+        // Keep one stuck run for each schedule, or a broken one would fill Attention overnight.
         if delivery.by.is_none() {
             for earlier in tx.stuck_runs(&delivery.trigger)? {
                 let mut run = tx.run(&earlier)?;
@@ -146,47 +167,44 @@ fn is_stuck(run: &RunRecord) -> bool {
         .is_some_and(|attention| attention.reason == Reason::Stuck)
 }
 
-/// Makes the start safe to repeat, after a crash or from a second server.
+/// The run's idempotency key. It makes the start safe to repeat, after a crash or on another
+/// server.
 fn key(delivery: &Delivery) -> String {
     format!("delivery:{}", delivery.seq)
 }
 
-/// Whoever emitted an event is its run's author, or an event would be a way around `exclude_author`.
+/// Who the run counts as started by. Whoever emitted an event is the author of its run; otherwise
+/// emitting would be a way around `exclude_author`.
 fn starter(delivery: &Delivery) -> Who {
-    delivery.by.clone().map_or_else(
-        Who::clock,
-        |Emitter {
-             name,
-             actor,
-             assistant,
-             os_user,
-             verified,
-         }| Who {
-            assistant,
-            os_user,
-            verified,
-            ..Who::new(name, actor)
-        },
-    )
+    match &delivery.by {
+        Some(emitter) => emitter.who(),
+        None => Who::clock(),
+    }
 }
 
-/// From the trigger as it is written now, so that a correction helps; if it is gone, as it was when it matched.
+/// The run's params: the trigger's templates expanded, or the event's data if it has none.
 fn params(catalog: &Catalog, delivery: &Delivery) -> Result<Option<Value>> {
-    let current = catalog.triggers().find(|(id, ..)| *id == delivery.trigger);
-    let params = match current.map_or(&delivery.params, |(.., declared)| &declared.params) {
-        Value::Null => delivery.values["event"]["data"].clone(),
-        templates => Scope {
+    // Use the trigger as it is written now, so that a correction helps the next try. If it has been
+    // removed, use it as it was when it matched.
+    let current = catalog
+        .triggers()
+        .find(|trigger| trigger.id == delivery.trigger);
+    let templates = current.map_or(&delivery.params, |trigger| &trigger.declared.params);
+    let params = if templates.is_null() {
+        delivery.values["event"]["data"].clone()
+    } else {
+        let scope = Scope {
             values: delivery.values.clone(),
             literal: false,
-        }
-        .value(templates)
-        .map_err(|why| {
+        };
+        scope.value(templates).map_err(|why| {
+            let message = format!("the trigger's params: {why}");
             Refusal::new(
                 Code::InvalidParams,
-                format!("the trigger's params: {why}"),
+                message,
                 "Correct the trigger, then retry.",
             )
-        })?,
+        })?
     };
-    Ok(Some(params).filter(|params| !params.is_null()))
+    Ok((!params.is_null()).then_some(params))
 }

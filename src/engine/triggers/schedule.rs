@@ -4,48 +4,61 @@ use std::collections::HashMap;
 
 use serde_json::json;
 
-use super::Catalog;
+use super::catalog::{Catalog, CatalogTrigger};
 use crate::engine::Engine;
 use crate::model::{Result, Time};
 use crate::store::team::Delivery;
-use crate::workflow::triggers::On;
+use crate::workflow::TriggerKind;
 
 impl Engine {
     pub fn queue_slots(&self, catalog: &Catalog, now: Time) -> Result<()> {
-        let mut known: HashMap<_, _> = self.store.read(|tx| tx.schedules())?.into_iter().collect();
-        for (id, workflow, declared) in catalog.triggers() {
-            let On::Cron(schedule) = &declared.on else {
+        let mut stored = self.store.read(|tx| tx.schedule_positions())?;
+        for trigger in catalog.triggers() {
+            let TriggerKind::Cron(schedule) = &trigger.declared.kind else {
                 continue;
             };
-            let Some(settled) = known.remove(&id) else {
-                // A new trigger owes nothing for the time before it was written.
-                self.store.write(|tx| tx.settle_schedule(&id, now))?;
+            let Some(handled_until) = stored.remove(&trigger.id) else {
+                // A new trigger starts from now, and does not fire for earlier slots.
+                self.store
+                    .write(|tx| tx.advance_schedule(&trigger.id, now))?;
                 continue;
             };
-            let Some(slot) = schedule.due(settled, now) else {
-                continue;
-            };
-            let delivery = Delivery {
-                trigger: id,
-                workflow: workflow.into(),
-                cause: format!("{} ({slot})", declared.label),
-                params: declared.params.clone(),
-                values: json!({"slot": slot}),
-                ..Delivery::default()
-            };
-            self.store.write(|tx| {
-                if tx.settle_schedule(&delivery.trigger, slot)? {
-                    tx.drop_queued_deliveries(&delivery.trigger)?;
-                    tx.queue_delivery(&delivery)?;
-                }
-                Ok(())
-            })?;
+            if let Some(slot) = schedule.due_slot(handled_until, now) {
+                self.queue_slot(&trigger, slot)?;
+            }
         }
-        // A trigger that was taken out starts afresh if it comes back. One in a broken file may only be hidden.
-        if !known.is_empty() && catalog.faults().next().is_none() {
-            self.store
-                .write(|tx| known.keys().try_for_each(|id| tx.forget_schedule(id)))?;
+        // What is left is no longer declared, unless it is in a file that cannot be read just now.
+        if catalog.faults().next().is_none() {
+            self.forget_schedules(&stored)?;
         }
         Ok(())
+    }
+
+    fn queue_slot(&self, trigger: &CatalogTrigger, slot: Time) -> Result<()> {
+        let delivery = Delivery {
+            trigger: trigger.id.clone(),
+            workflow: trigger.workflow.into(),
+            cause: format!("{} ({slot})", trigger.declared.label),
+            params: trigger.declared.params.clone(),
+            values: json!({"slot": slot}),
+            ..Delivery::default()
+        };
+        self.store.write(|tx| {
+            // Of several servers, only the first moves the schedule on.
+            if tx.advance_schedule(&trigger.id, slot)? {
+                tx.drop_queued_deliveries(&trigger.id)?;
+                tx.queue_delivery(&delivery)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Makes each of these triggers start afresh if it is declared again.
+    fn forget_schedules(&self, removed: &HashMap<String, Time>) -> Result<()> {
+        if removed.is_empty() {
+            return Ok(());
+        }
+        self.store
+            .write(|tx| removed.keys().try_for_each(|id| tx.forget_schedule(id)))
     }
 }

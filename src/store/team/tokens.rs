@@ -1,17 +1,24 @@
-//! Tokens. Only a digest of each secret is kept.
+//! API tokens. The store keeps only a digest of each secret.
 
 use rusqlite::{Row, params};
 use serde::Serialize;
 
 use crate::model::{Code, Refusal, Result, Time, digest, hex, same_person, text};
 use crate::store::database::{from_json, to_json};
+use crate::store::migrations::TEAM_FORMAT;
 use crate::store::{Tx, new_id};
 
-const NAME_BYTES: usize = 200;
+const MAX_NAME_BYTES: usize = 200;
 const SELECT: &str = "SELECT id, name, scopes, created_at, revoked_at FROM tokens";
 
 crate::model::words! {
-    Scope { Read = "read", Decide = "decide", Start = "start", Operate = "operate", Assistant = "assistant" }
+    Scope {
+        Read = "read",
+        Decide = "decide",
+        Start = "start",
+        Operate = "operate",
+        Assistant = "assistant",
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -34,28 +41,17 @@ fn read_token(row: &Row) -> Result<Token> {
 }
 
 impl Tx<'_> {
-    /// Returns the token and its secret.
+    /// Returns the token and its secret. The secret cannot be recovered later.
     pub fn add_token(&self, name: &str, mut scopes: Vec<Scope>) -> Result<(Token, String)> {
         let name = name.trim();
-        if name.is_empty() || name.len() > NAME_BYTES || name.contains(text::is_unsafe) {
+        if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(text::is_unsafe) {
             let message = "a name must be one short line with no control characters";
-            return Err(Refusal::new(
-                Code::NotAllowed,
-                message,
-                "Use the name that [roles] knows this person by.",
-            ));
+            let hint = "Use the name that [roles] knows this person by.";
+            return Err(Refusal::new(Code::NotAllowed, message, hint));
         }
         scopes.sort();
         scopes.dedup();
-        let mut random = [0; 32];
-        getrandom::fill(&mut random).map_err(|error| {
-            Refusal::new(
-                Code::IoError,
-                format!("the system gave no random bytes: {error}"),
-                "Try again.",
-            )
-        })?;
-        let secret = format!("hp_{}", hex(&random));
+        let secret = new_secret()?;
         let token = Token {
             id: new_id()?,
             name: name.into(),
@@ -63,22 +59,15 @@ impl Tx<'_> {
             created_at: self.now,
             revoked_at: None,
         };
-        self.execute(
-            "INSERT INTO tokens VALUES (?, ?, ?, ?, ?, NULL)",
-            params![
-                token.id,
-                digest(&secret),
-                token.name,
-                to_json(&token.scopes)?,
-                self.now.0
-            ],
-        )?;
+        let scopes = to_json(&token.scopes)?;
+        let values = params![token.id, digest(&secret), token.name, scopes, self.now.0];
+        self.execute("INSERT INTO tokens VALUES (?, ?, ?, ?, ?, NULL)", values)?;
         Ok((token, secret))
     }
 
     /// Oldest first, revoked ones too.
     pub fn tokens(&self) -> Result<Vec<Token>> {
-        if !self.has_team_tables()? {
+        if !self.has_format(TEAM_FORMAT)? {
             return Ok(Vec::new());
         }
         self.all(&format!("{SELECT} ORDER BY rowid"), [], read_token)
@@ -86,47 +75,52 @@ impl Tx<'_> {
 
     /// The token with this secret, unless it is revoked.
     pub fn token(&self, secret: &str) -> Result<Option<Token>> {
-        self.first(
-            &format!("{SELECT} WHERE digest = ? AND revoked_at IS NULL"),
-            [digest(secret)],
-            read_token,
-        )
+        let sql = format!("{SELECT} WHERE digest = ? AND revoked_at IS NULL");
+        self.first(&sql, [digest(secret)], read_token)
     }
 
+    /// The ids of the revoked tokens.
     pub fn revoked_tokens(&self) -> Result<Vec<String>> {
-        self.all(
-            "SELECT id FROM tokens WHERE revoked_at IS NOT NULL",
-            [],
-            |row| Ok(row.get(0)?),
-        )
+        let sql = "SELECT id FROM tokens WHERE revoked_at IS NOT NULL";
+        self.all(sql, [], |row| Ok(row.get(0)?))
     }
 
-    /// Revokes every token of the person called `which`, or else the only one whose id starts so.
-    pub fn revoke_tokens(&self, which: &str) -> Result<Vec<Token>> {
-        let (mut found, mut others): (Vec<_>, Vec<_>) = self
-            .tokens()?
-            .into_iter()
-            .partition(|token| same_person(&token.name, which));
-        others.retain(|token| token.id.starts_with(&which.to_lowercase()));
-        if found.is_empty() && others.len() == 1 && !which.is_empty() {
-            found = others;
+    /// Revokes every token of the person with this name. If there is no such person, revokes the
+    /// one token whose id starts with `name_or_id`.
+    pub fn revoke_tokens(&self, name_or_id: &str) -> Result<Vec<Token>> {
+        let mut tokens = select_tokens(self.tokens()?, name_or_id)?;
+        for token in &mut tokens {
+            let revoked_at = token.revoked_at.get_or_insert(self.now);
+            let sql = "UPDATE tokens SET revoked_at = ? WHERE id = ?";
+            self.execute(sql, params![revoked_at.0, token.id])?;
         }
-        if found.is_empty() {
-            // It is not repeated, in case it is the secret itself.
-            let message = "no person has that name, and no single token has that id";
-            return Err(Refusal::new(
-                Code::NotFound,
-                message,
-                "List tokens with `holdpoint token list`.",
-            ));
-        }
-        for token in &mut found {
-            let at = token.revoked_at.get_or_insert(self.now);
-            self.execute(
-                "UPDATE tokens SET revoked_at = ? WHERE id = ?",
-                params![at.0, token.id],
-            )?;
-        }
-        Ok(found)
+        Ok(tokens)
     }
+}
+
+fn select_tokens(all: Vec<Token>, name_or_id: &str) -> Result<Vec<Token>> {
+    let (by_name, mut others): (Vec<_>, Vec<_>) = all
+        .into_iter()
+        .partition(|token| same_person(&token.name, name_or_id));
+    if !by_name.is_empty() {
+        return Ok(by_name);
+    }
+    let id_prefix = name_or_id.to_lowercase();
+    others.retain(|token| token.id.starts_with(&id_prefix));
+    if others.len() == 1 && !id_prefix.is_empty() {
+        return Ok(others);
+    }
+    // The message does not quote what was given, in case that was the secret itself.
+    let message = "no person has that name, and no single token has that id";
+    let hint = "List tokens with `holdpoint token list`.";
+    Err(Refusal::new(Code::NotFound, message, hint))
+}
+
+fn new_secret() -> Result<String> {
+    let mut random = [0; 32];
+    getrandom::fill(&mut random).map_err(|error| {
+        let message = format!("the system gave no random bytes: {error}");
+        Refusal::new(Code::IoError, message, "Try again.")
+    })?;
+    Ok(format!("hp_{}", hex(&random)))
 }

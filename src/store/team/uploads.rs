@@ -1,7 +1,12 @@
-//! Files sent with a remote `ask`. Each ask gets a folder of links to them, which is what its gate pins.
+//! Files that are sent with a remote `ask`.
+//!
+//! Each upload is stored under its digest. The ask then gets a folder of hard links, which give the
+//! uploads their names, and its gate pins the files in that folder.
 
 use std::collections::HashSet;
-use std::fs::File;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -10,101 +15,116 @@ use tempfile::NamedTempFile;
 use crate::model::{Code, Refusal, Result, text};
 use crate::store::{Store, hash_file, new_id};
 
-// Names that no folder of the user's own will have, since they are swept and `--store` may name any folder.
+// Old files in these folders are deleted, and `--store` may name any folder. So they have names
+// that the user's own folders will not.
 const UPLOADS: &str = ".ask-uploads";
-const ASKS: &str = ".ask-folders";
-/// How long a file that no unfinished run uses is kept.
-const KEPT: Duration = Duration::from_secs(3_600);
+const ASK_FOLDERS: &str = ".ask-folders";
+/// How long a file is kept if no unfinished run uses it.
+const UNUSED_LIFETIME: Duration = Duration::from_secs(3_600);
 
 impl Store {
     pub fn begin_upload(&self) -> Result<NamedTempFile> {
         NamedTempFile::new_in(self.folder(UPLOADS)?).map_err(|error| self.cannot_write(&error))
     }
 
-    /// Returns its digest.
+    /// Stores the file under its digest, and returns that.
     pub fn finish_upload(&self, file: NamedTempFile) -> Result<String> {
-        let (digest, folder) = (hash_file(file.path())?, self.folder(UPLOADS)?);
-        let kept = file
-            .as_file()
-            .sync_all()
-            .and_then(|()| Ok(file.persist(folder.join(&digest))?));
-        kept.map(|_| digest)
-            .map_err(|error| self.cannot_write(&error))
+        let digest = hash_file(file.path())?;
+        let path = self.folder(UPLOADS)?.join(&digest);
+        let cannot_write = |error| self.cannot_write(&error);
+        file.as_file().sync_all().map_err(cannot_write)?;
+        file.persist(path)
+            .map_err(|failed| cannot_write(failed.error))?;
+        Ok(digest)
     }
 
-    /// A new folder that holds each upload under its name.
+    /// Makes a folder for one ask. `files` gives the name and the digest of each upload to put in
+    /// it.
     pub fn stage_uploads<'a>(
         &self,
-        named: impl IntoIterator<Item = (&'a str, &'a str)>,
+        files: impl IntoIterator<Item = (&'a str, &'a str)>,
     ) -> Result<PathBuf> {
-        let (uploads, dir) = (
-            self.folder(UPLOADS)?,
-            self.folder(Path::new(ASKS).join(new_id()?))?,
-        );
-        for (name, digest) in named {
-            let upload = uploads.join(digest);
-            if !digest.bytes().all(|byte| byte.is_ascii_hexdigit()) || !upload.is_file() {
-                let message = format!(
-                    "nothing was uploaded as `{}` in the last hour",
-                    text::cut(digest, 80)
-                );
-                return Err(Refusal::new(
-                    Code::NotFound,
-                    message,
-                    "Send the file to POST /uploads, and use its ref.",
+        let uploads = self.folder(UPLOADS)?;
+        let ask_folder = self.folder(Path::new(ASK_FOLDERS).join(new_id()?))?;
+        for (name, digest) in files {
+            let upload = find_upload(&uploads, digest)?;
+            if !stays_inside_folder(name) {
+                return Err(invalid_name(
+                    name,
+                    "it must be relative, with no `.` or `..`",
                 ));
             }
-            let unusable = |why: &dyn std::fmt::Display| {
-                let message = format!("`{}` cannot name an artifact: {why}", text::cut(name, 80));
-                Refusal::new(
-                    Code::InvalidParams,
-                    message,
-                    "Give each a name of its own, such as out/plan.diff.",
-                )
-            };
-            if !Path::new(name)
-                .components()
-                .all(|part| matches!(part, Component::Normal(_)))
-            {
-                return Err(unusable(&"it must be relative, with no `.` or `..`"));
-            }
-            let link = dir.join(name);
-            let folder = link.parent().unwrap_or(&dir);
-            std::fs::create_dir_all(folder)
-                .and_then(|()| std::fs::hard_link(upload, &link))
-                .and_then(|()| File::open(folder)?.sync_all())
-                .map_err(|error| unusable(&error))?;
+            link_upload(&upload, &ask_folder, name).map_err(|error| invalid_name(name, error))?;
         }
-        Ok(dir)
+        Ok(ask_folder)
     }
 
+    /// Deletes old uploads, and old folders of asks that have finished.
     pub fn sweep_uploads(&self) -> Result<()> {
-        let sql = "SELECT DISTINCT state ->> 'dir' FROM runs WHERE status IN ('running', 'waiting') AND json_valid(state)";
-        let used =
-            self.read(|tx| tx.all(sql, [], |row| Ok(PathBuf::from(row.get::<_, String>(0)?))))?;
-        // By name, since the store may be reached by more than one path.
-        let used: HashSet<_> = used.iter().filter_map(|dir| dir.file_name()).collect();
-        let sweep = || -> std::io::Result<()> {
-            for folder in [UPLOADS, ASKS]
-                .map(|name| self.dir().join(name))
-                .iter()
-                .filter(|folder| folder.exists())
-            {
-                for entry in folder.read_dir()? {
-                    let (path, about) =
-                        entry.and_then(|entry| Ok((entry.path(), entry.metadata()?)))?;
-                    let unused = path.file_name().is_some_and(|name| !used.contains(name));
-                    if unused && about.modified()? + KEPT < SystemTime::now() {
-                        if about.is_dir() {
-                            std::fs::remove_dir_all(path)
-                        } else {
-                            std::fs::remove_file(path)
-                        }?;
-                    }
-                }
-            }
-            Ok(())
-        };
-        sweep().map_err(|error| self.cannot_write(&error))
+        let sql = "SELECT DISTINCT state ->> 'dir' FROM runs
+                   WHERE status IN ('running', 'waiting') AND json_valid(state)";
+        let run_dirs: Vec<String> = self.read(|tx| tx.all(sql, [], |row| Ok(row.get(0)?)))?;
+        // Compare names and not whole paths, since the store may be reached by more than one path.
+        let in_use: HashSet<_> = run_dirs
+            .iter()
+            .filter_map(|dir| Path::new(dir).file_name())
+            .collect();
+        for folder in [UPLOADS, ASK_FOLDERS] {
+            remove_old_entries(&self.dir().join(folder), &in_use)
+                .map_err(|error| self.cannot_write(&error))?;
+        }
+        Ok(())
     }
+}
+
+fn find_upload(uploads: &Path, digest: &str) -> Result<PathBuf> {
+    let path = uploads.join(digest);
+    // The digest comes from a caller, so it must not be able to name some other file.
+    let is_hex = digest.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if is_hex && path.is_file() {
+        return Ok(path);
+    }
+    let digest = text::cut(digest, 80);
+    let message = format!("nothing was uploaded as `{digest}` in the last hour");
+    let hint = "Send the file to POST /uploads, and use its ref.";
+    Err(Refusal::new(Code::NotFound, message, hint))
+}
+
+fn stays_inside_folder(name: &str) -> bool {
+    let mut components = Path::new(name).components();
+    components.all(|component| matches!(component, Component::Normal(_)))
+}
+
+fn link_upload(upload: &Path, ask_folder: &Path, name: &str) -> io::Result<()> {
+    let link = ask_folder.join(name);
+    let parent = link.parent().unwrap_or(ask_folder);
+    fs::create_dir_all(parent)?;
+    fs::hard_link(upload, &link)?;
+    File::open(parent)?.sync_all()
+}
+
+fn invalid_name(name: &str, why: impl std::fmt::Display) -> Refusal {
+    let message = format!("`{}` cannot name an artifact: {why}", text::cut(name, 80));
+    let hint = "Give each a name of its own, such as out/plan.diff.";
+    Refusal::new(Code::InvalidParams, message, hint)
+}
+
+fn remove_old_entries(folder: &Path, in_use: &HashSet<&OsStr>) -> io::Result<()> {
+    if !folder.exists() {
+        return Ok(());
+    }
+    for entry in folder.read_dir()? {
+        let entry = entry?;
+        let metadata = entry.metadata()?;
+        let is_old = metadata.modified()? + UNUSED_LIFETIME < SystemTime::now();
+        if !is_old || in_use.contains(entry.file_name().as_os_str()) {
+            continue;
+        }
+        if metadata.is_dir() {
+            fs::remove_dir_all(entry.path())?;
+        } else {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
 }

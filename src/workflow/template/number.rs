@@ -1,7 +1,8 @@
 //! Numbers that keep their spelling.
 //!
-//! `1.10` may be a price or a version, and only the template knows which. So it prints as `1.10`, and becomes an
-//! ordinary number wherever it is calculated with or compared.
+//! `1.10` may be a price or a version, and only the template knows which. minijinja would print it
+//! as `1.1`. So it is held as a *spelled* number, which prints as `1.10`, and is turned into an
+//! *ordinary* number wherever it is calculated with or compared.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -11,7 +12,7 @@ use minijinja::Value;
 use minijinja::value::{DynObject, Object, ObjectRepr};
 use serde_json::Number;
 
-/// A number that the engine would print in some other way.
+/// A number that minijinja would print differently from how it was written.
 struct Spelled {
     text: String,
     number: Value,
@@ -37,13 +38,16 @@ impl Object for Spelled {
     }
 }
 
+/// An ordinary number if that prints the same as `number`, and otherwise a spelled one.
 pub fn from_json(number: &Number) -> Value {
     let text = number.as_str();
-    let ordinary = match (number.as_i64(), number.as_i128()) {
-        (Some(small), _) => Value::from(small),
-        (None, Some(big)) => Value::from(big),
-        // A number past the range of a float parses as infinity, which still compares rightly.
-        (None, None) => Value::from(text.parse::<f64>().unwrap_or(f64::NAN)),
+    let ordinary = if let Some(small) = number.as_i64() {
+        Value::from(small)
+    } else if let Some(big) = number.as_i128() {
+        Value::from(big)
+    } else {
+        // A number too large for a float parses as infinity, which still compares correctly.
+        Value::from(text.parse::<f64>().unwrap_or(f64::NAN))
     };
     if ordinary.to_string() == text {
         return ordinary;
@@ -58,55 +62,67 @@ pub fn is_spelled(value: &Value) -> bool {
     value.downcast_object_ref::<Spelled>().is_some()
 }
 
+/// True for both ordinary and spelled numbers.
 pub fn is_number(value: &Value) -> bool {
     value.is_number() || is_spelled(value)
 }
 
-/// The number to calculate with. Any other value is left as it is.
+/// Turns a spelled number into an ordinary one. Any other value is returned unchanged.
 pub fn ordinary(value: &Value) -> Value {
-    value
-        .downcast_object_ref::<Spelled>()
-        .map_or(value, |spelled| &spelled.number)
-        .clone()
-}
-
-/// As [`ordinary`], and also for text such as `1e5`, which a step's output is left as in case it is a commit's id.
-pub fn operand(value: &Value) -> Value {
-    let with_exponent = value.as_str().filter(|text| text.contains(['e', 'E']));
-    match with_exponent.and_then(|text| text.parse::<Number>().ok()) {
-        Some(number) => ordinary(&from_json(&number)),
-        None => ordinary(value),
+    match value.downcast_object_ref::<Spelled>() {
+        Some(spelled) => spelled.number.clone(),
+        None => value.clone(),
     }
 }
 
-/// A number equals the text that spells it, so that `steps.version == '1.10'` means what it says.
-pub fn same(a: &Value, b: &Value) -> bool {
-    let spells = |text: &Value, number: &Value| {
-        is_number(number) && text.as_str().is_some_and(|text| text == number.to_string())
-    };
-    let either_is_a_number = is_number(a) || is_number(b);
-    spells(a, b) || spells(b, a) || (either_is_a_number && operand(a) == operand(b))
+/// Like [`ordinary`], but also converts text such as `1e5`. A step's output of that shape is kept
+/// as text, because it may be a commit id.
+pub fn for_arithmetic(value: &Value) -> Value {
+    if let Some(text) = value.as_str()
+        && text.contains(['e', 'E'])
+        && let Ok(number) = text.parse::<Number>()
+    {
+        return ordinary(&from_json(&number));
+    }
+    ordinary(value)
 }
 
-/// `value`, ready for `<` or `>` with `other`. The engine would put all text above all numbers.
+/// Prepares `value` for `<` or `>` with `other`. Numeric text is converted if `other` is a number,
+/// since minijinja would put all text above all numbers.
 pub fn for_ordering(value: &Value, other: &Value) -> Value {
-    let text = value.as_str().filter(|_| is_number(other));
-    text.and_then(|text| text.trim().parse::<f64>().ok())
-        .map_or_else(|| ordinary(value), Value::from)
+    if is_number(other)
+        && let Some(text) = value.as_str()
+        && let Ok(number) = text.trim().parse::<f64>()
+    {
+        return Value::from(number);
+    }
+    ordinary(value)
 }
 
-/// Gives every number the spelled form, since the engine sorts values of different forms by their form.
-pub fn sortable(number: &Value) -> Value {
+/// Whether both are the same number. A number also equals the text that spells it, so that
+/// `steps.version == '1.10'` works.
+pub fn same_number(a: &Value, b: &Value) -> bool {
+    if !is_number(a) && !is_number(b) {
+        return false;
+    }
+    let spells =
+        |text: &Value, number: &Value| text.as_str().is_some_and(|text| text == number.to_string());
+    spells(a, b) || spells(b, a) || for_arithmetic(a) == for_arithmetic(b)
+}
+
+/// Makes any number a spelled one. Needed before sorting a mix of the two, since minijinja sorts
+/// by type before it sorts by value.
+pub fn to_sortable(number: &Value) -> Value {
     Value::from_object(Spelled {
         text: number.to_string(),
         number: ordinary(number),
     })
 }
 
-/// Undoes [`sortable`].
-pub fn simplest(number: &Value) -> Value {
-    number
-        .to_string()
-        .parse()
-        .map_or_else(|_| ordinary(number), |number| from_json(&number))
+/// Undoes [`to_sortable`].
+pub fn from_sortable(number: &Value) -> Value {
+    match number.to_string().parse() {
+        Ok(parsed) => from_json(&parsed),
+        Err(_) => ordinary(number),
+    }
 }

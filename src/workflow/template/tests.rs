@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::{Scope, names};
+use super::{Scope, variables};
 
 fn scope(steps: &str) -> Scope {
     Scope {
@@ -31,15 +31,23 @@ const SPELLINGS: &[&str] = &[
     "{% for v in [steps.v] %}{{ v }}{% endfor %}",
 ];
 
+const ANY_NUMBER: &str = r"-?(0|[1-9][0-9]{0,44})(\.[0-9]{1,24})?(e[+-][0-9]{1,4})?";
+
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
-    fn a_number_reads_as_it_was_spelled(number in r"-?(0|[1-9][0-9]{0,44})(\.[0-9]{1,24})?(e[+-][0-9]{1,4})?") {
+    fn a_number_reads_as_it_was_spelled(number in ANY_NUMBER) {
         let scope = scope(&format!(r#"{{"v": {number}}}"#));
-        for spelling in SPELLINGS.iter().chain(&["{{ steps.v | tojson }}", "{{ steps.v | trim }}"]) {
+        let only_for_numbers = ["{{ steps.v | tojson }}", "{{ steps.v | trim }}"];
+        for spelling in SPELLINGS.iter().chain(&only_for_numbers) {
             prop_assert_eq!(&scope.text(spelling).unwrap(), &number, "{}", spelling);
-            prop_assert_eq!(scope.label(&format!("<{spelling}>")).unwrap(), format!("<{number}>"), "{}", spelling);
+            let label = scope.label(&format!("<{spelling}>")).unwrap();
+            prop_assert_eq!(label, format!("<{number}>"), "{}", spelling);
         }
     }
 
@@ -47,7 +55,8 @@ proptest! {
     fn text_reads_as_it_was_written(text in r"\PC{0,12}|[{}%#\x22'\\ \n\t<&e0-9]{0,12}") {
         let scope = scope(&json!({"v": text}).to_string());
         for spelling in SPELLINGS {
-            prop_assert_eq!(scope.title(&format!("<{spelling}>")).unwrap(), format!("<{text}>"), "{}", spelling);
+            let title = scope.title(&format!("<{spelling}>")).unwrap();
+            prop_assert_eq!(title, format!("<{text}>"), "{}", spelling);
         }
     }
 }
@@ -55,7 +64,8 @@ proptest! {
 #[test]
 fn a_spelled_number_is_still_a_number() {
     let scope = scope(
-        r#"{"v": 1.10, "zero": 0.00, "all": [2.50, 1, 10.0, 1.5], "e": "1e3", "huge": 1e+999, "n": "010"}"#,
+        r#"{"v": 1.10, "zero": 0.00, "all": [2.50, 1, 10.0, 1.5],
+            "e": "1e3", "huge": 1e+999, "n": "010"}"#,
     );
     for (expression, expected) in [
         ("steps.v * 10", "11.0"),
@@ -126,9 +136,11 @@ fn a_spelled_number_is_still_a_number() {
 #[test]
 fn calculations_agree_with_the_engine_as_it_comes() {
     let spelled = scope(
-        r#"{"v": 1.50, "two": 2.00, "all": [2.50, 1, 10, 1.5, 1.50], "rows": [{"c": 1.50}, {"c": 1.5}, {"c": 10}]}"#,
+        r#"{"v": 1.50, "two": 2.00, "all": [2.50, 1, 10, 1.5, 1.50],
+            "rows": [{"c": 1.50}, {"c": 1.5}, {"c": 10}]}"#,
     );
-    let ordinary = "{% set steps = {'v': 1.5, 'two': 2.0, 'all': [2.5, 1, 10, 1.5, 1.5], 'rows': [{'c': 1.5}, {'c': 1.5}, {'c': 10}]} %}";
+    let ordinary = "{% set steps = {'v': 1.5, 'two': 2.0, 'all': [2.5, 1, 10, 1.5, 1.5], \
+                    'rows': [{'c': 1.5}, {'c': 1.5}, {'c': 10}]} %}";
     for expression in [
         "steps.rows[0] == {'c': 1.5}",
         "[steps.v] == [1.5] and [steps.v] < [2] and [1.5] in [[steps.v]]",
@@ -205,7 +217,8 @@ fn a_route_may_not_test_or_compare_an_undefined_name() {
         "rows | map(attribute='cuont') | sum > 0",
     ] {
         let route = format!(
-            "{{% set rows = [{{'action': 'delete', 'count': 1}}] %}}{{{{ 'a' if {test} else 'b' }}}}"
+            "{{% set rows = [{{'action': 'delete', 'count': 1}}] %}}\
+             {{{{ 'a' if {test} else 'b' }}}}"
         );
         assert!(
             scope.label(&route).unwrap_err().contains("undefined"),
@@ -272,7 +285,7 @@ fn outside_a_route_an_undefined_name_is_false_but_leaves_no_hole_in_text() {
 #[test]
 fn names_are_found_in_either_spelling_and_a_templates_own_are_left_out() {
     let found = |text| {
-        names(text)
+        variables(text)
             .iter()
             .map(|name| name.join("/"))
             .collect::<Vec<_>>()
