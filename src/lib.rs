@@ -7,8 +7,10 @@ mod agent;
 mod cli;
 mod config;
 mod console;
+mod diagnostics;
 mod engine;
 mod files;
+mod machine;
 mod mcp;
 mod model;
 mod net;
@@ -33,6 +35,6 @@ pub fn fill(
         false,
     );
     engine::Engine::new(store)
-        .and_then(|engine| engine.fill(runs, gates, progress))
+        .and_then(|engine| engine.fill_with_samples(runs, gates, progress))
         .map_err(|refusal| refusal.message)
 }

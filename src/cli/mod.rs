@@ -42,7 +42,8 @@ enum Exit {
 pub fn main() -> ExitCode {
     let Args { global, command } = Args::parse();
     let json = global.json;
-    let exit = Context::new(global)
+    let exit = crate::diagnostics::to_stderr_if_asked()
+        .and_then(|()| Context::new(global))
         .and_then(|context| run(&context, command))
         .unwrap_or_else(|refusal| {
             output::refusal(&refusal, json);
@@ -57,7 +58,7 @@ fn run(context: &Context, command: Option<Command>) -> Result<Exit> {
         Some(Command::Drive { run }) => context
             .local
             .engine
-            .be_driver(run.map(RunId))
+            .run_as_driver(run.map(RunId))
             .map(|()| Exit::Done),
         Some(Command::Check { files }) => check::check(context, &files),
         Some(Command::Screen(command)) => block_on(screen::run(context, command)),

@@ -1,26 +1,30 @@
-//! Puts agent profiles to work on agent gates.
+//! Puts a gate to an agent profile, streams its transcript into the store, and passes on its verdict.
 
 use std::time::{Duration, Instant};
 
-use super::command::Group;
-use super::{Engine, pins, repair, view};
+use tracing::info;
+
+use super::handle::Engine;
+use super::process::Group;
+use super::view;
 use crate::agent::{Profiles, Provider, Question, Transcript, Verdict};
+use crate::machine::{Input, ProfileChoice};
 use crate::model::{
-    Actor, Agent, AgentStatus, ChunkKind, Code, Decision, GateId, GateKind, Refusal, Result, RunId,
-    Usage, Verb, Vote, Who,
+    Actor, Agent, AgentStatus, ChunkKind, Code, Decision, GateRecord, Refusal, Result, RunRecord,
+    Usage, Vote, Who,
 };
-use crate::store::{Event, GateRecord, Lock, RunRecord, Tx};
-use crate::workflow::{PROJECT_FILE, Step, Workflow};
+use crate::store::{Lock, Tx};
+use crate::workflow::{PROJECT_FILE, Workflow};
 
 /// How often the transcript's new words are stored.
-const BATCH: Duration = Duration::from_millis(10);
-/// How often the driver looks whether the gate still waits for its agent.
-const LOOK: Duration = Duration::from_millis(50);
-/// Stands for the profile when the project file cannot be read to find it.
-const UNKNOWN: &str = "unknown";
+const STORE_EVERY: Duration = Duration::from_millis(10);
+/// How often the driver checks that the gate still waits for its agent.
+const CHECK_EVERY: Duration = Duration::from_millis(50);
+/// The profile's name when the project file cannot be read to find it.
+const UNKNOWN_PROFILE: &str = "unknown";
 
 /// One try by one profile at one gate.
-struct Try<'a> {
+struct AgentTry<'a> {
     engine: &'a Engine,
     run: &'a RunRecord,
     gate: GateRecord,
@@ -41,96 +45,83 @@ impl Engine {
         Profiles::load(&self.store.project().join(PROJECT_FILE))
     }
 
-    /// The profile that will answer the gate that `step` is about to open, queued.
-    pub(super) fn agent_for(&self, run: &RunRecord, step: &Step) -> Option<Agent> {
-        let gate = step
-            .gate()
-            .filter(|gate| gate.kind == GateKind::Agent && gate.policy.is_none())?;
-        if run.no_agents || run.assistant.is_some() {
-            return None;
-        }
-        // Queued all the same, so that its failure says what is wrong with the file.
+    /// The profile for the agent gate that the run is about to open.
+    pub(super) fn profile_for(
+        &self,
+        workflow: &Workflow,
+        run: &RunRecord,
+    ) -> Option<ProfileChoice> {
         let Ok(profiles) = self.profiles() else {
-            return Some(queued(run, UNKNOWN, &Profiles::default()));
+            // It is queued all the same, so that its failure says what is wrong with the file.
+            return Some(choice(&Profiles::default(), UNKNOWN_PROFILE));
         };
-        profiles
-            .matching(&run.workflow, &step.id, gate.agent.as_deref())
-            .map(|name| queued(run, name, &profiles))
+        let name = matching_profile(&profiles, workflow, run)?;
+        Some(choice(&profiles, name))
+    }
+
+    /// The profile that was `named`; else the one that was asked before, if it still exists; else the one that matches.
+    pub(super) fn profile_to_ask_again(
+        &self,
+        run: &RunRecord,
+        named: Option<String>,
+    ) -> Result<ProfileChoice> {
+        let profiles = self.profiles()?;
+        if let Some(name) = named {
+            profiles.get(&name)?;
+            return Ok(choice(&profiles, &name));
+        }
+        let asked_before = run.gate.as_ref().and_then(|gate| run.agent_at(gate));
+        let asked_before = asked_before.map(|agent| agent.profile.as_str());
+        let workflow: Workflow = self.store.read(|tx| tx.definition(run))?;
+        let still_defined = profiles.names().find(|name| Some(*name) == asked_before);
+        let Some(name) = still_defined.or(matching_profile(&profiles, &workflow, run)) else {
+            let message = "nothing under [agent_gates] matches this gate";
+            let hint = "Name a profile; `holdpoint agents` lists them.";
+            return Err(Refusal::new(Code::NotFound, message, hint));
+        };
+        profiles.get(name)?;
+        Ok(choice(&profiles, name))
     }
 
     /// Called by the driver while the run's agent is at work. Returns once it no longer is.
-    pub(super) fn work_agent(&self, run: &RunRecord, lock: &Lock) -> Result<()> {
-        let (Some(agent), Some(id)) = (&run.agent, &run.agent_gate) else {
+    pub(super) fn ask_agent(&self, run: &RunRecord, lock: &Lock) -> Result<()> {
+        let (Some(agent), Some(gate_id)) = (&run.agent, &run.agent_gate) else {
             return Ok(());
         };
+        info!(profile = agent.profile, "asking the agent");
+        let (gate, _) = self.store.read(|tx| tx.gate(gate_id))?;
         // No passage so far can have a higher number than there are chunks.
-        let (gate, chunks) = self.store.read(|tx| Ok((tx.gate(id)?.0, tx.cursor()?.1)))?;
-        let work = Try {
+        let (_, chunks) = self.store.read(|tx| tx.cursor())?;
+        let attempt = AgentTry {
             engine: self,
             run,
             gate,
             agent,
             transcript: Transcript::after(chunks.unsigned_abs()),
         };
-        let ending = match agent.status {
-            AgentStatus::Answering => {
-                Ending::Failed("its driver died while it was answering".into())
-            }
-            _ => work
-                .ask(lock)
-                .unwrap_or_else(|refusal| Ending::Failed(refusal.message)),
+        let ending = if agent.status == AgentStatus::Answering {
+            Ending::Failed("its driver died while it was answering".into())
+        } else {
+            let asked = attempt.ask(lock);
+            asked.unwrap_or_else(|refusal| Ending::Failed(refusal.message))
         };
-        work.finish(ending)
-    }
-
-    pub(super) fn ask_again(
-        &self,
-        who: &Who,
-        gate: &GateId,
-        profile: Option<String>,
-        hint: Option<String>,
-    ) -> Result<RunId> {
-        let hint = hint.filter(|hint| !hint.trim().is_empty());
-        let (_, run) = self.store.read(|tx| tx.gate(gate))?;
-        self.moving(&run.id, |tx| {
-            let (gate, mut run) = tx.gate(gate)?;
-            may_ask_again(tx, who, &gate, &run)?;
-            let profiles = self.profiles()?;
-            let name = profile.map_or_else(|| usual_profile(tx, &run, &profiles), Ok)?;
-            profiles.get(&name)?;
-            let event = repair::deed(
-                "asked_again",
-                &format!("put to agent {name}"),
-                who,
-                hint.as_deref(),
-            )?;
-            run.agent = Some(Agent {
-                hint,
-                ..queued(&run, &name, &profiles)
-            });
-            (run.agent_gate, run.attention) = (Some(gate.id), None);
-            tx.record(&mut run, event.with("profile", name))
-        })?;
-        Ok(run.id)
+        attempt.finish(ending)
     }
 }
 
-impl Try<'_> {
+impl AgentTry<'_> {
     fn ask(&self, lock: &Lock) -> Result<Ending> {
         let profile = self.engine.profiles()?.get(&self.agent.profile)?;
-        let Some(question) = self
-            .engine
-            .store
-            .write(|tx| self.begin(tx, profile.provider))?
-        else {
+        let store = &self.engine.store;
+        let Some(question) = store.write(|tx| self.begin(tx, profile.provider))? else {
             return Ok(Ending::Overtaken);
         };
-        let cannot = |error| Refusal::io("start the agent", &error);
-        let group = Group::new(lock).map_err(cannot)?;
+        let cannot_start = |error| Refusal::io("start the agent", &error);
+        let group = Group::new(lock).map_err(cannot_start)?;
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
-            .map_err(cannot)?;
+            .map_err(cannot_start)?;
         let ending = runtime.block_on(async {
             tokio::select! {
                 said = profile.answer(&question, &self.transcript, group.id()) => {
@@ -139,138 +130,128 @@ impl Try<'_> {
                 watched = self.watch() => watched.map(|()| Ending::Overtaken),
             }
         });
-        // A slow name look-up must not hold the run's lock.
+        // A slow DNS look-up must not hold the run's lock.
         runtime.shutdown_background();
         ending
     }
 
+    /// The question to put, unless the agent is no longer wanted.
     fn begin(&self, tx: &Tx, provider: Provider) -> Result<Option<Question>> {
-        let (gate, mut run) = tx.gate(&self.gate.id)?;
-        let Some(agent) = run
-            .agent
-            .as_mut()
-            .filter(|agent| agent.at_work() && !gate.is_due(tx.now))
-        else {
+        let input = Input::AgentStarted {
+            provider: provider.word(),
+            scripted: provider == Provider::Replay,
+        };
+        let advanced = self.engine.apply(tx, tx.run(&self.run.id)?, input)?;
+        let run = &advanced.state.run;
+        let Some(gate) = &advanced.state.gate else {
             return Ok(None);
         };
-        (agent.status, agent.scripted) = (AgentStatus::Answering, provider == Provider::Replay);
-        let event =
-            Event::new("agent_started", agent.describe()).with("profile", agent.profile.as_str());
-        tx.record(&mut run, event.with("provider", provider.word()))?;
-        let asked = view::with_content(tx, &run, view::gate(&gate, &run, &self.who()))?;
-        Ok(Some(Question::new(asked, self.agent.hint.as_deref())))
+        if advanced.events.is_empty() {
+            return Ok(None);
+        }
+        let gate = view::with_content(tx, run, view::gate(gate, run, &self.who()))?;
+        Ok(Some(Question::new(gate, self.agent.hint.as_deref())))
     }
 
     /// Stores the transcript as it grows. Returns when the agent is no longer wanted.
     async fn watch(&self) -> Result<()> {
-        let (mut looked, mut counted) = (Instant::now(), Usage::default());
+        let mut last_check = Instant::now();
+        let mut stored_usage = Usage::default();
         loop {
-            tokio::time::sleep(BATCH).await;
-            self.store(&mut counted)?;
-            if looked.elapsed() >= LOOK {
-                looked = Instant::now();
-                let wanted = self.engine.store.read(|tx| {
-                    let (gate, run) = tx.gate(&self.gate.id)?;
-                    Ok(run.agent.is_some_and(|agent| agent.at_work()) && !gate.is_due(tx.now))
-                });
-                if !wanted? {
+            tokio::time::sleep(STORE_EVERY).await;
+            stored_usage = self.store_progress(stored_usage)?;
+            if last_check.elapsed() >= CHECK_EVERY {
+                last_check = Instant::now();
+                if !self.is_wanted()? {
                     return Ok(());
                 }
             }
         }
     }
 
-    /// Stores the new words, and what has been spent if that is no longer `counted`.
-    fn store(&self, counted: &mut Usage) -> Result<()> {
-        let (chunks, spent) = (self.transcript.take(), self.transcript.usage());
-        let recount = std::mem::replace(counted, spent) != spent;
-        if chunks.is_empty() && !recount {
-            return Ok(());
+    fn is_wanted(&self) -> Result<bool> {
+        self.engine.store.read(|tx| {
+            let (gate, run) = tx.gate(&self.gate.id)?;
+            let at_work = run.agent.is_some_and(|agent| agent.at_work());
+            Ok(at_work && !gate.is_due(tx.now))
+        })
+    }
+
+    /// Stores the new words, and the usage if it is no longer `stored_usage`. Returns the usage.
+    fn store_progress(&self, stored_usage: Usage) -> Result<Usage> {
+        let chunks = self.transcript.take();
+        let usage = self.transcript.usage();
+        if chunks.is_empty() && usage == stored_usage {
+            return Ok(usage);
         }
         self.engine.store.write_lightly(|tx| {
-            chunks.iter().try_for_each(|chunk| {
-                tx.append_transcript(self.run, chunk.block, chunk.kind, &chunk.text)
-            })?;
-            if !recount {
-                return Ok(());
+            for chunk in &chunks {
+                tx.append_transcript(self.run, chunk.block, chunk.kind, &chunk.text)?;
             }
-            let mut run = tx.run(&self.run.id)?;
-            run.agent
-                .iter_mut()
-                .for_each(|agent| agent.usage = self.agent.usage.plus(spent));
-            tx.save_run(&run)
+            if usage != stored_usage {
+                let mut run = tx.run(&self.run.id)?;
+                if let Some(agent) = &mut run.agent {
+                    agent.usage = self.agent.usage.plus(usage);
+                }
+                tx.save_run(&run)?;
+            }
+            Ok(usage)
         })
     }
 
     fn finish(&self, ending: Ending) -> Result<()> {
-        let spent = self.transcript.usage();
-        if spent.input_tokens > 0 || spent.output_tokens > 0 {
-            self.transcript
-                .passage(ChunkKind::Notice, &spent.describe());
+        let usage = self.transcript.usage();
+        if usage.input_tokens > 0 || usage.output_tokens > 0 {
+            self.notice(&usage.describe());
         }
-        self.store(&mut Usage::default())?;
-        let vote = Vote {
+        self.store_progress(Usage::default())?;
+        let mut vote = Vote {
             gate: self.gate.id.clone(),
             seen: Some(self.gate.revision.to_string()),
             ..Vote::default()
         };
-        let (decision, vote) = match ending {
-            Ending::Verdict(Verdict::Answer(value)) => (
-                Decision::Approve,
-                Vote {
-                    value: Some(value),
-                    ..vote
-                },
-            ),
-            Ending::Verdict(Verdict::Reject(reason)) => (
-                Decision::Reject,
-                Vote {
-                    comment: Some(reason),
-                    ..vote
-                },
-            ),
-            Ending::Failed(why) => return self.leave(&why),
-            Ending::Overtaken => return self.leave("the gate's time ran out"),
+        let decision = match ending {
+            Ending::Verdict(Verdict::Answer(value)) => {
+                vote.value = Some(value);
+                Decision::Approve
+            }
+            Ending::Verdict(Verdict::Reject(reason)) => {
+                vote.comment = Some(reason);
+                Decision::Reject
+            }
+            Ending::Failed(why) => return self.stop(&why),
+            Ending::Overtaken => return self.stop("the gate's time ran out"),
         };
         match self.engine.decide(&self.who(), decision, vote) {
             Ok(_) => Ok(()),
-            Err(refusal) => self.leave(&format!("its answer was refused: {refusal}")),
+            Err(refusal) => self.stop(&format!("its answer was refused: {refusal}")),
         }
     }
 
     /// Ends a try that decided nothing. If the gate still waits, the agent has failed because of `why`.
-    fn leave(&self, why: &str) -> Result<()> {
+    fn stop(&self, why: &str) -> Result<()> {
         let engine = self.engine;
-        let survey = engine.survey(self.run, Some(&self.gate));
-        // The clock starts no driver while this one holds the lock, so `moving` has to.
-        engine.moving(&self.run.id, |tx| {
-            let (mut gate, mut run) = tx.gate(&self.gate.id)?;
-            if gate.is_due(tx.now) {
-                engine.reconcile(tx, &mut run, Some(&mut gate), &survey)?;
+        let files = &engine.read_pinned_files(self.run, Some(&self.gate));
+        // The gate may time out here, and the clock starts no driver while this one holds the lock.
+        engine.commit_and_drive(&self.run.id, |tx| {
+            let input = Input::AgentStopped { why, files };
+            engine.apply(tx, tx.run(&self.run.id)?, input)?;
+            let (gate, run) = tx.gate(&self.gate.id)?;
+            if run.gate.as_ref() == Some(&gate.id) {
+                self.notice(&format!("Failed: {why}"));
+            } else {
+                let fate = gate.outline(&run.id).fate();
+                self.notice(&format!("Stopped: this gate {fate}."));
             }
-            let notice = match run.agent.as_mut().filter(|agent| agent.at_work()) {
-                None => format!(
-                    "Stopped: this gate {}.",
-                    view::gate(&gate, &run, &self.who()).fate()
-                ),
-                Some(agent) => {
-                    (agent.status, agent.error) = (AgentStatus::Failed, Some(why.into()));
-                    let attention = pins::agent_failed(agent);
-                    match pins::held_by_pins(&run) {
-                        true => {
-                            tx.record(&mut run, Event::new("agent_failed", attention.detail))?
-                        }
-                        false => pins::flag(tx, &mut run, attention)?,
-                    }
-                    format!("Failed: {why}")
-                }
-            };
-            self.transcript.passage(ChunkKind::Notice, &notice);
-            self.transcript
-                .take()
-                .iter()
-                .try_for_each(|last| tx.append_transcript(&run, last.block, last.kind, &last.text))
+            for chunk in self.transcript.take() {
+                tx.append_transcript(&run, chunk.block, chunk.kind, &chunk.text)?;
+            }
+            Ok(())
         })
+    }
+
+    fn notice(&self, text: &str) {
+        self.transcript.passage(ChunkKind::Notice, text);
     }
 
     fn who(&self) -> Who {
@@ -278,69 +259,21 @@ impl Try<'_> {
     }
 }
 
-fn queued(run: &RunRecord, name: &str, profiles: &Profiles) -> Agent {
-    Agent {
-        profile: name.into(),
-        status: AgentStatus::Queued,
-        usage: run
-            .agent
-            .as_ref()
-            .map(|earlier| earlier.usage)
-            .unwrap_or_default(),
-        error: None,
-        scripted: profiles
-            .get(name)
-            .is_ok_and(|profile| profile.provider == Provider::Replay),
-        hint: None,
-    }
+/// The profile that `[agent_gates]` gives the step that the run is at.
+fn matching_profile<'a>(
+    profiles: &'a Profiles,
+    workflow: &Workflow,
+    run: &RunRecord,
+) -> Option<&'a str> {
+    let gate = workflow.steps.get(run.step_index)?.gate();
+    let label = gate.and_then(|gate| gate.agent.as_deref());
+    profiles.matching(&run.workflow, &run.step, label)
 }
 
-fn may_ask_again(tx: &Tx, who: &Who, gate: &GateRecord, run: &RunRecord) -> Result<()> {
-    let shown = view::gate(gate, run, who);
-    shown.check_current(None)?;
-    if pins::held_by_pins(run) {
-        return Err(pins::blocked(run));
+fn choice(profiles: &Profiles, name: &str) -> ProfileChoice {
+    let profile = profiles.get(name);
+    ProfileChoice {
+        name: name.into(),
+        scripted: profile.is_ok_and(|profile| profile.provider == Provider::Replay),
     }
-    if gate.is_due(tx.now) {
-        return Err(Refusal::new(
-            Code::StaleGate,
-            "this gate's time has run out",
-            "`holdpoint tick` moves its run on.",
-        ));
-    }
-    if shown.actions.has(Verb::AskAgain) {
-        return Ok(());
-    }
-    let why = shown
-        .actions
-        .why_not(Verb::AskAgain)
-        .unwrap_or("a profile answers only agent gates with no policy");
-    Err(Refusal::not_offered(why))
-}
-
-/// The one that was asked about this gate, if it is still defined; else the one that matches.
-fn usual_profile(tx: &Tx, run: &RunRecord, profiles: &Profiles) -> Result<String> {
-    let asked = run
-        .agent
-        .as_ref()
-        .filter(|_| run.agent_gate == run.gate)
-        .map(|agent| agent.profile.as_str());
-    let workflow: Workflow = tx.definition(run)?;
-    let label = workflow
-        .steps
-        .get(run.at)
-        .and_then(Step::gate)
-        .and_then(|gate| gate.agent.as_deref());
-    let name = profiles
-        .names()
-        .find(|name| Some(*name) == asked)
-        .or(profiles.matching(&run.workflow, &run.step, label));
-    name.map(str::to_owned).ok_or_else(|| {
-        let hint = "Name a profile; `holdpoint agents` lists them.";
-        Refusal::new(
-            Code::NotFound,
-            "nothing under [agent_gates] matches this gate",
-            hint,
-        )
-    })
 }

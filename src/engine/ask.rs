@@ -1,16 +1,16 @@
-//! One gate for a script, which goes when the script does.
+//! `ask`: a run of one gate for a script that waits. The gate is withdrawn when the script is gone.
 
 use std::sync::PoisonError;
 
 use serde_json::json;
 
-use super::Engine;
+use super::handle::Engine;
 use crate::model::policy::Policy;
 use crate::model::{
-    Ask, AskedFile, Code, GateKind, Lease, Refusal, Result, RunId, RunStatus, Who, digest, limits,
-    schema, time,
+    Ask, AskedFile, Code, GateKind, Lease, Refusal, Result, RunId, RunRecord, RunStatus, StartKey,
+    Who, digest, limits, schema, time,
 };
-use crate::store::{Copier, RunRecord, hash_file, new_id};
+use crate::store::{Copier, hash_file, new_id};
 use crate::workflow::{GateStep, Project, Step, StepKind, Target, Workflow};
 
 impl Engine {
@@ -25,9 +25,9 @@ impl Engine {
                 schema::describe(&problem)
             )));
         }
-        ask.with
-            .iter()
-            .try_for_each(|with| limits::check_value("--with", with))?;
+        if let Some(with) = &ask.with {
+            limits::check_value("--with", with)?;
+        }
         let content = content_digest(&ask)?;
         let id = RunId(new_id()?);
         let authors = vec![who.name.clone()];
@@ -40,44 +40,34 @@ impl Engine {
         if let Some(problem) = workflow.policy_problems(&authors).pop() {
             return Err(invalid(problem.message));
         }
-        // A store that cannot be used is refused before anything is put in it.
-        self.store.read(|_| Ok(()))?;
+        self.store.check_usable()?;
         let copier = self.store.copier();
         keep_piped(&copier, &id, &ask.artifacts)?;
         if ask.lease == Some(Lease::Process) {
             copier.scratch(&id)?;
-            self.leases
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .push(self.store.take_lease(&id)?);
+            let lease = self.store.take_lease(&id)?;
+            let mut leases = self.leases.lock().unwrap_or_else(PoisonError::into_inner);
+            leases.push(lease);
         }
-        let key = ask.key.map(|key| (format!("ask:{key}"), content));
-        self.begin(
-            who,
-            RunRecord {
-                id,
-                key,
-                dir: ask.dir,
-                authors,
-                ..RunRecord::default()
-            },
-            &workflow,
-            None,
-            ask.lease,
-        )
+        let key = ask.key.map(|key| format!("ask:{key}"));
+        let run = RunRecord {
+            id,
+            key: key.map(|key| StartKey::new(key, content)),
+            dir: ask.dir,
+            authors,
+            ..RunRecord::default()
+        };
+        self.begin(who, run, &workflow, None, ask.lease)
     }
 
     /// Cancels an ask that nobody waits for any more.
     pub fn withdraw(&self, run: RunId) -> Result<()> {
-        match self.cancel(
-            &Who::clock(),
-            run,
-            None,
-            Some("the script that asked has gone".into()),
-        ) {
+        let why = Some("the script that asked has gone".into());
+        match self.cancel(&Who::clock(), run, None, why) {
+            Ok(_) => Ok(()),
             // It has ended in some other way meanwhile.
             Err(refusal) if refusal.code == Code::NotOffered => Ok(()),
-            result => result.map(drop),
+            Err(refusal) => Err(refusal),
         }
     }
 
@@ -90,15 +80,11 @@ impl Engine {
 
     /// What came through a pipe lives in the run's scratch folder, so that it lasts as long as the gate.
     fn pinned_path(&self, run: &RunId, file: &AskedFile) -> String {
-        match file.piped {
-            Some(_) => self
-                .store
-                .scratch(run)
-                .join(&file.name)
-                .to_string_lossy()
-                .into_owned(),
-            None => file.name.clone(),
+        if file.piped.is_none() {
+            return file.name.clone();
         }
+        let kept = self.store.scratch(run).join(&file.name);
+        kept.to_string_lossy().into_owned()
     }
 }
 
@@ -119,10 +105,8 @@ fn content_digest(ask: &Ask) -> Result<String> {
         .as_ref()
         .map(ToString::to_string)
         .unwrap_or_default();
-    Ok(digest(format!(
-        "{}{with}",
-        json!([ask.title, names, digests, ask.answer, ask.roles])
-    )))
+    let question = json!([ask.title, names, digests, ask.answer, ask.roles]);
+    Ok(digest(format!("{question}{with}")))
 }
 
 fn keep_piped(copier: &Copier, run: &RunId, files: &[AskedFile]) -> Result<()> {
@@ -137,6 +121,7 @@ fn keep_piped(copier: &Copier, run: &RunId, files: &[AskedFile]) -> Result<()> {
     Ok(())
 }
 
+/// A workflow of one step, whose text is never read as a template.
 fn one_gate(ask: &Ask, artifacts: Vec<String>, project: Project) -> Workflow {
     let gate = GateStep {
         kind: GateKind::Approval,

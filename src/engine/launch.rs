@@ -5,7 +5,9 @@ use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-use super::Engine;
+use tracing::{debug, error, warn};
+
+use super::handle::Engine;
 use crate::model::{Code, Refusal, Result, RunId};
 use crate::store::{Lock, Tx};
 
@@ -14,17 +16,25 @@ const CLOCK_DRIVERS: usize = 16;
 
 impl Engine {
     /// Commits `work`, then starts a driver if that left the run with something to do.
-    pub(super) fn moving<T>(&self, id: &RunId, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
-        // Taken first and handed over, so that no tick mistakes the gap for a crash.
-        // If it is busy, the driver waits its turn.
-        let lock = self
-            .store
-            .try_lock(&id.0)?
-            .map_or_else(|| self.store.lock(&id.0), Ok)?;
+    pub(super) fn commit_and_drive<T>(
+        &self,
+        id: &RunId,
+        work: impl FnOnce(&Tx) -> Result<T>,
+    ) -> Result<T> {
+        // The lock is taken first and handed to the driver, so that no tick mistakes the gap for a crash.
+        let lock = match self.store.try_lock(&id.0)? {
+            Some(taken) => taken,
+            // An earlier driver still has it, so the new one will wait its turn.
+            None => self.store.lock(&id.0)?,
+        };
         let result = self.store.write(work);
         match self.store.read(|tx| tx.run(id)) {
-            // The change stands even if no process can start now: the next tick tries again, and says why not.
-            Ok(run) if run.needs_driver() && result.is_ok() => drop(self.spawn(Some(id), lock)),
+            Ok(run) if run.needs_driver() && result.is_ok() => {
+                // The change stands even if no process can start now. The next tick tries again, and says why not.
+                if let Err(refusal) = self.spawn_driver(Some(id), lock) {
+                    warn!(run = %id, "{refusal}");
+                }
+            }
             Ok(run) if run.status.finished() => self.store.remove_lock(&id.0),
             Err(refusal) if refusal.code == Code::NotFound => self.store.remove_lock(&id.0),
             _ => {}
@@ -32,26 +42,29 @@ impl Engine {
         result
     }
 
-    /// Sees to it that the clock's drivers take `runs`. Returns those that need not queue behind earlier work.
+    /// Starts as many of the clock's drivers as `runs` can use. Returns the runs that need not queue behind earlier work.
     pub(super) fn start_clock_drivers(&self, mut runs: Vec<RunId>) -> Result<Vec<RunId>> {
-        let (mut started, mut busy) = (0, false);
+        let mut started = 0;
+        let mut some_are_busy = false;
         for slot in 0..CLOCK_DRIVERS {
             if started == runs.len() {
                 break;
             }
-            match self.store.try_lock(&format!("driver-{slot}"))? {
-                Some(slot) => self.spawn(None, slot).map(|()| started += 1)?,
-                None => busy = true,
+            if let Some(slot_lock) = self.store.try_lock(&format!("driver-{slot}"))? {
+                self.spawn_driver(None, slot_lock)?;
+                started += 1;
+            } else {
+                some_are_busy = true;
             }
         }
-        if busy {
+        if some_are_busy {
             runs.truncate(started);
         }
         Ok(runs)
     }
 
     /// The runs with work to do and nobody doing it, oldest first.
-    pub(super) fn driverless(&self) -> Result<Vec<RunId>> {
+    pub(super) fn runs_without_a_driver(&self) -> Result<Vec<RunId>> {
         let mut runs = Vec::new();
         for id in self.store.read(|tx| tx.runs_needing_a_driver())? {
             let Some(_lock) = self.store.try_lock(&id.0)? else {
@@ -67,20 +80,20 @@ impl Engine {
         Ok(runs)
     }
 
-    /// The body of a driver process: for one run, or for every run that has no driver.
-    pub fn be_driver(&self, run: Option<RunId>) -> Result<()> {
-        let cannot = |error| Refusal::io("take over the lock", &error);
-        let lock = Lock(
-            std::io::stdin()
-                .as_fd()
-                .try_clone_to_owned()
-                .map_err(cannot)?
-                .into(),
-        );
-        lock.0.lock().map_err(cannot)?;
-        if let Some(run) = run {
-            return self.drive(&run, &lock);
+    /// The body of a driver process: for one run, or for every run that has no driver. Its lock arrives as stdin.
+    pub fn run_as_driver(&self, run: Option<RunId>) -> Result<()> {
+        // Its stderr leads nowhere.
+        std::panic::set_hook(Box::new(|panic| error!("{panic}")));
+        let stdin = std::io::stdin().as_fd().try_clone_to_owned();
+        let lock = Lock(stdin.map_err(cannot_lock)?.into());
+        lock.0.lock().map_err(cannot_lock)?;
+        match run {
+            Some(run) => self.drive(&run, &lock),
+            None => self.drive_all(&lock),
         }
+    }
+
+    fn drive_all(&self, slot: &Lock) -> Result<()> {
         // One run that cannot be driven must not hold up the rest, nor keep this process alive.
         let mut failed = HashSet::new();
         loop {
@@ -93,38 +106,47 @@ impl Engine {
                 }
             }
             // The slot is given up before the last look, so that a tick either finds it free or has its work seen.
-            lock.0.unlock().map_err(cannot)?;
-            if self.driverless()?.iter().all(|run| failed.contains(run))
-                || lock.0.try_lock().is_err()
-            {
+            slot.0.unlock().map_err(cannot_lock)?;
+            let left = self.runs_without_a_driver()?;
+            let has_work = left.iter().any(|run| !failed.contains(run));
+            if !has_work || slot.0.try_lock().is_err() {
                 return Ok(());
             }
         }
     }
 
-    fn spawn(&self, run: Option<&RunId>, lock: Lock) -> Result<()> {
+    fn spawn_driver(&self, run: Option<&RunId>, lock: Lock) -> Result<()> {
         let mut command = Command::new(&self.program);
         command
             .arg("--store")
             .arg(self.store.dir())
             .arg("drive")
-            .args(run.map(|run| &run.0));
-        command
+            .args(run.map(|run| &run.0))
             .current_dir("/")
             .stdin(lock.0)
             .stdout(Stdio::null())
             .stderr(Stdio::null());
+        let leave_terminal = || {
+            rustix::process::setsid()?;
+            Ok(())
+        };
         // SAFETY: setsid is a bare system call, so it is safe between fork and exec.
-        unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+        unsafe { command.pre_exec(leave_terminal) };
         let mut driver = command
             .spawn()
             .map_err(|error| Refusal::io("start a driver", &error))?;
-        // Reaped, or a long-lived console would collect zombies.
-        drop(
-            std::thread::Builder::new()
-                .stack_size(64 << 10)
-                .spawn(move || driver.wait()),
+        debug!(
+            run = run.map(|run| &run.0),
+            pid = driver.id(),
+            "started a driver"
         );
+        // Somebody must wait for it, or a long-lived console would collect zombies.
+        let reaper = std::thread::Builder::new().stack_size(64 << 10);
+        let _ = reaper.spawn(move || driver.wait());
         Ok(())
     }
+}
+
+fn cannot_lock(error: std::io::Error) -> Refusal {
+    Refusal::io("take over the lock", &error)
 }

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use super::Engine;
-use crate::model::{Result, Time, Who, text, time};
-use crate::store::{Event, Old, Tx};
+use super::driver_log;
+use super::handle::Engine;
+use crate::model::{Event, LoggedEvent, Result, Time, Who, time};
+use crate::store::{Old, Tx};
 
 /// Chains removed in one transaction, so that nobody waits long to decide a gate.
 const BATCH: usize = 1_000;
@@ -40,36 +41,43 @@ impl Engine {
         if !self.store.exists() {
             return Ok(pruned);
         }
-        let cutoff = Time(
-            Time::now()
-                .0
-                .saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX)),
-        );
-        let (mut after, mut leaving) = (0, HashSet::new());
-        while let firsts = self
-            .store
-            .read(|tx| tx.old_first_attempts(cutoff, after, BATCH))?
-            && let Some(last) = firsts.last()
-        {
+        let age_millis = age.as_millis().try_into().unwrap_or(i64::MAX);
+        let cutoff = Time(self.now().0.saturating_sub(age_millis));
+        // The runs that a dry run would remove.
+        let mut leaving = HashSet::new();
+        let mut after = 0;
+        loop {
+            let store = &self.store;
+            let first_attempts = store.read(|tx| tx.old_first_attempts(cutoff, after, BATCH))?;
+            let Some(last) = first_attempts.last() else {
+                break;
+            };
             after = *last;
-            let mut find = |tx: &Tx| -> Result<Vec<Old>> {
-                let chains = firsts
-                    .iter()
-                    .map(|first| tx.old_chain(*first, cutoff))
-                    .collect::<Result<Vec<_>>>()?;
-                pruned.chains_kept += chains.iter().filter(|chain| chain.is_none()).count();
-                Ok(chains.into_iter().flatten().flatten().collect())
+            let mut find_old_runs = |tx: &Tx| -> Result<Vec<Old>> {
+                let mut runs = Vec::new();
+                for first in &first_attempts {
+                    match tx.old_chain(*first, cutoff)? {
+                        Some(chain) => runs.extend(chain),
+                        None => pruned.chains_kept += 1,
+                    }
+                }
+                Ok(runs)
             };
             if dry_run {
-                leaving.extend(self.store.read(find)?.iter().map(|run| run.seq));
+                let runs = store.read(find_old_runs)?;
+                leaving.extend(runs.iter().map(|run| run.seq));
                 pruned.runs = leaving.len();
             } else {
                 let began = Instant::now();
-                let runs = self.store.write(|tx| {
-                    find(tx).and_then(|runs| remove(tx, who, age, &runs).map(|()| runs))
+                let runs = store.write(|tx| {
+                    let runs = find_old_runs(tx)?;
+                    remove(tx, who, age, &runs)?;
+                    Ok(runs)
                 })?;
-                runs.iter()
-                    .for_each(|run| self.store.remove_lock(&run.id.0));
+                for run in &runs {
+                    store.remove_lock(&run.id.0);
+                    driver_log::remove(store, &run.id);
+                }
                 pruned.runs += runs.len();
                 // SQLite's waiting writers poll, and would never find the lock free otherwise.
                 std::thread::sleep(began.elapsed() / 4);
@@ -96,11 +104,16 @@ fn remove(tx: &Tx, who: &Who, age: Duration, runs: &[Old]) -> Result<()> {
         return Ok(());
     }
     tx.remove_runs(runs)?;
-    let text = format!("{} pruned by {}", text::count(runs.len(), "run"), who.name);
-    tx.announce(
-        Event::new("pruned", text)
-            .by(who)
-            .with("runs", runs.len())
-            .with("older_than", time::exact(age)),
-    )
+    let event = Event::Pruned {
+        runs: runs.len(),
+        older_than: time::exact(age),
+    };
+    let logged = LoggedEvent {
+        index: 0,
+        at: tx.now,
+        step: None,
+        by: Some(who.clone()),
+        event,
+    };
+    tx.insert_event(None, &logged)
 }

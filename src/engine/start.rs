@@ -4,23 +4,26 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{Engine, view};
+use super::handle::Engine;
+use super::host::save;
+use crate::machine::{Input, State, offers};
 use crate::model::{
-    Code, Lease, Reason, Refusal, Result, RunId, Start, Who, limits, same_person, schema,
+    Code, Lease, Refusal, Result, RunId, RunRecord, Start, StartKey, ValueKey, Who, limits,
+    permissions, schema,
 };
-use crate::store::{Copier, Event, Part, RunRecord, new_id};
+use crate::store::{Copier, Tx, new_id};
 use crate::workflow::{self, Project, Report, Workflow};
 
 impl Engine {
     pub fn start(&self, who: &Who, start: Start) -> Result<RunId> {
         limits::check_comment(start.correlation_id.as_deref())?;
         let authors = vec![who.name.clone()];
-        let workflow = self.load(&start.file, &authors)?;
+        let workflow = self.load_workflow(&start.file, &authors)?;
         let file = std::path::absolute(&start.file)
             .map_err(|error| Refusal::io("find the workflow file", &error))?;
         let run = RunRecord {
             id: RunId(new_id()?),
-            key: start.key.map(|key| (key, String::new())),
+            key: start.key.map(|key| StartKey::new(key, String::new())),
             file: Some(file),
             dir: start.dir,
             authors,
@@ -41,28 +44,16 @@ impl Engine {
     ) -> Result<RunId> {
         limits::check_comment(critique.as_deref())?;
         let (parent, old_params) = self.store.read(|tx| {
-            tx.run(id)
-                .and_then(|run| Ok((tx.value(&run, Part::Params)?, run)))
-                .map(|(params, run)| (run, params))
+            let parent = tx.run(id)?;
+            let params = tx.value(&parent, &ValueKey::Params)?;
+            Ok((parent, params))
         })?;
-        let (None, Some(file)) = (view::why_no_rerun(&parent), parent.file.clone()) else {
-            let why = view::why_no_rerun(&parent).unwrap_or_default();
-            return Err(match parent.attention {
-                Some(attention) if attention.reason == Reason::Ambiguous => Refusal::new(
-                    Code::AmbiguousEffect,
-                    why,
-                    format!("Say which with `holdpoint resolve {id}`, or cancel the run."),
-                ),
-                _ => Refusal::not_offered(why),
-            });
-        };
-        // The work stays its author's. A reviewer who only asks for another attempt may still review it.
-        let mut authors = parent.authors;
-        let edited = params.as_ref().is_some_and(|params| *params != old_params);
-        if edited && !authors.iter().any(|author| same_person(author, &who.name)) {
-            authors.push(who.name.clone());
-        }
-        let workflow = self.load(&file, &authors)?;
+        offers::check_rerun(&parent)?;
+        let changed_params = params.as_ref().is_some_and(|params| *params != old_params);
+        let authors = permissions::authors_of_rerun(&parent, who, changed_params);
+        // Only an ask has no file, and that was refused above.
+        let file = parent.file.unwrap_or_default();
+        let workflow = self.load_workflow(&file, &authors)?;
         let run = RunRecord {
             id: RunId(new_id()?),
             file: Some(file),
@@ -75,27 +66,22 @@ impl Engine {
             no_agents: parent.no_agents,
             ..RunRecord::default()
         };
-        self.begin(
-            who,
-            run,
-            &workflow,
-            Some(params.unwrap_or(old_params)),
-            None,
-        )
+        let params = params.unwrap_or(old_params);
+        self.begin(who, run, &workflow, Some(params), None)
     }
 
     /// Reads and checks a workflow file against the project's roles.
-    pub fn load(&self, file: &Path, authors: &[String]) -> Result<Workflow> {
+    pub fn load_workflow(&self, file: &Path, authors: &[String]) -> Result<Workflow> {
         workflow::load(file, &Project::load(self.store.project())?.roles, authors)
     }
 
-    /// Everything that is wrong with a workflow file, or looks it.
+    /// A workflow file's problems and warnings.
     pub fn check(&self, file: &Path) -> Result<Report> {
         workflow::check(file, &Project::load(self.store.project())?.roles, &[])
     }
 
-    /// Checks the params and copies the pins. Returns the params with their defaults, and the copier to keep until
-    /// the run is committed.
+    /// Checks the params and copies the pins. Returns the params with their defaults, and a copier
+    /// that must be kept until the run is committed.
     pub(super) fn prepare(
         &self,
         run: &mut RunRecord,
@@ -109,26 +95,16 @@ impl Engine {
             schema::check(schema, &params, Code::InvalidParams, "the params")?;
             run.secret_params = !schema::secrets(schema, &params).is_empty();
         }
-        // A store that cannot be used is refused before anything is put in it.
-        self.store.read(|_| Ok(()))?;
+        self.store.check_usable()?;
         let copier = self.store.copier();
         for path in &workflow.pins {
-            run.pins.push(
-                copier
-                    .pin(&run.dir, path)
-                    .map_err(|refusal| match refusal.code {
-                        Code::NotFound | Code::IoError => Refusal::new(
-                            Code::InvalidWorkflow,
-                            format!("pin `{path}`: {refusal}"),
-                            "Pins are found from the folder where the run is started.",
-                        ),
-                        _ => refusal,
-                    })?,
-            );
+            let pin = copier.pin(&run.dir, path);
+            run.pins.push(pin.map_err(|why| cannot_pin(path, why))?);
         }
         Ok((params, copier))
     }
 
+    /// Stores a new run and starts its driver. If its key has been used, it returns the earlier run instead.
     pub(super) fn begin(
         &self,
         who: &Who,
@@ -138,50 +114,67 @@ impl Engine {
         lease: Option<Lease>,
     ) -> Result<RunId> {
         let (params, _copier) = self.prepare(&mut run, workflow, params)?;
-        run.workflow.clone_from(&workflow.name);
-        run.step.clone_from(&workflow.steps[0].id);
-        run.attempt = run.attempt.max(1);
-        run.started_by.clone_from(&who.name);
-        run.assistant.clone_from(&who.assistant);
-        let earlier = self.moving(&run.id.clone(), |tx| {
-            if let Some((key, asked)) = &run.key
-                && let Some(earlier) = tx.run_with_key(key)?
-            {
-                if earlier
-                    .key
-                    .as_ref()
-                    .is_some_and(|(_, first)| first != asked)
-                {
-                    let message = format!(
-                        "that key belongs to run {}, which asked something different",
-                        earlier.id
-                    );
-                    return Err(Refusal::new(
-                        Code::NotAllowed,
-                        message,
-                        "Use a new key for new content.",
-                    ));
-                }
-                return Ok(Some(earlier.id));
+        let id = run.id.clone();
+        self.commit_and_drive(&id, |tx| {
+            if let Some(earlier) = run_with_same_key(tx, &run)? {
+                return Ok(earlier);
             }
-            // It may have been pruned since it was read.
-            run.parent
-                .as_ref()
-                .map(|parent| tx.run(parent))
-                .transpose()?;
-            run.definition = tx.freeze(workflow)?;
-            run.started_at = tx.now;
-            tx.insert_run(&mut run, &params)?;
-            tx.keep_copies(&run, &run.pins)?;
+            if let Some(parent) = &run.parent {
+                // It may have been pruned since it was read.
+                tx.run(parent)?;
+            }
+            let run = self.insert_run(tx, run, workflow, &params, Input::Start { who })?;
             if let Some(lease) = lease {
                 tx.insert_lease(&run, lease)?;
             }
-            let text = format!("started by {}", run.outline().starter().unwrap_or_default());
-            let event = Event::new("run_started", text)
-                .by(who)
-                .with("parent_job_id", run.parent.as_ref().map(|id| id.0.clone()));
-            tx.record(&mut run, event).map(|()| None)
-        })?;
-        Ok(earlier.unwrap_or(run.id))
+            Ok(run.id)
+        })
     }
+
+    /// Gives a new run its first fact, and stores it with its workflow and params.
+    pub(super) fn insert_run(
+        &self,
+        tx: &Tx,
+        mut run: RunRecord,
+        workflow: &Workflow,
+        params: &Value,
+        first: Input,
+    ) -> Result<RunRecord> {
+        run.definition = tx.freeze(workflow)?;
+        let state = State {
+            run,
+            ..State::default()
+        };
+        let mut advanced = self.advance(workflow, state, first, tx.now)?;
+        tx.insert_run(&mut advanced.state.run, params)?;
+        save(tx, &mut advanced)?;
+        let run = advanced.state.run;
+        tx.keep_copies(&run, &run.pins)?;
+        Ok(run)
+    }
+}
+
+fn run_with_same_key(tx: &Tx, run: &RunRecord) -> Result<Option<RunId>> {
+    let Some(key) = &run.key else {
+        return Ok(None);
+    };
+    let Some(earlier) = tx.run_with_key(&key.key)? else {
+        return Ok(None);
+    };
+    if earlier.key != run.key {
+        let id = earlier.id;
+        let message = format!("that key belongs to run {id}, which asked something different");
+        let hint = "Use a new key for new content.";
+        return Err(Refusal::new(Code::NotAllowed, message, hint));
+    }
+    Ok(Some(earlier.id))
+}
+
+fn cannot_pin(path: &str, refusal: Refusal) -> Refusal {
+    if !matches!(refusal.code, Code::NotFound | Code::IoError) {
+        return refusal;
+    }
+    let message = format!("pin `{path}`: {refusal}");
+    let hint = "Pins are found from the folder where the run is started.";
+    Refusal::new(Code::InvalidWorkflow, message, hint)
 }

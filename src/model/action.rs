@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{GateId, RunId};
+use super::{GateId, RunId, Verb};
 
 /// `seen` is the `revision` that was on the screen; if it has moved on, the action is refused.
 #[derive(Clone, Debug, PartialEq)]
@@ -52,6 +52,22 @@ pub enum Action {
         profile: Option<String>,
         hint: Option<String>,
     },
+}
+
+impl Action {
+    pub fn verb(&self) -> Verb {
+        match self {
+            Self::Answer(_) => Verb::Answer,
+            Self::Reject(_) => Verb::Reject,
+            Self::Cancel { .. } => Verb::Cancel,
+            Self::Rerun { .. } => Verb::Rerun,
+            Self::Retry { .. } => Verb::Retry,
+            Self::Repin { .. } => Verb::Repin,
+            Self::Extend { .. } => Verb::Extend,
+            Self::Resolve { .. } => Verb::Resolve,
+            Self::AskAgain { .. } => Verb::AskAgain,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

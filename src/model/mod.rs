@@ -5,6 +5,7 @@ mod agent;
 mod attention;
 mod decision;
 mod due;
+mod event;
 mod filter;
 mod gate;
 mod gate_row;
@@ -13,6 +14,7 @@ pub mod limits;
 mod offers;
 pub mod permissions;
 pub mod policy;
+mod records;
 mod refusal;
 mod run;
 mod run_status;
@@ -28,11 +30,18 @@ pub use agent::{Agent, AgentStatus, Usage};
 pub use attention::{Attention, ChangedPin, Reason, Repinned, UnsureEffect};
 pub use decision::{Decision, Progress, Resolution, Verdict};
 pub use due::{Due, DueAction};
+pub use event::{
+    DecisionMade, Event, EventKind, FileDigest, LoggedEvent, RepinnedFile, SafeToRepeat,
+};
 pub use filter::Filter;
 pub use gate::{Artifact, Gate, GateKind, GateStatus, Summary};
 pub use gate_row::GateRow;
 pub use ids::{GateId, RunId, digest, hex};
 pub use offers::{Offers, Verb};
+pub use records::{
+    Approval, BeforeRepin, GateContent, GatePosition, GateRecord, InFlight, Pin, RunRecord,
+    StartKey, ValueKey,
+};
 pub use refusal::{Code, Problem, Refusal, Result};
 pub use run::{Attempt, Decided, Effect, Failure, Run, Trigger};
 pub use run_status::RunStatus;

@@ -54,6 +54,19 @@ impl Offers {
         self
     }
 
+    /// Withholds each offered verb that `check` refuses, with the refusal as the reason.
+    pub fn restrict(mut self, check: impl Fn(Verb) -> Result<()>) -> Self {
+        for (verb, offer) in &mut self.0 {
+            if offer.offered
+                && let Err(refusal) = check(*verb)
+            {
+                offer.offered = false;
+                offer.why = Some(refusal.message);
+            }
+        }
+        self
+    }
+
     pub fn has(&self, verb: Verb) -> bool {
         self.0.get(&verb).is_some_and(|offer| offer.offered)
     }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Time;
+use super::{Decision, EventKind, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -26,15 +26,27 @@ pub struct TraceEntry {
 }
 
 impl TraceEntry {
-    /// Its text, with who did it if the text leaves that out.
+    /// `None` for a kind that only an outside engine has.
+    pub fn event_kind(&self) -> Option<EventKind> {
+        self.kind.parse().ok()
+    }
+
+    /// Which way a decision went. An outside engine may not say.
+    pub fn decision(&self) -> Option<Decision> {
+        self.data["decision"].as_str()?.parse().ok()
+    }
+
+    /// The step's result and the gate's answer. Each is null where the entry has none.
+    pub fn values(&self) -> [&Value; 2] {
+        [&self.data["output"], &self.data["value"]]
+    }
+
+    /// Its text, with who made the decision if an outside engine's text leaves that out.
     pub fn text_with_actor(&self) -> String {
-        match self
-            .by
-            .as_ref()
-            .filter(|by| self.kind == "decision" && !self.text.contains(*by))
-        {
-            Some(by) => format!("{} ({by})", self.text),
-            None => self.text.clone(),
+        let is_decision = self.event_kind() == Some(EventKind::Decision);
+        match &self.by {
+            Some(by) if is_decision && !self.text.contains(by) => format!("{} ({by})", self.text),
+            _ => self.text.clone(),
         }
     }
 }

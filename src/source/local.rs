@@ -10,11 +10,12 @@ use tokio::sync::mpsc;
 use super::native::NativeSource;
 use super::{About, Changes, Content, Inbox, InboxQuery, RunPage, RunQuery, Source, lineage};
 use crate::engine::{Engine, view};
+use crate::model::RunRecord;
 use crate::model::{
     Action, Ask, Attempt, Batch, Code, Emit, Emitted, Gate, GateId, Refusal, Result, Run, RunId,
     Start, Ticked, Time, TraceEntry, Trigger, Verb, Who,
 };
-use crate::store::{Bell, RunRecord, RunSearch, Tx};
+use crate::store::{Bell, RunSearch, Tx};
 
 pub const LOCAL: &str = "local";
 /// How much of each step's log comes with the trace. The rest is at its `log_ref`.

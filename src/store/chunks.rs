@@ -6,8 +6,8 @@
 
 use rusqlite::{Row, params};
 
-use super::{RunRecord, Tx, errors};
-use crate::model::{Chunk, ChunkKind, Result, RunId};
+use super::{Tx, errors};
+use crate::model::{Chunk, ChunkKind, Result, RunId, RunRecord};
 
 const TRANSCRIPT: i64 = -1;
 const INSERT: &str = "INSERT INTO chunks (run, log, block, kind, bytes) VALUES (?, ?, ?, ?, ?)";

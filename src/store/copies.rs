@@ -10,15 +10,12 @@ use rusqlite::params;
 use tempfile::NamedTempFile;
 
 use super::hashing::{Hashed, hash_file, read_and_hash};
-use super::{Pin, RunRecord, Store, Tx};
-use crate::model::{Code, Refusal, Result, RunId, text};
+use super::{Store, Tx};
+use crate::model::{Code, Pin, Refusal, Result, RunId, RunRecord, text};
 
 pub(super) const COPIES: &str = "artifacts";
 /// Starts the name of a copy that is still being written.
 pub(super) const DRAFT_PREFIX: &str = ".copying-";
-
-/// The folder, inside a run's scratch folder, where its steps find the approved artifacts.
-pub const APPROVED: &str = ".approved/";
 
 /// Copies files into the store.
 ///
@@ -112,18 +109,10 @@ impl Store {
         }
     }
 
-    /// Where the run's steps find an approved artifact. It keeps its original file name, since some
-    /// programs go by the extension.
-    pub fn approved_path(&self, run: &RunId, pin: &Pin) -> PathBuf {
-        let name = Path::new(&pin.path).file_name().unwrap_or_default();
-        let folder = self.scratch(run).join(APPROVED).join(&pin.digest);
-        folder.join(name)
-    }
-
-    /// Puts the approved bytes at [`Store::approved_path`], read-only. If the file there is missing
+    /// Puts the approved bytes at [`Pin::approved_path`], read-only. If the file there is missing
     /// or has been changed, it is replaced.
     pub fn lay_out_approved(&self, run: &RunId, pin: &Pin) -> Result<()> {
-        let path = self.approved_path(run, pin);
+        let path = pin.approved_path(&self.scratch(run));
         if has_digest(&path, &pin.digest) {
             return Ok(());
         }

@@ -3,7 +3,7 @@
 use std::fs::{DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rusqlite::{Connection, OpenFlags, Params, Row, TransactionBehavior};
@@ -15,6 +15,7 @@ use crate::model::{Code, Refusal, Result, RunId, Time};
 
 pub const STORE_DIR: &str = ".holdpoint";
 pub(super) const SCRATCH: &str = "runs";
+const DRIVER_LOGS: &str = "logs";
 const DATABASE: &str = "store.sqlite";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 const BULK_CACHE_KIB: i32 = 256 << 10;
@@ -24,9 +25,14 @@ const IDLE_CONNECTIONS: usize = 4;
 #[derive(Clone)]
 pub struct Store(Arc<Inner>);
 
+/// Tells the time. Tests give their own.
+pub type Clock = Box<dyn Fn() -> Time + Send + Sync>;
+
 struct Inner {
     dir: PathBuf,
     read_only: bool,
+    clock: Clock,
+    /// Open connections that no transaction is using.
     idle: Mutex<Vec<Connection>>,
     /// Stands in for a store that does not exist yet.
     empty: Mutex<Option<Connection>>,
@@ -42,12 +48,21 @@ pub struct Tx<'a> {
 impl Store {
     /// `dir` must be absolute.
     pub fn at(dir: PathBuf, read_only: bool) -> Self {
+        Self::with_clock(dir, read_only, Box::new(Time::now))
+    }
+
+    pub fn with_clock(dir: PathBuf, read_only: bool, clock: Clock) -> Self {
         Self(Arc::new(Inner {
             dir,
             read_only,
+            clock,
             idle: Mutex::default(),
             empty: Mutex::default(),
         }))
+    }
+
+    pub fn now(&self) -> Time {
+        (self.0.clock)()
     }
 
     pub fn dir(&self) -> &Path {
@@ -68,8 +83,19 @@ impl Store {
         self.dir().join(DATABASE).try_exists().unwrap_or(true)
     }
 
+    /// The folder that the run's steps may keep files in.
     pub fn scratch(&self, run: &RunId) -> PathBuf {
         self.dir().join(SCRATCH).join(&run.0)
+    }
+
+    /// Where the run's drivers write their diagnostics.
+    pub fn driver_log(&self, run: &RunId) -> PathBuf {
+        self.dir().join(DRIVER_LOGS).join(format!("{run}.log"))
+    }
+
+    /// Refuses a store that cannot be opened, so that no file is put into it first.
+    pub fn check_usable(&self) -> Result<()> {
+        self.read(|_| Ok(()))
     }
 
     pub fn read<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
@@ -83,11 +109,11 @@ impl Store {
                 if migrations::version(&snapshot)? == 0 {
                     return self.read_nothing(work);
                 }
-                return transact(&mut snapshot, TransactionBehavior::Deferred, work);
+                return self.transact(&mut snapshot, TransactionBehavior::Deferred, work);
             }
             Err(refusal) => return Err(refusal),
         };
-        let result = transact(&mut connection, TransactionBehavior::Deferred, work);
+        let result = self.transact(&mut connection, TransactionBehavior::Deferred, work);
         self.keep(connection);
         result
     }
@@ -95,16 +121,17 @@ impl Store {
     fn read_nothing<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         let slot = || self.0.empty.lock().unwrap_or_else(PoisonError::into_inner);
         let kept = slot().take();
-        let empty = kept.map_or_else(
-            || {
+        let empty = match kept {
+            Some(empty) => empty,
+            None => {
                 let mut empty = Connection::open_in_memory()?;
-                migrations::apply(&mut empty).map(|()| empty)
-            },
-            Ok,
-        )?;
+                migrations::apply(&mut empty)?;
+                empty
+            }
+        };
         let result = work(&Tx {
             sql: &empty,
-            now: Time::now(),
+            now: self.now(),
         });
         *slot() = Some(empty);
         result
@@ -113,10 +140,10 @@ impl Store {
     /// The database file alone holds every commit.
     fn checkpointed(&self) -> bool {
         let log = self.dir().join(format!("{DATABASE}-wal")).metadata();
-        log.map_or_else(
-            |error| error.kind() == std::io::ErrorKind::NotFound,
-            |log| log.len() == 0,
-        )
+        match log {
+            Ok(log) => log.len() == 0,
+            Err(error) => error.kind() == std::io::ErrorKind::NotFound,
+        }
     }
 
     /// Reads without side files. It would not notice a later writer, so it serves one transaction only.
@@ -158,7 +185,7 @@ impl Store {
             .ok_or_else(|| errors::damaged("it has no tables"))?;
         connection.pragma_update(None, "synchronous", synchronous)?;
         let before = connection.total_changes();
-        let result = transact(&mut connection, TransactionBehavior::Immediate, work);
+        let result = self.transact(&mut connection, TransactionBehavior::Immediate, work);
         if result.is_ok() && connection.total_changes() != before {
             self.ring();
         }
@@ -171,23 +198,15 @@ impl Store {
         if self.read_only() {
             return Err(Refusal::read_only());
         }
+        let cannot_write = |error| self.cannot_write(&error);
         let make = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
-        let path = self.dir().join(name);
         // A folder that already holds something is the user's, and so is its .gitignore.
-        let fresh = !self.exists()
-            && !self
-                .dir()
-                .read_dir()
-                .is_ok_and(|mut entries| entries.next().is_some());
-        let begun = match fresh {
-            true => {
-                make(self.dir()).and_then(|()| std::fs::write(self.dir().join(".gitignore"), "*\n"))
-            }
-            false => Ok(()),
-        };
-        begun
-            .and_then(|()| make(&path))
-            .map_err(|error| self.cannot_write(&error))?;
+        if !self.exists() && !has_entries(self.dir()) {
+            make(self.dir()).map_err(cannot_write)?;
+            std::fs::write(self.dir().join(".gitignore"), "*\n").map_err(cannot_write)?;
+        }
+        let path = self.dir().join(name);
+        make(&path).map_err(cannot_write)?;
         Ok(path)
     }
 
@@ -197,22 +216,19 @@ impl Store {
 
     /// `None` while there is nothing to read.
     fn connection(&self, create: bool) -> Result<Option<Connection>> {
-        if let Some(connection) = self
-            .0
-            .idle
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .pop()
-        {
+        let idle = self.idle_connections().pop();
+        if let Some(connection) = idle {
             // A newer release may have migrated the store under a long-lived console.
-            return migrations::version(&connection).map(|_| Some(connection));
+            migrations::version(&connection)?;
+            return Ok(Some(connection));
         }
         if !create && !self.exists() {
             return Ok(None);
         }
-        let access = match self.read_only() {
-            true => OpenFlags::SQLITE_OPEN_READ_ONLY,
-            false => OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
+        let access = if self.read_only() {
+            OpenFlags::SQLITE_OPEN_READ_ONLY
+        } else {
+            OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE
         };
         let mut connection = Connection::open_with_flags(
             self.dir().join(DATABASE),
@@ -225,61 +241,71 @@ impl Store {
             0 if !create => return Ok(None),
             // Later formats only add to the first, so an older store can be looked at as it is.
             _ if self.read_only() => {}
-            _ => {
-                // Switching to WAL fails at once, without waiting, if another process is doing the same.
-                let _alone = File::open(self.dir())
-                    .and_then(|dir| dir.lock().map(|()| dir))
-                    .map_err(|error| self.cannot_write(&error))?;
-                while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
-                    if error.sqlite_error_code() != Some(rusqlite::ErrorCode::DatabaseBusy) {
-                        return Err(error.into());
-                    }
-                }
-                migrations::apply(&mut connection)?;
-            }
+            _ => self.migrate(&mut connection)?,
         }
         Ok(Some(connection))
     }
 
+    fn migrate(&self, connection: &mut Connection) -> Result<()> {
+        // Switching to WAL fails at once, without waiting, if another process is doing the same.
+        let cannot_write = |error| self.cannot_write(&error);
+        let folder = File::open(self.dir()).map_err(cannot_write)?;
+        folder.lock().map_err(cannot_write)?;
+        while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
+            if error.sqlite_error_code() != Some(rusqlite::ErrorCode::DatabaseBusy) {
+                return Err(error.into());
+            }
+        }
+        migrations::apply(connection)
+    }
+
+    fn idle_connections(&self) -> MutexGuard<'_, Vec<Connection>> {
+        self.0.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn keep(&self, connection: Connection) {
-        let mut idle = self.0.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut idle = self.idle_connections();
         if idle.len() < IDLE_CONNECTIONS {
             idle.push(connection);
         }
     }
+
+    fn transact<T>(
+        &self,
+        connection: &mut Connection,
+        behavior: TransactionBehavior,
+        work: impl FnOnce(&Tx) -> Result<T>,
+    ) -> Result<T> {
+        let tx = connection.transaction_with_behavior(behavior)?;
+        let result = work(&Tx {
+            sql: &tx,
+            now: self.now(),
+        })?;
+        tx.commit()?;
+        Ok(result)
+    }
 }
 
-fn transact<T>(
-    connection: &mut Connection,
-    behavior: TransactionBehavior,
-    work: impl FnOnce(&Tx) -> Result<T>,
-) -> Result<T> {
-    let tx = connection.transaction_with_behavior(behavior)?;
-    let result = work(&Tx {
-        sql: &tx,
-        now: Time::now(),
-    })?;
-    tx.commit()?;
-    Ok(result)
+fn has_entries(folder: &Path) -> bool {
+    let entries = folder.read_dir();
+    entries.is_ok_and(|mut entries| entries.next().is_some())
 }
 
 impl Tx<'_> {
-    /// The same transaction, recording as if it were another time.
-    pub fn at(&self, now: Time) -> Self {
-        Self { sql: self.sql, now }
-    }
-
     /// Undoes `work` alone if it fails. The outer error is a failure of the whole transaction.
-    pub fn attempt<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<Result<T>> {
+    pub fn savepoint<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<Result<T>> {
         self.execute("SAVEPOINT attempt", [])?;
         let result = work();
         match &result {
             // SQLite gave up on all of it, as it does on a full disk.
             Err(refusal) if self.sql.is_autocommit() => return Err(refusal.clone()),
-            Err(_) => drop(self.execute("ROLLBACK TO attempt", [])?),
+            Err(_) => {
+                self.execute("ROLLBACK TO attempt", [])?;
+            }
             Ok(_) => {}
         }
-        self.execute("RELEASE attempt", []).map(|_| result)
+        self.execute("RELEASE attempt", [])?;
+        Ok(result)
     }
 
     /// `--read-only` leaves an older store as it is, without the tables of later formats.

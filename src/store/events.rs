@@ -1,56 +1,12 @@
 //! The event log: the audit trail, each run's trace, and the cursor for "what changed since".
 
 use rusqlite::{Row, params};
-use serde_json::{Value, json};
 
-use super::database::{from_json, to_json};
-use super::{RunRecord, Tx};
-use crate::model::{Result, RunId, Time, TraceEntry, Who};
+use super::database::{Tx, from_json, to_json};
+use crate::model::{LoggedEvent, Result, RunId, RunRecord, Time, TraceEntry};
 
 /// Past this many changes, reading everything again is quicker than naming each run.
 const MOST_CHANGES: i64 = 1_000;
-
-pub struct Event {
-    kind: &'static str,
-    text: String,
-    by: Option<String>,
-    data: Value,
-}
-
-impl Event {
-    pub fn new(kind: &'static str, text: impl Into<String>) -> Self {
-        Self {
-            kind,
-            text: text.into(),
-            by: None,
-            data: json!({}),
-        }
-    }
-
-    pub fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
-        self.data[key] = value.into();
-        self
-    }
-
-    /// Says who did it, which also puts it in the audit export.
-    pub fn by(mut self, who: &Who) -> Self {
-        self.by = Some(who.name.clone());
-        let event = self
-            .with("actor", who.actor.word())
-            .with("verified", who.verified);
-        let known = [
-            ("os_user", &who.os_user),
-            ("assistant", &who.assistant),
-            ("request", &who.request),
-        ];
-        known
-            .into_iter()
-            .fold(event, |event, (key, value)| match value {
-                Some(value) => event.with(key, value.as_str()),
-                None => event,
-            })
-    }
-}
 
 fn read_entry(row: &Row) -> Result<TraceEntry> {
     Ok(TraceEntry {
@@ -66,35 +22,28 @@ fn read_entry(row: &Row) -> Result<TraceEntry> {
 }
 
 impl Tx<'_> {
-    /// Saves the run along with the event that explains its change.
-    pub fn record(&self, run: &mut RunRecord, event: Event) -> Result<()> {
-        self.append(run, event).and_then(|()| self.save_run(run))
-    }
-
-    /// As [`Tx::record`], for a caller that saves the run later in the transaction.
-    pub fn append(&self, run: &mut RunRecord, event: Event) -> Result<()> {
-        self.insert_event(run.seq, run.trace_count, Some(&run.step), event)?;
-        run.trace_count += 1;
-        run.updated_at = self.now;
+    /// An event with no run is about the whole store, and makes those who follow changes read everything again.
+    pub fn insert_event(&self, run: Option<&RunRecord>, logged: &LoggedEvent) -> Result<()> {
+        let sql = "INSERT INTO events (run, entry, at, kind, step, by, text, data)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+        let row = params![
+            run.map_or(0, |run| run.seq),
+            logged.index as i64,
+            logged.at.0,
+            logged.event.kind().word(),
+            logged.step,
+            logged.by.as_ref().map(|who| &who.name),
+            logged.text(),
+            to_json(&logged.data())?,
+        ];
+        self.execute(sql, row)?;
         Ok(())
-    }
-
-    /// An event about the whole store. Those who follow changes read everything again.
-    pub fn announce(&self, event: Event) -> Result<()> {
-        self.insert_event(0, 0, None, event)
-    }
-
-    fn insert_event(&self, run: i64, entry: u64, step: Option<&str>, event: Event) -> Result<()> {
-        self.execute(
-            "INSERT INTO events (run, entry, at, kind, step, by, text, data) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            params![run, entry as i64, self.now.0, event.kind, step, event.by, event.text, to_json(&event.data)?],
-        )
-        .map(drop)
     }
 
     pub fn trace(&self, run: &RunRecord, start: u64, limit: usize) -> Result<Vec<TraceEntry>> {
         let sql = "SELECT entry, at, kind, step, by, text, data FROM events WHERE run = ? AND entry >= ? ORDER BY entry LIMIT ?";
-        let [start, limit] = [start, limit as u64].map(|n| i64::try_from(n).unwrap_or(i64::MAX));
+        let start = i64::try_from(start).unwrap_or(i64::MAX);
+        let limit = i64::try_from(limit).unwrap_or(i64::MAX);
         self.all(sql, [run.seq, start, limit], read_entry)
     }
 
@@ -122,7 +71,7 @@ impl Tx<'_> {
         })
     }
 
-    /// The latest event and the latest chunk.
+    /// The numbers of the latest event and of the latest chunk of a log or transcript.
     pub fn cursor(&self) -> Result<(i64, i64)> {
         let latest = |table| {
             self.number(

@@ -2,10 +2,11 @@
 
 use rusqlite::{Row, params};
 
-use super::database::{from_json, to_json};
+use super::database::{Tx, from_json, to_json};
 use super::runs::read_run;
-use super::{GateContent, GateRecord, RunRecord, Tx};
-use crate::model::{GateId, GateStatus, Refusal, Result, RunId, Time};
+use crate::model::{
+    GateContent, GateId, GateRecord, GateStatus, Refusal, Result, RunId, RunRecord, Time,
+};
 
 const WITH_RUN: &str =
     "SELECT gates.state, runs.seq, runs.state FROM gates CROSS JOIN runs ON runs.seq = gates.run";
@@ -50,16 +51,16 @@ impl Tx<'_> {
         self.all(sql, [run.seq, most.into()], |row| from_json(row, 0))
     }
 
-    /// Notes that the run has gone past the gate that it is at.
-    pub fn note_passed(&self, run: &RunRecord) -> Result<()> {
+    /// Notes that the run has gone past the gate with this step id.
+    pub fn note_passed(&self, run: &RunRecord, step: &str) -> Result<()> {
         let sql = "INSERT INTO passed VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET run = max(run, excluded.run)";
-        self.execute(sql, params![run.workflow, run.step, run.seq])
-            .map(drop)
+        self.execute(sql, params![run.workflow, step, run.seq])?;
+        Ok(())
     }
 
     /// The newest run of the same workflow that began after `run` and has gone past the gate that `run` is at.
-    pub fn overtaker(&self, run: &RunRecord) -> Result<Option<RunRecord>> {
-        if run.file.is_none() || !self.has_format(3)? {
+    pub fn newer_run_past_gate(&self, run: &RunRecord) -> Result<Option<RunRecord>> {
+        if run.is_ask() || !self.has_format(3)? {
             return Ok(None);
         }
         let sql = "SELECT runs.seq, runs.state FROM passed CROSS JOIN runs ON runs.seq = passed.run
@@ -69,7 +70,7 @@ impl Tx<'_> {
         })
     }
 
-    /// A few of the ids that start so. Decided gates count, so that an old prefix never finds a new gate.
+    /// A few of the ids that start with `prefix`. Decided gates count, so that an old prefix never finds a new gate.
     pub fn gates_starting(&self, prefix: &str) -> Result<Vec<GateId>> {
         let sql = "SELECT id FROM gates WHERE id >= ?1 AND id < ?1 || '~' LIMIT 5";
         self.all(sql, [prefix.to_lowercase()], |row| Ok(GateId(row.get(0)?)))
@@ -86,7 +87,8 @@ impl Tx<'_> {
             "{WITH_RUN} WHERE pending AND (?1 IS NULL OR signers IS NULL OR instr(signers, ?1)) ORDER BY due_at, gates.seq"
         );
         self.each(&sql, [signer.map(between_newlines)], |row| {
-            read_pair(row).and_then(|(gate, run)| visit(gate, run))
+            let (gate, run) = read_pair(row)?;
+            visit(gate, run)
         })
     }
 
@@ -117,43 +119,41 @@ impl Tx<'_> {
     }
 
     pub fn save_gate(&self, gate: &GateRecord) -> Result<()> {
-        let signoffs = gate
-            .standing()
-            .map(|standing| standing.signoffs)
-            .filter(|signoffs| !signoffs.is_empty());
-        let signers = signoffs.map(|signoffs| {
-            signoffs
-                .iter()
-                .flat_map(|signoff| &signoff.waiting_for)
-                .map(|name| between_newlines(name))
-                .collect::<String>()
-        });
         let due_at = gate.due.as_ref().map_or(i64::MAX, |due| due.at.0);
         self.execute(
             "UPDATE gates SET pending = ?, due_at = ?, signers = ?, state = ? WHERE id = ?",
             params![
                 gate.status == GateStatus::Pending,
                 due_at,
-                signers,
+                signers(gate),
                 to_json(gate)?,
                 gate.id.0
             ],
-        )
-        .map(drop)
+        )?;
+        Ok(())
     }
 
     pub fn save_gate_content(&self, id: &GateId, content: &GateContent) -> Result<()> {
         self.execute(
             "UPDATE gates SET content = ? WHERE id = ?",
             [&to_json(content)?, &id.0],
-        )
-        .map(drop)
+        )?;
+        Ok(())
     }
 }
 
+/// The people whom the gate's roles still wait for, as the inbox query searches them. `None` means anyone.
+fn signers(gate: &GateRecord) -> Option<String> {
+    let signoffs = gate.standing()?.signoffs;
+    if signoffs.is_empty() {
+        return None;
+    }
+    let names = signoffs.iter().flat_map(|signoff| &signoff.waiting_for);
+    Some(names.map(|name| between_newlines(name)).collect())
+}
+
+/// A name in lower case, with a newline on each side so that `instr` matches only the whole of it.
 fn between_newlines(name: &str) -> String {
-    format!(
-        "\n{}\n",
-        String::from_iter(name.trim().chars().flat_map(char::to_lowercase))
-    )
+    let name: String = name.trim().chars().flat_map(char::to_lowercase).collect();
+    format!("\n{name}\n")
 }

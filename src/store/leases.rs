@@ -9,8 +9,8 @@ use std::io::ErrorKind;
 
 use rusqlite::params;
 
-use super::{Lock, RunRecord, Store, Tx};
-use crate::model::{Lease, Result, RunId};
+use super::{Lock, Store, Tx};
+use crate::model::{Lease, Result, RunId, RunRecord};
 
 impl Store {
     /// Locks the run's scratch folder. The lease lasts until the result is dropped.

@@ -8,24 +8,20 @@ mod errors;
 mod events;
 mod gates;
 mod hashing;
+mod ids;
 mod leases;
 mod locks;
 mod migrations;
 mod prune;
-mod records;
 mod runs;
 mod search;
 pub mod team;
 
 pub use bell::Bell;
-pub use copies::{APPROVED, Copier};
+pub use copies::Copier;
 pub use database::{STORE_DIR, Store, Tx};
-pub use events::Event;
 pub use hashing::hash_file;
+pub use ids::new_id;
 pub use locks::Lock;
 pub use prune::Old;
-pub use records::{
-    Approval, BeforeRepin, GateContent, GateRecord, InFlight, Pin, RunRecord, Whereabouts, new_id,
-};
-pub use runs::Part;
 pub use search::RunSearch;

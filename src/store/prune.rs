@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use super::copies::{COPIES, DRAFT_PREFIX};
 use super::database::SCRATCH;
-use super::records::is_id;
+use super::ids::is_id;
 use super::{Store, Tx};
 use crate::model::{Refusal, Result, RunId, Time};
 

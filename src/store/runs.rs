@@ -5,31 +5,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::database::{from_json, to_json};
-use super::{RunRecord, Tx, errors};
-use crate::model::{Refusal, Result, Run, RunId, digest};
+use super::database::{Tx, from_json, to_json};
+use super::errors;
+use crate::model::{Reason, Refusal, Result, Run, RunId, RunRecord, ValueKey, digest};
 
-/// Which of a run's values.
-#[derive(Clone, Copy)]
-pub enum Part<'a> {
-    Params,
-    Output,
-    Step(&'a str),
-    Gate(&'a str),
-}
-
-impl<'a> Part<'a> {
-    /// The first word is the name that templates know it by.
-    pub fn key(self) -> (&'static str, &'a str) {
-        match self {
-            Self::Params => ("params", ""),
-            Self::Output => ("output", ""),
-            Self::Step(id) => ("steps", id),
-            Self::Gate(id) => ("gates", id),
-        }
-    }
-}
-
+/// Reads a run from its `seq`, which is in `column`, and its `state`, which is in the next.
 pub(super) fn read_run(row: &Row, column: usize) -> Result<RunRecord> {
     Ok(RunRecord {
         seq: row.get(column)?,
@@ -37,7 +17,8 @@ pub(super) fn read_run(row: &Row, column: usize) -> Result<RunRecord> {
     })
 }
 
-fn words(run: &RunRecord, params: &Value) -> String {
+/// The text that the run is searched by.
+fn search_words(run: &RunRecord, params: &Value) -> String {
     let params = if run.secret_params {
         Value::Null
     } else {
@@ -64,7 +45,7 @@ impl Tx<'_> {
         })
     }
 
-    /// A few of the ids that start so.
+    /// A few of the ids that start with `prefix`.
     pub fn runs_starting(&self, prefix: &str) -> Result<Vec<RunId>> {
         let sql = "SELECT id FROM runs WHERE id >= ?1 AND id < ?1 || '~' LIMIT 5";
         self.all(sql, [prefix.to_lowercase()], |row| Ok(RunId(row.get(0)?)))
@@ -83,31 +64,37 @@ impl Tx<'_> {
         self.all(sql, [], |row| Ok(RunId(row.get(0)?)))
     }
 
-    /// Gives the run its `seq`. Follow it with [`Tx::record`].
+    /// Gives the run its `seq`. Follow it with [`Tx::save_run`].
     pub fn insert_run(&self, run: &mut RunRecord, params: &Value) -> Result<()> {
-        let words = words(run, params);
+        let words = search_words(run, params);
+        let sql =
+            "INSERT INTO runs (id, status, needs_driver, parent, key, updated_at, words, state)
+                   VALUES (?, ?, 0, ?, ?, 0, ?, '{}')";
+        let parent = run.parent.as_ref().map(|id| &id.0);
+        let key = run.key.as_ref().map(|key| &key.key);
         self.execute(
-            "INSERT INTO runs (id, status, needs_driver, parent, key, updated_at, words, state) VALUES (?, ?, 0, ?, ?, 0, ?, '{}')",
-            params![run.id.0, run.status.word(), run.parent.as_ref().map(|id| &id.0), run.key.as_ref().map(|key| &key.0), words],
+            sql,
+            params![run.id.0, run.status.word(), parent, key, words],
         )?;
         run.seq = self.sql.last_insert_rowid();
         self.execute(
             "INSERT INTO run_words (rowid, words) VALUES (?, ?)",
             params![run.seq, words],
         )?;
-        self.set_value(run, Part::Params, params)
+        self.set_value(run, &ValueKey::Params, params)
     }
 
-    /// Notes the title of a gate that has opened, which joins the words that the run is found by.
-    pub fn title_run(&self, run: &mut RunRecord, title: &str) -> Result<()> {
+    /// Notes the title of a gate that has opened. A run is found by its first title and its latest.
+    pub fn add_title(&self, run: &mut RunRecord, title: &str) -> Result<()> {
+        let latest = run.latest_title.as_ref().unwrap_or(&run.title);
         if run.title.is_empty() {
             run.title = title.into();
-        } else if run.latest_title.as_ref().unwrap_or(&run.title) != title {
-            run.latest_title = (run.title != title).then(|| title.into());
-        } else {
+        } else if latest == title {
             return Ok(());
+        } else {
+            run.latest_title = (run.title != title).then(|| title.into());
         }
-        let words = words(run, &self.value(run, Part::Params)?);
+        let words = search_words(run, &self.value(run, &ValueKey::Params)?);
         self.forget_words(run.seq)?;
         self.execute(
             "UPDATE runs SET words = ? WHERE seq = ?",
@@ -116,37 +103,41 @@ impl Tx<'_> {
         self.execute(
             "INSERT INTO run_words (rowid, words) VALUES (?, ?)",
             params![run.seq, words],
-        )
-        .map(drop)
+        )?;
+        Ok(())
     }
 
     pub(super) fn forget_words(&self, seq: i64) -> Result<()> {
         let sql = "INSERT INTO run_words (run_words, rowid, words) SELECT 'delete', seq, words FROM runs WHERE seq = ?";
-        self.execute(sql, [seq]).map(drop)
+        self.execute(sql, [seq])?;
+        Ok(())
     }
 
     pub fn save_run(&self, run: &RunRecord) -> Result<()> {
-        let attention = run
-            .attention
-            .as_ref()
-            .map(|attention| attention.reason.word());
-        self.execute(
-            "UPDATE runs SET status = ?, needs_driver = ?, attention = ?, updated_at = ?, state = ? WHERE seq = ?",
-            params![run.status.word(), run.needs_driver(), attention, run.updated_at.0, to_json(run)?, run.seq],
-        )
-        .map(drop)
+        let sql =
+            "UPDATE runs SET status = ?, needs_driver = ?, attention = ?, updated_at = ?, state = ?
+                   WHERE seq = ?";
+        let row = params![
+            run.status.word(),
+            run.needs_driver(),
+            run.attention_reason().map(Reason::word),
+            run.updated_at.0,
+            to_json(run)?,
+            run.seq,
+        ];
+        self.execute(sql, row)?;
+        Ok(())
     }
 
     /// Null if it was never set.
-    pub fn value(&self, run: &RunRecord, part: Part) -> Result<Value> {
-        let (part, name) = part.key();
+    pub fn value(&self, run: &RunRecord, key: &ValueKey) -> Result<Value> {
+        let (part, name) = key.path();
         let sql = "SELECT value FROM run_values WHERE run = ? AND part = ? AND name = ?";
-        Ok(self
-            .first(sql, params![run.seq, part, name], |row| from_json(row, 0))?
-            .unwrap_or_default())
+        let found = self.first(sql, params![run.seq, part, name], |row| from_json(row, 0))?;
+        Ok(found.unwrap_or_default())
     }
 
-    /// Each step's and gate's latest result, under its [`Part::key`].
+    /// Each step's and gate's latest result, under its [`ValueKey::path`].
     pub fn results(&self, run: &RunRecord) -> Result<Vec<(String, String, Value)>> {
         let sql = "SELECT part, name, value FROM run_values WHERE run = ? AND name != ''";
         self.all(sql, [run.seq], |row| {
@@ -154,22 +145,22 @@ impl Tx<'_> {
         })
     }
 
-    pub fn set_value(&self, run: &RunRecord, part: Part, value: &Value) -> Result<()> {
-        let (part, name) = part.key();
+    pub fn set_value(&self, run: &RunRecord, key: &ValueKey, value: &Value) -> Result<()> {
+        let (part, name) = key.path();
         self.execute(
             "INSERT OR REPLACE INTO run_values VALUES (?, ?, ?, ?)",
             params![run.seq, part, name, to_json(value)?],
-        )
-        .map(drop)
+        )?;
+        Ok(())
     }
 
-    pub fn unset_value(&self, run: &RunRecord, part: Part) -> Result<()> {
-        let (part, name) = part.key();
+    pub fn unset_value(&self, run: &RunRecord, key: &ValueKey) -> Result<()> {
+        let (part, name) = key.path();
         self.execute(
             "DELETE FROM run_values WHERE run = ? AND part = ? AND name = ?",
             params![run.seq, part, name],
-        )
-        .map(drop)
+        )?;
+        Ok(())
     }
 
     /// Keeps a definition once, however many runs use it, and returns its digest.

@@ -4,8 +4,8 @@ use rusqlite::types::Value as SqlValue;
 use rusqlite::{params, params_from_iter};
 
 use super::runs::read_run;
-use super::{RunRecord, Tx, errors};
-use crate::model::{Result, RunId, RunStatus};
+use super::{Tx, errors};
+use crate::model::{Result, RunId, RunRecord, RunStatus};
 
 /// If fewer runs than this have a status, reading them all beats looking up a common word.
 const FEW_RUNS: i64 = 30_000;

@@ -6,97 +6,107 @@ use super::log_lines;
 use crate::console::text::Line;
 use crate::console::text::tree::{is_nothing, tree};
 use crate::console::theme::Tone;
-use crate::model::{Decision, Run, Time, TraceEntry, text};
+use crate::model::{Decision, EventKind, Run, Time, TraceEntry, text};
 
 /// How many of the latest entries are shown.
 pub const ENTRIES: usize = 400;
 const OUTPUT_LINES: usize = 200;
 const LOG_LINES: usize = 400;
+const TEXT_CELLS: usize = 600;
+const STEP_CELLS: usize = 18;
+/// Logs and outputs are indented no further, so that long step names do not squeeze them.
+const MOST_INDENT: usize = 16;
+
+/// The sign in front of an entry, with the tones of the sign and of the entry's text.
+struct Look(&'static str, Tone, Tone);
+
+const PLAIN: Look = Look("•", Tone::Muted, Tone::Text);
+const GOOD: Look = Look("✓", Tone::Good, Tone::Text);
+const REFUSED: Look = Look("✗", Tone::Warn, Tone::Text);
 
 pub fn timeline(run: &Run, entries: &[TraceEntry], now: Time, zone: &TimeZone) -> Vec<Line> {
-    let mut out = Vec::new();
-    if let Some(earlier @ 1..) = entries.first().map(|first| first.index) {
-        out.push(Line::new(
-            format!(
-                "… {earlier} earlier entries: holdpoint trace {}",
-                run.run_id
-            ),
-            Tone::Muted,
-        ));
+    let Some(first) = entries.first() else {
+        let nothing = "Nothing has been recorded for this run.";
+        return vec![Line::new(nothing, Tone::Muted)];
+    };
+    let mut lines = Vec::new();
+    if first.index > 0 {
+        let hint = format!(
+            "… {} earlier entries: holdpoint trace {}",
+            first.index, run.run_id
+        );
+        lines.push(Line::new(hint, Tone::Muted));
     }
-    let times: Vec<_> = entries
-        .iter()
-        .map(|entry| {
-            entry
-                .at
-                .map(|at| at.clock(now, zone) + " ")
-                .unwrap_or_default()
-        })
-        .collect();
+    let time_of = |entry: &TraceEntry| match entry.at {
+        Some(at) => at.clock(now, zone) + " ",
+        None => String::new(),
+    };
+    let times: Vec<_> = entries.iter().map(time_of).collect();
     let time_width = times.iter().map(String::len).max().unwrap_or(0);
-    let step_width = entries
-        .iter()
-        .flat_map(|entry| &entry.step)
-        .map(|step| step.chars().count())
-        .max()
-        .unwrap_or(0)
-        .min(18);
+    let steps = entries.iter().flat_map(|entry| &entry.step);
+    let longest_step = steps.map(|step| step.chars().count()).max().unwrap_or(0);
     for (entry, time) in entries.iter().zip(times) {
-        // An engine that does not say which way a decision went gets no tick for it.
-        let decision = entry.data["decision"]
-            .as_str()
-            .and_then(|word| word.parse::<Decision>().ok());
-        let (mark, tone, text_tone) = match entry.kind.as_str() {
-            "step_started" => ("$", Tone::Muted, Tone::Code),
-            "step_finished" => ("✓", Tone::Good, Tone::Text),
-            "decision" if decision.is_none() => ("•", Tone::Muted, Tone::Text),
-            "decision" if matches!(decision, Some(Decision::Approve | Decision::Wake)) => {
-                ("✓", Tone::Good, Tone::Text)
-            }
-            "decision" | "cancelled" | "votes_voided" | "approval_voided" => {
-                ("✗", Tone::Warn, Tone::Text)
-            }
-            "step_failed" => ("✗", Tone::Bad, Tone::Bad),
-            "attention" => ("!", Tone::Bad, Tone::Text),
-            "gate_opened" => ("◆", Tone::Approval, Tone::Strong),
-            "run_ended" => ("■", super::status_tone(run.status), Tone::Strong),
-            _ => ("•", Tone::Muted, Tone::Text),
-        };
-        let step = entry
-            .step
-            .as_deref()
-            .filter(|_| !entry.kind.starts_with("run_"))
-            .unwrap_or_default();
+        let step = Line::new(step_of(entry), Tone::Label).fit(longest_step.min(STEP_CELLS));
         let lead = Line::new(time, Tone::Muted)
             .pad(time_width)
-            .then(Line::new(step, Tone::Label).fit(step_width))
+            .then(step)
             .with(" ", Tone::Text);
-        // Capped, so that long step names do not squeeze logs and outputs.
-        let indent = lead.width().min(16);
-        out.push(
-            lead.with(format!("{mark} "), tone)
-                .hang()
-                .with(text::cut(&entry.text_with_actor(), 600), text_tone),
-        );
-        out.extend(
-            entry
-                .log
-                .iter()
-                .flat_map(|log| log_lines(log, indent, LOG_LINES)),
-        );
-        for value in ["output", "value"]
-            .map(|key| &entry.data[key])
-            .into_iter()
-            .filter(|value| !is_nothing(value))
-        {
-            out.extend(tree(value, indent + 2, OUTPUT_LINES));
+        let indent = lead.width().min(MOST_INDENT);
+        let Look(sign, sign_tone, text_tone) = look(run, entry);
+        let line = lead
+            .with(format!("{sign} "), sign_tone)
+            .hang()
+            .with(text::cut(&entry.text_with_actor(), TEXT_CELLS), text_tone);
+        lines.push(line);
+        if let Some(log) = &entry.log {
+            lines.extend(log_lines(log, indent, LOG_LINES));
+        }
+        for value in entry.values() {
+            if !is_nothing(value) {
+                lines.extend(tree(value, indent + 2, OUTPUT_LINES));
+            }
         }
     }
-    if out.is_empty() {
-        out.push(Line::new(
-            "Nothing has been recorded for this run.",
-            Tone::Muted,
-        ));
+    lines
+}
+
+/// An entry about the whole run names no step. Outside engines have more such kinds than we do.
+fn step_of(entry: &TraceEntry) -> &str {
+    match &entry.step {
+        Some(step) if !entry.kind.starts_with("run_") => step,
+        _ => "",
     }
-    out
+}
+
+fn look(run: &Run, entry: &TraceEntry) -> Look {
+    let Some(kind) = entry.event_kind() else {
+        return PLAIN;
+    };
+    match kind {
+        EventKind::StepStarted => Look("$", Tone::Muted, Tone::Code),
+        EventKind::StepFinished => GOOD,
+        EventKind::StepFailed => Look("✗", Tone::Bad, Tone::Bad),
+        EventKind::GateOpened => Look("◆", Tone::Approval, Tone::Strong),
+        EventKind::Decision => match entry.decision() {
+            Some(Decision::Approve | Decision::Wake) => GOOD,
+            Some(Decision::Reject | Decision::Timeout | Decision::Cancel) => REFUSED,
+            // An engine that does not say which way a decision went gets no tick for it.
+            None => PLAIN,
+        },
+        EventKind::Cancelled | EventKind::VotesVoided | EventKind::ApprovalVoided => REFUSED,
+        EventKind::Attention => Look("!", Tone::Bad, Tone::Text),
+        EventKind::RunEnded => Look("■", super::status_tone(run.status), Tone::Strong),
+        EventKind::RunStarted
+        | EventKind::Recovered
+        | EventKind::Unpinned
+        | EventKind::Repinned
+        | EventKind::AttentionCleared
+        | EventKind::Retried
+        | EventKind::Extended
+        | EventKind::Resolved
+        | EventKind::AskedAgain
+        | EventKind::AgentStarted
+        | EventKind::AgentFailed
+        | EventKind::Pruned => PLAIN,
+    }
 }

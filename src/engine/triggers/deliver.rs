@@ -7,10 +7,11 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::catalog::Catalog;
-use crate::engine::{Engine, pins, progress};
-use crate::model::{Attention, Code, Reason, Refusal, Result, RunId, RunStatus, Start, Who, text};
+use crate::engine::Engine;
+use crate::machine::Input;
+use crate::model::{Code, Refusal, Result, RunId, RunRecord, Start, StartKey, ValueKey, Who, text};
 use crate::store::team::Delivery;
-use crate::store::{Event, Part, RunRecord, Tx, new_id};
+use crate::store::{Tx, new_id};
 use crate::workflow::{Scope, Workflow};
 
 /// How many seconds to wait after each failed try. After one more failure the delivery is stuck.
@@ -38,7 +39,7 @@ impl Engine {
             // Look first for a run that this delivery has already started, here or elsewhere.
             if let Some(run) = tx.run_with_key(&key(&delivery))? {
                 // Another server has given up on it, so it now waits for a person.
-                if is_stuck(&run) {
+                if run.is_stuck() {
                     return Ok(());
                 }
                 return tx.finish_delivery(&delivery, &run.id);
@@ -52,36 +53,33 @@ impl Engine {
     }
 
     /// Tries a stuck delivery again. If it works, the stuck run itself starts.
-    pub(in crate::engine) fn redeliver(&self, mut run: RunRecord, retried: Event) -> Result<RunId> {
-        let id = run.id.clone();
-        let no_longer_stuck = || Refusal::not_offered("this run is no longer stuck");
-        let delivery = self
-            .store
-            .read(|tx| tx.stuck_delivery(&id))?
-            .ok_or_else(no_longer_stuck)?;
+    pub(in crate::engine) fn redeliver(
+        &self,
+        who: &Who,
+        mut prepared: RunRecord,
+        comment: Option<String>,
+    ) -> Result<RunId> {
+        let id = prepared.id.clone();
+        let delivery = self.store.read(|tx| tx.stuck_delivery(&id))?;
+        let delivery =
+            delivery.ok_or_else(|| Refusal::not_offered("this run is no longer stuck"))?;
         let catalog = self.catalog()?;
         let file = catalog.file(&delivery.workflow)?;
-        let workflow = self.load(&file, &run.authors)?;
-        let (params, _copier) = self.prepare(&mut run, &workflow, params(&catalog, &delivery)?)?;
-        self.moving(&id, |tx| {
-            let stuck = tx.run(&id)?;
-            if !is_stuck(&stuck) {
-                return Err(no_longer_stuck());
-            }
-            let mut run = RunRecord {
-                status: RunStatus::Running,
-                attention: None,
+        let workflow = self.load_workflow(&file, &prepared.authors)?;
+        let params = params(&catalog, &delivery)?;
+        let (params, _copier) = self.prepare(&mut prepared, &workflow, params)?;
+        self.commit_and_drive(&id, |tx| {
+            let run = RunRecord {
                 definition: tx.freeze(&workflow)?,
-                step: workflow.steps[0].id.clone(),
                 file: Some(file),
-                pins: run.pins,
-                secret_params: run.secret_params,
-                ..stuck
+                pins: prepared.pins,
+                secret_params: prepared.secret_params,
+                ..tx.run(&id)?
             };
-            tx.set_value(&run, Part::Params, &params)?;
+            tx.set_value(&run, &ValueKey::Params, &params)?;
             tx.keep_copies(&run, &run.pins)?;
-            tx.finish_delivery(&delivery, &id)?;
-            tx.record(&mut run, retried)
+            self.apply(tx, run, Input::StartAgain { who, comment })?;
+            tx.finish_delivery(&delivery, &id)
         })?;
         Ok(id)
     }
@@ -109,62 +107,41 @@ impl Engine {
         why: &Refusal,
     ) -> Result<()> {
         let id = RunId(new_id()?);
-        let who = starter(delivery);
+        let who = &starter(delivery);
         if !tx.mark_delivery_stuck(delivery, &id)? {
             return Ok(());
         }
         // Keep one stuck run for each schedule, or a broken one would fill Attention overnight.
         if delivery.by.is_none() {
             for earlier in tx.stuck_runs(&delivery.trigger)? {
-                let mut run = tx.run(&earlier)?;
-                tx.record(
-                    &mut run,
-                    Event::new("cancelled", "a later slot took its place").by(&who),
-                )?;
-                progress::end(tx, &mut run, RunStatus::Cancelled)?;
+                self.apply(tx, tx.run(&earlier)?, Input::SlotReplaced { who })?;
             }
         }
-        let mut run = RunRecord {
+        let run = RunRecord {
             id,
-            workflow: delivery.workflow.clone(),
-            definition: tx.freeze(&Workflow {
-                name: delivery.workflow.clone(),
-                ..Workflow::default()
-            })?,
             file: catalog.file(&delivery.workflow).ok(),
             dir: self.store.project().into(),
-            started_by: who.name.clone(),
-            assistant: who.assistant.clone(),
             authors: vec![who.name.clone()],
-            attempt: 1,
-            started_at: tx.now,
             trigger: Some(delivery.cause.clone()),
-            key: Some((key(delivery), String::new())),
+            key: Some(StartKey::new(key(delivery), String::new())),
             ..RunRecord::default()
         };
-        tx.insert_run(
-            &mut run,
-            &params(catalog, delivery).ok().flatten().unwrap_or_default(),
-        )?;
-        tx.record(
-            &mut run,
-            Event::new("run_started", format!("triggered by {}", delivery.cause)).by(&who),
-        )?;
-        let cause = why.message.lines().next().unwrap_or_default();
-        let tries = BACKOFF.len() + 1;
+        let no_steps = Workflow {
+            name: delivery.workflow.clone(),
+            ..Workflow::default()
+        };
+        let params = params(catalog, delivery).ok().flatten().unwrap_or_default();
+        let first_line = why.message.lines().next().unwrap_or_default();
         let detail = format!(
-            "{} could not start this run in {tries} tries: {}",
+            "{} could not start this run in {} tries: {}",
             delivery.cause,
-            text::cut(cause, 500)
+            BACKOFF.len() + 1,
+            text::cut(first_line, 500)
         );
-        pins::flag(tx, &mut run, Attention::new(Reason::Stuck, detail))
+        let input = Input::CouldNotStart { who, detail };
+        self.insert_run(tx, run, &no_steps, &params, input)?;
+        Ok(())
     }
-}
-
-fn is_stuck(run: &RunRecord) -> bool {
-    run.attention
-        .as_ref()
-        .is_some_and(|attention| attention.reason == Reason::Stuck)
 }
 
 /// The run's idempotency key. It makes the start safe to repeat, after a crash or on another

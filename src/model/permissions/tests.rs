@@ -1,4 +1,7 @@
+use std::path::Path;
+
 use super::*;
+use crate::model::{Actor, Code, Offers, Verb};
 
 fn alice_with(scopes: &[Scope]) -> Permissions {
     Permissions {

@@ -1,19 +1,26 @@
-//! What is stored of a run and a gate. These are JSON in the database: add fields, never rename one.
+//! The state of a run and of a gate, as the machine changes it and the store keeps it.
+//!
+//! The records are stored as JSON. Add fields freely, but never change the JSON name of one.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::model::policy::{Rules, Standing};
-use crate::model::{
-    Agent, Attention, Code, Decision, Due, Effect, Failure, GateId, GateKind, GateStatus, Refusal,
-    Repinned, Resolution, Result, Run, RunId, RunStatus, Summary, Then, Time,
+use super::policy::{Rules, Standing};
+use super::{
+    Agent, Attention, Decision, Due, Effect, Event, Failure, Gate, GateId, GateKind, GateStatus,
+    LoggedEvent, Reason, Repinned, Resolution, Result, Run, RunId, RunStatus, Summary, Then, Time,
+    Who,
 };
+
+/// The folder, inside a run's scratch folder, where its steps find copies of approved artifacts.
+const APPROVED_FOLDER: &str = ".approved/";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RunRecord {
+    /// Its row in the store.
     #[serde(skip)]
     pub seq: i64,
     pub id: RunId,
@@ -22,8 +29,9 @@ pub struct RunRecord {
     pub status: RunStatus,
     /// The digest of its frozen workflow.
     pub definition: String,
-    /// What a re-run reads. An `ask` has none.
+    /// The workflow file, which a re-run reads again. A run made by `ask` has none.
     pub file: Option<PathBuf>,
+    /// The folder where its steps run.
     pub dir: PathBuf,
     pub started_by: String,
     /// Whose work this is, for `exclude_author`.
@@ -31,10 +39,12 @@ pub struct RunRecord {
     pub attempt: u32,
     pub started_at: Time,
     pub updated_at: Time,
-    /// The index and id of the step it is at.
-    pub at: usize,
+    /// The index of the step that it is at. `step` is that step's id.
+    #[serde(rename = "at")]
+    pub step_index: usize,
     pub step: String,
     pub steps_taken: u64,
+    /// How many events it has had.
     pub trace_count: u64,
     pub no_agents: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -51,9 +61,8 @@ pub struct RunRecord {
     pub critique: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub correlation_id: Option<String>,
-    /// The key it was started under, and a digest of what was asked with it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub key: Option<(String, String)>,
+    pub key: Option<StartKey>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub in_flight: Option<InFlight>,
     /// The pending gate.
@@ -89,12 +98,40 @@ pub struct RunRecord {
     pub secret_params: bool,
 }
 
+/// The key that a run was started under. A second start with the same key returns that run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "(String, String)", into = "(String, String)")]
+pub struct StartKey {
+    pub key: String,
+    /// A digest of what was asked with it. It is empty if the key may be repeated with anything.
+    pub question: String,
+}
+
+impl StartKey {
+    pub fn new(key: String, question: String) -> Self {
+        Self { key, question }
+    }
+}
+
+impl From<(String, String)> for StartKey {
+    fn from((key, question): (String, String)) -> Self {
+        Self { key, question }
+    }
+}
+
+impl From<StartKey> for (String, String) {
+    fn from(key: StartKey) -> Self {
+        (key.key, key.question)
+    }
+}
+
 /// A gate's approval of its artifacts and of the workflow's pins.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Approval {
-    /// The index and id of the gate's step.
-    pub at: usize,
+    /// The index of the gate's step. `step` is that step's id.
+    #[serde(rename = "at")]
+    pub step_index: usize,
     pub step: String,
     pub gate: GateId,
     pub has_policy: bool,
@@ -102,7 +139,8 @@ pub struct Approval {
     pub artifacts: Vec<Pin>,
     /// Those of the artifacts that are still pins, as they are pinned now.
     pub pinned: Vec<Pin>,
-    pub lies: Whereabouts,
+    #[serde(rename = "lies")]
+    pub position: GatePosition,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repinned: Vec<Repinned>,
 }
@@ -110,17 +148,17 @@ pub struct Approval {
 /// Where a gate lies, as seen from the step that its run is at.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Whereabouts {
-    /// The run came from it with no effect or refusal on the way, so it could come that way again.
+pub enum GatePosition {
+    /// The run came from it with no effect or rejection on the way, so it can safely go back to it.
     Behind,
     /// The run has gone back to it, or to a step before it.
     Ahead,
-    /// The run can only visit it.
+    /// Going back to it could repeat an effect, so the run can only visit it and return.
     #[default]
     OffTheWay,
 }
 
-/// What a run goes back to if its repinned files are not approved.
+/// The pins and approvals that a run gets back if its repinned files are not approved.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BeforeRepin {
     pub pins: Vec<Pin>,
@@ -137,14 +175,15 @@ impl Approval {
 /// A command that has started and has no result yet.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct InFlight {
-    /// Its `step_started` trace entry.
+    /// The index of its `step_started` event, which its log is kept under.
     pub entry: u64,
     pub started_at: Time,
     pub effect: bool,
+    /// How many drivers have started it.
     pub tries: u32,
 }
 
-/// A file as it was when copied.
+/// A file as it was when the store took a copy of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pin {
     pub path: String,
@@ -190,10 +229,89 @@ pub struct GateContent {
     pub repinned: Vec<Repinned>,
 }
 
+/// Names one of the values that are kept beside a run.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ValueKey {
+    Params,
+    Output,
+    /// The latest result of the step with this id.
+    Step(String),
+    /// The latest decision at the gate with this step id.
+    Gate(String),
+}
+
+impl ValueKey {
+    /// Where templates find it, such as `("steps", "plan")`. The store uses the same two words.
+    pub fn path(&self) -> (&'static str, &str) {
+        match self {
+            Self::Params => ("params", ""),
+            Self::Output => ("output", ""),
+            Self::Step(id) => ("steps", id),
+            Self::Gate(id) => ("gates", id),
+        }
+    }
+}
+
 impl RunRecord {
     /// It has work for a driver, whether or not one is alive.
     pub fn needs_driver(&self) -> bool {
         self.status == RunStatus::Running || self.agent.as_ref().is_some_and(Agent::at_work)
+    }
+
+    /// Why it needs an operator, if it does.
+    pub fn attention_reason(&self) -> Option<Reason> {
+        self.attention.as_ref().map(|attention| attention.reason)
+    }
+
+    /// It cannot move because a pinned file has changed.
+    pub fn is_held_by_pins(&self) -> bool {
+        matches!(
+            self.attention_reason(),
+            Some(Reason::Blocked | Reason::Skipped)
+        )
+    }
+
+    /// A trigger could not start it.
+    pub fn is_stuck(&self) -> bool {
+        self.attention_reason() == Some(Reason::Stuck)
+    }
+
+    /// It was made by `ask`, and not from a workflow file.
+    pub fn is_ask(&self) -> bool {
+        self.file.is_none()
+    }
+
+    pub fn has_effect_in_flight(&self) -> bool {
+        self.in_flight.as_ref().is_some_and(|flight| flight.effect)
+    }
+
+    /// The agent that was asked about this gate.
+    pub fn agent_at(&self, gate: &GateId) -> Option<&Agent> {
+        let is_this_gate = self.agent_gate.as_ref() == Some(gate);
+        self.agent.as_ref().filter(|_| is_this_gate)
+    }
+
+    /// The name that people see for a pinned file. One in the run's scratch folder goes by its name there.
+    pub fn shown_path<'a>(&self, path: &'a str) -> &'a str {
+        let scratch = format!("/runs/{}/", self.id);
+        let name = path.split_once(&scratch).map_or(path, |(_, name)| name);
+        name.strip_prefix(APPROVED_FOLDER)
+            .and_then(|copy| copy.rsplit_once('/'))
+            .map_or(name, |(_, file)| file)
+    }
+
+    /// Makes `event` the next one in the run's trace, about the step that the run is at.
+    pub fn log(&mut self, event: Event, by: Option<&Who>, now: Time) -> LoggedEvent {
+        let index = self.trace_count;
+        self.trace_count += 1;
+        self.updated_at = now;
+        LoggedEvent {
+            index,
+            at: now,
+            step: Some(self.step.clone()),
+            by: by.cloned(),
+            event,
+        }
     }
 
     /// The run without its gate, values or offers.
@@ -225,7 +343,33 @@ impl RunRecord {
     }
 }
 
+impl Pin {
+    /// Where a run's steps find the approved copy. It keeps its file name, which some programs go by.
+    pub fn approved_path(&self, scratch: &Path) -> PathBuf {
+        let name = Path::new(&self.path).file_name().unwrap_or_default();
+        scratch.join(APPROVED_FOLDER).join(&self.digest).join(name)
+    }
+}
+
 impl GateRecord {
+    /// Refuses unless the gate is pending and, if `seen` is given, is still what was shown.
+    pub fn check_current(&self, run: &RunId, seen: Option<&str>) -> Result<()> {
+        self.outline(run).check_current(seen)
+    }
+
+    /// As much of the gate as says whether it was decided, and by whom.
+    pub fn outline(&self, run: &RunId) -> Gate {
+        Gate {
+            gate_id: self.id.clone(),
+            run_id: run.clone(),
+            kind: self.kind,
+            status: self.status,
+            resolutions: self.resolutions.clone(),
+            revision: self.revision.to_string(),
+            ..Gate::default()
+        }
+    }
+
     pub fn approvers(&self) -> impl Iterator<Item = &str> {
         self.resolutions
             .iter()
@@ -233,6 +377,7 @@ impl GateRecord {
             .map(|vote| vote.by.as_str())
     }
 
+    /// How far its policy is met, if it has one.
     pub fn standing(&self) -> Option<Standing> {
         self.rules
             .as_ref()
@@ -242,25 +387,4 @@ impl GateRecord {
     pub fn is_due(&self, now: Time) -> bool {
         self.status == GateStatus::Pending && self.due.as_ref().is_some_and(|due| due.at <= now)
     }
-}
-
-const ID_LENGTH: usize = 12;
-const ID_LETTERS: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
-
-/// 60 random bits, in letters that are hard to misread. Random, so that a short prefix is unique.
-pub fn new_id() -> Result<String> {
-    let bits = getrandom::u64().map_err(|error| {
-        Refusal::new(
-            Code::IoError,
-            format!("the system gave no random bytes: {error}"),
-            "Try again.",
-        )
-    })?;
-    Ok((0..ID_LENGTH)
-        .map(|n| char::from(ID_LETTERS[(bits >> (5 * n)) as usize & 31]))
-        .collect())
-}
-
-pub(super) fn is_id(name: &str) -> bool {
-    name.len() == ID_LENGTH && name.bytes().all(|byte| ID_LETTERS.contains(&byte))
 }

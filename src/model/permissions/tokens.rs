@@ -1,19 +1,13 @@
-//! Who may do what: the scopes of a token, and the limits on an assistant.
+//! What the scopes of a token allow on a served store.
 
-#[cfg(test)]
-mod tests;
-
-use std::path::Path;
-
-use super::offers::{Offers, Verb};
-use super::refusal::{Code, Refusal, Result};
-use super::text;
-use super::who::{Actor, same_person};
+use crate::model::offers::{Offers, Verb};
+use crate::model::refusal::{Code, Refusal, Result};
+use crate::model::who::{Actor, same_person};
 
 /// What an assistant is recorded as when it gives no name.
 pub const UNNAMED_ASSISTANT: &str = "unnamed";
 
-super::words! {
+crate::model::words! {
     Scope {
         Read = "read",
         Decide = "decide",
@@ -130,40 +124,7 @@ impl Permissions {
     }
 
     /// Withholds each offered action that the token does not allow, and says why.
-    pub fn restrict(&self, mut offers: Offers, started_by: &str) -> Offers {
-        let offered: Vec<Verb> = offers.offered().collect();
-        for verb in offered {
-            if let Err(refusal) = self.check_action(verb, started_by) {
-                offers = offers.withhold(verb, refusal.message);
-            }
-        }
-        offers
+    pub fn restrict(&self, offers: Offers, started_by: &str) -> Offers {
+        offers.restrict(|verb| self.check_action(verb, started_by))
     }
-}
-
-/// Refuses an assistant's vote on a gate that does not offer it one, and sends it to its person.
-pub fn check_assistant_may_answer(offers: &Offers) -> Result<()> {
-    let hint = "Ask the person you work for.";
-    match offers.why_not(Verb::Answer) {
-        Some(why) => Err(Refusal::new(Code::NotAllowed, why, hint)),
-        None => Ok(()),
-    }
-}
-
-/// An assistant may start only workflow files that are inside the project.
-///
-/// `named` is the path as the assistant gave it. `resolved` is where that leads once links are
-/// followed, if anywhere.
-pub fn check_assistant_may_start(
-    project: &Path,
-    named: &Path,
-    resolved: Option<&Path>,
-) -> Result<()> {
-    if resolved.is_some_and(|path| path.starts_with(project)) {
-        return Ok(());
-    }
-    let named = named.to_string_lossy();
-    let message = format!("{} is outside the project", text::cut(&named, 200));
-    let hint = format!("Name a workflow file in {}.", project.display());
-    Err(Refusal::new(Code::NotAllowed, message, hint))
 }

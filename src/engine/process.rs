@@ -9,28 +9,29 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use crate::model::{Result, limits};
+use crate::machine::Ending;
+use crate::model::limits;
 use crate::store::Lock;
 
 /// How often the log is handed over and the caller is asked whether to stop.
 const PULSE: Duration = Duration::from_millis(40);
+/// The time between SIGTERM and SIGKILL.
 const TERM_GRACE: Duration = Duration::from_secs(2);
 /// How long output may trail the command's exit. A daemon it left behind may never close the pipes.
 const DRAIN_GRACE: Duration = Duration::from_secs(1);
+/// This much log is handed over without waiting for the next pulse.
 const LOG_BATCH: usize = 256 << 10;
 /// The most that a pipe holds.
 const PIPE_BYTES: u64 = 1 << 20;
 
-/// Waits on a pipe from the driver. If that closes with nothing said, the driver died: kill the group.
+/// The script of a group's guard process. It reads a pipe from the driver. If that closes with nothing
+/// written, the driver has died, so it kills the group.
 const GUARD: &str = "trap '' TERM INT HUP; read -r _ || kill -s KILL 0";
 
-pub enum Ending {
-    Exited(ExitStatus, Vec<u8>),
-    CouldNotStart(std::io::Error),
-    TimedOut,
-    TooMuchOutput,
-    /// The caller asked for it.
-    Stopped,
+pub struct Job {
+    pub command: Command,
+    pub stdin: Vec<u8>,
+    pub timeout: Option<Duration>,
 }
 
 /// A process group that is killed when this is dropped or this process dies.
@@ -65,7 +66,9 @@ impl Group {
 
     /// Lets the group's remaining members live on.
     fn release(mut self) {
-        let _ = self.guard.stdin.as_mut().map(|pipe| pipe.write_all(b"\n"));
+        if let Some(pipe) = &mut self.guard.stdin {
+            let _ = pipe.write_all(b"\n");
+        }
     }
 }
 
@@ -76,77 +79,71 @@ impl Drop for Group {
     }
 }
 
-/// `pulse` takes the log's new bytes, and returns whether the command should go on.
+/// `take_log` is given the command's stderr as it comes. The command is stopped once `is_wanted` says no.
 pub fn run(
-    command: Command,
-    input: Vec<u8>,
-    timeout: Option<Duration>,
+    job: Job,
     lock: &Lock,
-    mut pulse: impl FnMut(&[u8]) -> Result<bool>,
-) -> Result<Ending> {
-    let mut running = match Running::start(command, input, lock) {
+    mut take_log: impl FnMut(&[u8]),
+    is_wanted: impl Fn() -> bool,
+) -> Ending {
+    let mut running = match Running::start(job.command, job.stdin, lock) {
         Ok(running) => running,
-        Err(error) => return Ok(Ending::CouldNotStart(error)),
+        Err(error) => return Ending::CouldNotStart(error.to_string()),
     };
-    let (started, mut pulsed) = (Instant::now(), Instant::now());
-    let (mut cut_short, mut leave_by) = (None, None);
+    let mut hand_over = |log: Vec<u8>| {
+        if !log.is_empty() {
+            take_log(&log);
+        }
+    };
+    let started = Instant::now();
+    let mut last_pulse = Instant::now();
+    // Why the command is being stopped, if it is.
+    let mut cut_short = None;
+    // When to stop waiting for its pipes to close.
+    let mut deadline: Option<Instant> = None;
     loop {
         // Both are noted before reading, so that however late we are, all that the command printed is read.
-        let (exited, last_look) = (
-            running.exit.closed(),
-            leave_by.is_some_and(|deadline| Instant::now() >= deadline),
-        );
+        let has_exited = running.exit.closed();
+        let is_last_look = deadline.is_some_and(|deadline| Instant::now() >= deadline);
         running.read();
         if cut_short.is_some() {
             running.output.bytes.clear();
         }
         // One more than the limit, for a final newline.
         let too_much = running.output.bytes.len() > limits::VALUE_BYTES + 1;
-        if !too_much && (last_look || running.pipes().iter().all(|pipe| pipe.closed())) {
+        let all_closed = running.pipes().iter().all(|pipe| pipe.closed());
+        if !too_much && (is_last_look || all_closed) {
             break;
         }
-        if exited {
-            leave_by.get_or_insert(Instant::now() + DRAIN_GRACE);
+        if has_exited {
+            deadline.get_or_insert(Instant::now() + DRAIN_GRACE);
         }
-        let late =
-            !running.exit.closed() && timeout.is_some_and(|limit| started.elapsed() >= limit);
+        let is_past_timeout = job.timeout.is_some_and(|limit| started.elapsed() >= limit);
         let mut wanted = true;
-        if pulsed.elapsed() >= PULSE || running.log.bytes.len() >= LOG_BATCH {
-            wanted = pulse(&std::mem::take(&mut running.log.bytes))?;
-            pulsed = Instant::now();
+        if last_pulse.elapsed() >= PULSE || running.log.bytes.len() >= LOG_BATCH {
+            hand_over(std::mem::take(&mut running.log.bytes));
+            wanted = is_wanted();
+            last_pulse = Instant::now();
         }
-        if cut_short.is_none() {
-            cut_short = match () {
-                () if !wanted => Some(Ending::Stopped),
-                () if too_much => Some(Ending::TooMuchOutput),
-                () if late => Some(Ending::TimedOut),
-                () => continue,
-            };
-            running.group.signal(Signal::TERM);
-            leave_by = Some(Instant::now() + TERM_GRACE);
+        if cut_short.is_some() {
+            continue;
         }
+        cut_short = if !wanted {
+            Some(Ending::Stopped)
+        } else if too_much {
+            Some(Ending::TooMuchOutput)
+        } else if is_past_timeout && !running.exit.closed() {
+            Some(Ending::TimedOut)
+        } else {
+            continue;
+        };
+        running.group.signal(Signal::TERM);
+        deadline = Some(Instant::now() + TERM_GRACE);
     }
-    let Running {
-        group,
-        waiter,
-        output,
-        log,
-        ..
-    } = running;
-    let ending = match cut_short.is_none().then(|| waiter.join()) {
-        Some(Ok(Ok(status))) => {
-            group.release();
-            Ending::Exited(status, output.bytes)
-        }
-        _ => {
-            group.signal(Signal::KILL);
-            cut_short.unwrap_or(Ending::Stopped)
-        }
-    };
-    if !log.bytes.is_empty() {
-        pulse(&log.bytes)?;
-    }
-    Ok(ending)
+    let rest_of_log = std::mem::take(&mut running.log.bytes);
+    let ending = running.finish(cut_short);
+    hand_over(rest_of_log);
+    ending
 }
 
 struct Running {
@@ -160,8 +157,9 @@ struct Running {
 
 impl Running {
     fn start(mut command: Command, input: Vec<u8>, lock: &Lock) -> std::io::Result<Self> {
-        let ((output, stdout), (log, stderr), (exit, exited)) =
-            (Pipe::new()?, Pipe::new()?, Pipe::new()?);
+        let (output, stdout) = Pipe::new()?;
+        let (log, stderr) = Pipe::new()?;
+        let (exit, exited) = Pipe::new()?;
         let group = Group::new(lock)?;
         let mut child = command
             .stdin(Stdio::piped())
@@ -201,9 +199,21 @@ impl Running {
             .collect();
         // Being interrupted only makes this look an early one.
         let _ = poll(&mut open, PULSE.try_into().ok().as_ref());
-        [&mut self.exit, &mut self.output, &mut self.log]
-            .into_iter()
-            .for_each(Pipe::read);
+        self.exit.read();
+        self.output.read();
+        self.log.read();
+    }
+
+    /// Kills what is left of the group, unless the command ended by itself.
+    fn finish(self, cut_short: Option<Ending>) -> Ending {
+        if cut_short.is_none()
+            && let Ok(Ok(status)) = self.waiter.join()
+        {
+            self.group.release();
+            return Ending::Exited(status, self.output.bytes);
+        }
+        self.group.signal(Signal::KILL);
+        cut_short.unwrap_or(Ending::Stopped)
     }
 }
 
@@ -216,13 +226,11 @@ impl Pipe {
     fn new() -> std::io::Result<(Self, PipeWriter)> {
         let (reader, writer) = std::io::pipe()?;
         rustix::io::ioctl_fionbio(&reader, true)?;
-        Ok((
-            Self {
-                reader: Some(reader),
-                bytes: Vec::new(),
-            },
-            writer,
-        ))
+        let pipe = Self {
+            reader: Some(reader),
+            bytes: Vec::new(),
+        };
+        Ok((pipe, writer))
     }
 
     fn closed(&self) -> bool {
@@ -232,8 +240,10 @@ impl Pipe {
     fn read(&mut self) {
         let Some(reader) = &self.reader else { return };
         match reader.take(PIPE_BYTES).read_to_end(&mut self.bytes) {
+            // There may be more, and it is taken at the next look.
             Ok(read) if read as u64 == PIPE_BYTES => {}
             Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => {}
+            // The other end has closed.
             _ => self.reader = None,
         }
     }

@@ -1,0 +1,220 @@
+//! Drives one run: carries out the machine's wishes until the run waits or ends. The caller holds the run's lock.
+
+use std::process::Command;
+
+use tracing::{debug, error, info, warn};
+
+use super::handle::Engine;
+use super::host::save;
+use super::{driver_log, process};
+use crate::machine::{
+    self, Advanced, Call, CopyFailure, Ending, GateDraft, GateFacts, Input, Next, State,
+};
+use crate::model::{Code, GateId, Pin, Result, RunId, RunRecord, RunStatus};
+use crate::store::{Copier, Lock, hash_file, new_id};
+use crate::workflow::Workflow;
+
+/// How much of one step's log is kept: its end.
+const LOG_BYTES: u64 = 4 << 20;
+/// How much of it goes into the record of a failure or of an ambiguous effect.
+const LOG_TAIL_BYTES: usize = 4 << 10;
+
+struct Driver<'a> {
+    engine: &'a Engine,
+    lock: &'a Lock,
+    workflow: Workflow,
+}
+
+impl Engine {
+    pub(super) fn drive(&self, id: &RunId, lock: &Lock) -> Result<()> {
+        let _logging = driver_log::start(&self.store, id);
+        info!(pid = std::process::id(), "driver started");
+        let result = self.drive_until_stopped(id, lock);
+        match &result {
+            Ok(status) => info!(%status, "driver finished"),
+            Err(refusal) => error!(code = %refusal.code, "driver gave up: {refusal}"),
+        }
+        if result?.finished() {
+            self.store.remove_lock(&id.0);
+        }
+        Ok(())
+    }
+
+    fn drive_until_stopped(&self, id: &RunId, lock: &Lock) -> Result<RunStatus> {
+        let mut run = self.store.read(|tx| tx.run(id))?;
+        if run.status == RunStatus::Running {
+            self.store.folder(self.store.scratch(id))?;
+            let (workflow, state) = self.store.read(|tx| self.load_state(tx, run))?;
+            let driver = Driver {
+                engine: self,
+                lock,
+                workflow,
+            };
+            run = driver.run_steps(state)?;
+        }
+        // Whoever decides the gate, the agent included, starts the next driver.
+        if run.status == RunStatus::Waiting && run.needs_driver() {
+            self.ask_agent(&run, lock)?;
+        }
+        Ok(run.status)
+    }
+}
+
+impl Driver<'_> {
+    /// Returns the run as it stands once there is no step to take.
+    fn run_steps(&self, mut state: State) -> Result<RunRecord> {
+        let engine = self.engine;
+        // Anything may have happened to the files since the last driver.
+        let mut next = Next::Proceed { check_files: true };
+        loop {
+            let run = &state.run;
+            let files;
+            // While it lives, pruning leaves alone the copies that the commit below will refer to.
+            let copier = engine.store.copier();
+            let input = match next {
+                Next::Proceed { check_files } => {
+                    files = check_files.then(|| engine.read_pinned_files(run, None));
+                    let files = files.as_ref();
+                    Input::Proceed { files }
+                }
+                Next::LayOutCopies { copies, work } => {
+                    let result = engine.lay_out_copies(&run.id, copies);
+                    Input::CopiesLaidOut { work, result }
+                }
+                Next::RunCommand(call) => {
+                    let ending = self.execute(run, &call);
+                    let changed = changed_approved_files(run);
+                    Input::CommandEnded { ending, changed }
+                }
+                Next::RunRecover(call) => {
+                    warn!(step = run.step, "the last driver died; asking `recover`");
+                    let ending = self.execute(run, &call);
+                    let input = call.input;
+                    Input::RecoverEnded { input, ending }
+                }
+                Next::PrepareGate(draft) => {
+                    let facts = self.gate_facts(run, &draft, &copier)?;
+                    Input::GatePrepared { draft, facts }
+                }
+                Next::AskAgent | Next::Wait | Next::End => return Ok(state.run),
+            };
+            if let Some(flight) = &run.in_flight {
+                let store = &engine.store;
+                state.log = store.read(|tx| tx.log(run, flight.entry, LOG_TAIL_BYTES))?;
+            }
+            let events_before = state.run.trace_count;
+            let mut advanced = engine.advance(&self.workflow, state, input, engine.now())?;
+            if let Some(overtaken) = self.commit(&mut advanced, events_before)? {
+                warn!(status = %overtaken.status, "the run changed under this driver");
+                return Ok(overtaken);
+            }
+            state = advanced.state;
+            next = advanced.next;
+        }
+    }
+
+    /// Stores the result, unless someone else has changed the run, as cancelling does. It then returns that run.
+    fn commit(&self, advanced: &mut Advanced, events_before: u64) -> Result<Option<RunRecord>> {
+        if advanced.events.is_empty() {
+            return Ok(None);
+        }
+        let overtaken = self.engine.store.write(|tx| {
+            let stored = tx.run(&advanced.state.run.id)?;
+            if stored.trace_count != events_before {
+                return Ok(Some(stored));
+            }
+            save(tx, advanced)?;
+            Ok(None)
+        })?;
+        if overtaken.is_none() {
+            // Only the kind, since an event's text and data may hold a run's values.
+            for logged in &advanced.events {
+                info!(step = logged.step, "stored {}", logged.event.kind());
+            }
+        }
+        Ok(overtaken)
+    }
+
+    /// Runs a command, with its stderr going to the log of the step in flight.
+    fn execute(&self, run: &RunRecord, call: &Call) -> Ending {
+        let store = &self.engine.store;
+        let mut command = Command::new(&call.argv[0]);
+        command
+            .args(&call.argv[1..])
+            .current_dir(&run.dir)
+            .envs(call.input.env.iter().cloned())
+            .env("HOLDPOINT_RUN_ID", &run.id.0)
+            .env("HOLDPOINT_RUN_DIR", store.scratch(&run.id));
+        match &call.operation_key {
+            Some(key) => command.env("HOLDPOINT_OPERATION_KEY", key),
+            None => command.env_remove("HOLDPOINT_OPERATION_KEY"),
+        };
+        debug!(step = run.step, timeout = ?call.timeout, "starting {}", call.argv[0]);
+
+        let entry = run.in_flight.as_ref().map_or(0, |flight| flight.entry);
+        let mut offset = 0;
+        let store_log = |bytes: &[u8]| {
+            let stored =
+                store.write_lightly(|tx| tx.append_log(run, entry, offset, bytes, LOG_BYTES));
+            // A log that cannot be stored is no reason to kill a deploy half-way.
+            if let Err(refusal) = stored {
+                warn!(step = run.step, "part of the step's log is lost: {refusal}");
+            }
+            offset += bytes.len() as u64;
+        };
+        let is_wanted = || match store.read(|tx| tx.run(&run.id)) {
+            Ok(stored) => stored.status == RunStatus::Running,
+            // Nor is a store that cannot be read for a moment.
+            Err(_) => true,
+        };
+        let job = process::Job {
+            command,
+            stdin: format!("{}\n", call.input.with).into_bytes(),
+            timeout: call.timeout,
+        };
+        process::run(job, self.lock, store_log, is_wanted)
+    }
+
+    /// The outer error is the store's own failure, which is no fault of the step.
+    fn gate_facts(
+        &self,
+        run: &RunRecord,
+        draft: &GateDraft,
+        copier: &Copier,
+    ) -> Result<Result<GateFacts, CopyFailure>> {
+        let mut facts = GateFacts {
+            id: GateId(new_id()?),
+            ..GateFacts::default()
+        };
+        for path in &draft.artifacts {
+            match copier.pin(&run.dir, path) {
+                Ok(pin) => facts.artifacts.push(pin),
+                Err(refusal) if refusal.code == Code::StoreError => return Err(refusal),
+                Err(refusal) => {
+                    let name = Some(path.clone());
+                    return Ok(Err(CopyFailure { name, refusal }));
+                }
+            }
+        }
+        if let Some(id) = &draft.earlier_gate {
+            let earlier = self.engine.store.read(|tx| {
+                let (gate, _) = tx.gate(id)?;
+                Ok((gate, tx.gate_content(id)?))
+            })?;
+            facts.earlier_gate = Some(Box::new(earlier));
+        }
+        if draft.takes_agent {
+            facts.profile = self.engine.profile_for(&self.workflow, run);
+        }
+        Ok(Ok(facts))
+    }
+}
+
+fn changed_approved_files(run: &RunRecord) -> Vec<Pin> {
+    let is_intact = |pin: &Pin| {
+        let digest = hash_file(&run.dir.join(&pin.path));
+        digest.is_ok_and(|digest| digest == pin.digest)
+    };
+    let changed = machine::approved_pins(run).filter(|pin| !is_intact(pin));
+    changed.cloned().collect()
+}

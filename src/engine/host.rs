@@ -1,0 +1,108 @@
+//! The engine's side of the machine's contract: load a run's state, advance it, and store the result.
+
+use super::handle::Engine;
+use crate::machine::{
+    self, Advanced, Change, CopyFailure, Input, NeededCopy, Next, State, Values, Work,
+};
+use crate::model::{Result, RunId, RunRecord, Time, ValueKey};
+use crate::store::Tx;
+use crate::workflow::Workflow;
+
+impl Engine {
+    /// The run's frozen workflow, and all that the machine needs to know about the run.
+    pub(super) fn load_state(&self, tx: &Tx, run: RunRecord) -> Result<(Workflow, State)> {
+        let workflow: Workflow = tx.definition(&run)?;
+        let params = tx.value(&run, &ValueKey::Params)?;
+        let scratch = self.store.scratch(&run.id);
+        let values = Values::new(&workflow, &run, scratch, params, tx.results(&run)?);
+        let content = run.gate.as_ref().map(|gate| tx.gate_content(gate));
+        let state = State {
+            gate: tx.pending_gate(&run)?,
+            content: content.transpose()?.unwrap_or_default(),
+            run,
+            values,
+            log: String::new(),
+        };
+        Ok((workflow, state))
+    }
+
+    /// Gives one fact to a stored run, and stores the result in the same transaction.
+    pub(super) fn apply(&self, tx: &Tx, run: RunRecord, input: Input) -> Result<Advanced> {
+        let (workflow, state) = self.load_state(tx, run)?;
+        let mut advanced = self.advance(&workflow, state, input, tx.now)?;
+        save(tx, &mut advanced)?;
+        Ok(advanced)
+    }
+
+    /// Calls the machine. If the run's output needs copies, they are laid out at once: the run has
+    /// left its last step by then, and must be stored as ended.
+    pub(super) fn advance(
+        &self,
+        workflow: &Workflow,
+        state: State,
+        input: Input,
+        now: Time,
+    ) -> Result<Advanced> {
+        let mut first = machine::advance(workflow, state, input, now)?;
+        let Next::LayOutCopies {
+            copies,
+            work: work @ Work::Output(_),
+        } = first.next
+        else {
+            return Ok(first);
+        };
+        let result = self.lay_out_copies(&first.state.run.id, copies);
+        let laid_out = Input::CopiesLaidOut { work, result };
+        let last = machine::advance(workflow, first.state, laid_out, now)?;
+        first.events.extend(last.events);
+        first.changes.extend(last.changes);
+        Ok(Advanced {
+            state: last.state,
+            next: last.next,
+            ..first
+        })
+    }
+
+    pub(super) fn lay_out_copies(
+        &self,
+        run: &RunId,
+        copies: Vec<NeededCopy>,
+    ) -> Result<(), CopyFailure> {
+        for copy in copies {
+            if let Err(refusal) = self.store.lay_out_approved(run, &copy.pin) {
+                let name = copy.variable;
+                return Err(CopyFailure { name, refusal });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Stores the run with its events and changes. This is the only place where a run's position is written.
+pub(super) fn save(tx: &Tx, advanced: &mut Advanced) -> Result<()> {
+    if advanced.events.is_empty() {
+        return Ok(());
+    }
+    let run = &mut advanced.state.run;
+    for change in &advanced.changes {
+        match change {
+            Change::Value(key, Some(value)) => tx.set_value(run, key, value)?,
+            Change::Value(key, None) => tx.unset_value(run, key)?,
+            Change::NewGate(gate, content) => {
+                tx.insert_gate(run, gate, content)?;
+                tx.keep_copies(run, &gate.artifacts)?;
+                tx.add_title(run, &gate.title)?;
+            }
+            Change::Gate(gate) => tx.save_gate(gate)?,
+            Change::GateContent(id, content) => tx.save_gate_content(id, content)?,
+            Change::Passed(step) => tx.note_passed(run, step)?,
+        }
+    }
+    for event in &advanced.events {
+        tx.insert_event(Some(run), event)?;
+    }
+    if run.status.finished() {
+        tx.remove_lease(run)?;
+    }
+    tx.save_run(run)
+}

@@ -1,0 +1,97 @@
+//! What a run does next. Every rule of flow is here, behind one pure function: [`advance`].
+//!
+//! The machine does no IO, reads no clock and makes no ids. A *host* (today, `engine/`) tells it a
+//! fact, stores the events and changes that come back, and then carries out its wish for what should
+//! happen next. The result of that is the next fact.
+
+mod agents;
+mod approvals;
+mod commands;
+mod contract;
+mod files;
+mod flow;
+mod gates;
+mod holds;
+pub mod offers;
+pub mod preview;
+mod recovery;
+mod repairs;
+mod repin;
+mod secrets;
+mod steps;
+#[cfg(test)]
+mod tests;
+mod transition;
+mod values;
+mod votes;
+
+pub use approvals::approved_pins;
+pub use contract::{
+    Advanced, Call, Change, CopyFailure, Ending, GateDraft, GateFacts, Input, NeededCopy, Next,
+    ProfileChoice, Repin, State, Work,
+};
+pub use files::{Files, all_pins};
+pub use values::Values;
+pub use votes::add_decision;
+
+use self::transition::Transition;
+use crate::model::{Result, Time};
+use crate::workflow::Workflow;
+
+/// Applies one fact to a run.
+///
+/// An error means that the input was refused and nothing changed. A result with no events has
+/// nothing that needs storing.
+pub fn advance(workflow: &Workflow, state: State, input: Input, now: Time) -> Result<Advanced> {
+    let mut transition = Transition::new(workflow, state, now);
+    match input {
+        Input::Start { who } => transition.start(who),
+        Input::CouldNotStart { who, detail } => transition.could_not_start(who, detail),
+        Input::SlotReplaced { who } => transition.slot_replaced(who),
+        Input::StartAgain { who, comment } => transition.start_again(who, comment)?,
+
+        Input::Proceed { files } => transition.proceed(files)?,
+        Input::CopiesLaidOut { work, result } => transition.copies_laid_out(work, result)?,
+        Input::CommandEnded { ending, changed } => transition.command_ended(ending, &changed)?,
+        Input::RecoverEnded { input, ending } => transition.recover_ended(input, ending)?,
+        Input::GatePrepared { draft, facts } => transition.open_gate(*draft, facts)?,
+
+        Input::Vote {
+            who,
+            decision,
+            vote,
+            files,
+        } => transition.vote(who, decision, vote, files)?,
+        Input::Tick { files } => transition.tick(files),
+        Input::AgentStarted { provider, scripted } => transition.agent_started(provider, scripted),
+        Input::AgentStopped { why, files } => transition.agent_stopped(why, files),
+
+        Input::Cancel { who, gate, comment } => transition.cancel(who, gate, comment)?,
+        Input::Retry {
+            who,
+            comment,
+            files,
+        } => transition.retry(who, comment, files)?,
+        Input::Extend {
+            who,
+            gate,
+            by,
+            comment,
+            files,
+        } => transition.extend(who, gate, by, comment, files)?,
+        Input::Resolve {
+            who,
+            output,
+            seen,
+            comment,
+        } => transition.resolve(who, output, seen, comment)?,
+        Input::Repin(repin) => transition.repin(repin)?,
+        Input::AskAgain {
+            who,
+            gate,
+            profile,
+            hint,
+        } => transition.ask_again(who, gate, profile, hint)?,
+    }
+    Ok(transition.finish())
+}

@@ -1,0 +1,87 @@
+//! What must hold before a step begins, whether it is a command or a gate.
+
+use super::approvals;
+use super::contract::{CopyFailure, NeededCopy, Next, Work};
+use super::files::Files;
+use super::transition::Transition;
+use super::values::as_run_error;
+use crate::model::Result;
+use crate::workflow::StepKind;
+
+impl Transition<'_> {
+    pub fn proceed(&mut self, files: Option<&Files>) -> Result<()> {
+        self.check_running()?;
+        if let Some(attention) = files.and_then(|files| self.attention_for(files)) {
+            self.hold(attention);
+            return Ok(());
+        }
+        if let Some(gate_step) = self.gate_to_visit() {
+            self.run.returns_to = Some(self.run.step_index);
+            self.move_to(gate_step);
+            return Ok(());
+        }
+        match &self.step().kind {
+            StepKind::Command(command) => match self.command_input(command) {
+                Ok((input, copies)) => self.begin_with_copies(Work::Command(input), copies),
+                Err(why) => self.fail_input(&why),
+            },
+            StepKind::Gate(gate) => match self.draft_gate(gate) {
+                Ok((draft, copies)) => self.begin_with_copies(Work::Gate(Box::new(draft)), copies),
+                Err(why) => self.fail_opening(&why),
+            },
+        }
+        Ok(())
+    }
+
+    /// The index of a gate that must approve repinned files before this step may begin.
+    fn gate_to_visit(&self) -> Option<usize> {
+        if self.run.returns_to.is_some() {
+            return None;
+        }
+        approvals::to_visit_before(self.workflow, &self.run, self.run.step_index)
+    }
+
+    fn begin_with_copies(&mut self, work: Work, copies: Vec<NeededCopy>) {
+        if copies.is_empty() {
+            self.begin(work);
+        } else {
+            self.wish = Some(Next::LayOutCopies { copies, work });
+        }
+    }
+
+    pub fn copies_laid_out(&mut self, work: Work, result: Result<(), CopyFailure>) -> Result<()> {
+        self.check_running()?;
+        let Err(failure) = result else {
+            self.begin(work);
+            return Ok(());
+        };
+        let error = as_run_error(&failure.refusal);
+        let why = match failure.name {
+            Some(variable) => format!("{variable}: {error}"),
+            None => error,
+        };
+        match work {
+            Work::Command(_) => self.fail_input(&why),
+            Work::Gate(_) => self.fail_opening(&why),
+            Work::Output(_) => self.fail_output(&why),
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, work: Work) {
+        match work {
+            Work::Command(input) if self.run.in_flight.is_some() => self.recover(input),
+            Work::Command(input) => self.start_command(input),
+            Work::Gate(draft) => self.wish = Some(Next::PrepareGate(draft)),
+            Work::Output(output) => self.complete(output),
+        }
+    }
+
+    fn fail_input(&mut self, why: &str) {
+        self.fail_step(format!("cannot be given its input: {why}"), None);
+    }
+
+    fn fail_opening(&mut self, why: &str) {
+        self.fail_step(format!("cannot open its gate: {why}"), None);
+    }
+}

@@ -1,0 +1,10 @@
+//! The machine's rules, tested on a host that lives in memory.
+
+mod agents;
+mod commands;
+mod flow;
+mod host;
+mod pins;
+mod property;
+mod repairs;
+mod votes;

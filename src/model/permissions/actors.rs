@@ -1,0 +1,109 @@
+//! What people, assistants and agents may each do, and whose work a run is.
+
+use std::path::Path;
+
+use crate::model::{
+    Actor, Code, GateKind, GateRecord, Offers, Refusal, Result, RunRecord, Verb, Who, same_person,
+    text,
+};
+
+const PEOPLE_ONLY: &str = "only a person may do that";
+
+/// Refuses someone who has no say on this gate.
+pub fn check_voter(who: &Who, gate: &GateRecord) -> Result<()> {
+    let Some(why) = why_no_vote(who, gate) else {
+        return Ok(());
+    };
+    let hint = format!("`holdpoint gate {}` shows who can decide it.", gate.id);
+    Err(Refusal::new(Code::NotAllowed, why, hint))
+}
+
+fn why_no_vote(who: &Who, gate: &GateRecord) -> Option<String> {
+    if let Some(rules) = &gate.rules {
+        return match who.actor {
+            Actor::Person => rules.bars(&who.name),
+            _ => Some("this gate has a policy, and only people vote".into()),
+        };
+    }
+    let may_decide = match who.actor {
+        Actor::Person => true,
+        Actor::Assistant => matches!(gate.kind, GateKind::Input | GateKind::Agent),
+        Actor::Agent => gate.kind == GateKind::Agent,
+        // The clock acts on due times, and never votes.
+        Actor::Clock => false,
+    };
+    if may_decide {
+        return None;
+    }
+    Some(format!(
+        "an {} may not decide this {} gate; it waits for a person",
+        who.actor, gate.kind
+    ))
+}
+
+/// Refuses a second approval by the same person.
+pub fn check_first_approval(who: &Who, gate: &GateRecord) -> Result<()> {
+    if !gate.approvers().any(|name| same_person(name, &who.name)) {
+        return Ok(());
+    }
+    let message = format!("{} has already approved this gate", who.name);
+    let hint = "It now waits for someone else.";
+    Err(Refusal::new(Code::AlreadyVoted, message, hint))
+}
+
+/// Whether an agent profile may answer this gate.
+pub fn is_open_to_agents(gate: &GateRecord) -> bool {
+    gate.kind == GateKind::Agent && gate.rules.is_none()
+}
+
+/// Whether the gate is put to an agent as it opens. An assistant answers the gates of its own runs itself.
+pub fn takes_agent(run: &RunRecord, gate: &GateRecord) -> bool {
+    is_open_to_agents(gate) && !run.no_agents && run.assistant.is_none()
+}
+
+/// Refuses an assistant or an agent any action but a vote.
+pub fn check_actor(who: &Who, verb: Verb) -> Result<()> {
+    if who.actor == Actor::Person || matches!(verb, Verb::Answer | Verb::Reject) {
+        return Ok(());
+    }
+    let hint = "Ask the person you work for.";
+    Err(Refusal::new(Code::NotAllowed, PEOPLE_ONLY, hint))
+}
+
+/// The work stays its authors'. Whoever asks for a re-run joins them only by changing the params,
+/// so that a reviewer who merely asks for another attempt may still review it.
+pub fn authors_of_rerun(parent: &RunRecord, who: &Who, changed_params: bool) -> Vec<String> {
+    let mut authors = parent.authors.clone();
+    let is_author = authors.iter().any(|author| same_person(author, &who.name));
+    if changed_params && !is_author {
+        authors.push(who.name.clone());
+    }
+    authors
+}
+
+/// Refuses an assistant's vote on a gate that does not offer it one, and sends it to its person.
+pub fn check_assistant_may_answer(offers: &Offers) -> Result<()> {
+    let hint = "Ask the person you work for.";
+    match offers.why_not(Verb::Answer) {
+        Some(why) => Err(Refusal::new(Code::NotAllowed, why, hint)),
+        None => Ok(()),
+    }
+}
+
+/// An assistant may start only workflow files that are inside the project.
+///
+/// `named` is the path as the assistant gave it. `resolved` is where that leads once links are
+/// followed, if anywhere.
+pub fn check_assistant_may_start(
+    project: &Path,
+    named: &Path,
+    resolved: Option<&Path>,
+) -> Result<()> {
+    if resolved.is_some_and(|path| path.starts_with(project)) {
+        return Ok(());
+    }
+    let named = named.to_string_lossy();
+    let message = format!("{} is outside the project", text::cut(&named, 200));
+    let hint = format!("Name a workflow file in {}.", project.display());
+    Err(Refusal::new(Code::NotAllowed, message, hint))
+}
