@@ -17,11 +17,15 @@ fn copy(from: &Path, project: &Project, to: &str) {
     }
 }
 
-/// The fixture's project, moved to a scratch folder.
 fn of_format(format: u32) -> Project {
+    open(&format!("format-{format}"), format)
+}
+
+/// The fixture's project, moved to a scratch folder.
+fn open(name: &str, format: u32) -> Project {
     let project = Project::new();
     let fixture =
-        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{format}"));
+        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/{name}"));
     copy(&fixture.join("project"), &project, ".");
     copy(&fixture.join("store"), &project, ".holdpoint");
     let database = project.database();
@@ -170,5 +174,31 @@ fn every_run_in_format_2_can_be_read_and_finished() {
     assert_eq!(
         project.json(&["emit", "ci", "tag", "--key", "k1"])["duplicate"],
         true
+    );
+}
+
+/// The expected keys are those that the release itself gave when it finished a copy of this store.
+#[test]
+fn runs_left_by_release_7ed141f_finish_with_their_operation_keys() {
+    let project = open("release-7ed141f", 2);
+    let ambiguous = labelled(&project, "ambiguous");
+    let effect = &ambiguous["attention"]["effect"];
+    assert_eq!(effect["operation_key"], "v864rbw51n4r-apply-3");
+    project.json(&["resolve", run_id(&ambiguous), "--not-happened"]);
+
+    let blocked = labelled(&project, "blocked");
+    assert_eq!(blocked["attention"]["reason"], "blocked");
+    project.json(&["repin", run_id(&blocked)]);
+    project.by("bob").json(&["approve", gate_id(&blocked)]);
+    project.by("sam").json(&["approve", gate_id(&blocked)]);
+
+    let half_signed = labelled(&project, "half-signed");
+    assert_eq!(half_signed["gate"]["distinct_approvers"], json!(["bob"]));
+    project.by("sam").json(&["approve", gate_id(&half_signed)]);
+
+    assert_eq!(column(&project.json(&["runs"]), "status"), ["completed"; 3]);
+    assert_eq!(
+        project.read("keys"),
+        "v864rbw51n4r-apply-3\n07xj6cxq3d4w-apply-3\npgmfrgqgh8cn-apply-3\n"
     );
 }
