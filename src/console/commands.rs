@@ -1,13 +1,13 @@
-//! The one command table. Keys, the footer, help, the palette, read-only mode and docs/keys.md all come from it.
+//! The table of commands. Key bindings, the footer, the help, the palette and `docs/keys.md` are
+//! all made from it. The commands that change a run are described in `actions`, and merged in here.
 
-use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use super::actions::{ActionSpec, DECIDE_ACTIONS, REPAIR_ACTIONS};
+use super::view::View;
 
-use crate::config::OneOrMore;
-use crate::model::{Code, Refusal, Result, Verb, text};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// A heading in the help. They are shown in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Group {
     Decide,
     Repair,
@@ -17,51 +17,62 @@ pub enum Group {
     Console,
 }
 
-pub struct Spec {
+#[derive(Clone, Copy)]
+pub struct CommandSpec {
     pub command: Command,
-    /// Its name in the palette and under `[keys]`.
+    /// Its name in the palette, and under `[keys]` in the settings.
     pub name: &'static str,
-    keys: &'static str,
+    /// Its default keys, with spaces between them.
+    pub keys: &'static str,
     pub group: Group,
-    /// What the gate or run must offer. Exactly these commands write.
-    pub verb: Option<Verb>,
     pub help: &'static str,
 }
 
-macro_rules! commands {
-    ($($group:ident { $($command:ident $name:literal $keys:literal $(($verb:ident))? $help:literal,)+ })+) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum Command { $($($command,)+)+ }
+/// Every command, sorted by group.
+pub static COMMANDS: LazyLock<Vec<CommandSpec>> = LazyLock::new(|| {
+    let mut all = Vec::new();
+    for (group, actions) in [
+        (Group::Decide, DECIDE_ACTIONS),
+        (Group::Repair, REPAIR_ACTIONS),
+    ] {
+        all.extend(actions.iter().map(|action| CommandSpec {
+            command: Command::Act(action),
+            name: action.name,
+            keys: action.keys,
+            group,
+            help: action.help,
+        }));
+    }
+    all.extend(OTHER_COMMANDS);
+    all.sort_by_key(|spec| spec.group);
+    all
+});
 
-        pub const COMMANDS: &[Spec] = &[$($(Spec {
+/// Declares [`Command`] and its table together, so that no command can lack a row. A row is the
+/// variant, its name, its default keys and its help.
+macro_rules! commands {
+    ($($group:ident { $($command:ident $name:literal $keys:literal $help:literal,)+ })+) => {
+        #[derive(Clone, Copy, PartialEq)]
+        pub enum Command {
+            /// Opens an action's dialog. No other command changes a run.
+            Act(&'static ActionSpec),
+            $($($command,)+)+
+        }
+
+        const OTHER_COMMANDS: &[CommandSpec] = &[$($(CommandSpec {
             command: Command::$command,
             name: $name,
             keys: $keys,
             group: Group::$group,
-            verb: commands!(@verb $($verb)?),
             help: $help,
         },)+)+];
     };
-    (@verb) => { None };
-    (@verb $verb:ident) => { Some(Verb::$verb) };
 }
 
 commands! {
     Decide {
-        Approve "approve" "a" (Answer) "Approve or answer the gate",
-        Reject "reject" "x" (Reject) "Reject the gate",
-        Cancel "cancel" "c" (Cancel) "Cancel the run",
-        Rerun "re-run" "R" (Rerun) "Start a new attempt",
         Mark "mark" "space" "Mark, to decide many at once",
         MarkAll "mark-all" "*" "Mark every listed gate, or none",
-    }
-    Repair {
-        Retry "try-again" "t" (Retry) "Try a held run again",
-        Repin "repin" "p" (Repin) "Accept the changed files",
-        Extend "extend" "e" (Extend) "Give the gate more time",
-        Happened "it-happened" "h" (Resolve) "The ambiguous effect happened",
-        DidNot "it-did-not" "d" (Resolve) "It did not; run it now",
-        AskAgain "ask-again" "A" (AskAgain) "Ask an agent again",
     }
     Move {
         Down "down" "j down" "Down",
@@ -85,20 +96,20 @@ commands! {
         NextMatch "next-match" "n" "Next match",
         PreviousMatch "previous-match" "N" "Previous match",
         SavedFilters "saved-filters" "F" "Use or save a named filter",
-        Related "related" "L" "Runs with this correlation id",
-        Earlier "earlier-attempt" "<" "Go to the attempt before",
-        Later "later-attempt" ">" "Go to the attempt after",
+        RelatedRuns "related" "L" "Runs with this correlation id",
+        EarlierAttempt "earlier-attempt" "<" "Go to the attempt before",
+        LaterAttempt "later-attempt" ">" "Go to the attempt after",
     }
     Read {
         ScrollDown "scroll-down" "ctrl-d" "Scroll the detail down",
         ScrollUp "scroll-up" "ctrl-u" "Scroll the detail up",
-        Right "right" "right" "Scroll right, when not wrapping",
-        Left "left" "left" "Scroll left",
+        ScrollRight "right" "right" "Scroll right, when not wrapping",
+        ScrollLeft "left" "left" "Scroll left",
         NextArtifact "next-artifact" "." "Next artifact",
         PreviousArtifact "previous-artifact" "," "Previous artifact",
         NextFile "next-file" "}" "Next file in a diff",
         PreviousFile "previous-file" "{" "Previous file in a diff",
-        Source "source" "v" "The artifact as written, or formatted",
+        ToggleVerbatim "source" "v" "The artifact as written, or formatted",
         Wrap "wrap" "w" "Wrap long lines, or not",
         Follow "follow" "s" "Follow the end, or hold still",
         FullScreen "full-screen" "f" "The detail alone",
@@ -115,7 +126,7 @@ commands! {
     }
 }
 
-/// The keys inside a dialog, which cannot be rebound.
+/// The keys inside a dialog, each with its help. They cannot be rebound.
 pub const DIALOG_KEYS: &[(&str, &str)] = &[
     ("enter", "Confirm; in long text, a new line"),
     ("ctrl-s", "Confirm, from any field"),
@@ -128,124 +139,25 @@ pub const DIALOG_KEYS: &[(&str, &str)] = &[
 ];
 
 impl Command {
-    pub fn spec(self) -> &'static Spec {
-        &COMMANDS[self as usize]
-    }
-}
-
-const NAMED: &[(&str, KeyCode)] = &[
-    ("space", KeyCode::Char(' ')),
-    ("enter", KeyCode::Enter),
-    ("esc", KeyCode::Esc),
-    ("tab", KeyCode::Tab),
-    ("backtab", KeyCode::BackTab),
-    ("backspace", KeyCode::Backspace),
-    ("delete", KeyCode::Delete),
-    ("up", KeyCode::Up),
-    ("down", KeyCode::Down),
-    ("left", KeyCode::Left),
-    ("right", KeyCode::Right),
-    ("home", KeyCode::Home),
-    ("end", KeyCode::End),
-    ("pageup", KeyCode::PageUp),
-    ("pagedown", KeyCode::PageDown),
-];
-
-/// `a`, `R`, `ctrl-d`, `alt-enter`, `f5`.
-pub fn parse_key(text: &str) -> Option<KeyEvent> {
-    if let Ok(c) = text.parse() {
-        return Some(KeyCode::Char(c).into());
-    }
-    let lower = text.to_lowercase();
-    let modifier = match lower.split_once(['-', '+']) {
-        Some(("ctrl", rest)) => Some((KeyModifiers::CONTROL, rest)),
-        Some(("alt", rest)) => Some((KeyModifiers::ALT, rest)),
-        _ => None,
-    };
-    if let Some((modifier, rest)) = modifier {
-        return parse_key(rest).map(|key| KeyEvent::new(key.code, key.modifiers | modifier));
-    }
-    let named = NAMED
-        .iter()
-        .find(|(name, _)| *name == lower)
-        .map(|(_, code)| *code);
-    named
-        .or_else(|| lower.strip_prefix('f')?.parse().ok().map(KeyCode::F))
-        .map(KeyEvent::from)
-}
-
-pub struct Keymap(Vec<(KeyEvent, String, Command)>);
-
-impl Keymap {
-    /// A command named in `own` has only the keys given there, and takes them from any other command.
-    pub fn new(own: &BTreeMap<String, OneOrMore>) -> Result<Self> {
-        let invalid = |why: String| {
-            Refusal::new(
-                Code::InvalidConfig,
-                format!("[keys] in config.toml: {why}"),
-                "docs/keys.md names every command.",
-            )
-        };
-        let defaults = COMMANDS
-            .iter()
-            .flat_map(|spec| spec.keys.split(' ').map(|key| (key, spec.command)));
-        let mut bound: Vec<_> = defaults
-            .filter_map(|(text, command)| Some((parse_key(text)?, text.to_owned(), command)))
-            .collect();
-        let mut chosen: Vec<(KeyEvent, String, Command)> = Vec::new();
-        for (name, keys) in own {
-            let names: Vec<_> = COMMANDS.iter().map(|spec| spec.name).collect();
-            let spec = COMMANDS
-                .iter()
-                .find(|spec| spec.name.eq_ignore_ascii_case(&name.replace('_', "-")));
-            let command = spec
-                .ok_or_else(|| {
-                    invalid(format!(
-                        "there is no command `{name}`; {}",
-                        text::suggest(name, &names)
-                    ))
-                })?
-                .command;
-            bound.retain(|(_, _, other)| *other != command);
-            for text in keys.items() {
-                let key = parse_key(text).ok_or_else(|| {
-                    invalid(format!(
-                        "`{text}` is not a key; write it like x, ctrl-x, enter or f5"
-                    ))
-                })?;
-                if let Some((_, _, other)) = chosen.iter().find(|(taken, _, _)| *taken == key) {
-                    return Err(invalid(format!(
-                        "`{text}` is given to both {} and {name}",
-                        other.spec().name
-                    )));
-                }
-                bound.retain(|(other, _, _)| *other != key);
-                chosen.push((key, text.clone(), command));
-            }
+    pub fn to_show(view: View) -> Self {
+        match view {
+            View::Inbox => Self::Inbox,
+            View::Runs => Self::Runs,
+            View::Attention => Self::Attention,
+            View::Triggers => Self::Triggers,
         }
-        bound.append(&mut chosen);
-        Ok(Self(bound))
     }
 
-    pub fn command(&self, key: KeyEvent) -> Option<Command> {
-        let pressed = (key.code, key.modifiers - KeyModifiers::SHIFT);
-        self.0
-            .iter()
-            .find(|(bound, _, _)| (bound.code, bound.modifiers) == pressed)
-            .map(|(_, _, command)| *command)
+    pub fn name(self) -> &'static str {
+        let spec = COMMANDS.iter().find(|spec| spec.command == self);
+        spec.map_or("", |spec| spec.name)
     }
 
-    pub fn keys(&self, command: Command) -> impl Iterator<Item = &str> {
-        self.0
-            .iter()
-            .filter(move |(_, _, bound)| *bound == command)
-            .map(|(_, text, _)| text.as_str())
-    }
-
-    /// Its first key, or else how to reach it through the palette.
-    pub fn key(&self, command: Command) -> String {
-        self.keys(command)
-            .next()
-            .map_or_else(|| format!(":{}", command.spec().name), str::to_owned)
+    pub fn action(self) -> Option<&'static ActionSpec> {
+        if let Self::Act(action) = self {
+            Some(action)
+        } else {
+            None
+        }
     }
 }

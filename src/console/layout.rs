@@ -1,268 +1,171 @@
-//! Where things are on the screen. Drawing, scrolling and the mouse all ask here.
+//! Where the panes are on the screen. Drawing, scrolling and the mouse all ask here, so they agree.
 
-use std::ops::Range;
+use ratatui::layout::{Margin, Position, Rect, Size};
 
-use ratatui::layout::{Margin, Rect};
+use super::state::App;
+use super::view::{Focus, Tab, View};
 
-use super::commands::Command;
-use super::state::{App, Focus, Tab, View};
-use super::text::Line;
-use super::theme::Tone;
-
-pub const SMALLEST: (u16, u16) = (30, 8);
-const SIDE_BY_SIDE: u16 = 110;
-/// From this height there is room for spacing, and perhaps for more panes.
-pub const TALL: u16 = 30;
+pub const MIN_SIZE: Size = Size::new(30, 8);
+/// From this width the list and the detail pane stand side by side.
+const SIDE_BY_SIDE_WIDTH: u16 = 110;
+/// A narrow screen needs this height to show the detail pane under the list.
+const STACKED_HEIGHT: u16 = 16;
 /// An extra pane with fewer rows than this is not worth having.
-const EXTRA_ROWS: u16 = 10;
+const MIN_EXTRA_PANE_ROWS: u16 = 10;
+/// What a list pane needs beyond its items: two borders, and a row to spare.
+const LIST_MARGIN_ROWS: usize = 3;
 
-/// Panes include their borders. One that is hidden has no area.
+/// A pane's area includes its borders. A hidden pane has an empty area.
 #[derive(Default)]
 pub struct Layout {
     pub header: Rect,
     pub list: Rect,
     pub detail: Rect,
-    /// Under the overview, and under a short list: other tabs, where there is room for them.
-    pub extras: Vec<(Tab, Rect)>,
+    pub extra_panes: Vec<ExtraPane>,
     pub footer: Rect,
-    spaced: bool,
+    is_tall: bool,
 }
 
-impl Layout {
-    pub fn of(app: &App) -> Self {
-        let (width, height) = (app.size.width, app.size.height);
-        if width < SMALLEST.0 || height < SMALLEST.1 {
-            return Self::default();
-        }
-        let body = Rect::new(0, 1, width, height - 2);
-        let stacked = (body.height * 4 / 11).max(5);
-        let in_detail = app.focus == Focus::Detail;
-        let (list, detail) = match () {
-            () if app.view == View::Triggers || app.detail.target.is_none() => (body, Rect::ZERO),
-            () if app.full_screen || (in_detail && width < SIDE_BY_SIDE) => (Rect::ZERO, body),
-            () if width >= SIDE_BY_SIDE => {
-                let left = (width / 5 * 2).clamp(52, 90);
-                (
-                    Rect {
-                        width: left,
-                        ..body
-                    },
-                    Rect {
-                        x: left,
-                        width: width - left,
-                        ..body
-                    },
-                )
-            }
-            () if height < 16 => (body, Rect::ZERO),
-            // A short list leaves its rows to the detail. Runs are counted after the filter, so they keep theirs.
-            () if app.view != View::Runs => {
-                split(body, (app.count(app.view) + 3).min(stacked.into()) as u16)
-            }
-            () => split(body, stacked),
-        };
-        let (header, footer) = (
-            Rect::new(0, 0, width, 1),
-            Rect::new(0, height - 1, width, 1),
-        );
-        let mut layout = Self {
-            header,
-            list,
-            detail,
-            extras: Vec::new(),
-            footer,
-            spaced: height >= TALL,
-        };
-        if layout.spaced && !detail.is_empty() {
-            layout.add_extras(app);
-        }
-        layout
-    }
-
-    fn add_extras(&mut self, app: &App) {
-        let beside = self.list.y == self.detail.y && !self.list.is_empty();
-        // By the unfiltered count, so that the panes hold still while a filter is typed.
-        if beside
-            && app.view != View::Runs
-            && app.detail.tab != Tab::Timeline
-            && app.count(app.view) + 3 <= usize::from(self.list.height * 2 / 5)
-        {
-            let (list, below) = split(self.list, self.list.height * 2 / 5);
-            self.list = list;
-            self.extras.push((Tab::Timeline, below));
-        }
-        let companion = app.detail.companion();
-        if app.detail.tab == Tab::Overview
-            && app.detail.shown.is_some()
-            && self.extras.iter().all(|(tab, _)| *tab != companion)
-        {
-            let (overview, page) = (app.document(Tab::Overview), self.page());
-            let rows: usize = (0..overview.len().min(page.height.into()))
-                .map(|at| overview.line(at).height(page.width.into()))
-                .sum();
-            if let Some(spare @ EXTRA_ROWS..) = u16::try_from(rows)
-                .ok()
-                .and_then(|rows| page.height.checked_sub(rows))
-            {
-                let (detail, below) = split(self.detail, self.detail.height - spare);
-                self.detail = detail;
-                self.extras.push((companion, below));
-            }
-        }
-    }
-
-    /// The list's rows, which reach its borders.
-    pub fn rows(&self) -> Rect {
-        self.list.inner(Margin::new(1, 1))
-    }
-
-    pub fn tabs(&self) -> Rect {
-        let inner = inside(self.detail);
-        Rect {
-            height: inner.height.min(1),
-            ..inner
-        }
-    }
-
-    /// The detail's text, under its tabs.
-    pub fn page(&self) -> Rect {
-        split(inside(self.detail), 1 + u16::from(self.spaced)).1
-    }
+/// On a large screen, spare room under the list or the overview shows another tab.
+pub struct ExtraPane {
+    pub tab: Tab,
+    pub area: Rect,
 }
 
+pub fn is_too_small(screen: Size) -> bool {
+    screen.width < MIN_SIZE.width || screen.height < MIN_SIZE.height
+}
+
+/// A pane without its borders and padding.
 pub fn inside(pane: Rect) -> Rect {
     pane.inner(Margin::new(2, 1))
 }
 
-fn split(area: Rect, rows: u16) -> (Rect, Rect) {
-    let rows = rows.min(area.height);
-    (
-        Rect {
-            height: rows,
-            ..area
-        },
-        Rect {
-            y: area.y + rows,
-            height: area.height - rows,
-            ..area
-        },
-    )
-}
-
-/// A row of labels, and the columns that each takes.
-pub struct Strip<T> {
-    pub line: Line,
-    places: Vec<(Range<usize>, T)>,
-}
-
-impl<T: Copy> Strip<T> {
-    fn new(start: Line, gap: &str, labels: impl Iterator<Item = (Line, T)>) -> Self {
-        let mut strip = Self {
-            line: start,
-            places: Vec::new(),
-        };
-        for (label, value) in labels {
-            strip.places.push((
-                strip.line.width()..strip.line.width() + label.width(),
-                value,
-            ));
-            strip.line = strip.line.then(label).with(gap, Tone::Text);
+impl Layout {
+    pub fn of(app: &App) -> Self {
+        if is_too_small(app.size) {
+            return Self::default();
         }
-        strip
+        let Size { width, height } = app.size;
+        let body = Rect::new(0, 1, width, height - 2);
+        let (list, detail) = list_and_detail(app, body);
+        let mut layout = Self {
+            header: Rect::new(0, 0, width, 1),
+            list,
+            detail,
+            extra_panes: Vec::new(),
+            footer: Rect::new(0, height - 1, width, 1),
+            is_tall: app.is_tall(),
+        };
+        if layout.is_tall && !detail.is_empty() {
+            layout.add_pane_under_list(app);
+            layout.add_pane_under_overview(app);
+        }
+        layout
     }
 
-    pub fn at(&self, column: u16) -> Option<T> {
-        self.places
+    fn add_pane_under_list(&mut self, app: &App) {
+        let is_side_by_side = self.list.y == self.detail.y && !self.list.is_empty();
+        if !is_side_by_side || app.view == View::Runs || app.detail.tab == Tab::Timeline {
+            return;
+        }
+        let list_height = self.list.height * 2 / 5;
+        if rows_needed_by_list(app) <= usize::from(list_height) {
+            let (list, area) = split_rows(self.list, list_height);
+            self.list = list;
+            self.extra_panes.push(ExtraPane {
+                tab: Tab::Timeline,
+                area,
+            });
+        }
+    }
+
+    fn add_pane_under_overview(&mut self, app: &App) {
+        let tab = app.detail.companion_tab();
+        let is_shown_already = self.extra_panes.iter().any(|pane| pane.tab == tab);
+        if app.detail.tab != Tab::Overview || app.detail.loaded.is_none() || is_shown_already {
+            return;
+        }
+        let overview = app.document(Tab::Overview);
+        let text = self.detail_text();
+        let lines_in_view = overview.len().min(text.height.into());
+        let used_rows: usize = (0..lines_in_view)
+            .map(|index| overview.line(index).height(text.width.into()))
+            .sum();
+        let spare_rows = usize::from(text.height).saturating_sub(used_rows) as u16;
+        if spare_rows >= MIN_EXTRA_PANE_ROWS {
+            let (detail, area) = split_rows(self.detail, self.detail.height - spare_rows);
+            self.detail = detail;
+            self.extra_panes.push(ExtraPane { tab, area });
+        }
+    }
+
+    /// The list's rows have no padding: they reach the pane's borders.
+    pub fn list_rows(&self) -> Rect {
+        self.list.inner(Margin::new(1, 1))
+    }
+
+    pub fn detail_tabs(&self) -> Rect {
+        let (first_row, _) = split_rows(inside(self.detail), 1);
+        first_row
+    }
+
+    pub fn detail_text(&self) -> Rect {
+        // A tall screen has a blank row under the tabs.
+        let rows_above = if self.is_tall { 2 } else { 1 };
+        let (_, text) = split_rows(inside(self.detail), rows_above);
+        text
+    }
+
+    pub fn extra_tab_at(&self, position: Position) -> Option<Tab> {
+        let pane = self
+            .extra_panes
             .iter()
-            .find(|(columns, _)| columns.contains(&column.into()))
-            .map(|(_, value)| *value)
+            .find(|pane| pane.area.contains(position))?;
+        Some(pane.tab)
     }
 }
 
-pub fn views(app: &App) -> Strip<View> {
-    let all = [
-        (View::Inbox, Command::Inbox),
-        (View::Runs, Command::Runs),
-        (View::Attention, Command::Attention),
-        (View::Triggers, Command::Triggers),
-    ];
-    let labels = all.into_iter().filter(|(view, _)| {
-        *view != View::Triggers || app.view == *view || app.triggers().next().is_some()
-    });
-    let labels = labels.map(|(view, command)| {
-        let count = match (view, app.count(view)) {
-            (View::Runs | View::Triggers, _) | (_, 0) => Line::default(),
-            (View::Attention, n) => Line::new(
-                format!(
-                    " {n}{}",
-                    if app.list_of(view).has_more() {
-                        "+"
-                    } else {
-                        ""
-                    }
-                ),
-                Tone::Bad,
-            ),
-            (_, n) => Line::new(format!(" {n}"), Tone::Warn),
-        };
-        let key = app
-            .keymap
-            .keys(command)
-            .next()
-            .map(|key| format!("{key} "))
-            .unwrap_or_default();
-        (
-            Line::new(key, Tone::Muted)
-                .with(
-                    view.name(),
-                    if app.view == view {
-                        Tone::Tab
-                    } else {
-                        Tone::Text
-                    },
-                )
-                .then(count),
-            view,
-        )
-    });
-    let brand = if app.size.width >= 70 {
-        Line::new(" holdpoint ", Tone::Brand)
-    } else {
-        Line::default()
-    };
-    Strip::new(
-        brand.with(" ", Tone::Text),
-        if app.size.width >= 100 { "   " } else { "  " },
-        labels,
-    )
+fn list_and_detail(app: &App, body: Rect) -> (Rect, Rect) {
+    let is_wide = body.width >= SIDE_BY_SIDE_WIDTH;
+    if app.view == View::Triggers || app.detail.target.is_none() {
+        return (body, Rect::ZERO);
+    }
+    if app.full_screen || (app.focus == Focus::Detail && !is_wide) {
+        return (Rect::ZERO, body);
+    }
+    if is_wide {
+        let list_width = (body.width / 5 * 2).clamp(52, 90);
+        return split_columns(body, list_width);
+    }
+    if app.size.height < STACKED_HEIGHT {
+        return (body, Rect::ZERO);
+    }
+    let mut list_height = (body.height * 4 / 11).max(5);
+    // A short list gives its spare rows to the detail pane. The Runs view does not, because its
+    // count changes with each letter of a filter.
+    if app.view != View::Runs {
+        list_height = rows_needed_by_list(app).min(list_height.into()) as u16;
+    }
+    split_rows(body, list_height)
 }
 
-pub fn tabs(app: &App) -> Strip<Tab> {
-    let labels = Tab::ALL.into_iter().map(|tab| {
-        let count = match tab {
-            Tab::Artifacts => app.detail.artifacts().len(),
-            Tab::Attempts => app.detail.attempt_count(),
-            _ => 0,
-        };
-        let name = Line::new(
-            tab.name(),
-            if app.detail.tab == tab {
-                Tone::Tab
-            } else {
-                Tone::Muted
-            },
-        );
-        (
-            name.with(
-                if count > usize::from(tab == Tab::Attempts) {
-                    format!(" {count}")
-                } else {
-                    String::new()
-                },
-                Tone::Label,
-            ),
-            tab,
-        )
-    });
-    Strip::new(Line::default(), "  ", labels)
+/// Ignores the filter, so that the panes hold still while one is typed.
+fn rows_needed_by_list(app: &App) -> usize {
+    app.count(app.view) + LIST_MARGIN_ROWS
+}
+
+/// The first `rows` rows, and the rest.
+fn split_rows(area: Rect, rows: u16) -> (Rect, Rect) {
+    let rows = rows.min(area.height);
+    let top = Rect::new(area.x, area.y, area.width, rows);
+    let bottom = Rect::new(area.x, area.y + rows, area.width, area.height - rows);
+    (top, bottom)
+}
+
+/// The first `columns` columns, and the rest.
+fn split_columns(area: Rect, columns: u16) -> (Rect, Rect) {
+    let left = Rect::new(area.x, area.y, columns, area.height);
+    let right = Rect::new(area.x + columns, area.y, area.width - columns, area.height);
+    (left, right)
 }

@@ -10,23 +10,41 @@ use crate::{config, files};
 
 crate::model::words! {
     Tone {
-        Text = "text", Muted = "muted", Strong = "strong", Emphasis = "emphasis", Heading = "heading", Label = "label",
-        Border = "border", Focus = "focus", Brand = "brand", Tab = "tab", Selected = "selected", Cursor = "cursor",
-        Match = "match", Key = "key", Good = "good", Warn = "warn", Bad = "bad",
+        // Text and the frame round it.
+        Text = "text", Muted = "muted", Strong = "strong", Emphasis = "emphasis",
+        Heading = "heading", Label = "label", Border = "border", Focus = "focus", Brand = "brand",
+        Tab = "tab", Selected = "selected", Cursor = "cursor", Match = "match", Key = "key",
+        // Outcomes, and the kinds of gate.
+        Good = "good", Warn = "warn", Bad = "bad",
         Approval = "approval", Input = "input", Agent = "agent", Timer = "timer",
+        // Diffs, Markdown and source code.
         Added = "added", Removed = "removed", Hunk = "hunk", Code = "code", Link = "link",
-        Keyword = "keyword", String = "string", Number = "number", Comment = "comment", Function = "function", Type = "type",
-        Red = "red", Green = "green", Yellow = "yellow", Blue = "blue", Magenta = "magenta", Cyan = "cyan",
+        Keyword = "keyword", String = "string", Number = "number", Comment = "comment",
+        Function = "function", Type = "type",
+        // The colours that a program's output asks for.
+        Red = "red", Green = "green", Yellow = "yellow",
+        Blue = "blue", Magenta = "magenta", Cyan = "cyan",
         BoldRed = "bold-red", BoldGreen = "bold-green", BoldYellow = "bold-yellow",
         BoldBlue = "bold-blue", BoldMagenta = "bold-magenta", BoldCyan = "bold-cyan",
     }
 }
 
-macro_rules! built_in {
-    ($($name:literal),+) => { &[$(($name, include_str!(concat!("../../themes/", $name, ".toml")))),+] };
+struct BuiltIn {
+    name: &'static str,
+    toml: &'static str,
 }
 
-const BUILT_IN: &[(&str, &str)] = built_in!(
+macro_rules! built_in {
+    ($($name:literal),+) => {
+        &[$(BuiltIn {
+            name: $name,
+            toml: include_str!(concat!("../../themes/", $name, ".toml")),
+        }),+]
+    };
+}
+
+/// The first is the default. It also supplies every style that another theme leaves out.
+const BUILT_IN: &[BuiltIn] = built_in!(
     "terminal",
     "dark",
     "light",
@@ -38,7 +56,7 @@ const BUILT_IN: &[(&str, &str)] = built_in!(
     "solarized-light"
 );
 
-pub const DEFAULT: &str = BUILT_IN[0].0;
+pub const DEFAULT: &str = BUILT_IN[0].name;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -47,59 +65,44 @@ struct ThemeFile {
     styles: BTreeMap<String, String>,
 }
 
+/// One style for each [`Tone`].
 #[derive(Clone, Debug)]
 pub struct Theme(Vec<Style>);
 
+/// A word in a style that is neither an attribute nor a colour.
+struct NotAColour(String);
+
 impl Theme {
-    /// The user's `themes/NAME.toml`, or else a built-in one.
+    /// Loads the user's `themes/NAME.toml` or, if there is none, the built-in theme of that name.
     pub fn load(name: &str) -> Result<Self> {
-        let own = config::dir()
-            .map(|dir| dir.join(format!("themes/{name}.toml")))
-            .filter(|file| file.exists());
-        match own {
-            Some(file) => Self::parse(&files::read_text(&file)?, &file.display().to_string()),
-            None => Self::built_in(name),
+        if let Some(dir) = config::dir() {
+            let file = dir.join(format!("themes/{name}.toml"));
+            if file.exists() {
+                return Self::parse(&files::read_text(&file)?, &file.display().to_string());
+            }
         }
+        Self::built_in(name)
     }
 
     pub fn built_in(name: &str) -> Result<Self> {
-        let (_, text) = BUILT_IN
+        if let Some(theme) = BUILT_IN
             .iter()
-            .find(|(known, _)| known.eq_ignore_ascii_case(name))
-            .ok_or_else(|| {
-                let message = format!(
-                    "there is no theme `{name}`; {}",
-                    text::suggest(name, &Self::names())
-                );
-                Refusal::new(
-                    Code::InvalidConfig,
-                    message,
-                    "Your own themes go in themes/ beside config.toml.",
-                )
-            })?;
-        Self::parse(text, name)
+            .find(|theme| theme.name.eq_ignore_ascii_case(name))
+        {
+            return Self::parse(theme.toml, name);
+        }
+        let suggestion = text::suggest(name, &Self::names());
+        Err(Refusal::new(
+            Code::InvalidConfig,
+            format!("there is no theme `{name}`; {suggestion}"),
+            "Your own themes go in themes/ beside config.toml.",
+        ))
     }
 
+    /// The built-in themes and the user's own, sorted.
     pub fn names() -> Vec<String> {
-        let own = config::dir()
-            .and_then(|dir| std::fs::read_dir(dir.join("themes")).ok())
-            .into_iter()
-            .flatten()
-            .flatten();
-        let own = own.filter_map(|entry| {
-            Some(
-                entry
-                    .file_name()
-                    .to_str()?
-                    .strip_suffix(".toml")?
-                    .to_owned(),
-            )
-        });
-        let mut names: Vec<String> = BUILT_IN
-            .iter()
-            .map(|(name, _)| (*name).into())
-            .chain(own)
-            .collect();
+        let mut names = user_theme_names().unwrap_or_default();
+        names.extend(BUILT_IN.iter().map(|theme| theme.name.to_owned()));
         names.sort();
         names.dedup();
         names
@@ -107,55 +110,64 @@ impl Theme {
 
     /// For `NO_COLOR`: weight and reverse video only.
     pub fn colourless() -> Result<Self> {
-        Ok(Self(
-            Self::built_in(DEFAULT)?
-                .0
-                .into_iter()
-                .map(|style| Style {
-                    fg: None,
-                    bg: None,
-                    ..style
-                })
-                .collect(),
-        ))
+        let mut theme = Self::built_in(DEFAULT)?;
+        for style in &mut theme.0 {
+            style.fg = None;
+            style.bg = None;
+        }
+        Ok(theme)
     }
 
     pub fn style(&self, tone: Tone) -> Style {
         self.0[tone as usize]
     }
 
-    fn parse(text: &str, name: &str) -> Result<Self> {
-        let base: ThemeFile = files::parse_toml(BUILT_IN[0].1, DEFAULT)?;
-        let own: ThemeFile = files::parse_toml(text, name)?;
-        let invalid = |why| {
+    /// `origin` names the file in error messages.
+    fn parse(toml: &str, origin: &str) -> Result<Self> {
+        let base: ThemeFile = files::parse_toml(BUILT_IN[0].toml, DEFAULT)?;
+        let file: ThemeFile = files::parse_toml(toml, origin)?;
+        let invalid = |why: String| {
             Refusal::new(
                 Code::InvalidConfig,
-                format!("{name}: {why}"),
+                format!("{origin}: {why}"),
                 "docs/console.md describes theme files.",
             )
         };
         let mut styles = vec![Style::new(); Tone::WORDS.len()];
-        for (tone, style) in base.styles.iter().chain(&own.styles) {
-            let unknown = |_| {
-                invalid(format!(
-                    "unknown style `{tone}`; {}",
-                    text::suggest(tone, Tone::WORDS)
-                ))
+        for (name, words) in base.styles.iter().chain(&file.styles) {
+            let style = parse_style(words, &file.palette)
+                .map_err(|NotAColour(word)| invalid(format!("`{word}` is not a colour")))?;
+            let Ok(tone) = name.parse::<Tone>() else {
+                let suggestion = text::suggest(name, Tone::WORDS);
+                return Err(invalid(format!("unknown style `{name}`; {suggestion}")));
             };
-            styles[tone.parse::<Tone>().map_err(unknown)? as usize] =
-                parse_style(style, &own.palette).map_err(invalid)?;
+            styles[tone as usize] = style;
         }
         Ok(Self(styles))
     }
 }
 
-fn parse_style(text: &str, palette: &BTreeMap<String, String>) -> Result<Style, String> {
+fn user_theme_names() -> Option<Vec<String>> {
+    let folder = config::dir()?.join("themes");
+    let mut names = Vec::new();
+    for entry in std::fs::read_dir(folder).ok()?.flatten() {
+        if let Some(file_name) = entry.file_name().to_str()
+            && let Some(name) = file_name.strip_suffix(".toml")
+        {
+            names.push(name.to_owned());
+        }
+    }
+    Some(names)
+}
+
+/// Reads a style such as `bold red on #202020`. A colour may also be a name from the palette.
+fn parse_style(text: &str, palette: &BTreeMap<String, String>) -> Result<Style, NotAColour> {
     let colour = |word: &str| {
         let word = palette.get(word).map_or(word, String::as_str);
-        word.parse::<Color>()
-            .map_err(|_| format!("`{word}` is not a colour"))
+        word.parse::<Color>().map_err(|_| NotAColour(word.into()))
     };
-    let (mut style, mut words) = (Style::new(), text.split_whitespace());
+    let mut style = Style::new();
+    let mut words = text.split_whitespace();
     while let Some(word) = words.next() {
         style = match word.to_lowercase().as_str() {
             "bold" => style.add_modifier(Modifier::BOLD),
@@ -176,7 +188,7 @@ mod tests {
 
     #[test]
     fn every_built_in_theme_colours_syntax_from_its_own_palette() {
-        for (name, _) in &BUILT_IN[1..] {
+        for BuiltIn { name, .. } in &BUILT_IN[1..] {
             let theme = Theme::built_in(name).unwrap();
             for tone in [
                 Tone::Text,

@@ -1,149 +1,142 @@
-//! The detail pane, and the other tabs that a large screen has room for.
+//! The detail pane, and the extra panes that a large screen has room for.
 
-use ratatui::layout::Rect;
+use ratatui::layout::{Rect, Size};
 
-use super::canvas::{Canvas, Frame};
+use super::canvas::{Border, Canvas};
 use crate::console::commands::Command;
 use crate::console::layout::{self, Layout};
-use crate::console::state::{App, Focus, Tab};
-use crate::console::text::Line;
+use crate::console::state::{App, Detail};
+use crate::console::tab_bar;
+use crate::console::text::{Document, Line};
 use crate::console::theme::Tone;
-use crate::model::text;
+use crate::console::view::{Focus, Tab};
+use crate::model::{Usage, text};
 
-pub fn detail(canvas: &mut Canvas, app: &App, layout: &Layout) {
+/// A pane that shows one tab.
+struct Pane {
+    tab: Tab,
+    area: Rect,
+    text_area: Rect,
+    border: Border,
+}
+
+pub fn draw(canvas: &mut Canvas, app: &App, layout: &Layout) {
     if layout.detail.is_empty() {
         return;
     }
-    let title = app
-        .detail
-        .gate()
-        .map(|gate| gate.title.as_str().into())
-        .or_else(|| Some(app.list().selected()?.title()))
-        .unwrap_or_default();
-    let tone = if app.focus == Focus::Detail {
-        Tone::Focus
-    } else {
-        Tone::Border
+    let main = Pane {
+        tab: app.detail.tab,
+        area: layout.detail,
+        text_area: layout.detail_text(),
+        border: Border::titled(title(app), app.focus == Focus::Detail),
     };
-    page(
-        canvas,
-        app,
-        app.detail.tab,
-        (layout.detail, layout.page()),
-        Frame {
-            tone,
-            title: Line::new(title, Tone::Strong),
-            ..Frame::default()
-        },
-    );
-    canvas.line(layout.tabs(), &layout::tabs(app).line);
-    for (tab, pane) in layout.extras.iter().copied() {
-        let frame = Frame {
-            title: Line::new(tab.name(), Tone::Strong),
-            ..Frame::default()
+    draw_pane(canvas, app, main);
+    canvas.line(layout.detail_tabs(), &tab_bar::detail_tabs(app).line);
+    for extra in &layout.extra_panes {
+        let pane = Pane {
+            tab: extra.tab,
+            area: extra.area,
+            text_area: layout::inside(extra.area),
+            border: Border::titled(Line::new(extra.tab.name(), Tone::Strong), false),
         };
-        page(canvas, app, tab, (pane, layout::inside(pane)), frame);
+        draw_pane(canvas, app, pane);
     }
 }
 
-fn page(canvas: &mut Canvas, app: &App, tab: Tab, (pane, area): (Rect, Rect), frame: Frame) {
-    let (document, viewport, size) = (
-        app.document(tab),
-        &app.detail.viewports[tab as usize],
-        area.as_size(),
-    );
-    let (line, at_end) = (
-        viewport.line(&document, size),
-        viewport.at_end(&document, size),
-    );
-    let live = app
-        .detail
-        .shown
-        .as_ref()
-        .is_some_and(|shown| !shown.run.stopped());
-    let place = match (line, at_end) {
-        _ if viewport.follow && live => "following".into(),
-        (0, true) => String::new(),
-        (0, false) => "more below".into(),
-        (_, true) => "end".into(),
-        (line, false) => format!("{}%", line * 100 / document.len()),
-    };
-    canvas.pane(
-        pane,
-        Frame {
-            hints: about(app, tab),
-            status: Line::new(place, Tone::Muted),
-            ..frame
-        },
-    );
-    canvas.lines(
-        area,
-        &viewport.rows(&document, size, app.detail.search.as_ref()),
-    );
+fn title(app: &App) -> Line {
+    match (app.detail.gate(), app.list().selected()) {
+        (Some(gate), _) => Line::new(&gate.title, Tone::Strong),
+        (None, Some(item)) => Line::new(item.title(), Tone::Strong),
+        (None, None) => Line::default(),
+    }
 }
 
-/// How to switch between a formatted artifact and its text as written.
-fn other_view(app: &App) -> Option<String> {
-    app.detail.opened().filter(|opened| opened.is_formatted())?;
-    let view = if app.detail.artifact.as_written {
-        "formatted"
-    } else {
-        "as written"
-    };
-    Some(format!("({}: {view})", app.keymap.key(Command::Source)))
-}
-
-/// Which artifact this is, or what the agent has used.
-fn about(app: &App, tab: Tab) -> Line {
+fn draw_pane(canvas: &mut Canvas, app: &App, mut pane: Pane) {
     let detail = &app.detail;
-    match (
-        tab,
-        detail.current_artifact(),
-        detail
-            .shown
-            .as_ref()
-            .and_then(|shown| shown.run.agent.as_ref()),
-    ) {
-        (Tab::Artifacts, Some(artifact), _) => {
-            let facts = [
-                (detail.artifacts().len() > 1)
-                    .then(|| format!("{} of {}", detail.artifact.at + 1, detail.artifacts().len())),
-                detail
-                    .opened()
-                    .filter(|opened| opened.partial)
-                    .map(|_| "still reading".into()),
-                other_view(app),
-                artifact.size.map(text::size),
-                artifact
-                    .digest
-                    .as_ref()
-                    .map(|digest| format!("sha256 {}", text::head(digest, 12))),
-            ];
-            facts
-                .into_iter()
-                .flatten()
-                .fold(Line::new(&artifact.name, Tone::Label), |line, fact| {
-                    line.with(format!("  {fact}"), Tone::Muted)
-                })
-        }
-        (Tab::Transcript, _, agent) => {
-            let own = agent.map(|agent| {
-                let usage = (agent.usage != Default::default())
-                    .then(|| format!("  {}", agent.usage.describe()));
-                Line::new(agent.describe(), Tone::Agent)
-                    .with(usage.unwrap_or_default(), Tone::Muted)
-            });
-            let chain = detail
-                .chain
-                .as_ref()
-                .filter(|chain| chain.length > 1 && chain.usage != Default::default());
-            own.unwrap_or_default().with(
-                chain
-                    .map(|chain| format!("  all attempts: {}", chain.usage.describe()))
-                    .unwrap_or_default(),
-                Tone::Muted,
-            )
-        }
-        _ => Line::default(),
+    let document = app.document(pane.tab);
+    let size = pane.text_area.as_size();
+    pane.border.bottom_left = match pane.tab {
+        Tab::Artifacts => artifact_caption(app),
+        Tab::Transcript => transcript_caption(detail),
+        Tab::Overview | Tab::Timeline | Tab::Attempts => Line::default(),
+    };
+    let position = scroll_position(detail, pane.tab, &document, size);
+    pane.border.bottom_right = Line::new(position, Tone::Muted);
+    canvas.border(pane.area, pane.border);
+    let viewport = detail.viewport(pane.tab);
+    let rows = viewport.visible_rows(&document, size, detail.search.as_ref());
+    canvas.lines(pane.text_area, &rows);
+}
+
+fn scroll_position(detail: &Detail, tab: Tab, document: &Document, size: Size) -> String {
+    let viewport = detail.viewport(tab);
+    let is_moving = detail.run().is_some_and(|run| !run.stopped());
+    if viewport.follow && is_moving {
+        return "following".into();
     }
+    let top_line = viewport.top_line(document, size);
+    let at_end = viewport.at_end(document, size);
+    if top_line == 0 && at_end {
+        String::new()
+    } else if top_line == 0 {
+        "more below".into()
+    } else if at_end {
+        "end".into()
+    } else {
+        format!("{}%", top_line * 100 / document.len())
+    }
+}
+
+/// Says which artifact this is.
+fn artifact_caption(app: &App) -> Line {
+    let detail = &app.detail;
+    let Some(artifact) = detail.current_artifact() else {
+        return Line::default();
+    };
+    let mut caption = Line::new(&artifact.name, Tone::Label);
+    let mut add = |fact: &str| caption.push(&format!("  {fact}"), Tone::Muted);
+    let count = detail.artifacts().len();
+    if count > 1 {
+        add(&format!("{} of {count}", detail.artifact.index + 1));
+    }
+    if let Some(opened) = detail.opened_artifact() {
+        if opened.partial {
+            add("still reading");
+        }
+        if opened.is_formatted() {
+            let key = app.keymap.key(Command::ToggleVerbatim);
+            let other_view = if detail.artifact.verbatim {
+                "formatted"
+            } else {
+                "as written"
+            };
+            add(&format!("({key}: {other_view})"));
+        }
+    }
+    if let Some(size) = artifact.size {
+        add(&text::size(size));
+    }
+    if let Some(digest) = &artifact.digest {
+        add(&format!("sha256 {}", text::head(digest, 12)));
+    }
+    caption
+}
+
+/// Says which agent is answering, and what it has used.
+fn transcript_caption(detail: &Detail) -> Line {
+    let mut caption = Line::default();
+    if let Some(agent) = detail.run().and_then(|run| run.agent.as_ref()) {
+        caption.push(&agent.describe(), Tone::Agent);
+        if agent.usage != Usage::default() {
+            caption.push(&format!("  {}", agent.usage.describe()), Tone::Muted);
+        }
+    }
+    if let Some(attempts) = &detail.attempts
+        && attempts.count > 1
+        && attempts.usage != Usage::default()
+    {
+        let total = attempts.usage.describe();
+        caption.push(&format!("  all attempts: {total}"), Tone::Muted);
+    }
+    caption
 }

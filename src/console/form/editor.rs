@@ -1,4 +1,6 @@
-//! Text being typed.
+//! Text that is being typed, and its cursor.
+
+use std::ops::Range;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use unicode_segmentation::UnicodeSegmentation;
@@ -7,19 +9,21 @@ use crate::console::text::Line;
 use crate::console::theme::Tone;
 use crate::model::text;
 
-const SHOWN_LINES: usize = 10;
-/// How much of a very long line is shown on each side of the cursor.
-const SHOWN_BYTES: usize = 600;
-/// How much is shown of a long line that the cursor is not in.
-pub(super) const LINE_BYTES: usize = 4_000;
+const MAX_LINES_SHOWN: usize = 10;
+/// How much of the cursor's line is shown on each side of the cursor.
+const BYTES_BESIDE_CURSOR: usize = 600;
+/// How much is shown of any other line.
+pub(super) const MAX_LINE_BYTES: usize = 4_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Editor {
     pub text: String,
+    /// A byte offset into `text`.
     cursor: usize,
 }
 
 impl Editor {
+    /// The cursor starts at the end.
     pub fn new(text: impl Into<String>) -> Self {
         let text = text.into();
         Self {
@@ -36,148 +40,186 @@ impl Editor {
     }
 
     /// False if the key means nothing here, as Up does on the first line.
-    pub fn press(&mut self, key: KeyEvent) -> bool {
-        let (before, after) = self.text.split_at(self.cursor);
-        let back = self.cursor - before.graphemes(true).next_back().map_or(0, str::len);
-        let on = self.cursor + after.graphemes(true).next().map_or(0, str::len);
-        let (start, end) = self.line_at(self.cursor);
-        let word = before
-            .trim_end()
-            .trim_end_matches(|c: char| !c.is_whitespace())
-            .len();
+    pub fn handle_key(&mut self, key: KeyEvent) -> bool {
+        let cursor = self.cursor;
+        let line = self.line_at(cursor);
         let control = key.modifiers.contains(KeyModifiers::CONTROL);
+        let alt = key.modifiers.contains(KeyModifiers::ALT);
         match key.code {
-            KeyCode::Char('u') if control => self.remove(start..self.cursor),
-            KeyCode::Char('k') if control => self.remove(self.cursor..end),
-            KeyCode::Char('w') if control => self.remove(word..self.cursor),
-            KeyCode::Char('h') if control => self.remove(back..self.cursor),
-            KeyCode::Char('a') if control => self.cursor = start,
-            KeyCode::Char(_) if control || key.modifiers.contains(KeyModifiers::ALT) => {
-                return false;
-            }
-            KeyCode::Char(c) => self.insert(c.encode_utf8(&mut [0; 4])),
-            KeyCode::Backspace => self.remove(back..self.cursor),
-            KeyCode::Delete => self.remove(self.cursor..on),
-            KeyCode::Left => self.cursor = back,
-            KeyCode::Right => self.cursor = on,
-            KeyCode::Home => self.cursor = start,
-            KeyCode::End => self.cursor = end,
-            KeyCode::Up if start > 0 => self.cursor = self.same_column(start - 1),
-            KeyCode::Down if end < self.text.len() => self.cursor = self.same_column(end + 1),
+            KeyCode::Char('u') if control => self.remove(line.start..cursor),
+            KeyCode::Char('k') if control => self.remove(cursor..line.end),
+            KeyCode::Char('w') if control => self.remove(self.previous_word()..cursor),
+            KeyCode::Char('h') if control => self.remove(self.previous_grapheme()..cursor),
+            KeyCode::Char('a') if control => self.cursor = line.start,
+            KeyCode::Char(_) if control || alt => return false,
+            KeyCode::Char(character) => self.insert(character.encode_utf8(&mut [0; 4])),
+            KeyCode::Backspace => self.remove(self.previous_grapheme()..cursor),
+            KeyCode::Delete => self.remove(cursor..self.next_grapheme()),
+            KeyCode::Left => self.cursor = self.previous_grapheme(),
+            KeyCode::Right => self.cursor = self.next_grapheme(),
+            KeyCode::Home => self.cursor = line.start,
+            KeyCode::End => self.cursor = line.end,
+            KeyCode::Up if line.start > 0 => self.move_to_line_at(line.start - 1),
+            KeyCode::Down if line.end < self.text.len() => self.move_to_line_at(line.end + 1),
             _ => return false,
         }
         true
     }
 
-    /// A few lines round the cursor, saying how many more there are.
+    /// Like [`Editor::handle_key`], but Enter starts a new line.
+    pub(super) fn handle_multiline_key(&mut self, key: KeyEvent) -> bool {
+        if key.code != KeyCode::Enter {
+            return self.handle_key(key);
+        }
+        self.insert("\n");
+        true
+    }
+
+    /// A few lines of the text, with a count of those that are left out above and below. If it is
+    /// focused, they include the cursor's line.
     pub fn lines(&self, focused: bool) -> Vec<Line> {
-        let (total, row) = (
-            self.text.split('\n').count(),
-            self.text[..self.cursor].matches('\n').count(),
-        );
+        let total = self.text.split('\n').count();
+        let cursor_index = self.text[..self.cursor].matches('\n').count();
         let first = if focused {
-            (row + 1).saturating_sub(SHOWN_LINES)
+            (cursor_index + 1).saturating_sub(MAX_LINES_SHOWN)
         } else {
             0
         };
-        let more = |n: usize| {
-            (n > 0).then(|| Line::new(format!("… {} more", text::count(n, "line")), Tone::Muted))
-        };
-        let shown = self
+        let mut out = Vec::new();
+        out.extend(more_lines(first));
+        for (index, line) in self
             .text
             .split('\n')
             .enumerate()
             .skip(first)
-            .take(SHOWN_LINES)
-            .map(|(n, line)| {
-                if focused && n == row {
-                    return self.cursor_line();
-                }
-                Line::new(text::head(line, LINE_BYTES), Tone::Text)
-                    .with(dots(line, LINE_BYTES), Tone::Muted)
-            });
-        more(first)
-            .into_iter()
-            .chain(shown)
-            .chain(more(total.saturating_sub(first + SHOWN_LINES)))
-            .collect()
+            .take(MAX_LINES_SHOWN)
+        {
+            if focused && index == cursor_index {
+                out.push(self.cursor_line());
+            } else {
+                let start = Line::new(text::head(line, MAX_LINE_BYTES), Tone::Text);
+                out.push(start.with(dots_if_longer(line, MAX_LINE_BYTES), Tone::Muted));
+            }
+        }
+        out.extend(more_lines(total.saturating_sub(first + MAX_LINES_SHOWN)));
+        out
     }
 
+    /// The line that the cursor is in, with the cursor drawn.
     pub fn cursor_line(&self) -> Line {
-        let (start, end) = self.line_at(self.cursor);
-        let (before, rest) = (&self.text[start..self.cursor], &self.text[self.cursor..end]);
-        let (under, after) = rest.split_at(rest.graphemes(true).next().map_or(0, str::len));
-        Line::new(dots(before, SHOWN_BYTES), Tone::Muted)
-            .with(text::tail(before, SHOWN_BYTES), Tone::Text)
-            .with(if under.is_empty() { " " } else { under }, Tone::Cursor)
-            .with(text::head(after, SHOWN_BYTES), Tone::Text)
-            .with(dots(after, SHOWN_BYTES), Tone::Muted)
+        let line = self.line_at(self.cursor);
+        let before = &self.text[line.start..self.cursor];
+        let rest = &self.text[self.cursor..line.end];
+        let (under_cursor, after) = rest.split_at(first_grapheme_length(rest));
+        let under_cursor = if under_cursor.is_empty() {
+            " "
+        } else {
+            under_cursor
+        };
+        Line::new(dots_if_longer(before, BYTES_BESIDE_CURSOR), Tone::Muted)
+            .with(text::tail(before, BYTES_BESIDE_CURSOR), Tone::Text)
+            .with(under_cursor, Tone::Cursor)
+            .with(text::head(after, BYTES_BESIDE_CURSOR), Tone::Text)
+            .with(dots_if_longer(after, BYTES_BESIDE_CURSOR), Tone::Muted)
     }
 
     /// Whether [`Editor::lines`] leaves nothing out, wherever the cursor is.
     pub(super) fn is_shown_whole(&self, focused: bool) -> bool {
-        let longest = if focused { SHOWN_BYTES } else { LINE_BYTES };
-        self.text
-            .split('\n')
-            .enumerate()
-            .all(|(n, line)| n < SHOWN_LINES && line.len() <= longest)
+        let max_bytes = if focused {
+            BYTES_BESIDE_CURSOR
+        } else {
+            MAX_LINE_BYTES
+        };
+        let mut lines = self.text.split('\n').enumerate();
+        lines.all(|(index, line)| index < MAX_LINES_SHOWN && line.len() <= max_bytes)
     }
 
     /// A copy to show in place of a secret.
     pub(super) fn masked(&self) -> Self {
-        self.rewritten(|_, _| '•')
+        self.map_characters(|_, _| '•')
     }
 
-    /// A copy to show, with a mark for each tab and for spaces that nothing stands beside.
+    /// A copy to show, with marks for white space that could not otherwise be seen: tabs, and
+    /// spaces at either end of the text or at the end of a line.
     pub(super) fn with_spaces_marked(&self) -> Self {
-        let start = self.text.len() - self.text.trim_start().len();
-        let words = start..self.text.trim_end().len();
-        self.rewritten(|at, c| match c {
-            '\t' => '␉',
-            ' ' if self.text[at + 1..].starts_with('\n') => '␣',
-            _ if c.is_whitespace() && !c.is_control() && !words.contains(&at) => '␣',
-            _ => c,
+        let leading_space = self.text.len() - self.text.trim_start().len();
+        let content = leading_space..self.text.trim_end().len();
+        self.map_characters(|offset, character| {
+            let is_space = character.is_whitespace() && !character.is_control();
+            match character {
+                '\t' => '␉',
+                ' ' if self.text[offset + 1..].starts_with('\n') => '␣',
+                _ if is_space && !content.contains(&offset) => '␣',
+                _ => character,
+            }
         })
     }
 
-    fn rewritten(&self, rewrite: impl Fn(usize, char) -> char) -> Self {
+    /// `replace` is given each character with its offset. The cursor stays on the same character.
+    fn map_characters(&self, replace: impl Fn(usize, char) -> char) -> Self {
         let mut copy = Self::default();
-        for (at, c) in self.text.char_indices() {
-            copy.text.push(rewrite(at, c));
-            if at < self.cursor {
+        for (offset, character) in self.text.char_indices() {
+            copy.text.push(replace(offset, character));
+            if offset < self.cursor {
                 copy.cursor = copy.text.len();
             }
         }
         copy
     }
 
-    fn remove(&mut self, range: std::ops::Range<usize>) {
+    fn remove(&mut self, range: Range<usize>) {
         self.cursor = range.start;
         self.text.replace_range(range, "");
     }
 
-    fn line_at(&self, at: usize) -> (usize, usize) {
-        (
-            self.text[..at].rfind('\n').map_or(0, |found| found + 1),
-            self.text[at..]
-                .find('\n')
-                .map_or(self.text.len(), |found| at + found),
-        )
+    fn previous_grapheme(&self) -> usize {
+        let last = self.text[..self.cursor].graphemes(true).next_back();
+        self.cursor - last.map_or(0, str::len)
     }
 
-    /// The cursor's column, in the line that holds `at`.
-    fn same_column(&self, at: usize) -> usize {
-        let column = self.text[self.line_at(self.cursor).0..self.cursor]
-            .graphemes(true)
-            .count();
-        let (start, end) = self.line_at(at);
-        self.text[start..end]
-            .grapheme_indices(true)
-            .nth(column)
-            .map_or(end, |(offset, _)| start + offset)
+    fn next_grapheme(&self) -> usize {
+        self.cursor + first_grapheme_length(&self.text[self.cursor..])
+    }
+
+    fn previous_word(&self) -> usize {
+        let before = self.text[..self.cursor].trim_end();
+        before
+            .trim_end_matches(|character: char| !character.is_whitespace())
+            .len()
+    }
+
+    /// The line that holds this offset, without its line break.
+    fn line_at(&self, offset: usize) -> Range<usize> {
+        let (before, after) = self.text.split_at(offset);
+        let start = before.rfind('\n').map_or(0, |found| found + 1);
+        let end = offset + after.find('\n').unwrap_or(after.len());
+        start..end
+    }
+
+    /// Keeps the cursor's column, if the other line is long enough.
+    fn move_to_line_at(&mut self, offset: usize) {
+        let from = self.line_at(self.cursor);
+        let column = self.text[from.start..self.cursor].graphemes(true).count();
+        let to = self.line_at(offset);
+        self.cursor = match self.text[to.clone()].grapheme_indices(true).nth(column) {
+            Some((within_line, _)) => to.start + within_line,
+            None => to.end,
+        };
     }
 }
 
-fn dots(text: &str, shown: usize) -> &'static str {
-    if text.len() > shown { "…" } else { "" }
+fn first_grapheme_length(text: &str) -> usize {
+    text.graphemes(true).next().map_or(0, str::len)
+}
+
+fn more_lines(count: usize) -> Option<Line> {
+    if count == 0 {
+        return None;
+    }
+    let lines = text::count(count, "line");
+    Some(Line::new(format!("… {lines} more"), Tone::Muted))
+}
+
+fn dots_if_longer(text: &str, max_bytes: usize) -> &'static str {
+    if text.len() > max_bytes { "…" } else { "" }
 }

@@ -3,56 +3,58 @@
 use super::field::{Field, Kind};
 use crate::model::{Problem, schema};
 
+const REQUIRED: &str = "is required";
+
 impl Field {
-    /// Replaces old errors with those that keep its value from being sent.
-    pub fn mark_errors(&mut self) {
-        self.mark_typing_errors();
+    /// Replaces the old errors with those that now keep its value from being sent.
+    pub fn validate(&mut self) {
+        self.check_what_was_typed();
         match self.value() {
             Ok(Some(value)) => {
-                let mut problems = schema::format_problems(self.rules.root(), &value);
-                problems.extend(schema::field_problems(self.rules.root(), &value));
+                let mut problems = schema::format_problems(self.schema.root(), &value);
+                problems.extend(schema::field_problems(self.schema.root(), &value));
                 for problem in problems {
-                    self.blame(&problem.field, &problem.message);
+                    self.show_error(&problem.field, &problem.message);
                 }
             }
-            Ok(None) if self.required => self.blame("", "is required"),
+            Ok(None) if self.required => self.show_error("", REQUIRED),
             Ok(None) => {}
-            Err(problem) => self.blame("", &problem),
+            Err(invalid) => self.show_error("", &invalid.to_string()),
         }
     }
 
-    /// Marks what can be told without the schema.
-    fn mark_typing_errors(&mut self) {
-        self.error = if self.slots().is_empty() {
+    /// Finds the errors that need no schema. Their wording is plainer than the validator's.
+    fn check_what_was_typed(&mut self) {
+        // A field with children leaves it to them to report their own errors.
+        let own_problem = if self.all_children().is_empty() {
             self.value().err()
         } else {
-            self.unmatched_text()
+            self.option_search_problem()
         };
-        let if_missing = match self.kind {
+        self.error = own_problem.map(|problem| problem.to_string());
+        let if_child_is_missing = match self.kind {
             Kind::List(_) => "is empty; fill it in, or remove it with ctrl-x",
             Kind::Text(_) => "choose one with ← or →",
-            _ => "is required",
+            _ => REQUIRED,
         };
         for child in self.children_mut() {
-            child.mark_typing_errors();
+            child.check_what_was_typed();
             if child.required && child.value() == Ok(None) && !child.has_error() {
-                child.error = Some(if_missing.into());
+                child.error = Some(if_child_is_missing.into());
             }
         }
     }
 
-    /// Gives the error to the innermost field that `pointer` reaches, unless it has a plainer one already.
-    pub fn blame(&mut self, pointer: &str, message: &str) {
+    /// Gives the error to the innermost field that `pointer` reaches, unless that has one already.
+    pub fn show_error(&mut self, pointer: &str, message: &str) {
         let (field, rest) = self.locate(pointer);
-        let said = schema::describe(&Problem::new(rest, message));
-        // A JSON editor holds many values, and each may have its own error.
-        if let Some(earlier) = &mut field.error
-            && !rest.is_empty()
-            && matches!(field.kind, Kind::Text(_))
-        {
-            *earlier += &format!("; {said}");
+        let error = schema::describe(&Problem::new(rest, message));
+        // A JSON editor holds many values, and each may have an error of its own.
+        let is_inside_text = !rest.is_empty() && field.text_input().is_some();
+        if is_inside_text && let Some(earlier) = &mut field.error {
+            *earlier += &format!("; {error}");
         } else if !field.has_error() {
-            field.error = Some(said);
+            field.error = Some(error);
         }
     }
 

@@ -1,125 +1,117 @@
-//! Editing outside the fields: the JSON view, and `$EDITOR`. A secret goes to neither.
+//! Editing outside the fields: in the JSON view, or in `$EDITOR`. A secret goes to neither.
 
 use serde_json::Value;
 
-use super::field::{Field, Kind};
-use super::input::{Input, Typed};
-use super::{Editor, Form, VALUE, build};
+use super::builder::{json_editor_for, root_field};
+use super::editor::Editor;
+use super::field::Field;
+use super::input::{InputType, TextInput};
+use super::{Form, VALUE};
 
-impl Field {
-    pub fn is_json_editor(&self) -> bool {
-        matches!(&self.kind, Kind::Text(input) if input.typed == Typed::Json)
-    }
-
-    /// Its text may hold a secret.
-    pub fn is_masked(&self) -> bool {
-        self.secret || self.rules.may_hold_secrets()
-    }
-
-    /// Its text, if `$EDITOR` takes that by itself and not as part of the whole value.
-    fn text_for_editor(&self) -> Option<&Input> {
-        match &self.kind {
-            Kind::Text(input) if input.typed != Typed::Number => Some(input),
-            _ => None,
-        }
-    }
+/// What to open in `$EDITOR`.
+pub struct EditorFile {
+    pub text: String,
+    pub extension: &'static str,
 }
 
 impl Form {
-    /// The text for `$EDITOR`, and its file extension: the focused text, or else the whole value as JSON.
-    pub fn for_editor(&self) -> Option<(String, &'static str)> {
-        let focused = self.field(&self.focused())?;
-        if let Some(input) = focused.text_for_editor() {
-            let extension = if input.takes_json() { ".json" } else { ".md" };
-            return (!focused.is_masked()).then(|| (input.editor.text.clone(), extension));
+    /// The focused field's text or, if that is no text field, the whole value as JSON.
+    pub fn editor_file(&self) -> Option<EditorFile> {
+        let focused = self.focused_field()?;
+        if let Some(input) = text_edited_alone(focused) {
+            if focused.is_masked() {
+                return None;
+            }
+            return Some(EditorFile {
+                text: input.editor.text.clone(),
+                extension: if input.takes_json() { ".json" } else { ".md" },
+            });
         }
-        let whole = self
-            .field(&[self.value_part()?])
-            .filter(|field| !field.is_masked())?;
-        let value = whole.value().ok()?;
-        Some((
-            value.map(|value| format!("{value:#}")).unwrap_or_default(),
-            ".json",
-        ))
+        let root = &self.parts[self.part_index(VALUE)?].field;
+        if root.is_masked() {
+            return None;
+        }
+        let text = match root.value().ok()? {
+            Some(value) => format!("{value:#}"),
+            None => String::new(),
+        };
+        Some(EditorFile {
+            text,
+            extension: ".json",
+        })
     }
 
-    /// Takes back what [`Form::for_editor`] gave out. Text that is not JSON is kept, for mending.
-    pub fn take_edited(&mut self, edited: &str) {
-        let Some((given, _)) = self.for_editor() else {
+    /// Takes back what [`Form::editor_file`] gave out. If that should be JSON and is not, it stays
+    /// in the JSON view, where it can be mended.
+    pub fn apply_edited_text(&mut self, edited: &str) {
+        let Some(EditorFile { text: original, .. }) = self.editor_file() else {
             return;
         };
-        // Text that came back as it went keeps its own line endings.
-        if edited == given {
+        // Text that comes back unchanged keeps its own line endings.
+        if edited == original {
             return;
         }
-        let text = edited.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        // Editors end a file with a line break.
-        let text = text
-            .strip_suffix('\n')
-            .filter(|_| !given.ends_with('\n'))
-            .unwrap_or(&text);
-        if self
-            .field(&self.focused())
-            .and_then(Field::text_for_editor)
-            .is_some()
-        {
-            return self.replace_text(text);
+        let mut text = edited.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        // Editors add a line break to the end of a file.
+        if text.ends_with('\n') && !original.ends_with('\n') {
+            text.pop();
         }
-        self.toggle_json();
-        self.replace_text(text);
-        self.toggle_json();
+        if self.focused_field().and_then(text_edited_alone).is_some() {
+            self.replace_focused_text(text);
+        } else {
+            self.toggle_json_view();
+            self.replace_focused_text(text);
+            self.toggle_json_view();
+        }
     }
 
-    pub(super) fn toggle_json(&mut self) {
-        let Some(index) = self.value_part() else {
+    /// Switches the main value between fields and JSON. If it cannot, the form says why.
+    pub(super) fn toggle_json_view(&mut self) {
+        let Some(index) = self.part_index(VALUE) else {
             return;
         };
-        let whole = &mut self.parts[index].field;
-        if whole.is_masked() && !whole.is_json_editor() {
+        let root = &mut self.parts[index].field;
+        if root.is_masked() && !root.is_json_editor() {
             self.notice = Some("there is no JSON view, since it would show a secret");
             return;
         }
-        let Ok(value) = whole.value() else {
-            self.check();
+        let Ok(value) = root.value() else {
+            self.validate();
             return;
         };
-        if whole.is_json_editor() {
-            let Some(fields) = as_fields(whole, value) else {
-                self.notice = Some("this can be shown only as JSON");
-                return;
-            };
-            *whole = fields;
+        if !root.is_json_editor() {
+            *root = json_editor_for(root, value.as_ref());
+        } else if let Some(fields) = fields_for(root, value) {
+            *root = fields;
         } else {
-            *whole = build::as_json(whole, value.as_ref());
+            self.notice = Some("this can be shown only as JSON");
+            return;
         }
         self.focus = vec![index];
-        self.note_edit(&[index]);
+        self.after_edit(&[index]);
     }
 
-    fn value_part(&self) -> Option<usize> {
-        self.parts.iter().position(|part| part.name == VALUE)
-    }
-
-    fn replace_text(&mut self, text: &str) {
+    fn replace_focused_text(&mut self, text: String) {
         let path = self.focused();
-        if let Some(Field {
-            kind: Kind::Text(input),
-            rules,
-            ..
-        }) = self.field_mut(&path)
-        {
-            input.edit(rules, |editor| *editor = Editor::new(text));
+        if let Some(field) = self.field_mut(&path) {
+            field.edit_text(|editor| *editor = Editor::new(text));
         }
-        self.note_edit(&path);
+        self.after_edit(&path);
     }
 }
 
-/// `None` if fields cannot hold the value. An emptied editor goes back to what it started with.
-fn as_fields(editor: &Field, value: Option<Value>) -> Option<Field> {
-    let Kind::Text(input) = &editor.kind else {
-        return None;
-    };
-    let value = value.as_ref().or(input.original.as_ref());
-    let fields = build::whole(&editor.label, editor.rules.clone(), editor.required, value);
+/// The field's text, if `$EDITOR` gets that by itself and not as part of the whole value.
+fn text_edited_alone(field: &Field) -> Option<&TextInput> {
+    field
+        .text_input()
+        .filter(|input| input.input_type != InputType::Number)
+}
+
+/// Fields to take the place of a JSON editor, or `None` if fields cannot hold the value. An editor
+/// that was emptied goes back to what it started with.
+fn fields_for(editor: &Field, value: Option<Value>) -> Option<Field> {
+    let original = editor.text_input()?.original.as_ref();
+    let value = value.as_ref().or(original);
+    let fields = root_field(&editor.label, editor.schema.clone(), editor.required, value);
     (!fields.is_json_editor()).then_some(fields)
 }

@@ -2,53 +2,63 @@
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::field::Kind;
-use super::{Form, build};
+use super::field::{Field, Kind};
+use super::{Form, builder};
+use crate::console::text::Direction;
+
+/// A key, and what it does.
+type KeyHint = (&'static str, &'static str);
 
 impl Form {
-    /// Enter belongs to the field, so confirming takes Ctrl-S.
+    /// Whether Enter starts a new line in the focused field. Confirming then takes Ctrl-S.
     pub fn wants_enter(&self) -> bool {
-        matches!(self.field(&self.focused()).map(|field| &field.kind), Some(Kind::Text(input)) if input.multiline)
+        let input = self.focused_field().and_then(Field::text_input);
+        input.is_some_and(|input| input.multiline)
     }
 
-    /// The keys that matter to the focused field.
-    pub fn hints(&self) -> Vec<(&'static str, &'static str)> {
+    pub fn key_hints(&self) -> Vec<KeyHint> {
+        let mut hints = Vec::new();
+        if self.focusable_paths().len() > 1 {
+            hints.push(("tab", "next"));
+        }
+        hints.extend(self.hint_for_focused_field());
+        hints
+    }
+
+    fn hint_for_focused_field(&self) -> Option<KeyHint> {
         let path = self.focused();
-        let own = self.field(&path).and_then(|field| match &field.kind {
-            Kind::Choice(_) => Some(("← →", "choose")),
-            Kind::Ticks(_) => Some(("← → space", "tick")),
-            Kind::Tick(_) => Some(("space", "tick")),
+        let field = self.field(&path)?;
+        match &field.kind {
+            Kind::Choice { .. } => Some(("← →", "choose")),
+            Kind::Checklist(_) => Some(("← → space", "tick")),
+            Kind::Checkbox(_) => Some(("space", "tick")),
             Kind::Object(_) | Kind::Tuple(_) if field.is_empty() => Some(("space", "include")),
             Kind::Object(_) | Kind::Tuple(_) => Some(("space", "leave out")),
-            Kind::Text(_) if self.list_item(&path).is_some() => Some(("ctrl-x", "remove")),
+            Kind::Text(_) if self.enclosing_item(&path).is_some() => Some(("ctrl-x", "remove")),
             Kind::Text(_) if !field.is_masked() => Some(("ctrl-e", "editor")),
             _ => None,
-        });
-        (self.stops().len() > 1)
-            .then_some(("tab", "next"))
-            .into_iter()
-            .chain(own)
-            .collect()
+        }
     }
 
-    pub fn press(&mut self, key: KeyEvent) {
+    pub fn handle_key(&mut self, key: KeyEvent) {
         let path = self.focused();
         self.focus.clone_from(&path);
         self.notice = None;
         let control = key.modifiers.contains(KeyModifiers::CONTROL);
-        match key.code {
-            KeyCode::Char('r') if control => self.toggle_json(),
-            KeyCode::Char('x') if control => self.remove_item(&path),
-            _ if self.edit(&path, key) => self.note_edit(&path),
-            KeyCode::Tab | KeyCode::Down => self.focus_next(self.stops()),
-            KeyCode::BackTab | KeyCode::Up => {
-                self.focus_next(self.stops().into_iter().rev().collect())
-            }
-            _ => {}
+        if control && key.code == KeyCode::Char('r') {
+            self.toggle_json_view();
+        } else if control && key.code == KeyCode::Char('x') {
+            self.remove_item(&path);
+        } else if self.send_key_to_field(&path, key) {
+            self.after_edit(&path);
+        } else if matches!(key.code, KeyCode::Tab | KeyCode::Down) {
+            self.step_focus(Direction::Forward);
+        } else if matches!(key.code, KeyCode::BackTab | KeyCode::Up) {
+            self.step_focus(Direction::Backward);
         }
     }
 
-    /// Into a text field. Among options it is taken as a name, as if typed.
+    /// In a field with options, the text is taken as an option's name.
     pub fn paste(&mut self, text: &str) {
         let path = self.focused();
         self.focus.clone_from(&path);
@@ -56,91 +66,103 @@ impl Form {
             return;
         };
         match &mut field.kind {
-            Kind::Text(input) => input.edit(&field.rules, |editor| editor.insert(text)),
-            Kind::Choice(choice) => choice.find(text.trim().into()),
-            Kind::Ticks(ticks) => ticks.find(text.trim().into()),
+            Kind::Text(_) => {
+                field.edit_text(|editor| editor.insert(text));
+            }
+            Kind::Choice { choice, .. } => choice.set_typed(text.trim()),
+            Kind::Checklist(checklist) => checklist.set_typed(text.trim()),
             _ => return,
         }
-        self.note_edit(&path);
+        self.after_edit(&path);
     }
 
-    /// Moves to the stop after the focused one, going round at the end.
-    fn focus_next(&mut self, stops: Vec<Vec<usize>>) {
-        let after = stops.iter().skip_while(|stop| **stop != self.focus).nth(1);
-        if let Some(next) = after.or(stops.first()) {
+    /// Goes round at the ends.
+    fn step_focus(&mut self, direction: Direction) {
+        let mut paths = self.focusable_paths();
+        if direction == Direction::Backward {
+            paths.reverse();
+        }
+        let current = paths.iter().position(|path| *path == self.focus);
+        let next = current.and_then(|index| paths.get(index + 1));
+        if let Some(next) = next.or(paths.first()) {
             self.move_focus(next.clone());
         }
     }
 
-    /// True if the field took the key.
-    fn edit(&mut self, path: &[usize], key: KeyEvent) -> bool {
+    /// False if the key means nothing to the field.
+    fn send_key_to_field(&mut self, path: &[usize], key: KeyEvent) -> bool {
         let Some(field) = self.field_mut(path) else {
             return false;
         };
+        if let Some(was_handled) = field.edit_text(|editor| editor.handle_multiline_key(key)) {
+            return was_handled;
+        }
+        if key
+            .modifiers
+            .intersects(KeyModifiers::CONTROL | KeyModifiers::ALT)
+        {
+            return false;
+        }
         let toggles = matches!(
             key.code,
             KeyCode::Char(' ') | KeyCode::Left | KeyCode::Right
         );
-        match (&mut field.kind, key.code) {
-            (Kind::Text(input), KeyCode::Enter) => {
-                input.edit(&field.rules, |editor| editor.insert("\n"))
+        let adds = matches!(key.code, KeyCode::Char(' ' | '+'));
+        match &mut field.kind {
+            Kind::Choice { choice, .. } => return choice.handle_key(key.code),
+            Kind::Checklist(checklist) => return checklist.handle_key(key.code),
+            Kind::Checkbox(checked) if toggles => *checked = !*checked,
+            Kind::Object(_) | Kind::Tuple(_) if toggles => {
+                field.included = field.included.map(|included| !included);
             }
-            (Kind::Text(input), _) => return input.edit(&field.rules, |editor| editor.press(key)),
-            _ if key
-                .modifiers
-                .intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) =>
-            {
-                return false;
-            }
-            (Kind::Choice(choice), code) => return choice.press(code),
-            (Kind::Ticks(ticks), code) => return ticks.press(code),
-            (Kind::Tick(on), _) if toggles => *on = !*on,
-            (Kind::Object(_) | Kind::Tuple(_), _) if toggles => {
-                field.included = field.included.map(|on| !on)
-            }
-            (Kind::Add, KeyCode::Char(' ' | '+')) => self.add_item(&path[..path.len() - 1]),
+            Kind::AddItem if adds => self.add_item(&path[..path.len() - 1]),
             _ => return false,
         }
         true
     }
 
-    /// The new item takes the place of the row that adds one, and so takes its focus.
-    fn add_item(&mut self, list: &[usize]) {
-        let Some(list) = self.field_mut(list) else {
+    /// The new item takes the position of the row that adds one, and so it takes the focus too.
+    fn add_item(&mut self, list_path: &[usize]) {
+        let Some(list) = self.field_mut(list_path) else {
             return;
         };
-        let item = build::item(list);
+        let item = builder::new_list_item(list);
         if let Kind::List(items) = &mut list.kind {
             items.insert(items.len() - 1, item);
         }
     }
 
     /// The path of the innermost list item that `path` is in.
-    fn list_item<'a>(&self, path: &'a [usize]) -> Option<&'a [usize]> {
-        let is_item = |depth: &usize| {
-            let parent = self.field(&path[..*depth]).map(|field| &field.kind);
-            matches!(parent, Some(Kind::List(items)) if path[*depth] + 1 < items.len())
-        };
-        (1..path.len())
-            .rev()
-            .find(is_item)
-            .map(|depth| &path[..=depth])
+    fn enclosing_item<'a>(&self, path: &'a [usize]) -> Option<&'a [usize]> {
+        for depth in (1..path.len()).rev() {
+            if let Some(parent) = self.field(&path[..depth])
+                && let Kind::List(items) = &parent.kind
+            {
+                let is_add_row = path[depth] + 1 >= items.len();
+                if !is_add_row {
+                    return Some(&path[..=depth]);
+                }
+            }
+        }
+        None
     }
 
     fn remove_item(&mut self, path: &[usize]) {
-        let Some(item) = self.list_item(path) else {
+        let Some(item_path) = self.enclosing_item(path) else {
             return;
         };
-        let Some((index, list)) = item.split_last() else {
+        let Some((index, list_path)) = item_path.split_last() else {
             return;
         };
-        if let Some(Kind::List(items)) = self.field_mut(list).map(|list| &mut list.kind) {
+        if let Some(list) = self.field_mut(list_path)
+            && let Kind::List(items) = &mut list.kind
+        {
             items.remove(*index);
             for (index, item) in items.iter_mut().enumerate() {
-                item.label = build::item_label(index);
+                item.label = builder::item_label(index);
             }
         }
-        self.focus = item.to_vec();
-        self.note_edit(list);
+        self.focus = item_path.to_vec();
+        self.after_edit(list_path);
     }
 }

@@ -4,176 +4,209 @@ use std::ops::Range;
 
 use unicode_width::UnicodeWidthStr;
 
-use super::field::{Field, Kind};
-use super::{Form, show};
+use super::field::{Field, Kind, Path};
+use super::{Form, display};
 use crate::console::text::Line;
 use crate::console::theme::Tone;
 use crate::model::text;
 
-const WIDEST_LABEL: usize = 24;
+/// A wider label gets a line to itself.
+const MAX_LABEL_WIDTH: usize = 24;
+/// The focus marker and the space after it.
+const MARKER_WIDTH: usize = 2;
+const LABEL_GAP: usize = 2;
+const CHILD_INDENT: usize = 2;
 /// A longer form may have scrolled in a small window, so it ends by naming what has changed.
 const SHORT_FORM_LINES: usize = 10;
 
-struct Sheet {
-    lines: Vec<Line>,
-    focus: Vec<usize>,
-    /// The lines of the focused field.
-    focused: Range<usize>,
+pub struct FormLines {
+    pub lines: Vec<Line>,
+    /// Which of the lines belong to the focused field.
+    pub focused: Range<usize>,
+}
+
+struct Writer {
+    out: FormLines,
+    focus: Path,
     notice: Option<&'static str>,
-    /// Where values start.
-    column: usize,
+    /// The column where values start.
+    value_column: usize,
+}
+
+/// Where a field stands among the others.
+#[derive(Clone, Copy)]
+struct Nesting {
+    indent: usize,
+    /// It is a whole value, or the chosen option of a choice.
+    is_outermost: bool,
+}
+
+impl Nesting {
+    const ROOT: Self = Self {
+        indent: 0,
+        is_outermost: true,
+    };
+
+    /// An outermost group needs no line of its own above its fields, unless it has a checkbox.
+    fn hides_label_of(self, field: &Field) -> bool {
+        self.is_outermost
+            && field.kind.is_group()
+            && field.included.is_none()
+            && field.has_children()
+    }
+
+    fn for_children_of(self, field: &Field) -> Self {
+        let step = if self.hides_label_of(field) {
+            0
+        } else {
+            CHILD_INDENT
+        };
+        Self {
+            indent: self.indent + step,
+            is_outermost: field.kind.is_choice(),
+        }
+    }
 }
 
 impl Form {
-    /// The lines, and which of them belong to the focused field.
-    pub fn lines(&self, active: bool) -> (Vec<Line>, Range<usize>) {
-        let widest = self
+    /// If `has_focus` is false, no field is shown as focused.
+    pub fn lines(&self, has_focus: bool) -> FormLines {
+        let label_widths = self
             .parts
             .iter()
-            .map(|part| widest_label(&part.field, 0, true))
-            .max()
-            .unwrap_or(0);
-        let focus = if active { self.focused() } else { Vec::new() };
-        let column = widest.min(WIDEST_LABEL) + 4;
-        let mut sheet = Sheet {
-            lines: Vec::new(),
-            focus,
-            focused: 0..0,
+            .map(|part| widest_label(&part.field, Nesting::ROOT));
+        let label_width = label_widths.max().unwrap_or(0).min(MAX_LABEL_WIDTH);
+        let mut writer = Writer {
+            out: FormLines {
+                lines: Vec::new(),
+                focused: 0..0,
+            },
+            focus: if has_focus {
+                self.focused()
+            } else {
+                Path::new()
+            },
             notice: self.notice,
-            column,
+            value_column: MARKER_WIDTH + label_width + LABEL_GAP,
         };
         for (index, part) in self.parts.iter().enumerate() {
-            sheet.field(&part.field, &[index], 0, true);
-            if sheet.lines.len() > SHORT_FORM_LINES
-                && part.changed.iter().any(|name| !name.is_empty())
-            {
-                let lead = Line::new("  Changed from the proposal: ", Tone::Warn).hang();
-                sheet
-                    .lines
-                    .push(lead.with(text::cut(&part.changed.join(", "), 120), Tone::Text));
-            }
+            writer.add_field(&part.field, &[index], Nesting::ROOT);
+            writer.add_list_of_changes(&part.changed);
         }
-        (sheet.lines, sheet.focused)
+        writer.out
     }
 }
 
-/// A whole value, or a chosen option, needs no heading above its fields.
-fn is_bare_group(field: &Field, outermost: bool) -> bool {
-    let is_group = matches!(field.kind, Kind::Object(_) | Kind::Tuple(_));
-    outermost && is_group && field.included.is_none() && field.children().next().is_some()
+/// A choice's own line already shows an option that is a plain value.
+fn is_shown_by_parent(parent: &Field, child: &Field) -> bool {
+    parent.kind.is_choice() && child.fixed_value().is_some()
 }
 
-/// The choice above it already shows it.
-fn is_plain_option(parent: &Field, child: &Field) -> bool {
-    matches!(
-        (&parent.kind, &child.kind),
-        (Kind::Choice(_), Kind::Fixed(_))
-    )
+fn widest_label(field: &Field, nesting: Nesting) -> usize {
+    let has_label_on_left = !matches!(field.kind, Kind::Checkbox(_) | Kind::AddItem);
+    let mut widest = 0;
+    if has_label_on_left && !nesting.hides_label_of(field) {
+        // One more for the star of a required field.
+        widest = nesting.indent + field.label.width() + 1;
+    }
+    let child_nesting = nesting.for_children_of(field);
+    for child in field.children() {
+        if !is_shown_by_parent(field, child) {
+            widest = widest.max(widest_label(child, child_nesting));
+        }
+    }
+    widest
 }
 
-fn widest_label(field: &Field, indent: usize, outermost: bool) -> usize {
-    let bare = is_bare_group(field, outermost);
-    let own = if bare || matches!(field.kind, Kind::Tick(_) | Kind::Add) {
-        0
-    } else {
-        indent + field.label.width() + 1
-    };
-    let is_choice = matches!(field.kind, Kind::Choice(_));
-    let children = field
-        .children()
-        .filter(|child| !is_plain_option(field, child));
-    children
-        .map(|child| widest_label(child, if bare { indent } else { indent + 2 }, is_choice))
-        .fold(own, usize::max)
-}
+impl Writer {
+    fn push(&mut self, line: Line) {
+        self.out.lines.push(line);
+    }
 
-impl Sheet {
-    fn field(&mut self, field: &Field, path: &[usize], indent: usize, outermost: bool) {
-        let start = self.lines.len();
+    fn add_field(&mut self, field: &Field, path: &[usize], nesting: Nesting) {
+        let start = self.out.lines.len();
         let focused = self.focus == path;
-        let bare = is_bare_group(field, outermost);
-        let lead = Line::new(if focused { "▌ " } else { "  " }, Tone::Focus).pad(2 + indent);
-        match &field.kind {
-            Kind::Tick(on) => {
-                self.lines.push(
-                    lead.then(show::tick(*on, focused))
-                        .hang()
-                        .with(&field.label, Tone::Text),
-                );
-            }
-            Kind::Add if focused => self.lines.push(
-                lead.with("+ add an item", Tone::Strong)
-                    .with("  space", Tone::Key),
-            ),
-            Kind::Add => self.lines.push(lead.with("+ add an item", Tone::Muted)),
-            _ if bare => {}
-            _ => self.labelled(field, lead, focused),
+        if nesting.hides_label_of(field) {
+            self.add_remarks(field, MARKER_WIDTH + nesting.indent, focused);
+        } else {
+            self.add_own_lines(field, nesting.indent, focused);
+            self.add_remarks(field, self.value_column, focused);
         }
-        let under = Line::default().pad(if bare { 2 + indent } else { self.column });
-        let mut remarks = show::notes(field, focused);
-        remarks.extend(
-            self.notice
-                .filter(|_| focused)
-                .map(|notice| Line::new(notice, Tone::Warn)),
-        );
-        remarks.extend(
-            field
-                .error
-                .iter()
-                .map(|error| Line::new("✗ ", Tone::Bad).hang().with(error, Tone::Bad)),
-        );
-        remarks.extend(
-            field
-                .description
-                .iter()
-                .map(|text| Line::new(text::cut(text, 400), Tone::Muted)),
-        );
-        remarks.extend(field.changes.iter().cloned());
-        self.lines.extend(
-            remarks
-                .into_iter()
-                .map(|remark| under.clone().before(remark)),
-        );
         if focused {
-            self.focused = start..self.lines.len();
+            self.out.focused = start..self.out.lines.len();
         }
-        let is_choice = matches!(field.kind, Kind::Choice(_));
-        for (child, path) in field
-            .children_at(path)
-            .filter(|(child, _)| !is_plain_option(field, child))
-        {
-            self.field(
-                child,
-                &path,
-                if bare { indent } else { indent + 2 },
-                is_choice,
-            );
+        let child_nesting = nesting.for_children_of(field);
+        for (child, path) in field.children_with_paths(path) {
+            if !is_shown_by_parent(field, child) {
+                self.add_field(child, &path, child_nesting);
+            }
         }
     }
 
-    fn labelled(&mut self, field: &Field, lead: Line, focused: bool) {
-        let is_settled = matches!(field.kind, Kind::Fixed(_) | Kind::ReadOnly(_));
-        let star = if field.required && field.blank.is_none() && !is_settled {
-            "*"
-        } else {
-            ""
-        };
-        let label = lead
-            .with(&field.label, if focused { Tone::Key } else { Tone::Label })
-            .with(star, Tone::Warn);
-        let mut values = show::values(field, focused).into_iter();
-        let first = values.next().unwrap_or_default();
-        if label.width() < self.column {
-            self.lines.push(label.pad(self.column).before(first));
-        } else {
-            self.lines.push(label);
-            self.lines.extend(
-                (!first.is_empty()).then(|| Line::default().pad(self.column).before(first)),
-            );
+    fn add_own_lines(&mut self, field: &Field, indent: usize, focused: bool) {
+        let marker = if focused { "▌ " } else { "  " };
+        let margin = Line::new(marker, Tone::Focus).pad(MARKER_WIDTH + indent);
+        match &field.kind {
+            Kind::Checkbox(checked) => {
+                let checkbox = margin.then(display::checkbox(*checked, focused));
+                self.push(checkbox.hang().with(&field.label, Tone::Text));
+            }
+            Kind::AddItem if focused => {
+                let line = margin.with("+ add an item", Tone::Strong);
+                self.push(line.with("  space", Tone::Key));
+            }
+            Kind::AddItem => self.push(margin.with("+ add an item", Tone::Muted)),
+            _ => self.add_label_and_value(field, margin, focused),
         }
-        // The rule tells a text's further lines, empty ones too, from the remarks under it.
-        let gutter = Line::default().pad(self.column - 2).with("┆ ", Tone::Muted);
-        self.lines
-            .extend(values.map(|value| gutter.clone().before(value)));
+    }
+
+    fn add_label_and_value(&mut self, field: &Field, margin: Line, focused: bool) {
+        let is_editable = !matches!(field.kind, Kind::Fixed(_) | Kind::ReadOnly(_));
+        let must_be_filled = is_editable && field.required && field.when_empty.is_none();
+        let label = margin
+            .with(&field.label, if focused { Tone::Key } else { Tone::Label })
+            .with(if must_be_filled { "*" } else { "" }, Tone::Warn);
+        let mut value_lines = display::value_lines(field, focused).into_iter();
+        let first = value_lines.next().unwrap_or_default();
+        if label.width() < self.value_column {
+            self.push(label.pad(self.value_column).before(first));
+        } else {
+            self.push(label);
+            if !first.is_empty() {
+                self.push(Line::indent(self.value_column).before(first));
+            }
+        }
+        // The rule tells a text's further lines, even empty ones, from the remarks under it.
+        let rule = Line::indent(self.value_column - 2).with("┆ ", Tone::Muted);
+        for line in value_lines {
+            self.push(rule.clone().before(line));
+        }
+    }
+
+    /// Adds what goes under a field: notes, its error, its description, and how it was changed.
+    fn add_remarks(&mut self, field: &Field, indent: usize, focused: bool) {
+        let mut remarks = display::notes(field, focused);
+        if focused && let Some(notice) = self.notice {
+            remarks.push(Line::new(notice, Tone::Warn));
+        }
+        if let Some(error) = &field.error {
+            remarks.push(Line::new("✗ ", Tone::Bad).hang().with(error, Tone::Bad));
+        }
+        if let Some(description) = &field.description {
+            remarks.push(Line::new(text::cut(description, 400), Tone::Muted));
+        }
+        remarks.extend_from_slice(&field.changes);
+        for remark in remarks {
+            self.push(Line::indent(indent).before(remark));
+        }
+    }
+
+    /// A change to the whole value has no name, and is not listed by itself.
+    fn add_list_of_changes(&mut self, names: &[String]) {
+        let any_named = names.iter().any(|name| !name.is_empty());
+        if any_named && self.out.lines.len() > SHORT_FORM_LINES {
+            let lead = Line::new("  Changed from the proposal: ", Tone::Warn).hang();
+            self.push(lead.with(text::cut(&names.join(", "), 120), Tone::Text));
+        }
     }
 }

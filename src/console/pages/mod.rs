@@ -1,21 +1,24 @@
-//! The content of each tab of the detail. Pure, and built off the drawing loop.
+//! Turns runs and gates into the lines of the detail pane's tabs. Nothing here does IO. This file
+//! has the small pieces that several pages share.
 
 pub mod artifact;
 pub mod attempts;
+pub mod comparison;
+mod diff_summary;
+pub mod gate;
 pub mod overview;
+pub mod signatures;
 pub mod timeline;
 pub mod transcript;
 
-use super::text::Line;
+use super::text::{Line, output_lines};
 use super::theme::Tone;
-use crate::model::{Decided, Decision, GateKind, RunStatus};
+use crate::model::{Decided, Decision, Due, DueAction, GateKind, Refusal, RunStatus, Time};
 
-/// The most lines that one value is given.
-const VALUE_LINES: usize = 50_000;
-
-fn heading(out: &mut Vec<Line>, title: &str) {
-    out.extend([Line::default(), Line::new(title, Tone::Heading)]);
-}
+/// The most lines that are shown of one JSON value.
+const MAX_VALUE_LINES: usize = 50_000;
+/// The width of the labels in a dialog.
+const LABEL_COLUMNS: usize = 8;
 
 pub fn kind_tone(kind: GateKind) -> Tone {
     match kind {
@@ -37,6 +40,56 @@ pub fn status_tone(status: RunStatus) -> Tone {
     }
 }
 
+/// A deadline stands out more as it comes near. A timer's end is no deadline.
+pub fn due_tone(due: &Due, now: Time) -> Tone {
+    if due.action == DueAction::Wake {
+        return Tone::Muted;
+    }
+    match due.at.since(now).as_secs() {
+        0..300 => Tone::Bad,
+        300..3_600 => Tone::Warn,
+        _ => Tone::Text,
+    }
+}
+
+/// Capitalises the first word, unless it is a file name or an id, which must stay as spelled.
+pub fn capitalise(text: &str) -> String {
+    let first_word = text.split(' ').next().unwrap_or_default();
+    let is_ordinary_word = first_word.chars().all(char::is_alphabetic);
+    let mut rest = text.chars();
+    match rest.next() {
+        Some(first) if is_ordinary_word => first.to_uppercase().chain(rest).collect(),
+        _ => text.into(),
+    }
+}
+
+/// What went wrong, and what to try.
+pub fn refusal_lines(refusal: &Refusal) -> Vec<Line> {
+    vec![
+        Line::new(capitalise(&refusal.message), Tone::Bad),
+        Line::new(&refusal.hint, Tone::Muted),
+    ]
+}
+
+/// Indents the lines, and puts the label to the left of the first.
+pub fn beside_label(label: &str, lines: impl IntoIterator<Item = Line>) -> Vec<Line> {
+    let mut out = Vec::new();
+    for line in lines {
+        let label = if out.is_empty() { label } else { "" };
+        out.push(
+            Line::new(label, Tone::Muted)
+                .pad(LABEL_COLUMNS)
+                .before(line),
+        );
+    }
+    out
+}
+
+fn heading(out: &mut Vec<Line>, title: &str) {
+    out.push(Line::default());
+    out.push(Line::new(title, Tone::Heading));
+}
+
 fn decision_mark(decision: Decision) -> Line {
     match decision {
         Decision::Approve | Decision::Wake => Line::new("✓ ", Tone::Good),
@@ -45,43 +98,24 @@ fn decision_mark(decision: Decision) -> Line {
 }
 
 fn decision_line(decided: &Decided, indent: usize) -> Line {
-    let (mark, tone) = match decided.void {
-        true => (Line::new("- ", Tone::Muted), Tone::Muted),
-        false => (decision_mark(decided.resolution.decision), Tone::Text),
-    };
-    Line::default()
-        .pad(indent)
-        .then(mark)
-        .hang()
-        .with(decided.describe(), tone)
-}
-
-/// The last `most` lines of a log, behind a bar.
-fn log_lines(log: &str, indent: usize, most: usize) -> Vec<Line> {
-    let lead = Line::default().pad(indent).with("│ ", Tone::Border);
-    let mut all: Vec<_> = super::text::lines(&lead, log, Tone::Muted).collect();
-    let hidden = all.len().saturating_sub(most);
-    all.splice(
-        ..hidden,
-        (hidden > 0).then(|| lead.clone().with("… earlier lines", Tone::Muted)),
-    );
-    all
-}
-
-/// Capitalises the first word, unless it is a file name or an id, which must stay as spelled.
-pub fn sentence(text: &str) -> String {
-    if !text
-        .split(' ')
-        .next()
-        .is_some_and(|word| word.chars().all(char::is_alphabetic))
-    {
-        return text.into();
+    let line = Line::indent(indent);
+    if decided.void {
+        return line
+            .with("- ", Tone::Muted)
+            .hang()
+            .with(decided.describe(), Tone::Muted);
     }
-    let mut chars = text.chars();
-    chars
-        .next()
-        .into_iter()
-        .flat_map(char::to_uppercase)
-        .chain(chars)
-        .collect()
+    let mark = decision_mark(decided.resolution.decision);
+    line.then(mark).hang().with(decided.describe(), Tone::Text)
+}
+
+/// The last `max_lines` lines of a log, each behind a bar.
+fn log_lines(log: &str, indent: usize, max_lines: usize) -> Vec<Line> {
+    let bar = Line::indent(indent).with("│ ", Tone::Border);
+    let mut lines: Vec<_> = output_lines(&bar, log, Tone::Muted).collect();
+    if lines.len() > max_lines {
+        let hidden = lines.len() - max_lines;
+        lines.splice(..hidden, [bar.with("… earlier lines", Tone::Muted)]);
+    }
+    lines
 }

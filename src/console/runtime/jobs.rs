@@ -1,4 +1,5 @@
-//! Runs effects off the drawing loop. For each kind of read the newest wins; a decision always runs to its end.
+//! Runs effects in the background. Of each kind of read only the newest matters, while a task
+//! always runs to its end.
 
 use std::collections::HashMap;
 use std::mem::{Discriminant, discriminant};
@@ -9,141 +10,194 @@ use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::notifier::Notifier;
+use super::options::Options;
 use super::reads::Reader;
-use super::{Events, Options, writes};
-use crate::console::event::{Effect, Question, Read, Ticket};
-use crate::console::state::View;
+use super::sender::EventSender;
+use super::tasks;
+use super::watch::{keep_time, watch_source};
+use crate::console::effect::{DetailRequest, Generation, Notification, Read, Task};
+use crate::console::item::SourceIndex;
+use crate::console::view::View;
 use crate::model::{Code, Refusal, Result};
 
-/// How long quitting waits for a decision that is still on its way.
-const PARTING: Duration = Duration::from_secs(5);
-
-#[derive(PartialEq, Eq, Hash)]
-enum Slot {
-    Runs(View, usize),
-    Triggers(usize),
-    Detail(Discriminant<Question>),
-}
-
-/// Asking the same thing again waits for the answer under way, so that steady changes cannot starve it.
-/// Asking something else abandons it.
-struct Worker {
-    subject: (Ticket, String),
-    next: watch::Sender<Read>,
-    task: AbortHandle,
-}
+/// How long quitting waits for a task that is still running.
+const QUIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Jobs {
     reader: Reader,
-    workers: HashMap<Slot, Worker>,
-    background: JoinSet<()>,
-    writing: JoinSet<()>,
+    workers: HashMap<ReadKind, ReadWorker>,
+    /// The jobs that follow each source for as long as the console is open.
+    watchers: JoinSet<()>,
+    tasks: JoinSet<()>,
     notifier: Notifier,
 }
 
+/// At most one read of each kind runs at a time.
+#[derive(PartialEq, Eq, Hash)]
+enum ReadKind {
+    Runs(View, SourceIndex),
+    Triggers(SourceIndex),
+    Detail(Discriminant<DetailRequest>),
+}
+
+/// What a read is about, beyond its kind.
+#[derive(PartialEq)]
+enum Topic {
+    Runs {
+        filter: String,
+    },
+    Triggers,
+    Detail {
+        generation: Generation,
+        artifact: Option<String>,
+    },
+}
+
+/// Does the reads of one kind about one topic. A repeated read waits for the one under way, so
+/// that a source which never stops changing still gets an answer through. A read about another
+/// topic replaces the worker.
+struct ReadWorker {
+    topic: Topic,
+    /// Holds only the newest of the reads that are waiting.
+    next_read: watch::Sender<Read>,
+    task: AbortHandle,
+}
+
 impl Jobs {
-    pub fn start(options: &Options, zone: TimeZone, events: Events) -> Self {
-        let mut background = JoinSet::new();
+    pub fn start(options: &Options, zone: TimeZone, events: EventSender) -> Self {
+        let mut watchers = JoinSet::new();
         for (index, source) in options.sources.0.iter().enumerate() {
-            background.spawn(super::watch::watch(index, source.clone(), events.clone()));
+            watchers.spawn(watch_source(index, source.clone(), events.clone()));
             if !options.read_only {
-                background.spawn(super::watch::keep_time(source.clone(), events.clone()));
+                watchers.spawn(keep_time(source.clone(), events.clone()));
             }
         }
-        let notifier = Notifier::new(options.config.notify.command.clone(), events.clone());
+        let notifier = Notifier::start(options.config.notify.command.clone(), events.clone());
+        let reader = Reader {
+            sources: options.sources.clone(),
+            zone,
+            events,
+        };
         Self {
-            reader: Reader {
-                sources: options.sources.clone(),
-                zone,
-                events,
-            },
+            reader,
             workers: HashMap::new(),
-            background,
-            writing: JoinSet::new(),
+            watchers,
+            tasks: JoinSet::new(),
             notifier,
         }
     }
 
-    pub fn run(&mut self, effect: Effect) {
-        while self.writing.try_join_next().is_some() {}
-        match effect {
-            Effect::Read(read) => self.read(read),
-            Effect::Notify(event) => self.notifier.notify(event),
-            other => {
-                let (sources, events) = (self.reader.sources.clone(), self.reader.events.clone());
-                self.writing.spawn(async move {
-                    writes::perform(&sources, other)
-                        .await
-                        .into_iter()
-                        .for_each(|event| drop(events.send(event)))
-                });
-            }
-        }
+    pub fn start_task(&mut self, task: Task) {
+        // The set keeps each finished task until it is joined.
+        while self.tasks.try_join_next().is_some() {}
+        let sources = self.reader.sources.clone();
+        let events = self.reader.events.clone();
+        self.tasks.spawn(async move {
+            let event = tasks::perform(&sources, task).await;
+            events.send(event);
+        });
     }
 
+    pub fn notify(&self, notification: Notification) {
+        self.notifier.notify(notification);
+    }
+
+    pub fn read(&mut self, read: Read) {
+        if let Read::Detail { generation, .. } = &read {
+            self.stop_reads_of_other_rows(*generation);
+        }
+        let kind = ReadKind::of(&read);
+        let topic = Topic::of(&read);
+        if let Some(worker) = self.workers.get(&kind)
+            && worker.topic == topic
+        {
+            worker.next_read.send_replace(read);
+            return;
+        }
+        let worker = ReadWorker::start(self.reader.clone(), topic, read);
+        self.workers.insert(kind, worker);
+    }
+
+    /// This matters most for a transcript, which is followed until it is stopped.
+    fn stop_reads_of_other_rows(&mut self, current: Generation) {
+        self.workers.retain(|_, worker| match worker.topic {
+            Topic::Detail { generation, .. } => generation == current,
+            Topic::Runs { .. } | Topic::Triggers => true,
+        });
+    }
+
+    /// Stops the reads, and waits a little for the tasks. Fails if one has still not ended.
     pub async fn finish(mut self) -> Result<()> {
-        self.background.abort_all();
-        self.workers.values().for_each(|worker| worker.task.abort());
-        let unconfirmed = |_| {
-            Refusal::new(
+        self.watchers.abort_all();
+        self.workers.clear();
+        match tokio::time::timeout(QUIT_TIMEOUT, self.tasks.join_all()).await {
+            Ok(_) => Ok(()),
+            Err(_) => Err(Refusal::new(
                 Code::Unconfirmed,
                 "the console closed with an action still on its way",
                 "It may have been applied. Look at the run before you repeat it.",
-            )
-        };
-        tokio::time::timeout(PARTING, self.writing.join_all())
-            .await
-            .map(drop)
-            .map_err(unconfirmed)
-    }
-
-    fn read(&mut self, read: Read) {
-        let (slot, subject) = match &read {
-            Read::Runs(view, source, query) => {
-                (Slot::Runs(*view, *source), (0, query.filter.text().into()))
-            }
-            Read::Triggers(source) => (Slot::Triggers(*source), Default::default()),
-            Read::Detail(ticket, _, question) => {
-                // Whatever is still being read for another row, a followed transcript above all, is no longer wanted.
-                let outdated = self.workers.extract_if(|slot, worker| {
-                    matches!(slot, Slot::Detail(_)) && worker.subject.0 != *ticket
-                });
-                outdated.for_each(|(_, worker)| worker.task.abort());
-                let artifact = if let Question::Artifact(artifact) = question {
-                    artifact.reference.clone()
-                } else {
-                    String::new()
-                };
-                (Slot::Detail(discriminant(question)), (*ticket, artifact))
-            }
-        };
-        if let Some(worker) = self
-            .workers
-            .get(&slot)
-            .filter(|worker| worker.subject == subject)
-        {
-            return drop(worker.next.send_replace(read));
+            )),
         }
-        let ((next, mut queue), reader) = (watch::channel(read), self.reader.clone());
+    }
+}
+
+impl ReadKind {
+    fn of(read: &Read) -> Self {
+        match read {
+            Read::Runs { view, source, .. } => Self::Runs(*view, *source),
+            Read::Triggers(source) => Self::Triggers(*source),
+            Read::Detail { request, .. } => Self::Detail(discriminant(request)),
+        }
+    }
+}
+
+impl Topic {
+    fn of(read: &Read) -> Self {
+        match read {
+            Read::Runs { query, .. } => Self::Runs {
+                filter: query.filter.text().into(),
+            },
+            Read::Triggers(_) => Self::Triggers,
+            Read::Detail {
+                generation,
+                request,
+                ..
+            } => {
+                let artifact = match request {
+                    DetailRequest::Artifact(artifact) => Some(artifact.reference.clone()),
+                    _ => None,
+                };
+                Self::Detail {
+                    generation: *generation,
+                    artifact,
+                }
+            }
+        }
+    }
+}
+
+impl ReadWorker {
+    fn start(reader: Reader, topic: Topic, first: Read) -> Self {
+        let (next_read, mut waiting) = watch::channel(first);
         let task = tokio::spawn(async move {
             loop {
-                let read = queue.borrow_and_update().clone();
+                let read = waiting.borrow_and_update().clone();
                 reader.read(read).await;
-                if queue.changed().await.is_err() {
+                if waiting.changed().await.is_err() {
                     break;
                 }
             }
         });
-        self.workers
-            .insert(
-                slot,
-                Worker {
-                    subject,
-                    next,
-                    task: task.abort_handle(),
-                },
-            )
-            .into_iter()
-            .for_each(|old| old.task.abort());
+        Self {
+            topic,
+            next_read,
+            task: task.abort_handle(),
+        }
+    }
+}
+
+impl Drop for ReadWorker {
+    fn drop(&mut self) {
+        self.task.abort();
     }
 }

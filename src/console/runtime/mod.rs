@@ -1,168 +1,178 @@
-//! The loop: feeds events to the state, hands its effects on, and paints.
+//! The console's main loop: paint, wait for an event, update the state, start its effects.
 
+mod artifacts;
+mod blocking;
+mod external;
 mod jobs;
+mod keyboard;
 mod notifier;
+mod options;
 pub(super) mod reads;
+pub(super) mod sender;
+mod signals;
+pub(super) mod tasks;
 mod terminal;
 mod watch;
-pub(super) mod writes;
 
 use std::time::Duration;
 
-use jiff::tz::TimeZone;
-use tokio::sync::mpsc;
+use tokio::sync::mpsc::UnboundedReceiver;
 
 use self::jobs::Jobs;
-use self::terminal::{Keyboard, Terminal};
-use super::commands::Keymap;
+use self::keyboard::Keyboard;
+pub use self::options::Options;
+use self::signals::{Received, Signals};
+use self::terminal::Terminal;
 use super::draw::draw;
-use super::event::{Effect, Event, OnTerminal};
-use super::state::{Alerts, App, Settings};
-use super::theme::{self, Theme};
-use crate::config::Config;
+use super::effect::{Effect, TerminalEffect};
+use super::event::Event;
+use super::state::App;
 use crate::model::{Result, Time};
-use crate::signals::{Signal, SignalKind, listen};
-use crate::source::Sources;
 
 /// How long a frame waits for the detail that a key asked for, so that the pane does not blink.
 const DETAIL_GRACE: Duration = Duration::from_millis(4);
-/// A flood of events is painted in batches, and never keeps a key waiting longer than one.
-const BATCH: usize = 64;
-
-pub type Events = mpsc::UnboundedSender<Event>;
-
-pub struct Options {
-    pub sources: Sources,
-    pub me: String,
-    pub read_only: bool,
-    pub config: Config,
-}
+/// The most events to apply between two frames, so that a flood cannot keep a key waiting.
+const EVENTS_PER_FRAME: usize = 64;
 
 struct Console {
     app: App,
     terminal: Terminal,
+    keyboard: Keyboard,
+    signals: Signals,
     jobs: Jobs,
+    /// What the jobs report.
+    events: UnboundedReceiver<Event>,
     quitting: bool,
-    interrupted: Signal,
 }
 
 /// Runs until the user quits, a signal arrives or the terminal closes.
 pub async fn open(options: Options) -> Result<()> {
-    let settings = settings(&options)?;
-    let (mut terminated, mut hung_up, mut quit) = (
-        listen(SignalKind::terminate())?,
-        listen(SignalKind::hangup())?,
-        listen(SignalKind::quit())?,
-    );
-    let mut continued = listen(SignalKind::from_raw(rustix::process::Signal::CONT.as_raw()))?;
-    let interrupted = listen(SignalKind::interrupt())?;
-    let (sender, mut events) = mpsc::unbounded_channel();
+    let settings = options.settings()?;
+    let signals = Signals::listen()?;
+    let (sender, events) = sender::channel();
     let jobs = Jobs::start(&options, settings.zone.clone(), sender);
     let terminal = Terminal::enter(options.config.mouse.unwrap_or(true))?;
-    let mut keyboard = Keyboard::start();
+    let keyboard = Keyboard::start();
     let mut console = Console {
         app: App::new(settings, terminal.size()?, Time::now()),
         terminal,
+        keyboard,
+        signals,
         jobs,
+        events,
         quitting: false,
-        interrupted,
     };
-    while !console.quitting {
-        if console
-            .terminal
-            .paint(|spare| draw(&console.app, spare))
-            .is_err()
-        {
-            break;
-        }
-        let next_second =
-            Duration::from_millis(1_000 - Time::now().0.rem_euclid(1_000).unsigned_abs());
-        tokio::select! {
-            biased;
-            _ = terminated.recv() => break,
-            _ = hung_up.recv() => break,
-            _ = quit.recv() => break,
-            _ = console.interrupted.recv() => break,
-            _ = continued.recv() => console.terminal.resume()?,
-            input = keyboard.next() => {
-                let Some(event) = input else { break };
-                console.take(event).await?;
-                // Only now, so that a key which starts an editor leaves the later ones to it.
-                keyboard.read_on();
-                if console.app.detail.is_loading() && let Ok(Some(event)) = tokio::time::timeout(DETAIL_GRACE, events.recv()).await {
-                    console.take(event).await?;
-                }
-            }
-            Some(event) = events.recv() => console.take(event).await?,
-            // This also notices a terminal that closed with no signal.
-            () = tokio::time::sleep(next_second) => match console.terminal.size() {
-                Ok(size) => console.take(Event::Resize(size)).await?,
-                Err(_) => break,
-            },
-        }
-        for event in std::iter::from_fn(|| events.try_recv().ok()).take(BATCH) {
-            console.take(event).await?;
-        }
-    }
+    console.run().await?;
+    // Give the terminal back before waiting for the last tasks.
     drop(console.terminal);
     console.jobs.finish().await
 }
 
-fn settings(options: &Options) -> Result<Settings> {
-    let config = &options.config;
-    let colourless = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-    Ok(Settings {
-        me: options.me.clone(),
-        sources: options
-            .sources
-            .0
-            .iter()
-            .map(|source| source.name().to_owned())
-            .collect(),
-        read_only: options.read_only,
-        keymap: Keymap::new(&config.keys)?,
-        theme: if colourless {
-            Theme::colourless()?
-        } else {
-            Theme::load(config.theme.as_deref().unwrap_or(theme::DEFAULT))?
-        },
-        themes: if colourless {
-            Vec::new()
-        } else {
-            Theme::names()
-        },
-        filters: config.filters.clone(),
-        alerts: Alerts::new(&config.notify)?,
-        zone: TimeZone::system(),
-    })
-}
-
 impl Console {
-    async fn take(&mut self, event: Event) -> Result<()> {
+    async fn run(&mut self) -> Result<()> {
+        while !self.quitting {
+            let painted = self.terminal.paint(|spare| draw(&self.app, spare));
+            if painted.is_err() {
+                break;
+            }
+            tokio::select! {
+                biased;
+                signal = self.signals.next() => match signal {
+                    Received::Stop => break,
+                    Received::Continue => self.terminal.resume()?,
+                },
+                input = self.keyboard.next() => match input {
+                    Some(event) => self.handle_input(event).await?,
+                    None => break,
+                },
+                Some(event) = self.events.recv() => self.handle(event).await?,
+                // This also notices a terminal that has closed without a signal.
+                () = tokio::time::sleep(until_next_second()) => match self.terminal.size() {
+                    Ok(size) => self.handle(Event::Resize(size)).await?,
+                    Err(_) => break,
+                },
+            }
+            self.handle_waiting_events().await?;
+        }
+        Ok(())
+    }
+
+    async fn handle_input(&mut self, event: Event) -> Result<()> {
+        self.handle(event).await?;
+        // Not sooner: if this key starts an editor, the keys after it belong to the editor.
+        self.keyboard.read_next();
+        if self.app.detail.is_loading()
+            && let Ok(Some(reply)) = tokio::time::timeout(DETAIL_GRACE, self.events.recv()).await
+        {
+            self.handle(reply).await?;
+        }
+        Ok(())
+    }
+
+    async fn handle_waiting_events(&mut self) -> Result<()> {
+        for _ in 0..EVENTS_PER_FRAME {
+            let Ok(event) = self.events.try_recv() else {
+                break;
+            };
+            self.handle(event).await?;
+        }
+        Ok(())
+    }
+
+    async fn handle(&mut self, event: Event) -> Result<()> {
         for effect in self.app.update(event, Time::now()) {
             match effect {
-                Effect::Terminal(OnTerminal::Quit) => self.quitting = true,
-                Effect::Terminal(effect) => {
-                    let lends = matches!(effect, OnTerminal::Edit(..) | OnTerminal::Page(_));
-                    let reply = self.terminal.perform(effect).await?;
-                    if lends {
-                        // A Ctrl-C typed there was meant for that program.
-                        self.interrupted = listen(SignalKind::interrupt())?;
-                    }
-                    // At once, before any key that was typed after it.
-                    for event in reply.into_iter().chain(
-                        self.terminal
-                            .size()
-                            .ok()
-                            .map(Event::Resize)
-                            .filter(|_| lends),
-                    ) {
-                        Box::pin(self.take(event)).await?;
-                    }
-                }
-                other => self.jobs.run(other),
+                Effect::Read(read) => self.jobs.read(read),
+                Effect::Task(task) => self.jobs.start_task(task),
+                Effect::Notify(notification) => self.jobs.notify(notification),
+                Effect::Terminal(effect) => self.perform_on_terminal(effect).await?,
             }
         }
         Ok(())
     }
+
+    async fn perform_on_terminal(&mut self, effect: TerminalEffect) -> Result<()> {
+        match effect {
+            TerminalEffect::Copy(text) => self.terminal.copy(&text)?,
+            TerminalEffect::SetTitle(title) => self.terminal.set_title(title)?,
+            TerminalEffect::Bell => self.terminal.ring_bell()?,
+            TerminalEffect::DesktopNotification(text) => self.terminal.notify_desktop(&text)?,
+            TerminalEffect::Repaint => self.terminal.forget_screen(),
+            TerminalEffect::Suspend => self.terminal.suspend()?,
+            TerminalEffect::Quit => self.quitting = true,
+            TerminalEffect::Edit(text, extension) => {
+                self.terminal.release();
+                let edited = external::edit(&text, extension).await;
+                self.resume_after_program(Some(Event::Edited(edited)))
+                    .await?;
+            }
+            TerminalEffect::Page(file) => {
+                self.terminal.release();
+                let failure = external::page(&file.text).await.err();
+                let report = failure.map(|refusal| Event::Message(Err(refusal)));
+                self.resume_after_program(report).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the terminal back from an editor or a pager. Its result is applied at once, ahead of
+    /// any key that was typed after it.
+    async fn resume_after_program(&mut self, result: Option<Event>) -> Result<()> {
+        self.terminal.resume()?;
+        // A Ctrl-C that was typed meanwhile was meant for that program.
+        self.signals.discard_interrupts()?;
+        if let Some(event) = result {
+            Box::pin(self.handle(event)).await?;
+        }
+        if let Ok(size) = self.terminal.size() {
+            Box::pin(self.handle(Event::Resize(size))).await?;
+        }
+        Ok(())
+    }
+}
+
+fn until_next_second() -> Duration {
+    let into_this_second = Time::now().0.rem_euclid(1_000).unsigned_abs();
+    Duration::from_millis(1_000 - into_this_second)
 }

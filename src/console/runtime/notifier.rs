@@ -1,6 +1,7 @@
-//! Runs the user's notify command: once for each event, however many consoles hear of it.
+//! Runs the user's notify command once for each event, however many consoles are open.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -9,116 +10,138 @@ use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 
-use super::Events;
-use super::reads::slowly;
+use super::blocking::run_blocking;
+use super::sender::EventSender;
 use crate::config::{self, OneOrMore};
+use crate::console::effect::{AlertKind, Notification};
 use crate::console::event::Event;
 use crate::model::{Code, Refusal, Result, digest};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-const AT_ONCE: usize = 4;
-const CLAIMS_KEPT: Duration = Duration::from_secs(7 * 86_400);
+const MAX_CONCURRENT: usize = 4;
+const CLAIM_LIFETIME: Duration = Duration::from_secs(7 * 86_400);
 
-pub struct Notifier(mpsc::UnboundedSender<Value>);
+pub struct Notifier(mpsc::UnboundedSender<Notification>);
 
 impl Notifier {
-    pub fn new(command: Option<OneOrMore>, events: Events) -> Self {
-        let (queue, mut waiting) = mpsc::unbounded_channel();
+    pub fn start(command: Option<OneOrMore>, events: EventSender) -> Self {
+        let (sender, queue) = mpsc::unbounded_channel();
         if let Some(command) = command {
-            tokio::spawn(async move {
-                drop(slowly(forget_old_claims).await);
-                let each = async |event| {
-                    deliver(&command, event)
-                        .await
-                        .err()
-                        .into_iter()
-                        .for_each(|why| drop(events.send(Event::Said(Err(why)))))
-                };
-                futures_util::stream::poll_fn(|context| waiting.poll_recv(context))
-                    .for_each_concurrent(AT_ONCE, each)
-                    .await;
-            });
+            tokio::spawn(deliver_all(command, queue, events));
         }
-        Self(queue)
+        Self(sender)
     }
 
-    pub fn notify(&self, event: Value) {
-        drop(self.0.send(event));
+    pub fn notify(&self, notification: Notification) {
+        // With no command there is no receiver, and nothing to do.
+        let _ = self.0.send(notification);
     }
 }
 
-async fn deliver(command: &OneOrMore, event: Value) -> Result<()> {
-    // Not the source's name, which each console may spell its own way.
-    let due = Some(&event["due"]["at"]).filter(|_| event["event"] == "nearly_due");
-    let name = digest(json!([event["event"], event["run_id"], event["gate_id"], due]).to_string());
-    if !slowly(move || claim(&name)).await? {
+async fn deliver_all(
+    command: OneOrMore,
+    mut queue: mpsc::UnboundedReceiver<Notification>,
+    events: EventSender,
+) {
+    // Old claims only take up room, so a failure to remove them is not worth a message.
+    let _ = tokio::task::spawn_blocking(remove_old_claims).await;
+    let deliver_one = async |notification| {
+        if let Err(refusal) = deliver(&command, notification).await {
+            events.send(Event::Message(Err(refusal)));
+        }
+    };
+    futures_util::stream::poll_fn(|context| queue.poll_recv(context))
+        .for_each_concurrent(MAX_CONCURRENT, deliver_one)
+        .await;
+}
+
+async fn deliver(command: &OneOrMore, notification: Notification) -> Result<()> {
+    let name = claim_name(&notification);
+    let is_ours = run_blocking(move || claim(&name)).await?;
+    if !is_ours {
         return Ok(());
     }
+    run_command(command, &notification.payload)
+        .await
+        .map_err(|error| {
+            Refusal::new(
+                Code::IoError,
+                format!("the notify command failed: {error}"),
+                "Check [notify] in config.toml.",
+            )
+        })
+}
+
+async fn run_command(command: &OneOrMore, payload: &Value) -> io::Result<()> {
     let argv = match command {
-        OneOrMore::One(text) => &["/bin/sh".into(), "-c".into(), text.clone()][..],
+        OneOrMore::One(script) => &vec!["/bin/sh".into(), "-c".into(), script.clone()],
         OneOrMore::More(argv) => argv,
     };
-    let run = async {
-        let (program, args) = argv.split_first().ok_or(ErrorKind::InvalidInput)?;
-        let mut process = tokio::process::Command::new(program);
-        process
-            .args(args)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .process_group(0)
-            .kill_on_drop(true);
-        let mut child = process.spawn()?;
-        if let Some(mut stdin) = child.stdin.take() {
-            // A command need not read its input.
-            drop(stdin.write_all(format!("{event}\n").as_bytes()).await);
-        }
-        let status = tokio::time::timeout(TIMEOUT, child.wait()).await??;
-        if status.success() {
-            Ok(())
-        } else {
-            Err(std::io::Error::other(status.to_string()))
-        }
+    let (program, args) = argv.split_first().ok_or(ErrorKind::InvalidInput)?;
+    let mut child = tokio::process::Command::new(program)
+        .args(args)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .process_group(0)
+        .kill_on_drop(true)
+        .spawn()?;
+    if let Some(mut stdin) = child.stdin.take() {
+        // A command need not read its input.
+        let _ = stdin.write_all(format!("{payload}\n").as_bytes()).await;
+    }
+    let status = tokio::time::timeout(TIMEOUT, child.wait()).await??;
+    if !status.success() {
+        return Err(io::Error::other(status.to_string()));
+    }
+    Ok(())
+}
+
+/// Every console must work out the same name for the same event. So the source's name is left out,
+/// since each console may call a source something else.
+fn claim_name(notification: &Notification) -> String {
+    let payload = &notification.payload;
+    // A gate that was extended comes due again, and that is another event.
+    let due_at = match notification.kind {
+        AlertKind::NearlyDue => Some(&payload["due"]["at"]),
+        AlertKind::NewGate => None,
     };
-    run.await.map_err(|error: std::io::Error| {
-        Refusal::new(
-            Code::IoError,
-            format!("the notify command failed: {error}"),
-            "Check [notify] in config.toml.",
-        )
-    })
+    let identity = json!([
+        payload["event"],
+        payload["run_id"],
+        payload["gate_id"],
+        due_at
+    ]);
+    digest(identity.to_string())
 }
 
-fn claims() -> std::io::Result<std::path::PathBuf> {
-    let folder = config::state_dir()
-        .ok_or(ErrorKind::NotFound)?
-        .join("notified");
-    std::fs::create_dir_all(&folder).map(|()| folder)
-}
-
-/// Creating a file is atomic, so exactly one console gets each event.
+/// True if no other console has claimed the event. Creating a file is atomic, so exactly one wins.
 fn claim(name: &str) -> Result<bool> {
-    match claims().and_then(|folder| std::fs::File::create_new(folder.join(name))) {
+    let created = claims_folder().and_then(|folder| std::fs::File::create_new(folder.join(name)));
+    match created {
         Ok(_) => Ok(true),
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
         Err(error) => Err(Refusal::io("record a notification", &error)),
     }
 }
 
-fn forget_old_claims() -> Result<()> {
-    for claim in claims()
-        .and_then(std::fs::read_dir)
-        .into_iter()
-        .flatten()
-        .flatten()
-    {
-        if claim
-            .metadata()
-            .and_then(|about| about.modified())
-            .is_ok_and(|made| made.elapsed().is_ok_and(|age| age > CLAIMS_KEPT))
-        {
-            drop(std::fs::remove_file(claim.path()));
+fn claims_folder() -> io::Result<PathBuf> {
+    let state = config::state_dir().ok_or(ErrorKind::NotFound)?;
+    let folder = state.join("notified");
+    std::fs::create_dir_all(&folder)?;
+    Ok(folder)
+}
+
+fn remove_old_claims() -> io::Result<()> {
+    for claim in std::fs::read_dir(claims_folder()?)?.flatten() {
+        if age(&claim).is_some_and(|age| age > CLAIM_LIFETIME) {
+            let _ = std::fs::remove_file(claim.path());
         }
     }
     Ok(())
+}
+
+fn age(file: &std::fs::DirEntry) -> Option<Duration> {
+    let modified = file.metadata().ok()?.modified().ok()?;
+    modified.elapsed().ok()
 }

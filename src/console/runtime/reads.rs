@@ -1,296 +1,247 @@
-//! Answers the console's questions from its sources, and turns the answers into lines.
+//! Carries out the console's reads. What a source returns is turned into lines here, in the
+//! background, so that the main loop only has to file them.
 
-use std::io::Read as _;
-use std::path::Path;
+use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use tokio::sync::mpsc;
 
-use super::Events;
-use crate::console::event::{Event, Question, Read, Reply, Shown, Target};
-use crate::console::pages::attempts::{self, Chain, Change, Comparison};
-use crate::console::pages::transcript::{Feed, Growth};
-use crate::console::pages::{artifact, overview, sentence, timeline};
-use crate::console::state::Item;
-use crate::console::text::{Decoded, Line};
+use super::artifacts;
+use super::blocking::run_blocking;
+use super::sender::EventSender;
+use crate::console::effect::{DetailRequest, Generation, HighlightKey, Read};
+use crate::console::event::{DetailReply, Event, LoadedRun, RunItems, RunsReply};
+use crate::console::item::{Item, SourceIndex, Target};
+use crate::console::pages::attempts::{self, AttemptsPage};
+use crate::console::pages::comparison::{ArtifactPair, Change, Comparison, NamedChange, NoDiff};
+use crate::console::pages::transcript::TranscriptRenderer;
+use crate::console::pages::{capitalise, overview, timeline};
+use crate::console::text::{Line, TextFile};
 use crate::console::theme::Tone;
-use crate::model::{Artifact, Code, Refusal, Result, Time, text};
-use crate::source::{Content, RunQuery, Source, Sources};
+use crate::model::{Artifact, Batch, Code, Refusal, Result, Time};
+use crate::source::{RunQuery, Source, Sources};
 
-const RUNS_A_REQUEST: usize = 500;
-const LARGEST_COMPARED: u64 = 4 << 20;
+const MAX_RUNS_PER_REQUEST: usize = 500;
 
 #[derive(Clone)]
 pub struct Reader {
     pub sources: Sources,
     pub zone: TimeZone,
-    pub events: Events,
+    pub events: EventSender,
 }
 
 impl Reader {
+    /// Sends the result as one or more events.
     pub async fn read(&self, read: Read) {
-        let send = |event| drop(self.events.send(event));
         match read {
-            Read::Runs(view, index, query) => send(Event::Runs(
+            Read::Runs {
                 view,
-                index,
-                query.clone(),
-                runs(self.sources.0[index].as_ref(), index, query).await,
-            )),
-            // A source that is down says so through its health.
-            Read::Triggers(index) => self.sources.0[index]
-                .triggers()
-                .await
-                .into_iter()
-                .for_each(|triggers| send(Event::Triggers(index, triggers))),
-            Read::Detail(ticket, target, question) => {
-                self.detail(&target, question, &|reply| {
-                    send(Event::Detail(ticket, reply))
-                })
-                .await
+                source,
+                query,
+            } => {
+                let result = self.runs(source, &query).await;
+                self.events.send(Event::Runs(RunsReply {
+                    view,
+                    source,
+                    query,
+                    result,
+                }));
+            }
+            Read::Triggers(source) => {
+                // A failure needs no report, since the source's watcher says when it is down.
+                if let Ok(triggers) = self.sources.0[source].triggers().await {
+                    self.events.send(Event::Triggers(source, triggers));
+                }
+            }
+            Read::Detail {
+                generation,
+                target,
+                request,
+            } => {
+                let reader = DetailReader {
+                    source: self.sources.0[target.source].as_ref(),
+                    target,
+                    generation,
+                    zone: &self.zone,
+                    events: &self.events,
+                };
+                reader.read(request).await;
             }
         }
     }
 
-    async fn detail(&self, target: &Target, question: Question, reply: &(dyn Fn(Reply) + Sync)) {
-        let (source, zone) = (self.sources.0[target.source].as_ref(), self.zone.clone());
-        match question {
-            Question::Shown(me) => reply(Reply::Shown(
-                shown(source, target, &me, &zone).await.map(Box::new),
-            )),
-            Question::Timeline => reply(Reply::Timeline(
-                timeline(source, target, &zone)
-                    .await
-                    .unwrap_or_else(trouble),
-            )),
-            Question::Attempts(step) => {
-                let chain = chain(source, target, step.as_deref()).await;
-                reply(Reply::Attempts(chain.unwrap_or_else(|refusal| Chain {
-                    lines: trouble(refusal),
-                    ..Chain::default()
-                })));
+    /// Follows the source's pages until it has `query.limit` runs.
+    async fn runs(&self, source: SourceIndex, query: &RunQuery) -> Result<RunItems> {
+        let mut items = Vec::new();
+        let mut page_query = query.clone();
+        loop {
+            page_query.limit = MAX_RUNS_PER_REQUEST.min(query.limit - items.len());
+            let page = self.sources.0[source].runs(&page_query).await?;
+            items.extend(page.runs.into_iter().map(|run| Item::run(source, run)));
+            let has_more = page.next.is_some();
+            let is_stuck = page.next == page_query.after;
+            if !has_more || is_stuck || items.len() >= query.limit {
+                return Ok(RunItems { items, has_more });
             }
-            Question::Transcript(feed) => {
-                transcript(source, target, &mut *feed.lock().await, reply).await
+            page_query.after = page.next;
+        }
+    }
+}
+
+/// Reads about the row that the detail pane shows.
+struct DetailReader<'a> {
+    source: &'a dyn Source,
+    target: Target,
+    generation: Generation,
+    zone: &'a TimeZone,
+    events: &'a EventSender,
+}
+
+impl DetailReader<'_> {
+    async fn read(&self, request: DetailRequest) {
+        match request {
+            DetailRequest::Overview { me } => {
+                let loaded = self.load_run(&me).await;
+                self.reply(DetailReply::Overview(loaded.map(Box::new)));
             }
-            Question::Artifact(artifact) => {
-                let opened = |opened| reply(Reply::Artifact(artifact.reference.clone(), opened));
-                if let Err(refusal) = open(source, &artifact, &opened).await {
-                    opened(Err(refusal));
-                }
+            DetailRequest::Timeline => {
+                let lines = self.timeline().await.unwrap_or_else(error_lines);
+                self.reply(DetailReply::Timeline(lines));
             }
-            Question::Highlight(subject, plain, blocks) => {
+            DetailRequest::Attempts { step } => {
+                let page = match self.attempts(step.as_deref()).await {
+                    Ok(page) => page,
+                    Err(refusal) => AttemptsPage {
+                        lines: error_lines(refusal),
+                        ..AttemptsPage::default()
+                    },
+                };
+                self.reply(DetailReply::Attempts(page));
+            }
+            DetailRequest::Transcript(renderer) => {
+                let mut renderer = renderer.lock().await;
+                self.follow_transcript(&mut renderer).await;
+            }
+            DetailRequest::Artifact(artifact) => self.open_artifact(&artifact).await,
+            DetailRequest::Highlight { key, file, blocks } => {
                 for block in blocks {
-                    let plain = plain.clone();
-                    reply(Reply::Highlighted(
-                        subject.clone(),
-                        block,
-                        slowly(move || Ok(plain.highlight(block)))
-                            .await
-                            .unwrap_or_default(),
-                    ));
+                    self.highlight(key.clone(), file.clone(), block).await;
                 }
             }
         }
     }
-}
 
-/// For work that would hold up other reads if it ran on their threads.
-pub async fn slowly<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|error| Refusal::new(Code::IoError, error.to_string(), "Try again."))?
-}
-
-fn trouble(refusal: Refusal) -> Vec<Line> {
-    vec![Line::new(
-        sentence(&refusal.message),
-        if refusal.code == Code::NotOffered {
-            Tone::Muted
-        } else {
-            Tone::Bad
-        },
-    )]
-}
-
-async fn runs(source: &dyn Source, index: usize, query: RunQuery) -> Result<(Vec<Item>, bool)> {
-    let (mut items, mut after) = (Vec::new(), None);
-    loop {
-        let limit = RUNS_A_REQUEST.min(query.limit - items.len());
-        let page = source
-            .runs(&RunQuery {
-                limit,
-                after: after.clone(),
-                ..query.clone()
-            })
-            .await?;
-        items.extend(page.runs.into_iter().map(|run| Item::run(index, run)));
-        if page.next.is_none() || page.next == after || items.len() >= query.limit {
-            return Ok((items, page.next.is_some()));
-        }
-        after = page.next;
+    fn reply(&self, reply: DetailReply) {
+        self.events.send(Event::Detail(self.generation, reply));
     }
-}
 
-async fn shown(source: &dyn Source, target: &Target, me: &str, zone: &TimeZone) -> Result<Shown> {
-    let run = source.run(&target.run).await?;
-    let gate = match (&target.gate, run.gate.as_deref()) {
-        (Some(id), pending) if pending.is_none_or(|pending| pending.gate_id != *id) => {
-            Some(source.gate(id).await?)
-        }
-        (_, pending) => pending.cloned(),
-    };
-    Ok(Shown {
-        overview: overview::body(&run, gate.as_ref(), me, zone),
-        run,
-        gate,
-    })
-}
-
-async fn timeline(source: &dyn Source, target: &Target, zone: &TimeZone) -> Result<Vec<Line>> {
-    let run = source.run(&target.run).await?;
-    let (start, mut entries) = (
-        run.trace_count.saturating_sub(timeline::ENTRIES as u64),
-        Vec::new(),
-    );
-    while entries.len() < 2 * timeline::ENTRIES {
-        let page = source
-            .trace(&target.run, start + entries.len() as u64, timeline::ENTRIES)
-            .await?;
-        if page.is_empty() {
-            break;
-        }
-        entries.extend(page);
-    }
-    Ok(timeline::timeline(&run, &entries, Time::now(), zone))
-}
-
-async fn transcript(
-    source: &dyn Source,
-    target: &Target,
-    feed: &mut Feed,
-    reply: &(dyn Fn(Reply) + Sync),
-) {
-    let ((out, mut batches), after) = (mpsc::channel(4), feed.after);
-    let render = async {
-        while let Some(batch) = batches.recv().await {
-            reply(Reply::Transcript(feed.take(batch)));
-        }
-    };
-    if let (Err(refusal), ()) =
-        tokio::join!(source.transcript(&target.run, after, true, out), render)
-    {
-        let growth = feed.take(Default::default());
-        reply(Reply::Transcript(Growth {
-            tail: [growth.tail, trouble(refusal)].concat(),
-            ..growth
-        }));
-    }
-}
-
-/// Plain text first, and of a large file only its start; then the rest; then the formatted view.
-async fn open(
-    source: &dyn Source,
-    artifact: &Artifact,
-    opened: &(dyn Fn(Result<artifact::Opened>) + Sync),
-) -> Result<()> {
-    let (content, name) = (
-        source.artifact(&artifact.reference).await?,
-        artifact.name.clone(),
-    );
-    let (start, size) = match &content {
-        Content::File(path) => read_start(path, artifact::FIRST_BYTES as u64)?,
-        Content::Bytes(bytes) => (
-            bytes[..bytes.len().min(artifact::FIRST_BYTES)].to_vec(),
-            bytes.len() as u64,
-        ),
-    };
-    let mut whole = artifact::open(&name, start, size);
-    if whole.partial {
-        opened(Ok(whole));
-        whole = slowly(move || Ok(artifact::open(&name, read_all(content)?, size))).await?;
-    }
-    opened(Ok(whole.clone()));
-    if let Some(formatted) = slowly(move || Ok(artifact::format(whole))).await? {
-        opened(Ok(formatted));
-    }
-    Ok(())
-}
-
-fn read_start(path: &Path, most: u64) -> Result<(Vec<u8>, u64)> {
-    let mut bytes = Vec::new();
-    let size = std::fs::File::open(path).and_then(|file| {
-        (&file)
-            .take(most)
-            .read_to_end(&mut bytes)
-            .and_then(|_| file.metadata())
-    });
-    size.map(|about| (bytes, about.len()))
-        .map_err(|error| Refusal::io("read the artifact", &error))
-}
-
-pub fn read_all(content: Content) -> Result<Vec<u8>> {
-    match content {
-        Content::File(path) => {
-            std::fs::read(path).map_err(|error| Refusal::io("read the artifact", &error))
-        }
-        Content::Bytes(bytes) => Ok(bytes),
-    }
-}
-
-async fn chain(source: &dyn Source, target: &Target, step: Option<&str>) -> Result<Chain> {
-    let attempts = source.attempts(&target.run).await?;
-    let comparison = Comparison::new(&attempts, &target.run, step);
-    let mut changes = Vec::new();
-    for (name, old, new) in comparison.iter().flat_map(Comparison::artifacts) {
-        let change = match (old, new) {
-            (Some(old), Some(new)) => compare(source, old, new)
-                .await
-                .unwrap_or_else(|refusal| Change::Opaque(refusal.message)),
-            (None, _) => Change::New,
-            (_, None) => Change::Gone,
+    async fn load_run(&self, me: &str) -> Result<LoadedRun> {
+        let run = self.source.run(&self.target.run).await?;
+        let gate = match (&self.target.gate, run.gate.as_deref()) {
+            (None, pending) => pending.cloned(),
+            (Some(wanted), Some(pending)) if pending.gate_id == *wanted => Some(pending.clone()),
+            // The run has moved past the gate that is wanted.
+            (Some(wanted), _) => Some(self.source.gate(wanted).await?),
         };
-        changes.push((name, change));
+        let overview = overview::body(&run, gate.as_ref(), me, self.zone);
+        Ok(LoadedRun {
+            run,
+            gate,
+            overview,
+        })
     }
-    Ok(attempts::chain(
-        &attempts,
-        &target.run,
-        comparison.as_ref(),
-        changes,
-    ))
-}
 
-async fn compare(source: &dyn Source, old: &Artifact, new: &Artifact) -> Result<Change> {
-    if old.digest.is_some() && old.digest == new.digest {
-        return Ok(Change::Same);
-    }
-    if old.size.max(new.size) > Some(LARGEST_COMPARED) {
-        return Ok(Change::Opaque("changed, and too large to compare".into()));
-    }
-    let (old, new) = (
-        source.artifact(&old.reference).await?,
-        source.artifact(&new.reference).await?,
-    );
-    slowly(move || Ok(change(read_all(old)?, read_all(new)?))).await
-}
-
-fn change(old: Vec<u8>, new: Vec<u8>) -> Change {
-    if old == new {
-        return Change::Same;
-    }
-    let (old, new) = (Decoded::new(old), Decoded::new(new));
-    if old.is_binary() || new.is_binary() {
-        return Change::Opaque("changed, and not text".into());
-    }
-    match old.not_valid.or(new.not_valid) {
-        Some(encoding) => Change::Opaque(format!(
-            "changed, and cannot be compared since it is not {encoding}"
-        )),
-        None if old.text == new.text => {
-            Change::Opaque("has the same text, saved in another encoding".into())
+    async fn timeline(&self) -> Result<Vec<Line>> {
+        let run = self.source.run(&self.target.run).await?;
+        let first = run.trace_count.saturating_sub(timeline::ENTRIES as u64);
+        let mut entries = Vec::new();
+        // The run may have added entries since it was counted, so read on, within a limit.
+        while entries.len() < 2 * timeline::ENTRIES {
+            let from = first + entries.len() as u64;
+            let page = self
+                .source
+                .trace(&self.target.run, from, timeline::ENTRIES)
+                .await?;
+            if page.is_empty() {
+                break;
+            }
+            entries.extend(page);
         }
-        None => Change::Diff(text::diff(&old.text, &new.text)),
+        Ok(timeline::timeline(&run, &entries, Time::now(), self.zone))
     }
+
+    /// Replies with each batch of text as it comes, until the transcript ends or fails.
+    async fn follow_transcript(&self, renderer: &mut TranscriptRenderer) {
+        let (sender, mut batches) = mpsc::channel(4);
+        let stream = self
+            .source
+            .transcript(&self.target.run, renderer.last_seq, true, sender);
+        let render = async {
+            while let Some(batch) = batches.recv().await {
+                self.reply(DetailReply::Transcript(renderer.push(batch)));
+            }
+        };
+        let (streamed, ()) = tokio::join!(stream, render);
+        if let Err(refusal) = streamed {
+            let mut update = renderer.push(Batch::default());
+            update.tail.extend(error_lines(refusal));
+            self.reply(DetailReply::Transcript(update));
+        }
+    }
+
+    async fn open_artifact(&self, artifact: &Artifact) {
+        let reply = |opened| {
+            let reference = artifact.reference.clone();
+            self.reply(DetailReply::Artifact { reference, opened });
+        };
+        let show = |opened| reply(Ok(opened));
+        if let Err(refusal) = artifacts::open_in_stages(self.source, artifact, show).await {
+            reply(Err(refusal));
+        }
+    }
+
+    async fn highlight(&self, key: HighlightKey, file: Arc<TextFile>, block: usize) {
+        let highlighted = run_blocking(move || Ok(file.highlight(block))).await;
+        let lines = highlighted.unwrap_or_default();
+        self.reply(DetailReply::Highlighted { key, block, lines });
+    }
+
+    async fn attempts(&self, step: Option<&str>) -> Result<AttemptsPage> {
+        let run = &self.target.run;
+        let attempts = self.source.attempts(run).await?;
+        let mut comparison = None;
+        if let Some(pair) = Comparison::with_previous(&attempts, run, step) {
+            let mut changes = Vec::new();
+            for artifact in pair.artifacts() {
+                let change = self.artifact_change(&artifact).await;
+                changes.push(NamedChange {
+                    name: artifact.name,
+                    change,
+                });
+            }
+            comparison = Some(pair.lines(changes));
+        }
+        Ok(attempts::page(&attempts, run, comparison))
+    }
+
+    async fn artifact_change(&self, artifact: &ArtifactPair<'_>) -> Change {
+        match (artifact.old, artifact.new) {
+            (None, _) => Change::Added,
+            (_, None) => Change::Removed,
+            (Some(old), Some(new)) => match artifacts::compare(self.source, old, new).await {
+                Ok(change) => change,
+                Err(refusal) => Change::NoDiff(NoDiff::Unreadable(refusal)),
+            },
+        }
+    }
+}
+
+fn error_lines(refusal: Refusal) -> Vec<Line> {
+    // A source that has no such feature is not at fault.
+    let tone = if refusal.code == Code::NotOffered {
+        Tone::Muted
+    } else {
+        Tone::Bad
+    };
+    vec![Line::new(capitalise(&refusal.message), tone)]
 }

@@ -1,83 +1,105 @@
-//! Keeps the console up to date with one source, through any outage.
+//! Keeps the console up to date with one source, and reconnects when that source goes down.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Events;
-use crate::console::event::Event;
-use crate::console::state::Item;
+use tokio::time::Instant;
+
+use super::sender::EventSender;
+use crate::console::event::{Event, InboxReply};
+use crate::console::item::{Item, SourceIndex};
 use crate::model::Result;
 use crate::source::{InboxQuery, Source};
 
-/// Enough to fill any screen.
-const FIRST_ROWS: usize = 100;
-const BACKOFF: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(30)];
+/// A short first page, enough to fill any screen, is quicker to read than the whole inbox.
+const FIRST_PAGE_ROWS: usize = 100;
+const MIN_RETRY_DELAY: Duration = Duration::from_millis(500);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(30);
+const CLOCK_RETRY_DELAY: Duration = Duration::from_secs(2);
 
-pub async fn watch(index: usize, source: Arc<dyn Source>, events: Events) {
-    let (mut pause, mut painted) = (BACKOFF[0], false);
+struct Watcher {
+    index: SourceIndex,
+    source: Arc<dyn Source>,
+    events: EventSender,
+    first_page_sent: bool,
+    retry_delay: Duration,
+}
+
+/// Never returns.
+pub async fn watch_source(index: SourceIndex, source: Arc<dyn Source>, events: EventSender) {
+    let mut watcher = Watcher {
+        index,
+        source,
+        events,
+        first_page_sent: false,
+        retry_delay: MIN_RETRY_DELAY,
+    };
     loop {
-        let Err(refusal) = follow(index, source.as_ref(), &events, &mut painted, &mut pause).await;
-        drop(events.send(Event::Down(index, refusal)));
-        tokio::time::sleep(pause).await;
-        pause = (pause * 2).min(BACKOFF[1]);
+        let Err(refusal) = watcher.follow_until_failure().await;
+        watcher.events.send(Event::SourceDown(index, refusal));
+        tokio::time::sleep(watcher.retry_delay).await;
+        watcher.retry_delay = (watcher.retry_delay * 2).min(MAX_RETRY_DELAY);
     }
 }
 
-async fn follow(
-    index: usize,
-    source: &dyn Source,
-    events: &Events,
-    painted: &mut bool,
-    pause: &mut Duration,
-) -> Result<Infallible> {
-    let list = async |query: InboxQuery| {
-        let inbox = source.inbox(query.clone()).await?;
+impl Watcher {
+    async fn follow_until_failure(&mut self) -> Result<Infallible> {
+        if !self.first_page_sent {
+            self.send_inbox(InboxQuery::First(FIRST_PAGE_ROWS)).await?;
+            self.first_page_sent = true;
+        }
+        // Get the cursor before the full list, so that no change can fall between the two.
+        let mut changes = self.source.changes(None).await?;
+        let about = self.source.about().await?;
+        self.events.send(Event::SourceConnected(self.index, about));
+        // Any run may have changed while there was no connection.
+        changes.runs = None;
+        loop {
+            match &changes.runs {
+                None => self.send_inbox(InboxQuery::All).await?,
+                Some(runs) if runs.is_empty() => {}
+                Some(runs) => self.send_inbox(InboxQuery::Of(runs.clone())).await?,
+            }
+            let cursor = changes.cursor.clone();
+            self.events.send(Event::SourceChanged(self.index, changes));
+
+            let started = Instant::now();
+            let next = self.source.changes(Some(&cursor)).await;
+            // A source that fails straight after each listing has not really come back, so its
+            // delay goes on growing.
+            if next.is_ok() || started.elapsed() >= self.retry_delay {
+                self.retry_delay = MIN_RETRY_DELAY;
+            }
+            changes = next?;
+        }
+    }
+
+    async fn send_inbox(&self, query: InboxQuery) -> Result<()> {
+        let inbox = self.source.inbox(query.clone()).await?;
         let items = inbox
             .rows
             .into_iter()
-            .map(|row| Item::gate(index, row))
-            .collect();
-        drop(events.send(Event::Inbox(index, query, items, inbox.total)));
-        Result::<()>::Ok(())
-    };
-    if !*painted {
-        list(InboxQuery::First(FIRST_ROWS)).await?;
-        *painted = true;
-    }
-    // The cursor comes before the full list, so that nothing falls between them.
-    let mut changes = source.changes(None).await?;
-    drop(events.send(Event::About(index, source.about().await?)));
-    changes.runs = None;
-    loop {
-        match &changes.runs {
-            Some(runs) if runs.is_empty() => {}
-            runs => list(runs.clone().map_or(InboxQuery::All, InboxQuery::Of)).await?,
-        }
-        let cursor = changes.cursor.clone();
-        drop(events.send(Event::Changed(index, changes)));
-        let since = tokio::time::Instant::now();
-        changes = match source.changes(Some(&cursor)).await {
-            // A source that fails straight after each listing has not really come back.
-            Err(refusal) if since.elapsed() < *pause => return Err(refusal),
-            changes => {
-                *pause = BACKOFF[0];
-                changes?
-            }
-        };
+            .map(|row| Item::gate(self.index, row));
+        self.events.send(Event::Inbox(InboxReply {
+            source: self.index,
+            query,
+            items: items.collect(),
+            total: inbox.total,
+        }));
+        Ok(())
     }
 }
 
-/// Keeps the source's clock, and says so once if that fails.
-pub async fn keep_time(source: Arc<dyn Source>, events: Events) {
-    let mut told = None;
+/// Runs the source's clock, which fires its timeouts and timers. A failure that keeps coming back
+/// is reported once.
+pub async fn keep_time(source: Arc<dyn Source>, events: EventSender) {
+    let mut last_reported = None;
     while let Err(refusal) = source.keep_time().await {
-        if told
-            .replace(refusal.message.clone())
-            .is_none_or(|before| before != refusal.message)
-        {
-            drop(events.send(Event::Said(Err(refusal))));
+        if last_reported.as_ref() != Some(&refusal.message) {
+            last_reported = Some(refusal.message.clone());
+            events.send(Event::Message(Err(refusal)));
         }
-        tokio::time::sleep(Duration::from_secs(2)).await;
+        tokio::time::sleep(CLOCK_RETRY_DELAY).await;
     }
 }

@@ -1,112 +1,53 @@
-//! A list of gates or runs, whose cursor holds an id.
+//! A list of gates or runs. Its cursor holds an id, so it stays on its row when the list changes.
 
-use std::borrow::Cow;
-use std::cmp::Ordering;
 use std::collections::{HashMap, HashSet};
+use std::ops::{Index, IndexMut};
 
-use crate::console::event::Target;
-use crate::model::{Filter, GateRow, Run, Time};
+use crate::console::item::{Item, ListedGate, SourceIndex, Target};
+use crate::console::view::View;
+use crate::model::{Filter, Time};
 
 /// Runs are fetched this many at a time.
-pub const PAGE: usize = 150;
+const PAGE_SIZE: usize = 150;
 
-pub struct Item {
-    pub source: usize,
-    pub row: Row,
-    /// It has left the list, and stays only while the cursor is on it, so that no key can land on a neighbour.
-    pub gone: bool,
-    words: String,
+/// One list for each view.
+#[derive(Default)]
+pub struct Lists([List; View::ALL.len()]);
+
+impl Index<View> for Lists {
+    type Output = List;
+
+    fn index(&self, view: View) -> &List {
+        &self.0[view as usize]
+    }
 }
 
-pub enum Row {
-    Gate(Box<GateRow>),
-    Run(Box<Run>),
+impl IndexMut<View> for Lists {
+    fn index_mut(&mut self, view: View) -> &mut List {
+        &mut self.0[view as usize]
+    }
 }
 
+/// A "position" counts only the rows that pass the filter.
 #[derive(Default)]
 pub struct List {
     items: Vec<Item>,
-    /// The items that pass the filter.
+    /// The indexes in `items` of the rows that pass the filter, in order.
     visible: Vec<usize>,
-    /// How many have not gone.
+    /// How many items have not gone, whatever the filter.
     pub live_count: usize,
     cursor: Option<Target>,
-    /// Where the cursor is among the visible, and the first of them on screen.
-    pub at: usize,
+    /// The cursor's position.
+    pub position: usize,
+    /// The position of the first row on screen.
     pub top: usize,
     pub filter: Filter,
     /// How many pages of runs are wanted beyond the first.
-    pub pages: usize,
-    /// By source: its runs are up to date or on their way.
-    pub asked: HashSet<usize>,
-    /// By source: it has answered, and whether it has more.
-    pub answered: HashMap<usize, bool>,
-}
-
-impl Item {
-    pub fn gate(source: usize, row: GateRow) -> Self {
-        Self {
-            source,
-            words: row.words(),
-            row: Row::Gate(Box::new(row)),
-            gone: false,
-        }
-    }
-
-    pub fn run(source: usize, run: Run) -> Self {
-        Self {
-            source,
-            words: String::new(),
-            row: Row::Run(Box::new(run)),
-            gone: false,
-        }
-    }
-
-    pub fn target(&self) -> Target {
-        match &self.row {
-            Row::Gate(row) => Target {
-                source: self.source,
-                run: row.run_id.clone(),
-                gate: Some(row.gate_id.clone()),
-            },
-            Row::Run(run) => Target {
-                source: self.source,
-                run: run.run_id.clone(),
-                gate: None,
-            },
-        }
-    }
-
-    pub fn as_gate(&self) -> Option<&GateRow> {
-        if let Row::Gate(row) = &self.row {
-            Some(row)
-        } else {
-            None
-        }
-    }
-
-    pub fn title(&self) -> Cow<'_, str> {
-        match &self.row {
-            Row::Gate(row) => row.title.as_str().into(),
-            Row::Run(run) => run.headline().into(),
-        }
-    }
-
-    fn is(&self, target: &Target) -> bool {
-        self.source == target.source
-            && match &self.row {
-                Row::Gate(row) => target.gate.as_ref() == Some(&row.gate_id),
-                Row::Run(run) => target.run == run.run_id,
-            }
-    }
-
-    fn order(&self, other: &Self) -> Ordering {
-        match (&self.row, &other.row) {
-            (Row::Gate(a), Row::Gate(b)) => a.needs_me_first().cmp(&b.needs_me_first()),
-            (Row::Run(a), Row::Run(b)) => b.started_at.cmp(&a.started_at),
-            _ => Ordering::Equal,
-        }
-    }
+    extra_pages: usize,
+    /// The sources whose runs are up to date or on their way.
+    pub requested: HashSet<SourceIndex>,
+    /// For each source that has answered, whether it has more runs than it sent.
+    pub has_more_by_source: HashMap<SourceIndex, bool>,
 }
 
 impl List {
@@ -114,103 +55,155 @@ impl List {
         self.visible.len()
     }
 
-    pub fn get(&self, at: usize) -> Option<&Item> {
-        self.visible.get(at).map(|index| &self.items[*index])
+    pub fn is_empty(&self) -> bool {
+        self.visible.is_empty()
+    }
+
+    pub fn get(&self, position: usize) -> Option<&Item> {
+        self.visible.get(position).map(|index| &self.items[*index])
     }
 
     pub fn selected(&self) -> Option<&Item> {
-        self.get(self.at)
+        self.get(self.position)
     }
 
-    pub fn shown(&self) -> impl Iterator<Item = &Item> {
+    /// The row below the cursor or, at the end of the list, the row above it.
+    pub fn next_to_cursor(&self) -> Option<&Item> {
+        let below = self.get(self.position + 1);
+        below.or_else(|| self.get(self.position.checked_sub(1)?))
+    }
+
+    pub fn visible(&self) -> impl Iterator<Item = &Item> {
         self.visible.iter().map(|index| &self.items[*index])
     }
 
-    /// Every row that is still there, whatever the filter.
-    pub fn live(&self) -> impl Iterator<Item = &Item> {
+    /// Every gate that has not gone, whatever the filter.
+    pub fn live_gates(&self) -> impl Iterator<Item = ListedGate<'_>> {
+        self.live().filter_map(Item::as_gate)
+    }
+
+    fn live(&self) -> impl Iterator<Item = &Item> {
         self.items.iter().filter(|item| !item.gone)
     }
 
     pub fn has_more(&self) -> bool {
-        self.answered.values().any(|more| *more)
+        self.has_more_by_source.values().any(|more| *more)
     }
 
-    /// Swaps the rows that `covered` picks for `fresh`. Call [`List::sift`] next.
-    pub fn replace(&mut self, covered: impl Fn(&Item) -> bool, mut fresh: Vec<Item>) {
-        let held = self
-            .cursor
-            .as_ref()
-            .filter(|cursor| !fresh.iter().any(|item| item.is(cursor)));
+    /// How many runs to ask each source for.
+    pub fn fetch_limit(&self) -> usize {
+        PAGE_SIZE * (self.extra_pages + 1)
+    }
+
+    /// Has one more page fetched once the cursor comes near the end of the list.
+    pub fn grow_if_near_end(&mut self) {
+        let is_near_end = self.position + PAGE_SIZE / 2 > self.len();
+        let last_page_arrived = self.len() >= self.fetch_limit();
+        if self.has_more() && is_near_end && last_page_arrived {
+            self.extra_pages += 1;
+            self.requested.clear();
+        }
+    }
+
+    /// Replaces the outdated rows with `fresh`. If that would remove the cursor's row, the row is
+    /// marked as gone instead. Positions are invalid until [`List::apply_filter`] is called.
+    pub fn replace(&mut self, is_outdated: impl Fn(&Item) -> bool, mut fresh: Vec<Item>) {
+        let is_in_fresh = |target: &Target| fresh.iter().any(|item| item.is(target));
+        let must_stay = self.cursor.as_ref().filter(|cursor| !is_in_fresh(cursor));
         self.items.retain_mut(|item| {
-            let outdated = covered(item);
-            item.gone |= outdated;
-            !outdated || held.is_some_and(|held| item.is(held))
+            if !is_outdated(item) {
+                return true;
+            }
+            item.gone = true;
+            must_stay.is_some_and(|target| item.is(target))
         });
         self.items.append(&mut fresh);
-        self.items.sort_by(Item::order);
+        self.items.sort_by(Item::list_order);
     }
 
-    /// Applies the filter, and finds the cursor's row again. That row stays even if it no longer matches.
-    pub fn sift(&mut self, sources: &[&str], now: Time) {
-        let held = self
-            .cursor
-            .as_ref()
-            .and_then(|cursor| self.items.iter().position(|item| item.is(cursor)));
-        let passes = |item: &Item| {
-            !item.gone
-                && item.as_gate().is_none_or(|row| {
-                    self.filter.is_empty()
-                        || self
-                            .filter
-                            .matches_gate(sources[item.source], row, &item.words, now)
-                })
-        };
-        self.visible = (0..self.items.len())
-            .filter(|index| Some(*index) == held || passes(&self.items[*index]))
-            .collect();
+    /// [`List::replace`] for the inbox, where every row is a gate.
+    pub fn replace_gates(&mut self, is_outdated: impl Fn(&ListedGate) -> bool, fresh: Vec<Item>) {
+        let is_outdated = |item: &Item| item.as_gate().as_ref().is_some_and(&is_outdated);
+        self.replace(is_outdated, fresh);
+    }
+
+    /// Works out which rows are visible, and finds the cursor's row again. That row stays visible
+    /// even if it no longer passes the filter.
+    pub fn apply_filter(&mut self, source_names: &[&str], now: Time) {
+        let cursor_index = self.cursor_index();
+        self.visible.clear();
+        self.position = 0;
+        for (index, item) in self.items.iter().enumerate() {
+            if Some(index) == cursor_index {
+                self.position = self.visible.len();
+                self.visible.push(index);
+            } else if !item.gone && item.passes(&self.filter, source_names[item.source], now) {
+                self.visible.push(index);
+            }
+        }
         self.live_count = self.live().count();
-        self.at = held
-            .and_then(|held| self.visible.binary_search(&held).ok())
-            .unwrap_or(0);
         self.cursor = self.selected().map(Item::target);
     }
 
-    /// Runs are filtered by their sources, so the old ones go until the new arrive.
+    fn cursor_index(&self) -> Option<usize> {
+        let cursor = self.cursor.as_ref()?;
+        self.items.iter().position(|item| item.is(cursor))
+    }
+
+    /// Runs are filtered by their sources, so they are dropped here and fetched again.
     pub fn set_filter(&mut self, text: &str) {
-        (self.filter, self.cursor, self.pages) = (Filter::parse(text), None, 0);
+        self.filter = Filter::parse(text);
+        self.cursor = None;
+        self.extra_pages = 0;
         self.items
             .retain(|item| !item.gone && item.as_gate().is_some());
-        self.asked.clear();
-        self.answered.clear();
+        self.requested.clear();
+        self.has_more_by_source.clear();
     }
 
-    /// Moving off a row that has gone takes it away.
-    pub fn go_to(&mut self, at: usize) {
-        let (from, to) = (self.at, at.min(self.len().saturating_sub(1)));
-        self.at = to;
+    /// Moves the cursor, at most to the last row. If the row that it leaves has gone, that row is
+    /// removed.
+    pub fn go_to(&mut self, position: usize) {
+        let from = self.position;
+        let mut to = position.min(self.last_position());
         if self.get(from).is_some_and(|item| item.gone) {
-            let index = self.visible.remove(from);
-            self.items.remove(index);
-            self.visible[from..]
-                .iter_mut()
-                .for_each(|later| *later -= 1);
-            self.at = (to - usize::from(to > from)).min(self.len().saturating_sub(1));
+            self.remove(from);
+            if to > from {
+                to -= 1;
+            }
         }
+        self.position = to.min(self.last_position());
         self.cursor = self.selected().map(Item::target);
     }
 
-    /// False if it is not listed.
-    pub fn select(&mut self, target: &Target) -> bool {
-        let found = self.shown().position(|item| item.is(target) && !item.gone);
-        found.inspect(|at| self.go_to(*at)).is_some()
+    fn remove(&mut self, position: usize) {
+        let index = self.visible.remove(position);
+        self.items.remove(index);
+        for later in &mut self.visible[position..] {
+            *later -= 1;
+        }
     }
 
-    pub fn keep_cursor_within(&mut self, rows: usize) {
-        if rows > 0 {
-            self.top = self
-                .top
-                .min(self.len().saturating_sub(rows))
-                .clamp((self.at + 1).saturating_sub(rows), self.at);
+    fn last_position(&self) -> usize {
+        self.len().saturating_sub(1)
+    }
+
+    /// `None` if the row is filtered out or has gone.
+    pub fn position_of(&self, target: &Target) -> Option<usize> {
+        self.visible()
+            .position(|item| item.is(target) && !item.gone)
+    }
+
+    /// Scrolls as little as it can to show the cursor in a pane of `rows` rows.
+    pub fn scroll_to_cursor(&mut self, rows: usize) {
+        if rows == 0 {
+            return;
         }
+        let top_when_at_end = self.len().saturating_sub(rows);
+        let top_with_cursor_at_bottom = (self.position + 1).saturating_sub(rows);
+        self.top = self
+            .top
+            .min(top_when_at_end)
+            .clamp(top_with_cursor_at_bottom, self.position);
     }
 }

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::forms::{answering, confirm, object, refuses, reviewing};
-use crate::console::event::{Effect, Event, OnTerminal};
+use crate::console::effect::{Effect, TerminalEffect};
+use crate::console::event::Event;
 
 #[test]
 fn a_fixed_value_is_shown_and_an_optional_one_is_a_choice() {
@@ -278,7 +279,7 @@ fn a_secret_is_sent_but_never_shown() {
             !console
                 .noted
                 .iter()
-                .any(|effect| matches!(effect, Effect::Terminal(OnTerminal::Edit(..))))
+                .any(|effect| matches!(effect, Effect::Terminal(TerminalEffect::Edit(..))))
         );
         console.press("ctrl-w ctrl-w ctrl-w ctrl-w");
         let longer = value.to_string().replace("abc123", "abc1234");

@@ -1,7 +1,8 @@
 use serde_json::{Value, json};
 
 use super::harness::Console;
-use crate::console::event::{Effect, Event, OnTerminal};
+use crate::console::effect::{Effect, TerminalEffect};
+use crate::console::event::Event;
 use crate::model::*;
 
 #[track_caller]
@@ -199,7 +200,7 @@ fn the_editor_gets_the_value_and_a_failed_or_broken_edit_loses_nothing() {
     let mut console = Console::answering(object(json!({"n": {"type": "integer"}})));
     console.press("4 ctrl-e");
     assert!(
-        matches!(console.noted.last(), Some(Effect::Terminal(OnTerminal::Edit(text, ".json"))) if text.contains("\"n\": 4"))
+        matches!(console.noted.last(), Some(Effect::Terminal(TerminalEffect::Edit(text, ".json"))) if text.contains("\"n\": 4"))
     );
     console.send(Event::Edited(Err(Refusal::new(
         Code::IoError,

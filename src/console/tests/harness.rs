@@ -3,16 +3,17 @@ use std::time::Duration;
 
 use ratatui::layout::Size;
 use serde_json::Value;
-use tokio::sync::mpsc;
 
 use super::scripted::{Scripted, World};
 use crate::config::Config;
-use crate::console::commands::{Keymap, parse_key};
 use crate::console::draw::draw;
-use crate::console::event::{Effect, Event};
+use crate::console::effect::{Effect, Task};
+use crate::console::event::{Event, InboxReply};
+use crate::console::item::Item;
+use crate::console::keymap::{Keymap, parse_key};
 use crate::console::runtime::reads::Reader;
-use crate::console::runtime::writes;
-use crate::console::state::{Alerts, App, Item, Settings};
+use crate::console::runtime::{sender, tasks};
+use crate::console::state::{Alerts, App, Settings};
 use crate::console::theme::Theme;
 use crate::model::*;
 use crate::source::{Changes, InboxQuery, Source, Sources};
@@ -87,12 +88,12 @@ impl Console {
         let config: Config = crate::files::parse_toml(config, "config.toml").unwrap();
         let settings = Settings {
             me: "alice".into(),
-            sources: vec!["local".into()],
+            source_names: vec!["local".into()],
             read_only,
             keymap: Keymap::new(&config.keys).unwrap(),
             theme: Theme::built_in("terminal").unwrap(),
-            themes: vec!["dark".into()],
-            filters: config.filters,
+            theme_names: vec!["dark".into()],
+            saved_filters: config.filters,
             alerts: Alerts::new(&config.notify).unwrap(),
             zone: jiff::tz::TimeZone::UTC,
         };
@@ -132,17 +133,14 @@ impl Console {
             .runtime
             .block_on(self.source.inbox(InboxQuery::All))
             .unwrap();
-        self.send(Event::Inbox(
-            0,
-            InboxQuery::All,
-            inbox
-                .rows
-                .into_iter()
-                .map(|row| Item::gate(0, row))
-                .collect(),
-            inbox.total,
-        ));
-        self.send(Event::Changed(0, Changes::default()));
+        let items = inbox.rows.into_iter().map(|row| Item::gate(0, row));
+        self.send(Event::Inbox(InboxReply {
+            source: 0,
+            query: InboxQuery::All,
+            items: items.collect(),
+            total: inbox.total,
+        }));
+        self.send(Event::SourceChanged(0, Changes::default()));
     }
 
     pub fn send(&mut self, event: Event) {
@@ -152,44 +150,45 @@ impl Console {
     }
 
     pub fn release(&mut self) {
-        self.held
-            .take()
-            .unwrap()
-            .into_iter()
-            .for_each(|effect| self.perform(effect));
-    }
-
-    fn perform(&mut self, effect: Effect) {
-        let sources = Sources(vec![self.source.clone()]);
-        match (effect, &mut self.held) {
-            (effect @ (Effect::Read(_) | Effect::Act(..)), Some(held)) => held.push(effect),
-            (Effect::Read(read), _) => {
-                let (events, mut replies) = mpsc::unbounded_channel();
-                self.runtime.block_on(
-                    Reader {
-                        sources,
-                        zone: jiff::tz::TimeZone::UTC,
-                        events,
-                    }
-                    .read(read),
-                );
-                std::iter::from_fn(|| replies.try_recv().ok()).for_each(|event| self.send(event));
-            }
-            (effect @ Effect::Act(..), _) => {
-                let event = self
-                    .runtime
-                    .block_on(writes::perform(&sources, effect))
-                    .unwrap();
-                self.send(event);
-            }
-            (other, _) => self.noted.push(other),
+        for effect in self.held.take().unwrap() {
+            self.perform(effect);
         }
     }
 
-    /// Key names, with spaces between.
+    fn perform(&mut self, effect: Effect) {
+        let needs_source = matches!(effect, Effect::Read(_) | Effect::Task(Task::Submit(..)));
+        if needs_source && let Some(held) = &mut self.held {
+            held.push(effect);
+            return;
+        }
+        let sources = Sources(vec![self.source.clone()]);
+        match effect {
+            Effect::Read(read) => {
+                let (events, mut replies) = sender::channel();
+                let zone = jiff::tz::TimeZone::UTC;
+                let reader = Reader {
+                    sources,
+                    zone,
+                    events,
+                };
+                self.runtime.block_on(reader.read(read));
+                while let Ok(event) = replies.try_recv() {
+                    self.send(event);
+                }
+            }
+            Effect::Task(task @ Task::Submit(..)) => {
+                let event = self.runtime.block_on(tasks::perform(&sources, task));
+                self.send(event);
+            }
+            other => self.noted.push(other),
+        }
+    }
+
+    /// Takes the names of keys, with spaces between them.
     pub fn press(&mut self, keys: &str) {
-        keys.split(' ')
-            .for_each(|key| self.send(Event::Key(parse_key(key).unwrap())));
+        for key in keys.split(' ') {
+            self.send(Event::Key(parse_key(key).unwrap()));
+        }
     }
 
     pub fn write(&mut self, text: &str) {

@@ -1,14 +1,15 @@
 use crossterm::event::{KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 
 use super::harness::{Console, NOW, due_in, waiting};
-use crate::console::event::{Effect, Event, OnTerminal};
+use crate::console::effect::{Effect, TerminalEffect};
+use crate::console::event::Event;
 use crate::model::*;
 
 fn titles(console: &Console) -> Vec<String> {
     console
         .app
         .list()
-        .shown()
+        .visible()
         .map(|item| item.title().replace("Ship ", "").replace('?', ""))
         .collect()
 }
@@ -84,7 +85,7 @@ fn runs_are_fetched_a_page_at_a_time_and_found_by_correlation() {
 #[test]
 fn a_source_that_goes_down_keeps_its_rows_marked_stale() {
     let mut console = Console::with(&["one"]);
-    console.send(Event::Down(
+    console.send(Event::SourceDown(
         0,
         Refusal::new(
             Code::Unreachable,
@@ -138,8 +139,11 @@ fn the_title_counts_my_gates_and_only_new_or_nearly_due_ones_alert() {
         let said = std::mem::take(&mut console.noted)
             .into_iter()
             .map(|effect| match effect {
-                Effect::Terminal(OnTerminal::Title(text) | OnTerminal::Desktop(text)) => text,
-                Effect::Notify(event) => {
+                Effect::Terminal(
+                    TerminalEffect::SetTitle(text) | TerminalEffect::DesktopNotification(text),
+                ) => text,
+                Effect::Notify(notification) => {
+                    let event = notification.payload;
                     format!("{} {}", event["event"], event["gate_id"]).replace('"', "")
                 }
                 _ => "bell".into(),
@@ -195,7 +199,7 @@ fn triggers_are_listed_with_their_next_and_last_firing() {
 fn a_sources_warning_is_said_once() {
     let mut console = Console::with(&[]);
     let about = || {
-        Event::About(
+        Event::SourceConnected(
             0,
             crate::source::About {
                 warning: Some("it is polled".into()),

@@ -3,7 +3,7 @@ use serde_json::json;
 use super::harness::{Console, waiting};
 use super::scripted::vote;
 use crate::console::draw::draw;
-use crate::console::event::{Effect, Export, OnTerminal};
+use crate::console::effect::{Effect, Export, Task, TerminalEffect};
 use crate::model::*;
 
 pub fn viewing(name: &str, content: impl Into<Vec<u8>>) -> Console {
@@ -144,10 +144,10 @@ fn an_artifact_is_copied_saved_and_paged_as_written() {
     console.shows("Sent 5 B");
     console.press("o S enter");
     assert!(matches!(&console.noted[..], [
-        Effect::Terminal(OnTerminal::Copy(copied)),
-        Effect::Terminal(OnTerminal::Page(paged)),
-        Effect::Save(name, Export::Artifact(..)),
-    ] if copied == "# Hi\n" && paged.text == "# Hi\n" && name == "notes.md"));
+        Effect::Terminal(TerminalEffect::Copy(copied)),
+        Effect::Terminal(TerminalEffect::Page(paged)),
+        Effect::Task(Task::SaveFile { path, export: Export::Artifact { .. } }),
+    ] if copied == "# Hi\n" && paged.text == "# Hi\n" && path == "notes.md"));
 }
 
 #[test]

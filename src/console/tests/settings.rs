@@ -2,8 +2,9 @@ use std::fmt::Write;
 
 use super::harness::Console;
 use crate::config::Config;
-use crate::console::commands::{COMMANDS, DIALOG_KEYS, Keymap};
-use crate::console::event::Effect;
+use crate::console::commands::{COMMANDS, DIALOG_KEYS};
+use crate::console::effect::{Effect, Task};
+use crate::console::keymap::{Keymap, parse_key};
 
 #[test]
 fn a_rebound_key_changes_dispatch_footer_and_help_together() {
@@ -44,10 +45,10 @@ fn a_bad_binding_names_its_fault() {
 #[test]
 fn every_default_key_reaches_its_own_command() {
     let keymap = Keymap::new(&Default::default()).unwrap();
-    for spec in COMMANDS {
+    for spec in COMMANDS.iter() {
         let keys: Vec<_> = keymap
             .keys(spec.command)
-            .map(|key| keymap.command(crate::console::commands::parse_key(key).unwrap()))
+            .map(|key| keymap.command(parse_key(key).unwrap()))
             .collect();
         assert!(
             !keys.is_empty() && keys.iter().all(|command| *command == Some(spec.command)),
@@ -70,7 +71,10 @@ fn the_palette_runs_commands_through_their_dialogs_and_says_why_not() {
     console.press("esc");
     console.write(":theme dar");
     console.press("enter");
-    assert!(matches!(console.noted.last(), Some(Effect::LoadTheme(name)) if name == "dark"));
+    assert!(matches!(
+        console.noted.last(),
+        Some(Effect::Task(Task::LoadTheme(name))) if name == "dark"
+    ));
 }
 
 #[test]
@@ -79,9 +83,10 @@ fn filters_are_saved_and_used_by_name() {
     console.press("F enter");
     console.lacks("Ship api?");
     console.press("esc / a p i enter F down enter b enter");
-    assert!(
-        matches!(console.noted.last(), Some(Effect::SaveFilter(name, filter)) if name == "b" && filter == "api")
-    );
+    assert!(matches!(
+        console.noted.last(),
+        Some(Effect::Task(Task::SaveFilter { name, filter })) if name == "b" && filter == "api"
+    ));
 }
 
 #[test]

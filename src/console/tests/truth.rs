@@ -189,7 +189,7 @@ fn a_source_that_is_down_keeps_saying_why_and_offers_nothing() {
         "Ask for another.",
     );
     let mut console = Console::with(&["one"]);
-    console.send(Event::Down(0, revoked.clone()));
+    console.send(Event::SourceDown(0, revoked.clone()));
     console.pass(60);
     console.shows("the token was revoked");
     console.lacks("a approve");
@@ -197,7 +197,7 @@ fn a_source_that_is_down_keeps_saying_why_and_offers_nothing() {
     assert_eq!(console.world().acts, []);
 
     let mut console = Console::with(&[]);
-    console.send(Event::Down(0, revoked));
+    console.send(Event::SourceDown(0, revoked));
     console.lacks("Nothing is waiting");
 }
 

@@ -1,19 +1,40 @@
-//! CSV as a table, but only where every value would stand under its own heading.
+//! CSV as a table, but only if every value would stand under its own heading.
 
+use std::fmt;
 use std::ops::Range;
 
 use csv::{ReaderBuilder, StringRecord};
 
-use super::line::LONGEST;
-use super::{Line, lines, table};
+use super::line::{Line, MAX_LINE_BYTES};
+use super::styles::output_lines;
+use super::table::table;
 use crate::console::theme::Tone;
 use crate::model::text;
 
-/// The likeliest is last, and wins a tie: a comma is often part of a value, and a tab seldom is.
+/// A later one wins a tie, since a comma is often part of a value and a tab seldom is.
 pub const SEPARATORS: &[u8] = b",;\t";
 /// A longer row would be slow to draw.
-const LONGEST_ROW: usize = 16 * LONGEST;
-const MOST_LINES_NAMED: usize = 5;
+const MAX_ROW_BYTES: usize = 16 * MAX_LINE_BYTES;
+const MAX_LINES_NAMED: usize = 5;
+
+pub enum NotATable {
+    /// Nothing is wrong with it, but a table would add nothing.
+    OneColumn,
+    Faults(Vec<Fault>),
+}
+
+pub struct Fault {
+    kind: FaultKind,
+    /// The numbers of the first few lines that have it.
+    lines: Vec<usize>,
+    more_lines: usize,
+}
+
+enum FaultKind {
+    WrongCellCount { expected: usize },
+    BadQuote,
+    TooLong,
+}
 
 struct Record {
     cells: StringRecord,
@@ -26,75 +47,47 @@ struct Sheet {
     separator: u8,
     /// The rows above the heading.
     titles: Vec<Record>,
-    /// The heading first.
+    /// The heading comes first.
     rows: Vec<Record>,
 }
 
 /// Splits at whichever of `separators` gives the most rows that match their heading.
-///
-/// If that makes no sound table, the error has the reasons to show. It has none for a file of one column.
-pub fn render(text: &str, separators: &[u8]) -> Result<Vec<Line>, Vec<String>> {
-    let sheets = separators
+pub fn render(text: &str, separators: &[u8]) -> Result<Vec<Line>, NotATable> {
+    let sheet = separators
         .iter()
-        .filter_map(|separator| Sheet::read(text, *separator));
-    let Some(sheet) = sheets.max_by_key(|sheet| (sheet.even_rows(), sheet.columns())) else {
-        return Err(Vec::new());
-    };
+        .filter_map(|separator| Sheet::read(text, *separator))
+        .max_by_key(|sheet| (sheet.matching_rows(), sheet.columns()))
+        .ok_or(NotATable::OneColumn)?;
     let faults = sheet.faults(text);
     if !faults.is_empty() {
-        return Err(faults);
+        return Err(NotATable::Faults(faults));
     }
     let mut out = Vec::new();
     for title in &sheet.titles {
-        out.extend(lines(
-            &Line::default(),
-            title.cells.get(0).unwrap_or_default(),
-            Tone::Strong,
-        ));
+        let title = title.cells.get(0).unwrap_or_default();
+        out.extend(output_lines(&Line::default(), title, Tone::Strong));
     }
-    out.extend((!out.is_empty()).then(Line::default));
-    let cells = |row: &Record| {
-        row.cells
-            .iter()
-            .map(|cell| Line::new(cell, Tone::Text))
-            .collect()
-    };
-    out.extend(table::table(sheet.rows.iter().map(cells).collect()));
+    if !out.is_empty() {
+        out.push(Line::default());
+    }
+    out.extend(table(sheet.rows.iter().map(Record::cell_lines).collect()));
     Ok(out)
 }
 
 impl Sheet {
     /// `None` if no row can be a heading.
     fn read(text: &str, separator: u8) -> Option<Self> {
-        let mut reader = ReaderBuilder::new()
-            .has_headers(false)
-            .flexible(true)
-            .delimiter(separator)
-            .from_reader(text.as_bytes());
-        let mut records = Vec::new();
-        let mut cells = StringRecord::new();
-        let mut start = 0;
-        while reader.read_record(&mut cells).ok()? {
-            let end = reader.position().byte() as usize;
-            let written = text.get(start..end)?.trim_start_matches(['\r', '\n']);
-            if !cells.as_slice().trim().is_empty() {
-                records.push(Record {
-                    cells: cells.clone(),
-                    source: end - written.len()..end,
-                });
-            }
-            start = end;
+        let mut titles = read_records(text, separator)?;
+        let heading = titles.iter().position(|record| !record.is_title())?;
+        let rows = titles.split_off(heading);
+        // One column of amounts such as `1,200` would otherwise pass for a title above a table.
+        let heading_is_number = rows[0].cells.as_slice().parse::<f64>().is_ok();
+        if heading_is_number && !titles.is_empty() {
+            return None;
         }
-        // A title has nothing after its first cell, though a spreadsheet pads it with empty ones.
-        let heading = records
-            .iter()
-            .position(|row| row.cells.iter().skip(1).any(|cell| !cell.trim().is_empty()))?;
-        let rows = records.split_off(heading);
-        // A column of amounts such as `1,200` is not a title above a table.
-        let is_amount = rows[0].cells.as_slice().parse::<f64>().is_ok() && heading > 0;
-        (!is_amount).then_some(Self {
+        Some(Self {
             separator,
-            titles: records,
+            titles,
             rows,
         })
     }
@@ -103,49 +96,76 @@ impl Sheet {
         self.rows[0].cells.len()
     }
 
-    fn even_rows(&self) -> usize {
+    fn matches_heading(&self, row: &Record) -> bool {
+        row.cells.len() == self.columns()
+    }
+
+    fn matching_rows(&self) -> usize {
         self.rows
             .iter()
-            .filter(|row| row.cells.len() == self.columns())
+            .filter(|row| self.matches_heading(row))
             .count()
     }
 
-    fn faults(&self, text: &str) -> Vec<String> {
+    fn faults(&self, text: &str) -> Vec<Fault> {
         let all = || self.titles.iter().chain(&self.rows);
-        let uneven = self
-            .rows
-            .iter()
-            .filter(|row| row.cells.len() != self.columns());
+        let uneven = self.rows.iter().filter(|row| !self.matches_heading(row));
         let misquoted = all().filter(|row| !row.is_as_written(text, self.separator));
-        let long = all().filter(|row| {
-            row.source.len() > LONGEST_ROW || row.cells.iter().any(|cell| cell.len() > LONGEST)
-        });
+        let too_long = all().filter(|row| row.is_too_long());
+        let expected = self.columns();
         let faults = [
-            (
-                format!(
-                    "The heading has {} cells, but there are more or fewer",
-                    self.columns()
-                ),
-                name_lines(text, uneven),
-            ),
-            (
-                "A quote is not closed, or has text after it,".into(),
-                name_lines(text, misquoted),
-            ),
-            (
-                "There is too much text for a table".into(),
-                name_lines(text, long),
-            ),
+            Fault::on(uneven, FaultKind::WrongCellCount { expected }, text),
+            Fault::on(misquoted, FaultKind::BadQuote, text),
+            Fault::on(too_long, FaultKind::TooLong, text),
         ];
-        faults
-            .into_iter()
-            .filter_map(|(fault, lines)| Some(format!("{fault} on {}.", lines?)))
-            .collect()
+        faults.into_iter().flatten().collect()
     }
 }
 
+/// Leaves out blank rows.
+fn read_records(text: &str, separator: u8) -> Option<Vec<Record>> {
+    let mut reader = ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(separator)
+        .from_reader(text.as_bytes());
+    let mut records = Vec::new();
+    let mut cells = StringRecord::new();
+    let mut start = 0;
+    while reader.read_record(&mut cells).ok()? {
+        let end = reader.position().byte() as usize;
+        let written = text.get(start..end)?.trim_start_matches(['\r', '\n']);
+        if !cells.as_slice().trim().is_empty() {
+            records.push(Record {
+                cells: cells.clone(),
+                source: end - written.len()..end,
+            });
+        }
+        start = end;
+    }
+    Some(records)
+}
+
 impl Record {
-    /// Whether its cells spell its source. The reader mends bad quotes without a word, and so drops characters.
+    fn cell_lines(&self) -> Vec<Line> {
+        self.cells
+            .iter()
+            .map(|cell| Line::new(cell, Tone::Text))
+            .collect()
+    }
+
+    /// A title has nothing after its first cell, though a spreadsheet pads it with empty ones.
+    fn is_title(&self) -> bool {
+        self.cells.iter().skip(1).all(|cell| cell.trim().is_empty())
+    }
+
+    fn is_too_long(&self) -> bool {
+        let has_long_cell = self.cells.iter().any(|cell| cell.len() > MAX_LINE_BYTES);
+        has_long_cell || self.source.len() > MAX_ROW_BYTES
+    }
+
+    /// Whether writing its cells out again gives its source. The reader silently mends bad quotes,
+    /// and drops characters as it does so.
     fn is_as_written(&self, text: &str, separator: u8) -> bool {
         let mut rest = &text[self.source.clone()];
         for cell in &self.cells {
@@ -161,17 +181,52 @@ impl Record {
         }
         true
     }
+
+    fn line_number(&self, text: &str) -> usize {
+        text[..self.source.start].matches('\n').count() + 1
+    }
 }
 
-/// "line 2", "lines 2, 3 and 7".
-fn name_lines<'a>(text: &str, mut rows: impl Iterator<Item = &'a Record>) -> Option<String> {
-    let number = |row: &Record| (text[..row.source.start].matches('\n').count() + 1).to_string();
-    let mut numbers: Vec<_> = rows.by_ref().take(MOST_LINES_NAMED).map(number).collect();
-    let more = rows.count();
-    numbers.extend((more > 0).then(|| format!("{more} more")));
-    match numbers.as_slice() {
-        [] => None,
-        [one] => Some(format!("line {one}")),
-        several => Some(format!("lines {}", text::list(several, "and"))),
+impl Fault {
+    /// `None` if there are no `rows`.
+    fn on<'a>(
+        mut rows: impl Iterator<Item = &'a Record>,
+        kind: FaultKind,
+        text: &str,
+    ) -> Option<Self> {
+        let named = rows.by_ref().take(MAX_LINES_NAMED);
+        let lines: Vec<_> = named.map(|row| row.line_number(text)).collect();
+        if lines.is_empty() {
+            return None;
+        }
+        let more_lines = rows.count();
+        Some(Self {
+            kind,
+            lines,
+            more_lines,
+        })
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.kind {
+            FaultKind::WrongCellCount { expected } => {
+                write!(
+                    f,
+                    "The heading has {expected} cells, but there are more or fewer"
+                )?;
+            }
+            FaultKind::BadQuote => write!(f, "A quote is not closed, or has text after it,")?,
+            FaultKind::TooLong => write!(f, "There is too much text for a table")?,
+        }
+        let mut places: Vec<_> = self.lines.iter().map(usize::to_string).collect();
+        if self.more_lines > 0 {
+            places.push(format!("{} more", self.more_lines));
+        }
+        match places.as_slice() {
+            [one] => write!(f, " on line {one}."),
+            several => write!(f, " on lines {}.", text::list(several, "and")),
+        }
     }
 }

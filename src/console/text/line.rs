@@ -1,55 +1,42 @@
-//! One line of styled text. Everything on the screen passes through here, and is cleaned on the way in.
+//! One line of styled text. Everything on the screen passes through [`Line::push`], which makes
+//! control characters visible, so text from outside can never act on the terminal.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use regex::Regex;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
-use super::table::Row;
 use crate::console::theme::Tone;
 use crate::model::text;
 
 /// A longer line is held as several, so that no single one is slow to measure or wrap.
-pub const LONGEST: usize = 4_096;
+pub const MAX_LINE_BYTES: usize = 4_096;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Line {
     spans: Vec<(String, Tone)>,
-    /// How far its wrapped rows are indented.
-    hang: usize,
-    /// The cells that a table's line was made from, so that it can wrap inside them. Dropped when text is added.
-    row: Option<Box<Row>>,
+    /// How far each row but the first is indented when the line wraps.
+    pub(super) hanging_indent: usize,
+    /// Set for a line of a table, so that it can wrap inside its cells. Adding text clears it.
+    pub(super) table_row: Option<Box<TableRow>>,
 }
 
-/// Cuts one line of `text` into parts of at most [`LONGEST`] bytes. An empty line is one part.
-pub fn pieces(text: &str, line: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-    let mut next = Some(line.start);
-    std::iter::from_fn(move || {
-        let start = next?;
-        let end = text.floor_char_boundary(line.end.min(start + LONGEST));
-        next = (end < line.end).then_some(end);
-        Some(start..end)
-    })
+/// What a line of a table was made from. `table.rs` lays it out.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TableRow {
+    pub kind: TableRowKind,
+    pub cells: Vec<Line>,
+    /// The width of the widest cell in each column of the table.
+    pub column_widths: Arc<[usize]>,
 }
 
-/// Where each of `rows` lies in the text that it was split from, without its ending.
-pub fn ranges<'a>(rows: impl Iterator<Item = &'a str>) -> impl Iterator<Item = Range<usize>> {
-    let mut offset = 0;
-    rows.map(move |row| {
-        let start = offset;
-        offset += row.len();
-        start..start + text::without_ending(row).len()
-    })
-}
-
-/// Clean ASCII has no controls, so its length is its width.
-fn width(text: &str) -> usize {
-    if text.is_ascii() {
-        text.len()
-    } else {
-        text.width()
-    }
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum TableRowKind {
+    Heading,
+    /// The rule under the heading. It has no cells.
+    Rule,
+    Values,
 }
 
 impl Line {
@@ -57,101 +44,110 @@ impl Line {
         Self::default().with(text, tone)
     }
 
-    pub(super) fn of_row(row: Row) -> Self {
-        let line = row.line();
-        Self {
-            row: Some(Box::new(row)),
-            ..line
-        }
+    /// A line of this many spaces, to add text to.
+    pub fn indent(cells: usize) -> Self {
+        Self::default().pad(cells)
     }
 
+    /// [`Line::push`], for use in a chain.
     pub fn with(mut self, text: impl AsRef<str>, tone: Tone) -> Self {
         self.push(text.as_ref(), tone);
         self
     }
 
+    /// Adds text from anywhere. Line breaks and other controls become marks, and very long text is
+    /// cut.
     pub fn push(&mut self, text: &str, tone: Tone) {
-        let shown = text::head(text, 2 * LONGEST);
-        match text::clean(shown) {
-            clean if clean.contains('\n') => self.push_clean(&clean.replace('\n', " ↵ "), tone),
-            clean => self.push_clean(&clean, tone),
+        let kept = text::head(text, 2 * MAX_LINE_BYTES);
+        let clean = text::clean(kept);
+        if clean.contains('\n') {
+            self.push_clean(&clean.replace('\n', " ↵ "), tone);
+        } else {
+            self.push_clean(&clean, tone);
         }
-        if shown.len() < text.len() {
+        if kept.len() < text.len() {
             self.push_clean("…", Tone::Muted);
         }
     }
 
+    /// Only for text that has been in a line already, or that is the console's own.
+    pub(super) fn push_clean(&mut self, text: &str, tone: Tone) {
+        self.table_row = None;
+        if text.is_empty() {
+            return;
+        }
+        match self.spans.last_mut() {
+            Some((last, last_tone)) if *last_tone == tone => last.push_str(text),
+            _ => self.spans.push((text.into(), tone)),
+        }
+    }
+
+    /// Adds `other` to the end. The result has this line's hanging indent.
     pub fn then(mut self, other: Self) -> Self {
         self.spans.extend(other.spans);
-        self.row = None;
+        self.table_row = None;
         self
     }
 
-    /// `other` after this, with its wrapped rows still lined up as they were.
+    /// Puts this line in front of `other`, as a margin: `other` wraps to the right of it.
     pub fn before(self, other: Self) -> Self {
-        Self {
-            hang: self.width() + other.hang,
-            ..self.then(other)
-        }
+        let indent = self.width() + other.hanging_indent;
+        self.then(other).hang_at(indent)
     }
 
-    /// `start` in place of as many columns of this line.
-    pub fn overwrite_start(self, start: Self) -> Self {
+    /// Replaces the first cells with `start`. The rest stays where it is.
+    pub fn overwrite_start(&mut self, start: Self) {
         let rest = self.slice(start.width(), self.width());
-        Self {
-            hang: self.hang,
-            ..start.then(rest)
-        }
+        *self = start.then(rest).hang_at(self.hanging_indent);
     }
 
-    /// Wrapped rows line up with whatever is added next.
+    /// Sets a hanging indent here, so that wrapped rows line up with whatever is added next.
     pub fn hang(self) -> Self {
-        Self {
-            hang: self.width(),
-            ..self
-        }
+        let indent = self.width();
+        self.hang_at(indent)
     }
 
-    /// Wrapped rows are indented by `cells`.
-    pub(super) fn hang_at(self, cells: usize) -> Self {
-        Self {
-            hang: cells,
-            ..self
-        }
-    }
-
-    /// Filled with spaces to `cells`.
-    pub fn pad(mut self, cells: usize) -> Self {
-        self.push_clean(&" ".repeat(cells.saturating_sub(self.width())), Tone::Text);
+    pub(super) fn hang_at(mut self, cells: usize) -> Self {
+        self.hanging_indent = cells;
         self
     }
 
-    /// Exactly `cells` wide.
+    /// Adds spaces until it is at least `cells` wide.
+    pub fn pad(mut self, cells: usize) -> Self {
+        let missing = cells.saturating_sub(self.width());
+        self.push_clean(&" ".repeat(missing), Tone::Text);
+        self
+    }
+
+    /// Makes it exactly `cells` wide, with the text on the left.
     pub fn fit(self, cells: usize) -> Self {
-        self.cut(cells).pad(cells)
+        self.truncate(cells).pad(cells)
     }
 
-    pub fn right(self, cells: usize) -> Self {
-        let line = self.cut(cells);
-        Self::default().pad(cells - line.width()).then(line)
+    /// Makes it exactly `cells` wide, with the text on the right.
+    pub fn align_right(self, cells: usize) -> Self {
+        let line = self.truncate(cells);
+        Self::indent(cells - line.width()).then(line)
     }
 
-    /// At most `cells` wide, ending in an ellipsis if anything was lost.
-    pub fn cut(self, cells: usize) -> Self {
+    /// Makes it at most `cells` wide. It ends in an ellipsis if anything was lost.
+    pub fn truncate(self, cells: usize) -> Self {
         if self.width() <= cells {
-            self
-        } else {
-            self.slice(0, cells.saturating_sub(1))
-                .with(if cells > 0 { "…" } else { "" }, Tone::Muted)
+            return self;
         }
+        if cells == 0 {
+            return self.slice(0, 0);
+        }
+        self.slice(0, cells - 1).with("…", Tone::Muted)
     }
 
-    /// The whole graphemes within `cells` columns from column `from`.
+    /// The graphemes that lie wholly within the `cells` columns from column `from`.
     pub fn slice(&self, from: usize, cells: usize) -> Self {
-        let (mut out, mut column) = (Self::default(), 0);
+        let mut out = Self::default();
+        let mut column = 0;
         for (grapheme, tone) in self.graphemes() {
             let start = column;
-            column += width(grapheme);
+            column += text_width(grapheme);
             if column > from + cells {
                 break;
             }
@@ -160,6 +156,14 @@ impl Line {
             }
         }
         out
+    }
+
+    /// Gives the whole line one tone.
+    pub fn with_tone(mut self, tone: Tone) -> Self {
+        for (_, span_tone) in &mut self.spans {
+            *span_tone = tone;
+        }
+        self
     }
 
     pub fn spans(&self) -> &[(String, Tone)] {
@@ -171,172 +175,53 @@ impl Line {
     }
 
     pub fn width(&self) -> usize {
-        self.spans.iter().map(|(text, _)| width(text)).sum()
+        self.spans.iter().map(|(text, _)| text_width(text)).sum()
     }
 
     pub fn text(&self) -> String {
         self.spans.iter().map(|(text, _)| text.as_str()).collect()
     }
 
-    pub fn toned(mut self, tone: Tone) -> Self {
-        self.spans.iter_mut().for_each(|span| span.1 = tone);
-        self
-    }
-
-    pub fn with_matches(&self, pattern: &Regex) -> Self {
-        let found: Vec<_> = pattern
-            .find_iter(&self.text())
-            .map(|found| found.range())
-            .collect();
-        let (mut out, mut at, mut found) = (
-            Self {
-                hang: self.hang,
-                ..Self::default()
-            },
-            0,
-            found.iter().peekable(),
-        );
-        for (grapheme, tone) in self.graphemes() {
-            while found.next_if(|range| range.end <= at).is_some() {}
-            out.push_clean(
-                grapheme,
-                if found.peek().is_some_and(|range| range.contains(&at)) {
-                    Tone::Match
-                } else {
-                    tone
-                },
-            );
-            at += grapheme.len();
-        }
-        out.row = self
-            .row
-            .as_ref()
-            .map(|row| Box::new(row.with_matches(pattern)));
-        out
-    }
-
-    /// Its rows when wrapping is off: itself, unless it is a table's row with a very long cell.
-    pub fn unwrapped(&self) -> Vec<Self> {
-        self.row
-            .as_ref()
-            .map_or_else(|| vec![self.clone()], |row| row.spread())
-    }
-
-    /// How many rows it wraps to.
-    pub fn height(&self, cells: usize) -> usize {
-        if self.row.is_none() && self.width() <= cells {
-            1
-        } else {
-            self.wrap(cells).len()
-        }
-    }
-
-    /// Rows of at most `cells`, broken after a space where there is one. Never empty.
-    pub fn wrap(&self, cells: usize) -> Vec<Self> {
-        // Even a row that would fit, since it must line up with those that do not.
-        if let Some(row) = &self.row {
-            return row.wrap(cells);
-        }
-        self.break_rows(cells, &[])
-    }
-
-    /// As [`Self::wrap`], for a narrow column: a word that is too long breaks between its parts if it can.
-    pub(super) fn wrap_cell(&self, cells: usize) -> Vec<Self> {
-        self.break_rows(cells, &["-", "/", "_"])
-    }
-
-    fn break_rows(&self, cells: usize, joiners: &[&str]) -> Vec<Self> {
-        if self.width() <= cells || cells < 2 {
-            return vec![self.clone()];
-        }
-        let graphemes: Vec<_> = self.graphemes().collect();
-        let hang = self.hang.min(cells / 2);
-        let (mut rows, mut start) = (Vec::new(), 0);
-        while start < graphemes.len() {
-            let indent = if rows.is_empty() { 0 } else { hang };
-            let (mut used, mut end, mut after_space) = (indent, start, None);
-            while let Some((grapheme, _)) = graphemes
-                .get(end)
-                .filter(|(next, _)| end == start || used + width(next) <= cells)
-            {
-                (used, end) = (used + width(grapheme), end + 1);
-                after_space = if *grapheme == " " && used > hang + 1 {
-                    Some(end)
-                } else {
-                    after_space
-                };
-            }
-            let breaks_here = graphemes.get(end).is_none_or(|next| *next == (" ", next.1));
-            let after_joiner = (start + 2..=end).rfind(|at| joiners.contains(&graphemes[at - 1].0));
-            let end = after_space
-                .or(after_joiner)
-                .filter(|_| !breaks_here)
-                .unwrap_or(end);
-            let mut row = Self::default().pad(indent);
-            graphemes[start..end]
-                .iter()
-                .for_each(|(grapheme, tone)| row.push_clean(grapheme, *tone));
-            rows.push(row);
-            start = end
-                + usize::from(
-                    graphemes
-                        .get(end)
-                        .is_some_and(|(next, tone)| *next == " " && *tone != Tone::Cursor),
-                );
-        }
-        rows
-    }
-
-    fn graphemes(&self) -> impl Iterator<Item = (&str, Tone)> {
-        self.spans.iter().flat_map(|(text, tone)| {
-            let (ascii, other) = if text.is_ascii() {
-                (text.len(), "")
-            } else {
-                (0, text.as_str())
-            };
-            (0..ascii)
-                .map(|at| &text[at..=at])
-                .chain(other.graphemes(true))
-                .map(|grapheme| (grapheme, *tone))
-        })
-    }
-
-    fn push_clean(&mut self, text: &str, tone: Tone) {
-        self.row = None;
-        match self.spans.last_mut() {
-            _ if text.is_empty() => {}
-            Some((last, same)) if *same == tone => last.push_str(text),
-            _ => self.spans.push((text.into(), tone)),
-        }
+    pub(super) fn graphemes(&self) -> impl Iterator<Item = (&str, Tone)> {
+        self.spans
+            .iter()
+            .flat_map(|(text, tone)| graphemes(text).map(|grapheme| (grapheme, *tone)))
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
+/// In clean ASCII each byte is a grapheme, which spares most text the slow search for their ends.
+fn graphemes(text: &str) -> impl Iterator<Item = &str> {
+    let ascii_length = if text.is_ascii() { text.len() } else { 0 };
+    let bytes = (0..ascii_length).map(|at| &text[at..=at]);
+    bytes.chain(text[ascii_length..].graphemes(true))
+}
 
-    use super::*;
-
-    #[test]
-    fn wrapping_breaks_at_spaces_and_hangs() {
-        let line = Line::new("key  ", Tone::Label)
-            .hang()
-            .with("one two three four", Tone::Text);
-        assert_eq!(
-            line.wrap(14).iter().map(Line::text).collect::<Vec<_>>(),
-            ["key  one two ", "     three ", "     four"]
-        );
+/// Clean ASCII has no controls, so its length is its width.
+pub fn text_width(text: &str) -> usize {
+    if text.is_ascii() {
+        text.len()
+    } else {
+        text.width()
     }
+}
 
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+/// Splits one line of `text` into pieces of at most [`MAX_LINE_BYTES`]. An empty line is one piece.
+pub fn split_long_line(text: &str, line: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let mut next_start = Some(line.start);
+    std::iter::from_fn(move || {
+        let start = next_start?;
+        let end = text.floor_char_boundary(line.end.min(start + MAX_LINE_BYTES));
+        next_start = (end < line.end).then_some(end);
+        Some(start..end)
+    })
+}
 
-        #[test]
-        fn wrapping_fits_and_loses_nothing(text in "([a-z 日本]|e\u{301}|👩‍🚀){0,80}", cells in 2..30usize) {
-            let rows = Line::new(&text, Tone::Text).wrap(cells);
-            prop_assert!(rows.iter().all(|row| row.width() <= cells));
-            prop_assert_eq!(rows.iter().map(Line::text).collect::<String>().replace(' ', ""), text.replace(' ', ""));
-        }
-    }
+/// Takes the lines of a text, with their endings. Returns where each lies, without its ending.
+pub fn line_ranges<'a>(lines: impl Iterator<Item = &'a str>) -> impl Iterator<Item = Range<usize>> {
+    let mut offset = 0;
+    lines.map(move |line| {
+        let start = offset;
+        offset += line.len();
+        start..start + text::without_ending(line).len()
+    })
 }

@@ -2,35 +2,33 @@
 
 use std::sync::Arc;
 
-use regex::Regex;
-
-use super::Line;
+use super::line::{Line, TableRow, TableRowKind};
+use super::word_wrap::word_wrap;
 use crate::console::theme::Tone;
 
-/// A wider cell wraps even in a table that scrolls, so that one long value does not push every row apart.
-const WIDEST_COLUMN: usize = 48;
-/// Columns narrower than this get no space beside their dividers.
-const CRAMPED_COLUMN: usize = 12;
+/// A wider cell wraps even when wrapping is off, so that one long value does not push every row
+/// apart.
+const MAX_COLUMN_WIDTH: usize = 48;
+/// Columns that are narrower than this get no spaces beside their dividers.
+const CRAMPED_COLUMN_WIDTH: usize = 12;
 /// Columns are not squeezed below this. The table is cut instead, and scrolls once wrapping is off.
-const NARROWEST_COLUMN: usize = 4;
+const MIN_COLUMN_WIDTH: usize = 4;
 const DIVIDER: &str = " │ ";
+const TIGHT_DIVIDER: &str = "│";
+/// In a narrow column, a long word breaks after one of these.
+const JOINERS: &[&str] = &["-", "/", "_"];
 
 /// The first row is the heading.
 pub fn table(rows: Vec<Vec<Line>>) -> Vec<Line> {
-    let mut widths: Vec<usize> = Vec::new();
-    for row in &rows {
-        widths.resize(widths.len().max(row.len()), 0);
-        widths
-            .iter_mut()
-            .zip(row)
-            .for_each(|(width, cell)| *width = cell.width().max(*width));
-    }
-    let widths: Arc<[usize]> = widths.into();
-    let line = |kind| {
-        Line::of_row(Row {
+    let column_widths = widest_cells(&rows);
+    let line = |kind, cells| {
+        let column_widths = column_widths.clone();
+        TableRow {
             kind,
-            widths: widths.clone(),
-        })
+            cells,
+            column_widths,
+        }
+        .into_line()
     };
     let mut rows = rows.into_iter();
     let Some(heading) = rows.next() else {
@@ -38,37 +36,39 @@ pub fn table(rows: Vec<Vec<Line>>) -> Vec<Line> {
     };
     let heading = heading
         .into_iter()
-        .map(|cell| cell.toned(Tone::Heading))
-        .collect();
-    let mut out = vec![line(Kind::Heading(heading)), line(Kind::Rule)];
-    out.extend(rows.map(|cells| line(Kind::Values(cells.into_iter().map(tone_number).collect()))));
-    out
+        .map(|cell| cell.with_tone(Tone::Heading));
+    let mut lines = vec![
+        line(TableRowKind::Heading, heading.collect()),
+        line(TableRowKind::Rule, Vec::new()),
+    ];
+    for cells in rows {
+        let cells = cells.into_iter().map(colour_if_number);
+        lines.push(line(TableRowKind::Values, cells.collect()));
+    }
+    lines
+}
+
+fn widest_cells(rows: &[Vec<Line>]) -> Arc<[usize]> {
+    let column_count = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let mut widths = vec![0; column_count];
+    for row in rows {
+        for (column, cell) in row.iter().enumerate() {
+            widths[column] = widths[column].max(cell.width());
+        }
+    }
+    widths.into()
 }
 
 fn is_number(cell: &Line) -> bool {
     cell.text().parse::<f64>().is_ok_and(f64::is_finite)
 }
 
-fn tone_number(cell: Line) -> Line {
+fn colour_if_number(cell: Line) -> Line {
     if is_number(&cell) {
-        cell.toned(Tone::Number)
+        cell.with_tone(Tone::Number)
     } else {
         cell
     }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Row {
-    kind: Kind,
-    /// Of the widest cell in each column of the table.
-    widths: Arc<[usize]>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-enum Kind {
-    Heading(Vec<Line>),
-    Rule,
-    Values(Vec<Line>),
 }
 
 struct Columns {
@@ -76,123 +76,116 @@ struct Columns {
     divider: &'static str,
 }
 
-impl Row {
-    /// The row on one line, which is what is searched and copied.
-    pub fn line(&self) -> Line {
-        self.join(self.cells().to_vec(), &self.roomy_columns())
+impl TableRow {
+    /// The line's own text has all the cells on one row. That is what is searched and copied.
+    fn into_line(self) -> Line {
+        let mut line = self.join(self.cells.clone(), &self.full_width_columns());
+        line.table_row = Some(Box::new(self));
+        line
     }
 
-    /// The row as wide as it likes, for scrolling sideways.
-    pub fn spread(&self) -> Vec<Line> {
-        self.wrap_cells(&self.roomy_columns())
+    /// Its rows with no limit on the table's width, for scrolling sideways.
+    pub fn at_full_width(&self) -> Vec<Line> {
+        self.wrap_cells(&self.full_width_columns())
     }
 
-    /// The row in `room` columns. Every row of a table puts its dividers in the same places.
+    /// Its rows in `room` cells. Every line of a table puts its dividers in the same places.
     pub fn wrap(&self, room: usize) -> Vec<Line> {
         let columns = self
-            .fit(room, DIVIDER, CRAMPED_COLUMN)
-            .or_else(|| self.fit(room, "│", NARROWEST_COLUMN));
-        match columns {
-            Some(columns) => self.wrap_cells(&columns),
-            None => self
-                .spread()
-                .into_iter()
-                .map(|line| line.cut(room))
-                .collect(),
+            .squeezed_columns(room, DIVIDER, CRAMPED_COLUMN_WIDTH)
+            .or_else(|| self.squeezed_columns(room, TIGHT_DIVIDER, MIN_COLUMN_WIDTH));
+        if let Some(columns) = columns {
+            return self.wrap_cells(&columns);
         }
+        let rows = self.at_full_width().into_iter();
+        rows.map(|row| row.truncate(room)).collect()
     }
 
-    fn roomy_columns(&self) -> Columns {
+    fn widths_capped_at(&self, cap: usize) -> impl Iterator<Item = usize> {
+        self.column_widths.iter().map(move |width| cap.min(*width))
+    }
+
+    fn full_width_columns(&self) -> Columns {
         Columns {
-            widths: self
-                .widths
-                .iter()
-                .map(|width| WIDEST_COLUMN.min(*width))
-                .collect(),
+            widths: self.widths_capped_at(MAX_COLUMN_WIDTH).collect(),
             divider: DIVIDER,
         }
     }
 
-    fn wrap_cells(&self, columns: &Columns) -> Vec<Line> {
-        let wrapped: Vec<_> = self
-            .cells()
-            .iter()
-            .zip(&columns.widths)
-            .map(|(cell, width)| cell.wrap_cell(*width))
-            .collect();
-        let height = wrapped.iter().map(Vec::len).max().unwrap_or(1);
-        let parts = |n: usize| {
-            wrapped
-                .iter()
-                .map(|cell| cell.get(n).cloned().unwrap_or_default())
-                .collect()
-        };
-        (0..height).map(|n| self.join(parts(n), columns)).collect()
-    }
+    /// Narrows the widest columns until all fit. `None` if they would be narrower than `min_width`.
+    fn squeezed_columns(
+        &self,
+        room: usize,
+        divider: &'static str,
+        min_width: usize,
+    ) -> Option<Columns> {
+        let column_count = self.column_widths.len();
+        let room = room.checked_sub(column_count.saturating_sub(1) * divider.chars().count())?;
+        let fits = |cap: &usize| self.widths_capped_at(*cap).sum::<usize>() <= room;
+        let cap = (min_width..=room).take_while(fits).last()?;
+        let mut widths: Vec<_> = self.widths_capped_at(cap).collect();
 
-    pub fn with_matches(&self, pattern: &Regex) -> Self {
-        let mut row = self.clone();
-        if let Kind::Heading(cells) | Kind::Values(cells) = &mut row.kind {
-            cells
-                .iter_mut()
-                .for_each(|cell| *cell = cell.with_matches(pattern));
-        }
-        row
-    }
-
-    fn cells(&self) -> &[Line] {
-        match &self.kind {
-            Kind::Heading(cells) | Kind::Values(cells) => cells,
-            Kind::Rule => &[],
-        }
-    }
-
-    /// Narrows the widest columns until all fit, unless that would make them narrower than `least`.
-    fn fit(&self, room: usize, divider: &'static str, least: usize) -> Option<Columns> {
-        let dividers = self.widths.len().saturating_sub(1) * divider.chars().count();
-        let room = room.checked_sub(dividers)?;
-        let capped = |cap: usize| self.widths.iter().map(move |width| cap.min(*width));
-        let cap = (least..=room)
-            .take_while(|cap| capped(*cap).sum::<usize>() <= room)
-            .last()?;
-        let mut widths: Vec<_> = capped(cap).collect();
         // What is left over goes to the columns that are nearest to being whole.
-        let mut squeezed: Vec<_> = (0..widths.len())
-            .filter(|n| self.widths[*n] > cap)
-            .collect();
-        squeezed.sort_by_key(|n| self.widths[*n]);
         let spare = room - widths.iter().sum::<usize>();
-        squeezed
-            .into_iter()
-            .take(spare)
-            .for_each(|n| widths[n] += 1);
+        let mut squeezed: Vec<_> = (0..column_count)
+            .filter(|column| self.column_widths[*column] > cap)
+            .collect();
+        squeezed.sort_by_key(|column| self.column_widths[*column]);
+        for column in squeezed.into_iter().take(spare) {
+            widths[column] += 1;
+        }
         Some(Columns { widths, divider })
     }
 
-    fn join(&self, cells: Vec<Line>, columns: &Columns) -> Line {
-        if self.kind == Kind::Rule {
-            let crossing = columns.divider.replace(' ', "─").replace('│', "┼");
-            let strokes: Vec<_> = columns
-                .widths
-                .iter()
-                .map(|width| "─".repeat(*width))
-                .collect();
-            return Line::new(strokes.join(&crossing), Tone::Border);
+    fn wrap_cells(&self, columns: &Columns) -> Vec<Line> {
+        let mut wrapped = Vec::new();
+        for (cell, width) in self.cells.iter().zip(&columns.widths) {
+            wrapped.push(word_wrap(cell, *width, JOINERS));
         }
-        let count = cells.len();
-        let mut line = Line::default();
-        for (n, (cell, width)) in cells.into_iter().zip(&columns.widths).enumerate() {
-            let is_last = n + 1 == count;
-            let to_the_right = matches!(&self.kind, Kind::Values(whole) if is_number(&whole[n]));
-            line = line.then(match cell {
-                cell if to_the_right && cell.width() <= *width => cell.right(*width),
-                cell if is_last => cell,
-                cell => cell.pad(*width),
-            });
+        let height = wrapped.iter().map(Vec::len).max().unwrap_or(1);
+        let mut rows = Vec::new();
+        for index in 0..height {
+            let parts = wrapped
+                .iter()
+                .map(|cell| cell.get(index).cloned().unwrap_or_default());
+            rows.push(self.join(parts.collect(), columns));
+        }
+        rows
+    }
+
+    /// Makes one row of the screen from the part of each cell that goes in it.
+    fn join(&self, parts: Vec<Line>, columns: &Columns) -> Line {
+        if self.kind == TableRowKind::Rule {
+            return rule(columns);
+        }
+        let count = parts.len();
+        let mut row = Line::default();
+        for (column, part) in parts.into_iter().enumerate() {
+            let width = columns.widths[column];
+            let is_last = column + 1 == count;
+            let holds_number = self.kind == TableRowKind::Values && is_number(&self.cells[column]);
+            let aligned = if holds_number && part.width() <= width {
+                part.align_right(width)
+            } else if is_last {
+                part
+            } else {
+                part.pad(width)
+            };
+            row = row.then(aligned);
             if !is_last {
-                line.push(columns.divider, Tone::Border);
+                row.push(columns.divider, Tone::Border);
             }
         }
-        line
+        row
     }
+}
+
+fn rule(columns: &Columns) -> Line {
+    let crossing = columns.divider.replace(' ', "─").replace('│', "┼");
+    let strokes: Vec<_> = columns
+        .widths
+        .iter()
+        .map(|width| "─".repeat(*width))
+        .collect();
+    Line::new(strokes.join(&crossing), Tone::Border)
 }

@@ -1,144 +1,182 @@
-//! A place in a document. It names a line, not a distance from the end, so it holds still as text streams in.
+//! How far a document is scrolled. It remembers a line, and not a distance from the end, so the
+//! view holds still while text streams in below it.
 
 use ratatui::layout::Size;
 use regex::Regex;
 use unicode_width::UnicodeWidthStr;
 
-use super::{Document, Line};
+use super::direction::Direction;
+use super::document::Document;
+use super::line::Line;
 
 #[derive(Clone, Debug, Default)]
 pub struct Viewport {
-    /// A line, and a wrapped row of it.
-    top: (usize, usize),
+    /// Where the user last scrolled to. [`Viewport::top`] corrects it for the document as it is
+    /// now.
+    wanted_top: Position,
+    /// How many columns are scrolled out of view, when wrapping is off.
     pub left: usize,
-    /// Stay at the end.
+    /// Stay at the end as the document grows.
     pub follow: bool,
     pub no_wrap: bool,
-    /// The line of the latest match.
-    found: Option<usize>,
+    /// The line that the last search stopped at.
+    last_match: Option<usize>,
+}
+
+/// A line of the document, and one of the rows that it wraps to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Position {
+    line: usize,
+    row: usize,
 }
 
 impl Viewport {
-    pub fn following() -> Self {
-        Self {
-            follow: true,
-            ..Self::default()
-        }
-    }
-
-    /// The first line on screen.
-    pub fn line(&self, document: &Document, size: Size) -> usize {
-        self.top(document, size).0
+    pub fn top_line(&self, document: &Document, size: Size) -> usize {
+        self.top(document, size).line
     }
 
     pub fn at_end(&self, document: &Document, size: Size) -> bool {
-        self.follow
-            || (!self.far_from_end(document, size)
-                && self.top(document, size) == self.last_top(document, size))
+        if self.follow {
+            return true;
+        }
+        !self.is_far_from_end(document, size)
+            && self.top(document, size) == self.max_top(document, size)
     }
 
-    pub fn rows(&self, document: &Document, size: Size, search: Option<&Regex>) -> Vec<Line> {
-        let (first, skip) = self.top(document, size);
-        let rows = (first..document.len()).flat_map(|at| match (document.line(at), search) {
-            (line, Some(pattern)) => self.split(&line.with_matches(pattern), size),
-            (line, None) => self.split(&line, size),
+    pub fn visible_rows(
+        &self,
+        document: &Document,
+        size: Size,
+        search: Option<&Regex>,
+    ) -> Vec<Line> {
+        let top = self.top(document, size);
+        let rows = (top.line..document.len()).flat_map(|index| {
+            let line = document.line(index);
+            match search {
+                Some(pattern) => self.rows_of(&line.with_matches(pattern), size),
+                None => self.rows_of(&line, size),
+            }
         });
-        rows.skip(skip).take(size.height.into()).collect()
+        rows.skip(top.row).take(size.height.into()).collect()
     }
 
+    /// Scrolls down, or up if `rows` is negative, and stops following.
     pub fn scroll(&mut self, document: &Document, size: Size, rows: isize) {
-        let (mut line, mut row) = self.top(document, size);
+        let mut top = self.top(document, size);
         for _ in 0..rows.unsigned_abs() {
-            (line, row) = match (rows > 0, line, row) {
-                (true, ..) if row + 1 < self.height(document, line, size) => (line, row + 1),
-                (true, ..) => (line + 1, 0),
-                (false, 0, 0) => break,
-                (false, _, 0) => (line - 1, self.height(document, line - 1, size) - 1),
-                (false, ..) => (line, row - 1),
+            top = if rows > 0 {
+                self.row_after(top, document, size)
+            } else {
+                self.row_before(top, document, size)
             };
         }
-        (self.top, self.follow, self.found) = ((line, row), false, None);
-        self.top = self.top(document, size);
+        self.move_to(top);
+        // Scrolling past the end must not count against the next scroll back.
+        self.wanted_top = self.top(document, size);
     }
 
     pub fn go_to(&mut self, line: usize) {
-        (self.top, self.follow, self.found) = ((line, 0), false, None);
+        self.move_to(Position { line, row: 0 });
     }
 
-    /// Goes to the next match, round the end if need be. False if there is none.
-    pub fn find(
+    /// Goes to the next match, starting over at the other end if need be. False if there is none.
+    pub fn go_to_match(
         &mut self,
         document: &Document,
         size: Size,
         pattern: &Regex,
-        backward: bool,
+        direction: Direction,
     ) -> bool {
-        let here = self.found.map_or_else(
-            || self.line(document, size),
-            |found| found + usize::from(!backward),
-        );
-        let (before, after) = (0..here.min(document.len()), here..document.len());
-        let order = if backward {
-            [before, after]
-        } else {
-            [after, before]
+        let from = match (self.last_match, direction) {
+            (Some(line), Direction::Forward) => line + 1,
+            (Some(line), Direction::Backward) => line,
+            (None, _) => self.top_line(document, size),
         };
-        let Some(line) = order
-            .into_iter()
-            .find_map(|lines| document.find(pattern, lines, backward))
-        else {
+        let above = || document.find(pattern, 0..from.min(document.len()), direction);
+        let below = || document.find(pattern, from..document.len(), direction);
+        let found = match direction {
+            Direction::Forward => below().or_else(above),
+            Direction::Backward => above().or_else(below),
+        };
+        let Some(index) = found else {
             return false;
         };
-        let whole = document.line(line);
+        let line = document.line(index);
         if self.no_wrap {
-            let column_in = |row: &Line| {
-                pattern
-                    .find(&row.text())
-                    .map(|found| row.text()[..found.start()].width())
-            };
-            let column = whole.unwrapped().iter().find_map(column_in).unwrap_or(0);
+            let column = column_of_match(&line, pattern).unwrap_or(0);
             self.left = column.saturating_sub(usize::from(size.width) / 2);
         }
-        let row = self
-            .split(&whole, size)
-            .iter()
-            .position(|row| pattern.is_match(&row.text()));
-        (self.top, self.follow, self.found) = ((line, row.unwrap_or(0)), false, Some(line));
+        let rows = self.rows_of(&line, size);
+        let row = rows.iter().position(|row| pattern.is_match(&row.text()));
+        self.move_to(Position {
+            line: index,
+            row: row.unwrap_or(0),
+        });
+        self.last_match = Some(index);
         true
     }
 
-    fn top(&self, document: &Document, size: Size) -> (usize, usize) {
-        let (line, row) = self.top;
-        let held = (
-            line,
-            if row == 0 {
-                0
-            } else {
-                row.min(self.height(document, line, size) - 1)
-            },
-        );
-        match self.follow {
-            true => self.last_top(document, size),
-            false if self.far_from_end(document, size) => held,
-            false => held.min(self.last_top(document, size)),
+    fn move_to(&mut self, top: Position) {
+        self.wanted_top = top;
+        self.follow = false;
+        self.last_match = None;
+    }
+
+    fn row_after(&self, position: Position, document: &Document, size: Size) -> Position {
+        let Position { line, row } = position;
+        if row + 1 < self.height(document, line, size) {
+            Position { line, row: row + 1 }
+        } else {
+            Position {
+                line: line + 1,
+                row: 0,
+            }
         }
     }
 
-    /// Then there is no need to measure the end.
-    fn far_from_end(&self, document: &Document, size: Size) -> bool {
-        self.top.0 + usize::from(size.height) < document.len()
+    fn row_before(&self, mut position: Position, document: &Document, size: Size) -> Position {
+        if position.row > 0 {
+            position.row -= 1;
+        } else if position.line > 0 {
+            position.line -= 1;
+            position.row = self.height(document, position.line, size) - 1;
+        }
+        position
     }
 
-    /// The top that puts the last row at the bottom.
-    fn last_top(&self, document: &Document, size: Size) -> (usize, usize) {
+    /// The first row on screen.
+    fn top(&self, document: &Document, size: Size) -> Position {
+        if self.follow {
+            return self.max_top(document, size);
+        }
+        let mut top = self.wanted_top;
+        // In a wider pane the line may now wrap to fewer rows.
+        if top.row > 0 {
+            top.row = top.row.min(self.height(document, top.line, size) - 1);
+        }
+        if self.is_far_from_end(document, size) {
+            return top;
+        }
+        top.min(self.max_top(document, size))
+    }
+
+    /// A quick test that spares most frames the work of [`Viewport::max_top`].
+    fn is_far_from_end(&self, document: &Document, size: Size) -> bool {
+        self.wanted_top.line + usize::from(size.height) < document.len()
+    }
+
+    /// The top that puts the document's last row at the bottom of the pane.
+    fn max_top(&self, document: &Document, size: Size) -> Position {
+        let pane_rows = usize::from(size.height).max(1);
         let mut rows = 0;
         for line in (0..document.len()).rev() {
             rows += self.height(document, line, size);
-            if rows >= usize::from(size.height).max(1) {
-                return (line, rows - usize::from(size.height).max(1));
+            if rows >= pane_rows {
+                let row = rows - pane_rows;
+                return Position { line, row };
             }
         }
-        (0, 0)
+        Position::default()
     }
 
     fn height(&self, document: &Document, line: usize, size: Size) -> usize {
@@ -150,14 +188,21 @@ impl Viewport {
         }
     }
 
-    fn split(&self, line: &Line, size: Size) -> Vec<Line> {
+    fn rows_of(&self, line: &Line, size: Size) -> Vec<Line> {
         let cells = usize::from(size.width);
         if !self.no_wrap {
             return line.wrap(cells);
         }
-        line.unwrapped()
-            .iter()
-            .map(|row| row.slice(self.left, cells + 2).cut(cells))
-            .collect()
+        // The slice is a little too wide, so that a row which goes on ends in an ellipsis.
+        let visible_part = |row: &Line| row.slice(self.left, cells + 2).truncate(cells);
+        line.unwrapped().iter().map(visible_part).collect()
     }
+}
+
+fn column_of_match(line: &Line, pattern: &Regex) -> Option<usize> {
+    line.unwrapped().iter().find_map(|row| {
+        let text = row.text();
+        let found = pattern.find(&text)?;
+        Some(text[..found.start()].width())
+    })
 }

@@ -9,8 +9,8 @@ use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestError, TestRunner};
 use serde_json::Value;
 
-use crate::console::commands::parse_key;
 use crate::console::form::{Form, VALUE};
+use crate::console::keymap::parse_key;
 
 #[derive(Clone, Debug)]
 enum Step {
@@ -55,7 +55,7 @@ fn step() -> impl Strategy<Value = Step> {
 }
 
 fn open(name: &str, schema: &Value, initial: Option<&Value>) -> Form {
-    Form::default().with(VALUE, name, schema.clone(), true, initial)
+    Form::default().with_required(VALUE, name, schema.clone(), initial)
 }
 
 #[test]
@@ -71,7 +71,7 @@ fn what_is_sent_is_exactly_what_the_screen_showed() {
         let mut form = open(&name, &schema, None);
         let mut proposal = form.value(VALUE);
         for step in steps {
-            let (lines, _) = form.lines(true);
+            let lines = form.lines(true).lines;
             let screen = lines
                 .iter()
                 .map(|line| line.text() + "\n")
@@ -85,7 +85,7 @@ fn what_is_sent_is_exactly_what_the_screen_showed() {
                 !(unchanged && screen.contains("changed:")),
                 "nothing has changed in\n{screen}"
             );
-            if form.clone().check() {
+            if form.clone().validate() {
                 let sent = form.value(VALUE).unwrap();
                 let shown = reader::read(&name, &lines);
                 prop_assert!(
@@ -95,12 +95,12 @@ fn what_is_sent_is_exactly_what_the_screen_showed() {
                 compared.set(compared.get() + 1);
             }
             match step {
-                Step::Press(key) => form.press(parse_key(key).unwrap()),
+                Step::Press(key) => form.handle_key(parse_key(key).unwrap()),
                 Step::Type(text) => text
                     .chars()
-                    .for_each(|c| form.press(crossterm::event::KeyCode::Char(c).into())),
+                    .for_each(|c| form.handle_key(crossterm::event::KeyCode::Char(c).into())),
                 Step::Paste(text) => form.paste(&text),
-                Step::Reopen if form.check() => {
+                Step::Reopen if form.validate() => {
                     proposal = form.value(VALUE);
                     form = open(&name, &schema, proposal.as_ref());
                 }

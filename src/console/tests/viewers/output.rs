@@ -2,7 +2,7 @@ use ratatui::style::{Color, Modifier};
 use serde_json::json;
 
 use super::{Console, fixture, reading, reading_fixture};
-use crate::console::event::{Effect, OnTerminal};
+use crate::console::effect::{Effect, TerminalEffect};
 use crate::console::tests::scripted::World;
 use crate::console::text::diff;
 use crate::console::theme::Theme;
@@ -32,8 +32,8 @@ fn the_pager_gets_no_codes_but_a_copy_is_as_written() {
     console.noted.clear();
     console.press("o y");
     assert!(matches!(&console.noted[..], [
-        Effect::Terminal(OnTerminal::Page(paged)),
-        Effect::Terminal(OnTerminal::Copy(copied)),
+        Effect::Terminal(TerminalEffect::Page(paged)),
+        Effect::Terminal(TerminalEffect::Copy(copied)),
     ] if paged.text == "a\nb" && copied == "\x1b[31ma\rb"));
 }
 

@@ -36,7 +36,7 @@ fn a_first_read_that_ends_inside_a_character_is_no_fault() {
     ] {
         let start = artifact::open("x", bytes[..FIRST_BYTES].to_vec(), bytes.len() as u64);
         assert!(start.partial && start.summary.is_empty());
-        assert!(!start.plain.unwrap().text.contains('\u{fffd}'));
+        assert!(!start.readable.unwrap().text.contains('\u{fffd}'));
         reading("x", bytes).lacks("This file is not");
     }
 }

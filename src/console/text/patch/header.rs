@@ -9,7 +9,8 @@ pub fn describe(header: &str) -> String {
 }
 
 fn read(header: &str) -> Option<String> {
-    // The library wants plain line endings, and would look for a binary patch's data after its marker.
+    // The library wants plain line endings. It would also look for a binary patch's data, which is
+    // not in the header.
     let header: String = header.lines().map(|line| format!("{line}\n")).collect();
     let header = header.replace("\nGIT binary patch\n", "\nBinary files differ\n");
     let options = if header.starts_with("diff --git ") {
@@ -37,11 +38,10 @@ fn read(header: &str) -> Option<String> {
         facts.push("binary");
     }
     facts.extend(mode(patch.old_mode(), patch.new_mode()));
-    Some(if facts.is_empty() {
-        name
-    } else {
-        format!("{name} ({})", facts.join(", "))
-    })
+    if facts.is_empty() {
+        return Some(name);
+    }
+    Some(format!("{name} ({})", facts.join(", ")))
 }
 
 /// Git starts the paths of the two sides with `a/` and `b/`.
@@ -49,7 +49,7 @@ fn without_side<'a>(path: &'a str, side: &str) -> &'a str {
     path.strip_prefix(side).unwrap_or(path)
 }
 
-/// Both names where they differ, since `patch` may then change either file.
+/// Gives both names if they differ, since `patch` may then change either file.
 fn modified_name(original: &str, modified: &str) -> String {
     let name = without_side(modified, "b/");
     if original == modified {

@@ -1,0 +1,195 @@
+//! The dialog in which a person confirms an action. Nothing reaches a source without one.
+
+mod header;
+mod outcome;
+mod subject;
+
+use serde_json::Value;
+
+pub use self::header::Section;
+pub use self::subject::{MarkedGate, Stale, Subject};
+use super::actions::{ActionSpec, COMMENT, Confirmed, Context, REJECT, Scope, Wording};
+use super::effect::{DialogId, Submission};
+use super::form::{Form, VALUE};
+use super::item::{SourceIndex, Target};
+use super::text::Line;
+use crate::model::{Decision, GateKind, Refusal, Verdict, limits};
+
+pub enum Stage {
+    Editing,
+    /// Confirmed, and waiting for the source.
+    Sending,
+    /// It cannot be confirmed again. These lines say what happened.
+    Finished(Vec<Line>),
+}
+
+pub struct Dialog {
+    pub id: DialogId,
+    pub action: &'static ActionSpec,
+    wording: Wording,
+    pub subjects: Vec<Subject>,
+    /// It acts on the marked gates, even if only one is marked.
+    pub bulk: bool,
+    pub header: Vec<Section>,
+    pub consequences: Vec<Line>,
+    pub form: Form,
+    /// The value that others had approved when the dialog opened.
+    pub proposal: Value,
+    /// The gate's rules for which answers count as an approval, and which as a rejection.
+    verdicts: Vec<Verdict>,
+    pub stage: Stage,
+    pub error: Option<Refusal>,
+    /// The first row shown, once the user has scrolled away from the focused field.
+    pub scrolled_to: Option<usize>,
+    /// Where the cursor goes once the action is done.
+    pub next_row: Option<Target>,
+}
+
+impl Dialog {
+    /// For the run in the detail pane. `on_screen` has the gate shown there, if any.
+    pub fn for_one(
+        id: DialogId,
+        action: &'static ActionSpec,
+        source: SourceIndex,
+        on_screen: Context,
+    ) -> Self {
+        let run = on_screen.run;
+        let title = match on_screen.gate {
+            Some(gate) => gate.title.clone(),
+            None => run.headline(),
+        };
+        let gate = match action.scope {
+            Scope::Gate | Scope::RunOrGate => on_screen.gate,
+            Scope::Run => None,
+        };
+        let context = Context { gate, ..on_screen };
+        let header = header::for_one(action, &title, &context);
+        let subject = Subject {
+            target: Target {
+                source,
+                run: run.run_id.clone(),
+                gate: gate.map(|gate| gate.gate_id.clone()),
+            },
+            title,
+            summary: String::new(),
+            seen: action.revision.current(run, gate).cloned(),
+            stale: None,
+        };
+        let mut dialog = Self::new(id, action, vec![subject], header);
+        dialog.consequences = (action.consequences)(&context);
+        dialog.form = (action.form)(&context);
+        if let Some(gate) = gate {
+            dialog.wording = action.wording_at(Some(gate.kind));
+            dialog.proposal = gate.answer.clone();
+            dialog.verdicts = gate.verdicts.clone();
+        }
+        dialog
+    }
+
+    /// It has no subjects if all of `marked` had to be left out.
+    pub fn for_marked(id: DialogId, action: &'static ActionSpec, marked: &[MarkedGate]) -> Self {
+        // Approving a timer cuts its wait short, which nobody means by "approve all of these".
+        let is_left_out =
+            |marked: &MarkedGate| action.is_approval() && marked.gate.row.kind == GateKind::Timer;
+        let subjects: Vec<_> = marked
+            .iter()
+            .filter(|marked| !is_left_out(marked))
+            .map(|marked| Subject::of_marked(action, marked))
+            .collect();
+        let header = header::for_marked(subjects.len(), marked.len() - subjects.len());
+        let mut dialog = Self::new(id, action, subjects, header);
+        dialog.bulk = true;
+        dialog.form = Form::default().with_text(COMMENT, "comment", None);
+        dialog
+    }
+
+    fn new(
+        id: DialogId,
+        action: &'static ActionSpec,
+        subjects: Vec<Subject>,
+        header: Vec<Section>,
+    ) -> Self {
+        Self {
+            id,
+            action,
+            wording: action.wording,
+            subjects,
+            bulk: false,
+            header,
+            consequences: Vec::new(),
+            form: Form::default(),
+            proposal: Value::Null,
+            verdicts: Vec::new(),
+            stage: Stage::Editing,
+            error: None,
+            scrolled_to: None,
+            next_row: None,
+        }
+    }
+
+    /// The words for what confirming would do now. They follow the form, because at some gates an
+    /// answer can itself be a rejection.
+    pub fn wording(&self) -> Wording {
+        if !self.action.is_approval() || self.verdicts.is_empty() {
+            return self.wording;
+        }
+        let answer = self.form.value(VALUE).unwrap_or_default();
+        match Verdict::of_all(&self.verdicts, &answer) {
+            Some(Decision::Approve) => self.wording,
+            Some(_) => REJECT.wording,
+            None => Wording::ANSWER,
+        }
+    }
+
+    /// `None` for a dialog that acts on the marked gates.
+    pub fn single_subject(&self) -> Option<&Subject> {
+        if self.bulk {
+            None
+        } else {
+            self.subjects.first()
+        }
+    }
+
+    pub fn can_confirm(&self) -> bool {
+        let has_live_subject = self.subjects.iter().any(|subject| subject.stale.is_none());
+        matches!(self.stage, Stage::Editing) && has_live_subject
+    }
+
+    pub fn paste(&mut self, pasted: &str) {
+        if pasted.len() > limits::VALUE_BYTES {
+            self.error = Some(limits::too_large("the pasted text", "4 MiB"));
+        } else if self.can_confirm() {
+            self.form.paste(pasted);
+        }
+    }
+
+    /// Returns what to send, one submission for each subject. If the form has errors, it shows
+    /// them beside their fields and returns `None`.
+    pub fn confirm(&mut self) -> Option<Vec<Submission>> {
+        self.error = None;
+        self.scrolled_to = None;
+        if !self.form.validate() {
+            return None;
+        }
+        let mut submissions = Vec::new();
+        for subject in &self.subjects {
+            let Target { source, run, gate } = subject.target.clone();
+            let confirmed = Confirmed {
+                form: &self.form,
+                run,
+                gate,
+                seen: subject.seen.clone(),
+                bulk: self.bulk,
+            };
+            match (self.action.request)(confirmed) {
+                Ok(request) => submissions.push(Submission { source, request }),
+                Err(invalid) => {
+                    self.form.show_error(invalid.part, "", &invalid.message);
+                    return None;
+                }
+            }
+        }
+        self.stage = Stage::Sending;
+        Some(submissions)
+    }
+}

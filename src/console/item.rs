@@ -1,0 +1,147 @@
+//! One row of a list, and the ids by which the console refers to it.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use crate::model::{Filter, Gate, GateId, GateRow, Run, RunId, Time};
+
+/// A source's position in the list that the console was opened with.
+pub type SourceIndex = usize;
+
+/// A run, or one of its gates. The cursor and dialogs hold one of these and not a row number, so
+/// that a refresh which reorders the list cannot point them at something else.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    pub source: SourceIndex,
+    pub run: RunId,
+    pub gate: Option<GateId>,
+}
+
+impl Target {
+    pub fn of_row(source: SourceIndex, row: &GateRow) -> Self {
+        Self {
+            source,
+            run: row.run_id.clone(),
+            gate: Some(row.gate_id.clone()),
+        }
+    }
+
+    pub fn is_gate(&self, gate: &Gate) -> bool {
+        self.gate.as_ref() == Some(&gate.gate_id)
+    }
+}
+
+/// Identifies a gate among those of every source.
+#[derive(PartialEq, Eq, Hash)]
+pub struct GateKey {
+    pub source: SourceIndex,
+    pub gate: GateId,
+}
+
+/// A row of the inbox, with the source that it came from.
+#[derive(Clone, Copy)]
+pub struct ListedGate<'a> {
+    pub source: SourceIndex,
+    pub row: &'a GateRow,
+}
+
+impl ListedGate<'_> {
+    pub fn key(self) -> GateKey {
+        GateKey {
+            source: self.source,
+            gate: self.row.gate_id.clone(),
+        }
+    }
+}
+
+pub struct Item {
+    pub source: SourceIndex,
+    pub row: Row,
+    /// The source no longer lists it. It stays while the cursor is on it, so that a key meant for
+    /// it cannot land on its neighbour.
+    pub gone: bool,
+    /// The text that a filter searches, worked out once.
+    search_text: String,
+}
+
+pub enum Row {
+    Gate(Box<GateRow>),
+    Run(Box<Run>),
+}
+
+impl Item {
+    pub fn gate(source: SourceIndex, row: GateRow) -> Self {
+        Self {
+            source,
+            search_text: row.words(),
+            row: Row::Gate(Box::new(row)),
+            gone: false,
+        }
+    }
+
+    pub fn run(source: SourceIndex, run: Run) -> Self {
+        Self {
+            source,
+            search_text: String::new(),
+            row: Row::Run(Box::new(run)),
+            gone: false,
+        }
+    }
+
+    pub fn target(&self) -> Target {
+        match &self.row {
+            Row::Gate(row) => Target::of_row(self.source, row),
+            Row::Run(run) => Target {
+                source: self.source,
+                run: run.run_id.clone(),
+                gate: None,
+            },
+        }
+    }
+
+    pub fn as_gate(&self) -> Option<ListedGate<'_>> {
+        match &self.row {
+            Row::Gate(row) => Some(ListedGate {
+                source: self.source,
+                row,
+            }),
+            Row::Run(_) => None,
+        }
+    }
+
+    pub fn title(&self) -> Cow<'_, str> {
+        match &self.row {
+            Row::Gate(row) => row.title.as_str().into(),
+            Row::Run(run) => run.headline().into(),
+        }
+    }
+
+    pub fn is(&self, target: &Target) -> bool {
+        if self.source != target.source {
+            return false;
+        }
+        match &self.row {
+            Row::Gate(row) => target.gate.as_ref() == Some(&row.gate_id),
+            Row::Run(run) => target.run == run.run_id,
+        }
+    }
+
+    /// A run always passes, because its source has already applied the filter.
+    pub fn passes(&self, filter: &Filter, source_name: &str, now: Time) -> bool {
+        match &self.row {
+            Row::Gate(row) => {
+                filter.is_empty() || filter.matches_gate(source_name, row, &self.search_text, now)
+            }
+            Row::Run(_) => true,
+        }
+    }
+
+    /// Gates that need the user come first, and so do newer runs.
+    pub fn list_order(&self, other: &Self) -> Ordering {
+        match (&self.row, &other.row) {
+            (Row::Gate(a), Row::Gate(b)) => a.needs_me_first().cmp(&b.needs_me_first()),
+            (Row::Run(a), Row::Run(b)) => b.started_at.cmp(&a.started_at),
+            _ => Ordering::Equal,
+        }
+    }
+}

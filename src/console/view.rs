@@ -1,0 +1,74 @@
+//! The places that a user can be in: a view, a pane, and a tab of the detail pane.
+
+/// What the list pane shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum View {
+    Inbox,
+    Runs,
+    Attention,
+    Triggers,
+}
+
+impl View {
+    pub const ALL: [Self; 4] = [Self::Inbox, Self::Runs, Self::Attention, Self::Triggers];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Inbox => "Inbox",
+            Self::Runs => "Runs",
+            Self::Attention => "Attention",
+            Self::Triggers => "Triggers",
+        }
+    }
+}
+
+/// The pane that the movement keys go to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Focus {
+    List,
+    Detail,
+}
+
+/// What the detail pane shows about the selected row.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Tab {
+    #[default]
+    Overview,
+    Artifacts,
+    Transcript,
+    Timeline,
+    Attempts,
+}
+
+impl Tab {
+    pub const ALL: [Self; 5] = [
+        Self::Overview,
+        Self::Artifacts,
+        Self::Transcript,
+        Self::Timeline,
+        Self::Attempts,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Overview => "Overview",
+            Self::Artifacts => "Artifacts",
+            Self::Transcript => "Transcript",
+            Self::Timeline => "Timeline",
+            Self::Attempts => "Attempts",
+        }
+    }
+
+    pub fn next(self) -> Self {
+        Self::ALL[(self as usize + 1) % Self::ALL.len()]
+    }
+
+    pub fn previous(self) -> Self {
+        Self::ALL[(self as usize + Self::ALL.len() - 1) % Self::ALL.len()]
+    }
+
+    /// Whether its text grows at the end while the run goes on.
+    pub fn is_stream(self) -> bool {
+        matches!(self, Self::Transcript | Self::Timeline)
+    }
+}
