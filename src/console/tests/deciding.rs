@@ -1,3 +1,5 @@
+//! Opening, confirming and leaving dialogs, and what reaches the source.
+
 use serde_json::json;
 
 use super::harness::{Console, due_in, waiting};
@@ -201,10 +203,8 @@ fn a_rerun_lists_effects_edits_params_and_replaces_the_waiting_attempt() {
     let mut console = Console::with(&["one"]);
     console.change(|world| {
         let run = world.run("one");
-        (run.params, run.params_schema) = (
-            json!({"version": "1"}),
-            Some(json!({"properties": {"version": {"type": "string"}}})),
-        );
+        run.params = json!({"version": "1"});
+        run.params_schema = Some(json!({"properties": {"version": {"type": "string"}}}));
         run.effects = vec![
             Effect {
                 step: "charge".into(),
@@ -221,9 +221,11 @@ fn a_rerun_lists_effects_edits_params_and_replaces_the_waiting_attempt() {
     console.shows("mail may have happened");
     console.press("0 enter");
     let acts = console.world().acts.clone();
-    assert!(
-        matches!(&acts[..], [Action::Rerun { params: Some(params), .. }, Action::Cancel { .. }] if *params == json!({"version": "10"}))
-    );
+    assert!(matches!(
+        &acts[..],
+        [Action::Rerun { params: Some(params), .. }, Action::Cancel { .. }]
+            if *params == json!({"version": "10"})
+    ));
 }
 
 #[test]
@@ -285,7 +287,8 @@ fn a_gate_i_cannot_sign_says_why() {
 
 #[test]
 fn each_repair_is_on_a_key_and_carries_what_was_seen() {
-    let (run, seen) = (RunId("run-one".into()), Some("r1".to_owned()));
+    let run = RunId("run-one".into());
+    let seen = Some("r1".to_owned());
     let gate = GateId("one".into());
     let cases = [
         (

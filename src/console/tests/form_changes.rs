@@ -7,9 +7,10 @@ use crate::console::event::Event;
 
 #[test]
 fn a_changed_default_shows_old_and_new_until_it_is_put_back() {
-    let mut console = answering(
-        json!({"properties": {"why": {"type": "string"}, "amount": {"type": "number", "default": 40}}}),
-    );
+    let mut console = answering(json!({"properties": {
+        "why": {"type": "string"},
+        "amount": {"type": "number", "default": 40},
+    }}));
     console.press("x tab");
     console.lacks("changed");
     console.press("0");

@@ -124,7 +124,11 @@ fn ticks_out_of_sight_are_named() {
 
 #[test]
 fn ticks_keep_the_order_of_their_default() {
-    let schema = json!({"type": "array", "items": {"enum": ["prod", "staging", "dev"]}, "default": ["dev", "staging"]});
+    let schema = json!({
+        "type": "array",
+        "items": {"enum": ["prod", "staging", "dev"]},
+        "default": ["dev", "staging"],
+    });
     let mut console = answering(schema);
     console.shows(r#"sends the list ["dev","staging"]"#);
     console.press("space");

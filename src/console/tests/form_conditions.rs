@@ -15,7 +15,10 @@ fn later_needs_a_time() -> Vec<Value> {
     let conditions = [
         json!({"if": is("later"), "then": needing("at")}),
         json!({"if": {"not": is("later")}, "else": needing("at")}),
-        json!({"allOf": [{"if": {"$ref": "#/$defs/later"}, "then": needing("at")}], "$defs": {"later": is("later")}}),
+        json!({
+            "allOf": [{"if": {"$ref": "#/$defs/later"}, "then": needing("at")}],
+            "$defs": {"later": is("later")},
+        }),
         json!({"oneOf": [is("now"), later]}),
         json!({"anyOf": [is("now"), later]}),
         json!({"dependencies": {"when": {"oneOf": [is("now"), later]}}}),
@@ -104,9 +107,17 @@ fn a_hidden_field_keeps_no_other_in_view() {
 #[test]
 fn a_condition_can_narrow_forbid_or_demand_but_never_answers() {
     let schema = json!({
-        "properties": {"env": {"enum": ["dev", "prod"]}, "size": {"enum": ["s", "l"]}, "debug": {"type": "boolean", "default": true}, "sure": {"type": "boolean"}},
+        "properties": {
+            "env": {"enum": ["dev", "prod"]},
+            "size": {"enum": ["s", "l"]},
+            "debug": {"type": "boolean", "default": true},
+            "sure": {"type": "boolean"},
+        },
         "if": {"required": ["env"], "properties": {"env": {"const": "prod"}}},
-        "then": {"required": ["sure"], "properties": {"size": {"enum": ["l"]}, "debug": false, "sure": {"const": true}}},
+        "then": {
+            "required": ["sure"],
+            "properties": {"size": {"enum": ["l"]}, "debug": false, "sure": {"const": true}},
+        },
     });
     let mut console = answering(schema);
     console.press("tab l backtab p");
@@ -121,8 +132,14 @@ fn a_condition_can_narrow_forbid_or_demand_but_never_answers() {
 
 #[test]
 fn an_error_inside_an_alternative_is_beside_its_field() {
-    let some = json!({"required": ["count"], "properties": {"kind": {"const": "some"}, "count": {"type": "integer", "minimum": 1}}});
-    let schema = json!({"properties": {"kind": {"enum": ["all", "some"]}}, "oneOf": [{"properties": {"kind": {"const": "all"}}}, some]});
+    let some = json!({
+        "required": ["count"],
+        "properties": {"kind": {"const": "some"}, "count": {"type": "integer", "minimum": 1}},
+    });
+    let schema = json!({
+        "properties": {"kind": {"enum": ["all", "some"]}},
+        "oneOf": [{"properties": {"kind": {"const": "all"}}}, some],
+    });
     let mut console = answering(schema);
     console.press("s tab 0");
     refuses(&mut console, "✗ 0 is less than the minimum of 1");

@@ -25,7 +25,10 @@ fn a_fixed_value_is_shown_and_an_optional_one_is_a_choice() {
 #[test]
 fn an_optional_object_is_left_out_until_it_is_ticked() {
     let purge = json!({"properties": {"days": {"default": 30}}});
-    let undo = json!({"required": ["to"], "properties": {"to": {"type": "string"}, "wipe": {"default": true}}});
+    let undo = json!({
+        "required": ["to"],
+        "properties": {"to": {"type": "string"}, "wipe": {"default": true}},
+    });
     let ship = object(json!({"to": object(json!({"city": {"type": "string"}}))}));
     let cases = [
         (purge, "space", json!({"days": 30})),
@@ -97,7 +100,10 @@ fn a_cleared_default_says_what_goes_in_its_place() {
 #[test]
 fn an_empty_or_shared_default_is_sent_untouched() {
     let empty = json!({"type": "string", "default": ""});
-    let shared = json!({"allOf": [{"$ref": "#/$defs/n"}, {"minimum": 1}], "$defs": {"n": {"type": "integer", "default": 3}}});
+    let shared = json!({
+        "allOf": [{"$ref": "#/$defs/n"}, {"minimum": 1}],
+        "$defs": {"n": {"type": "integer", "default": 3}},
+    });
     let cases = [
         (empty.clone(), "(empty text)", json!("")),
         (

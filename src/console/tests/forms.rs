@@ -1,3 +1,5 @@
+//! Each kind of field, and what a form sends.
+
 use serde_json::{Value, json};
 
 use super::harness::Console;
@@ -68,8 +70,10 @@ fn each_kind_of_field_yields_its_value() {
     console.shows("Who gets it");
     console.press("é tab");
     console.write("123456789012345678901234567890");
-    console.press("tab n tab left tab space right right space tab x tab space a tab space b tab space c ctrl-x tab tab 1 enter 2 ctrl-s");
-    let expected = r#"{"name": "é", "count": 123456789012345678901234567890, "urgent": false, "window": "tonight", "tell": ["mail", "chat"],
+    console.press("tab n tab left tab space right right space tab x");
+    console.press("tab space a tab space b tab space c ctrl-x tab tab 1 enter 2 ctrl-s");
+    let expected = r#"{"name": "é", "count": 123456789012345678901234567890, "urgent": false,
+        "window": "tonight", "tell": ["mail", "chat"],
         "address": {"city": "x"}, "tags": ["a", "b"], "note": null, "body": "1\n2"}"#;
     assert_eq!(sent(&console), expected.parse::<Value>().unwrap());
 }
@@ -109,7 +113,10 @@ fn defaults_are_a_draft_and_clearing_a_nullable_one_says_null() {
 
 #[test]
 fn a_second_approver_signs_exactly_the_standing_value() {
-    let schema = json!({"properties": {"a": {"type": "string", "default": "d"}, "b": {"type": "array", "items": {"enum": [1, 2]}}}});
+    let schema = json!({"properties": {
+        "a": {"type": "string", "default": "d"},
+        "b": {"type": "array", "items": {"enum": [1, 2]}},
+    }});
     for standing in [
         json!({}),
         json!({"a": ""}),
@@ -167,9 +174,10 @@ fn what_a_form_cannot_express_is_validated_json() {
 
 #[test]
 fn a_schema_that_refers_to_itself_still_makes_a_form() {
-    let mut console = Console::answering(
-        json!({"type": "object", "properties": {"name": {"type": "string"}, "a": {"$ref": "#"}, "b": {"$ref": "#"}}}),
-    );
+    let mut console = Console::answering(json!({
+        "type": "object",
+        "properties": {"name": {"type": "string"}, "a": {"$ref": "#"}, "b": {"$ref": "#"}},
+    }));
     console.press("x enter");
     assert_eq!(sent(&console), json!({"name": "x"}));
 }
@@ -199,9 +207,10 @@ fn a_gate_with_no_schema_takes_text_or_json_but_not_broken_json() {
 fn the_editor_gets_the_value_and_a_failed_or_broken_edit_loses_nothing() {
     let mut console = Console::answering(object(json!({"n": {"type": "integer"}})));
     console.press("4 ctrl-e");
-    assert!(
-        matches!(console.noted.last(), Some(Effect::Terminal(TerminalEffect::Edit(text, ".json"))) if text.contains("\"n\": 4"))
-    );
+    assert!(matches!(
+        console.noted.last(),
+        Some(Effect::Terminal(TerminalEffect::Edit(text, ".json"))) if text.contains("\"n\": 4")
+    ));
     console.send(Event::Edited(Err(Refusal::new(
         Code::IoError,
         "vi failed",
@@ -227,11 +236,17 @@ fn schemas_that_branch_without_end_still_open() {
     let every = |count: usize| {
         Value::from_iter((0..count).map(|n| (format!("p{n}"), json!({"$ref": "#"}))))
     };
+    let pair = json!({"type": "array", "prefixItems": [{"$ref": "#"}, {"$ref": "#"}]});
     let schemas = [
         object(every(30)),
         json!({"properties": every(5_000)}),
-        json!({"anyOf": vec![json!({"type": "array", "prefixItems": [{"$ref": "#"}, {"$ref": "#"}]}); 30]}),
-        json!({"properties": {"a": {}}, "if": true, "then": {"$ref": "#"}, "allOf": [{"$ref": "#"}]}),
+        json!({"anyOf": vec![pair; 30]}),
+        json!({
+            "properties": {"a": {}},
+            "if": true,
+            "then": {"$ref": "#"},
+            "allOf": [{"$ref": "#"}],
+        }),
     ];
     for schema in schemas {
         let mut console = answering(schema);

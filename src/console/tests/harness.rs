@@ -1,3 +1,6 @@
+//! A console with no terminal: it takes keys, runs its effects at once, and shows its screen as
+//! text.
+
 use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
@@ -26,11 +29,9 @@ pub fn waiting(id: &str) -> Run {
     let actions = [Verb::Answer, Verb::Reject, Verb::Cancel, Verb::Rerun]
         .into_iter()
         .fold(Offers::default(), Offers::offer);
-    let (run_id, title, started_at) = (
-        RunId(format!("run-{id}")),
-        format!("Ship {id}?"),
-        Time(NOW.0 - 600_000),
-    );
+    let run_id = RunId(format!("run-{id}"));
+    let title = format!("Ship {id}?");
+    let started_at = Time(NOW.0 - 600_000);
     let gate = Gate {
         gate_id: GateId(id.into()),
         run_id: run_id.clone(),
@@ -192,8 +193,10 @@ impl Console {
     }
 
     pub fn write(&mut self, text: &str) {
-        text.chars()
-            .for_each(|c| self.send(Event::Key(crossterm::event::KeyCode::Char(c).into())));
+        for character in text.chars() {
+            let key = crossterm::event::KeyCode::Char(character);
+            self.send(Event::Key(key.into()));
+        }
     }
 
     pub fn resize(&mut self, width: u16, height: u16) {

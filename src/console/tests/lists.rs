@@ -1,3 +1,5 @@
+//! The lists: their order, filters, paging, the mouse, and alerts.
+
 use crossterm::event::{KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 
 use super::harness::{Console, NOW, due_in, waiting};
@@ -18,12 +20,11 @@ fn titles(console: &Console) -> Vec<String> {
 fn the_inbox_is_what_i_can_decide_then_soonest_due_then_oldest() {
     let mut console = Console::with(&["theirs", "new", "old", "late", "soon"]);
     console.change(|world| {
-        (world.gate("theirs").actions, world.gate("theirs").due) = (Offers::default(), due_in(1));
-        (
-            world.gate("late").due,
-            world.gate("soon").due,
-            world.gate("old").opened_at,
-        ) = (due_in(900), due_in(90), Time(0));
+        world.gate("theirs").actions = Offers::default();
+        world.gate("theirs").due = due_in(1);
+        world.gate("late").due = due_in(900);
+        world.gate("soon").due = due_in(90);
+        world.gate("old").opened_at = Time(0);
     });
     assert_eq!(titles(&console), ["soon", "late", "old", "new", "theirs"]);
 }
@@ -43,7 +44,8 @@ fn the_countdown_is_live_and_says_what_the_clock_will_do() {
 fn filters_take_words_and_fields_and_apply_as_typed() {
     let mut console = Console::with(&["api", "web", "docs"]);
     console.change(|world| {
-        (world.gate("web").kind, world.gate("web").due) = (GateKind::Input, due_in(-5));
+        world.gate("web").kind = GateKind::Input;
+        world.gate("web").due = due_in(-5);
         (world.gate("docs").workflow, world.gate("docs").actions) =
             ("publish".into(), Offers::default());
     });
@@ -69,9 +71,9 @@ fn runs_are_fetched_a_page_at_a_time_and_found_by_correlation() {
     let mut console = Console::with(&[]);
     console.change(|world| {
         world.runs = (0..400).map(|n| waiting(&n.to_string())).collect();
-        [0, 399]
-            .into_iter()
-            .for_each(|n| world.runs[n].correlation_id = Some("T 1".into()));
+        for n in [0, 399] {
+            world.runs[n].correlation_id = Some("T 1".into());
+        }
         world.runs[7].correlation_id = Some("T 10".into());
     });
     console.press("2");
@@ -120,7 +122,9 @@ fn the_mouse_selects_and_scrolls_but_never_decides() {
     mouse(&mut console, click, 14, 8);
     console.shows("There are no artifacts here.");
     console.press("a");
-    (0..24).for_each(|row| mouse(&mut console, click, 10, row));
+    for row in 0..24 {
+        mouse(&mut console, click, 10, row);
+    }
     console.shows("gate two");
     console.press("esc");
     mouse(&mut console, click, 26, 0);
@@ -153,11 +157,9 @@ fn the_title_counts_my_gates_and_only_new_or_nearly_due_ones_alert() {
     assert_eq!(heard(&mut console), ["(1) holdpoint"]);
     console.change(|world| {
         world.runs.extend(["new", "theirs", "timer"].map(waiting));
-        (
-            world.gate("new").due,
-            world.gate("theirs").actions,
-            world.gate("timer").kind,
-        ) = (due_in(600), Offers::default(), GateKind::Timer);
+        world.gate("new").due = due_in(600);
+        world.gate("theirs").actions = Offers::default();
+        world.gate("timer").kind = GateKind::Timer;
     });
     assert_eq!(
         heard(&mut console),
@@ -181,7 +183,8 @@ fn the_title_counts_my_gates_and_only_new_or_nearly_due_ones_alert() {
 fn triggers_are_listed_with_their_next_and_last_firing() {
     let mut console = Console::with(&[]);
     console.press("4");
-    let (next, last) = (Some(Time(NOW.0 + 7_200_000)), Some(Time(NOW.0 - 300_000)));
+    let next = Some(Time(NOW.0 + 7_200_000));
+    let last = Some(Time(NOW.0 - 300_000));
     console.send(Event::Triggers(
         0,
         vec![Trigger {

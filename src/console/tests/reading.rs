@@ -1,3 +1,5 @@
+//! The detail pane: scrolling, searching and exporting its tabs.
+
 use serde_json::json;
 
 use super::harness::{Console, waiting};
@@ -28,11 +30,9 @@ fn escape_syntax_in_any_value_stays_text() {
             ..TraceEntry::default()
         });
         let gate = world.gate("one");
-        (gate.title, gate.inputs, gate.answer_schema) = (
-            evil.into(),
-            json!({evil: evil}),
-            Some(json!({"enum": [evil]})),
-        );
+        gate.title = evil.into();
+        gate.inputs = json!({evil: evil});
+        gate.answer_schema = Some(json!({"enum": [evil]}));
     });
     for key in ["]", "]", "]", "]", "]", "a"] {
         console.press(key);
@@ -50,10 +50,8 @@ fn inputs_wrap_and_absent_ones_say_so() {
     let mut console = Console::with(&["one"]);
     console.change(|world| {
         let gate = world.gate("one");
-        (gate.inputs, gate.absent) = (
-            json!({"why": "word ".repeat(20) + "end", "n": "12"}),
-            vec!["photo".into()],
-        );
+        gate.inputs = json!({"why": "word ".repeat(20) + "end", "n": "12"});
+        gate.absent = vec!["photo".into()];
     });
     console.shows("word end");
     console.shows("n    \"12\"");
@@ -64,7 +62,8 @@ fn inputs_wrap_and_absent_ones_say_so() {
 fn a_diff_has_counts_and_jumps_by_file() {
     let body = " same\n".repeat(30);
     let diff = format!(
-        "--- a/one.sql\n+++ b/one.sql\n@@ -1,31 +1,31 @@\n--- a comment\n+new\n{body}--- a/two.rs\n+++ b/two.rs\n@@ -1,30 +1,31 @@\n+added\n{body}"
+        "--- a/one.sql\n+++ b/one.sql\n@@ -1,31 +1,31 @@\n--- a comment\n+new\n{body}\
+         --- a/two.rs\n+++ b/two.rs\n@@ -1,30 +1,31 @@\n+added\n{body}"
     );
     let mut console = viewing("plan.diff", diff);
     console.shows("2 files  +2 -1");
@@ -155,7 +154,9 @@ fn a_transcript_follows_at_the_bottom_and_holds_still_when_scrolled_up() {
     let mut console = Console::with(&["one"]);
     let say = |console: &mut Console, lines: std::ops::Range<u32>| {
         console.change(|world| {
-            lines.for_each(|n| world.say(1, ChunkKind::Text, &format!("line {n}.\n")))
+            for n in lines {
+                world.say(1, ChunkKind::Text, &format!("line {n}.\n"));
+            }
         });
     };
     console.press("enter ] ]");
@@ -198,10 +199,10 @@ fn a_transcript_shows_thinking_calls_as_they_form_and_the_cost_of_the_chain() {
             scripted: true,
             hint: None,
         };
-        world
-            .runs
-            .iter_mut()
-            .for_each(|run| (run.agent, run.attempt) = (Some(agent.clone()), 2));
+        for run in &mut world.runs {
+            run.agent = Some(agent.clone());
+            run.attempt = 2;
+        }
         world.say(0, ChunkKind::Thinking, "hmm");
         world.say(1, ChunkKind::ToolCall, "submit_answer {\"ri");
     });
@@ -256,10 +257,8 @@ fn a_failed_run_shows_its_step_status_and_log_first() {
     console.change(|world| {
         world.decide("one", "bob", GateStatus::Approved);
         let run = world.run("one");
-        (run.status, run.error) = (
-            RunStatus::Failed,
-            Some("step ship exited with status 7".into()),
-        );
+        run.status = RunStatus::Failed;
+        run.error = Some("step ship exited with status 7".into());
         run.failure = Some(Failure {
             step: "ship".into(),
             exit_status: Some(7),

@@ -1,9 +1,11 @@
+//! Whole screens, at every size.
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use super::harness::{Console, NOW, due_in};
-use super::scripted::vote;
+use super::scripted::{World, vote};
 use crate::console::commands::COMMANDS;
 use crate::model::policy::{Policy, Signoff};
 use crate::model::*;
@@ -15,22 +17,44 @@ fn busy() -> Console {
         "canary",
     ]);
     console.change(|world| {
-        world.attach("1.4.0", "plan.diff", "--- a/x.rs\n+++ b/x.rs\n@@ -1 +1 @@\n-old\n+new\n");
+        let diff = "--- a/x.rs\n+++ b/x.rs\n@@ -1 +1 @@\n-old\n+new\n";
+        world.attach("1.4.0", "plan.diff", diff);
         let gate = world.gate("1.4.0");
         gate.due = due_in(720);
-        gate.inputs = json!({"summary": "3 migrations", "checks": [{"name": "unit", "passed": true}]});
-        gate.answer_schema = Some(
-            json!({"type": "object", "required": ["window"], "properties": {"window": {"enum": ["now", "tonight"]}}}),
-        );
-        gate.policy = Some(Policy { roles: vec!["engineering".into(), "security".into()], ..Policy::default() });
+        gate.inputs = json!({
+            "summary": "3 migrations",
+            "checks": [{"name": "unit", "passed": true}],
+        });
+        gate.answer_schema = Some(json!({
+            "type": "object",
+            "required": ["window"],
+            "properties": {"window": {"enum": ["now", "tonight"]}},
+        }));
+        gate.policy = Some(Policy {
+            roles: vec!["engineering".into(), "security".into()],
+            ..Policy::default()
+        });
         gate.resolutions = vec![vote("bob", Decision::Approve, Some("diff is small"))];
-        (gate.outstanding, gate.progress) = (vec!["security".into()], Some(Progress { have: 1, need: 2 }));
+        gate.outstanding = vec!["security".into()];
+        gate.progress = Some(Progress { have: 1, need: 2 });
         gate.signoffs = vec![
-            Signoff { role: "engineering".into(), signed_by: vec!["bob".into()], waiting_for: vec![] },
-            Signoff { role: "security".into(), signed_by: vec![], waiting_for: vec!["dana".into(), "Alice".into()] },
+            Signoff {
+                role: "engineering".into(),
+                signed_by: vec!["bob".into()],
+                waiting_for: vec![],
+            },
+            Signoff {
+                role: "security".into(),
+                signed_by: vec![],
+                waiting_for: vec!["dana".into(), "Alice".into()],
+            },
         ];
         world.gate("canary").kind = GateKind::Timer;
-        world.gate("canary").due = Some(Due { at: Time(NOW.0 + 200_000_000), action: DueAction::Wake, then: None });
+        world.gate("canary").due = Some(Due {
+            at: Time(NOW.0 + 200_000_000),
+            action: DueAction::Wake,
+            then: None,
+        });
         let step = |kind: &str, text: &str| TraceEntry {
             kind: kind.into(),
             text: text.into(),
@@ -38,8 +62,14 @@ fn busy() -> Console {
             ..TraceEntry::default()
         };
         world.trace = vec![
-            TraceEntry { log: Some("comparing\n".into()), ..step("step_started", "./plan.sh") },
-            TraceEntry { data: json!({"output": {"summary": "3 migrations"}}), ..step("step_finished", "finished") },
+            TraceEntry {
+                log: Some("comparing\n".into()),
+                ..step("step_started", "./plan.sh")
+            },
+            TraceEntry {
+                data: json!({"output": {"summary": "3 migrations"}}),
+                ..step("step_finished", "finished")
+            },
         ];
     });
     console
@@ -88,27 +118,41 @@ fn every_view_and_dialog_draws_at_any_size() {
     }
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 24, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+fn approve_first_pending_gate_elsewhere(world: &mut World) {
+    if let Some(gate) = world.runs.iter().find_map(|run| run.gate.as_ref()) {
+        let id = gate.gate_id.0.clone();
+        world.decide(&id, "bob", GateStatus::Approved);
+    }
+}
 
-    /// Whatever is pressed while gates vanish and the window changes, a vote is only for a gate that the screen named.
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 24,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    /// This holds whatever is pressed, while gates vanish and the window changes.
     #[test]
-    fn a_vote_is_only_ever_for_a_gate_that_was_on_screen(steps in prop::collection::vec(0..COMMANDS.len() + 40, 60)) {
+    fn a_vote_is_only_ever_for_a_gate_that_was_on_screen(
+        steps in prop::collection::vec(0..COMMANDS.len() + 40, 60),
+    ) {
         let mut console = busy();
         for step in steps {
-            let (before, votes) = (console.screen(), console.votes().len());
+            let before = console.screen();
+            let earlier_votes = console.votes().len();
             match step.checked_sub(COMMANDS.len()) {
                 None => console.press(&console.app.keymap.key(COMMANDS[step].command)),
-                Some(0..2) => console.change(|world| {
-                    let pending = world.runs.iter().find_map(|run| Some(run.gate.as_ref()?.gate_id.0.clone()));
-                    pending.map(|id| world.decide(&id, "bob", GateStatus::Approved))
-                }),
+                Some(0..2) => console.change(approve_first_pending_gate_elsewhere),
                 Some(n @ 2..6) => console.resize(20 + 30 * n as u16, 12 * n as u16),
                 Some(n) => console.press(["enter", "a", "esc", "x", "enter"][n % 5]),
             }
-            for vote in &console.votes()[votes..] {
+            for vote in &console.votes()[earlier_votes..] {
                 let start = vote.gate.0.chars().next().unwrap();
-                prop_assert!(before.contains(&format!("gate {start}")) || before.contains(&format!(" Ship {start}")), "{vote:?} from\n{before}");
+                let was_named = before.contains(&format!("gate {start}"))
+                    || before.contains(&format!(" Ship {start}"));
+                prop_assert!(was_named, "{vote:?} from\n{before}");
             }
         }
     }

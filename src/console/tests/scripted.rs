@@ -1,3 +1,5 @@
+//! A source whose runs a test sets up, and which records every action that it is sent.
+
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard};
 
@@ -48,7 +50,8 @@ impl World {
             .find(|run| run.gate.as_ref().is_some_and(|gate| gate.gate_id.0 == id))
             .unwrap();
         let mut gate = *run.gate.take().unwrap();
-        (gate.status, run.status) = (status, RunStatus::Completed);
+        gate.status = status;
+        run.status = RunStatus::Completed;
         gate.resolutions.push(vote(by, Decision::Approve, None));
         let run = run.clone();
         self.decided.push(gate);

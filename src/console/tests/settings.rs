@@ -1,3 +1,5 @@
+//! Key bindings, the palette, saved filters, and the page of keys in the manual.
+
 use std::fmt::Write;
 
 use super::harness::Console;
@@ -93,7 +95,8 @@ fn filters_are_saved_and_used_by_name() {
 fn the_key_reference_is_current() {
     let keymap = Keymap::new(&Default::default()).unwrap();
     let mut page = String::from(
-        "# Keys\n\nThis page is generated from the command table: `HOLDPOINT_UPDATE_DOCS=1 cargo test`.\n\
+        "# Keys\n\n\
+         This page is generated from the command table: `HOLDPOINT_UPDATE_DOCS=1 cargo test`.\n\
          A command's name works in the `:` palette and under [`[keys]`](console.md#settings).\n",
     );
     for group in COMMANDS.chunk_by(|a, b| a.group == b.group) {
@@ -121,9 +124,9 @@ fn the_key_reference_is_current() {
     page.push_str(
         "\n## In a dialog\n\nThese cannot be rebound.\n\n| Keys | What they do |\n|---|---|\n",
     );
-    DIALOG_KEYS
-        .iter()
-        .for_each(|(keys, help)| writeln!(page, "| `{keys}` | {help} |").unwrap());
+    for (keys, help) in DIALOG_KEYS {
+        writeln!(page, "| `{keys}` | {help} |").unwrap();
+    }
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/keys.md");
     if std::env::var_os("HOLDPOINT_UPDATE_DOCS").is_some() {
         std::fs::write(path, &page).unwrap();

@@ -252,8 +252,10 @@ fn choosing_reject_inside_an_answer_reads_as_rejecting() {
         let mut console = Console::with(&["one"]);
         console.change(|world| {
             let gate = world.gate("one");
-            gate.answer_schema =
-                Some(json!({"required": ["type"], "properties": {"type": {"enum": ["approve", "reject", "respond"]}}}));
+            gate.answer_schema = Some(json!({
+                "required": ["type"],
+                "properties": {"type": {"enum": ["approve", "reject", "respond"]}},
+            }));
             gate.verdicts = vec![Verdict {
                 at: "/type".into(),
                 approving: vec!["approve".into()],
@@ -285,9 +287,9 @@ fn the_timeline_ticks_only_what_is_known_to_be_an_approval() {
         ];
     });
     console.press("] ] ]");
-    ["✓ yes", "✗ no", "• hm"]
-        .into_iter()
-        .for_each(|row| console.shows(row));
+    for row in ["✓ yes", "✗ no", "• hm"] {
+        console.shows(row);
+    }
 }
 
 #[test]

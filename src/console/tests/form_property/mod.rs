@@ -96,9 +96,11 @@ fn what_is_sent_is_exactly_what_the_screen_showed() {
             }
             match step {
                 Step::Press(key) => form.handle_key(parse_key(key).unwrap()),
-                Step::Type(text) => text
-                    .chars()
-                    .for_each(|c| form.handle_key(crossterm::event::KeyCode::Char(c).into())),
+                Step::Type(text) => {
+                    for character in text.chars() {
+                        form.handle_key(crossterm::event::KeyCode::Char(character).into());
+                    }
+                }
                 Step::Paste(text) => form.paste(&text),
                 Step::Reopen if form.validate() => {
                     proposal = form.value(VALUE);

@@ -36,7 +36,8 @@ fn files_are_listed_by_their_real_names_however_the_diff_was_saved() {
 fn every_kind_of_header_is_listed() {
     let cases = [
         (
-            "diff --git a/x b/x\nnew file mode 120000\n--- /dev/null\n+++ b/x\n@@ -0,0 +1 @@\n+/etc\n",
+            "diff --git a/x b/x\nnew file mode 120000\n\
+             --- /dev/null\n+++ b/x\n@@ -0,0 +1 @@\n+/etc\n",
             "+1 -0      x (new, mode: symbolic link)",
         ),
         (
@@ -48,11 +49,13 @@ fn every_kind_of_header_is_listed() {
             "x copied to y",
         ),
         (
-            "diff --git a/x b/x\nindex 1..2 100644\nGIT binary patch\nliteral 1\nIcmZPo000310RR91\n\n",
+            "diff --git a/x b/x\nindex 1..2 100644\n\
+             GIT binary patch\nliteral 1\nIcmZPo000310RR91\n\n",
             "x (binary)",
         ),
         (
-            "diff -u old/x new/x\n--- old/x\t2026-01-01\n+++ new/x\t2026-01-02\n@@ -1 +1 @@\n-a\n+b\n",
+            "diff -u old/x new/x\n--- old/x\t2026-01-01\n+++ new/x\t2026-01-02\n\
+             @@ -1 +1 @@\n-a\n+b\n",
             "+1 -1      old/x → new/x",
         ),
         (

@@ -62,8 +62,9 @@ fn a_streamed_code_block_is_shown_once_and_stays_code() {
     let mut console = Console::with(&["one"]);
     console.press("f ] ]");
     console.change(|world| {
-        text.split_inclusive(' ')
-            .for_each(|word| world.say(0, ChunkKind::Text, word))
+        for word in text.split_inclusive(' ') {
+            world.say(0, ChunkKind::Text, word);
+        }
     });
     assert_eq!(console.app.document(console.app.detail.tab).text(), text);
 }

@@ -6,10 +6,9 @@ fn columns(screen: &str) -> Vec<String> {
     for row in screen.lines().filter(|row| row.matches('│').count() > 2) {
         let cells: Vec<_> = row.split('│').skip(1).collect();
         columns.resize(cells.len() - 1, String::new());
-        columns
-            .iter_mut()
-            .zip(cells)
-            .for_each(|(column, cell)| column.push_str(&cell.replace(' ', "")));
+        for (column, cell) in columns.iter_mut().zip(cells) {
+            column.push_str(&cell.replace(' ', ""));
+        }
     }
     columns
 }

@@ -79,11 +79,8 @@ fn attempts_are_compared_as_the_viewer_reads_them() {
         world.attach("second", "same", "\u{feff}a");
         world.attach("first", "pay", "a");
         world.attach("second", "pay", fixture("windows-1252.csv"));
-        world.runs[0]
-            .gate
-            .take()
-            .into_iter()
-            .for_each(|gate| world.decided.push(*gate));
+        let gate = world.runs[0].gate.take().unwrap();
+        world.decided.push(*gate);
     });
     console.press("f [");
     console.shows("+Plan: 1 to destroy.");
