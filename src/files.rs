@@ -8,19 +8,18 @@ use serde::de::DeserializeOwned;
 
 use crate::model::{Code, Refusal, Result, limits};
 
+/// Refuses a file that is larger than 4 MiB, or not UTF-8.
 pub fn read_text(path: &Path) -> Result<String> {
-    let cannot = |error| Refusal::io(format_args!("read {}", path.display()), &error);
+    let cannot_read = |error| Refusal::io(format_args!("read {}", path.display()), &error);
+    let file = File::open(path).map_err(cannot_read)?;
+    // One byte past the limit is enough to know that the file is too large.
+    let mut bounded = file.take(limits::VALUE_BYTES as u64 + 1);
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| {
-            file.take(limits::VALUE_BYTES as u64 + 1)
-                .read_to_end(&mut bytes)
-        })
-        .map_err(cannot)?;
+    bounded.read_to_end(&mut bytes).map_err(cannot_read)?;
     if bytes.len() > limits::VALUE_BYTES {
         return Err(limits::too_large(&path.display().to_string(), "4 MiB"));
     }
-    std::io::read_to_string(bytes.as_slice()).map_err(cannot)
+    std::io::read_to_string(bytes.as_slice()).map_err(cannot_read)
 }
 
 /// A file that is not there reads as empty.
@@ -32,22 +31,18 @@ pub fn read_toml<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
     }
 }
 
-/// The error gives the line without quoting it, since a misplaced key may stand there.
+/// An error gives the line's number but not its text, in case someone put a secret there.
 pub fn parse_toml<T: DeserializeOwned>(text: &str, name: &str) -> Result<T> {
     toml::from_str(text).map_err(|error| {
-        let before = error
-            .span()
-            .and_then(|span| text.get(..span.start))
-            .unwrap_or_default();
-        let message = format!(
-            "{name}:{}: {}",
-            before.matches('\n').count() + 1,
-            error.message()
-        );
-        Refusal::new(
-            Code::InvalidConfig,
-            message,
-            "Correct that line and try again.",
-        )
+        let line = line_of(&error, text);
+        let message = format!("{name}:{line}: {}", error.message());
+        let hint = "Correct that line and try again.";
+        Refusal::new(Code::InvalidConfig, message, hint)
     })
+}
+
+fn line_of(error: &toml::de::Error, text: &str) -> usize {
+    let offset = error.span().map_or(0, |span| span.start);
+    let before = text.get(..offset).unwrap_or_default();
+    before.matches('\n').count() + 1
 }

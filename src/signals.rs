@@ -4,7 +4,7 @@ pub use tokio::signal::unix::{Signal, SignalKind};
 
 use crate::model::{Refusal, Result};
 
-/// From here on the signal no longer ends the process by itself.
+/// Starts to catch a signal. From then on, that signal no longer ends the process.
 pub fn listen(kind: SignalKind) -> Result<Signal> {
     tokio::signal::unix::signal(kind).map_err(|error| Refusal::io("listen for signals", &error))
 }

@@ -132,7 +132,7 @@ async fn add(context: &Context, name: &str, flag: &str) -> Result<Exit> {
             hint,
         ));
     }
-    let mut settings = SourceSpec::settings(flag)?;
+    let mut settings = SourceSpec::parse_settings(flag)?;
     settings.remove("name");
     let given = SourceSpec::new(name, settings.clone())?;
     for (option, folder) in FOLDERS

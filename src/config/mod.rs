@@ -1,28 +1,33 @@
-//! The user's own `config.toml`. Sources come only from here or from flags, never from a project's files.
+//! The user's own `config.toml`.
+//!
+//! Sources come only from here or from flags, never from a project's files.
 
 mod source;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 use etcetera::base_strategy::Xdg;
 use serde::Deserialize;
+use toml_edit::DocumentMut;
 
-pub use source::{SourceKind, SourceSpec};
+pub use source::{SourceKind, SourceSettings, SourceSpec};
 
 use crate::files;
-use crate::model::Result;
+use crate::model::{Code, Refusal, Result};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub theme: Option<String>,
     pub mouse: Option<bool>,
-    pub sources: BTreeMap<String, BTreeMap<String, String>>,
+    /// Each source's settings, by its name.
+    pub sources: BTreeMap<String, SourceSettings>,
     /// Where `run`, `ask`, `emit` and `audit` go when no source is named.
     pub default_source: Option<String>,
-    /// Command name to its keys.
+    /// The keys for each of the console's commands, by the command's name.
     pub keys: BTreeMap<String, OneOrMore>,
     /// Saved filters by name.
     pub filters: BTreeMap<String, String>,
@@ -57,58 +62,65 @@ impl OneOrMore {
 }
 
 impl Config {
+    /// The defaults, if there is no file.
     pub fn load() -> Result<Self> {
-        file().map_or_else(|| Ok(Self::default()), |file| files::read_toml(&file))
+        match file() {
+            Some(file) => files::read_toml(&file),
+            None => Ok(Self::default()),
+        }
     }
 }
 
 /// `$XDG_CONFIG_HOME/holdpoint`.
 pub fn dir() -> Option<PathBuf> {
-    Xdg::new()
-        .ok()
-        .map(|xdg| xdg.config_dir().join("holdpoint"))
+    let xdg = Xdg::new().ok()?;
+    Some(xdg.config_dir().join("holdpoint"))
 }
 
 pub fn file() -> Option<PathBuf> {
-    dir().map(|dir| dir.join("config.toml"))
+    Some(dir()?.join("config.toml"))
 }
 
-/// `$XDG_STATE_HOME/holdpoint`, for what is ours but belongs to no project.
+/// `$XDG_STATE_HOME/holdpoint`, for the files that holdpoint keeps outside any project.
 pub fn state_dir() -> Option<PathBuf> {
-    Xdg::new()
-        .ok()?
-        .state_dir()
-        .map(|dir| dir.join("holdpoint"))
+    let xdg = Xdg::new().ok()?;
+    Some(xdg.state_dir()?.join("holdpoint"))
 }
 
 /// Changes the file in place, keeping the user's comments and layout.
-pub fn edit(change: impl FnOnce(&mut toml_edit::DocumentMut) -> Result<()>) -> Result<()> {
-    use std::io::Write;
-
-    use crate::model::{Code, Refusal};
-
-    let invalid =
-        |message: String| Refusal::new(Code::InvalidConfig, message, "Correct that and try again.");
-    let file =
-        file().ok_or_else(|| invalid("there is no home folder to keep config.toml in".into()))?;
-    // Through a link, since dotfiles often are one.
+pub fn edit(change: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<()> {
+    let Some(file) = file() else {
+        return Err(invalid("there is no home folder to keep config.toml in"));
+    };
+    // Dotfiles are often links. Write to the file behind one, rather than replace the link.
     let file = file.canonicalize().unwrap_or(file);
+    // A file that already has a mistake is refused, and left as it is.
     Config::load()?;
+    let mut document = read_document(&file)?;
+    change(&mut document)?;
+    write_atomically(&file, &document.to_string())
+        .map_err(|error| Refusal::io(format_args!("write {}", file.display()), &error))
+}
+
+fn read_document(file: &Path) -> Result<DocumentMut> {
     let text = if file.exists() {
-        files::read_text(&file)?
+        files::read_text(file)?
     } else {
         String::new()
     };
-    let mut document = text.parse().map_err(|error: toml_edit::TomlError| {
-        invalid(format!("{}: {}", file.display(), error.message()))
-    })?;
-    change(&mut document)?;
-    let save = || {
-        let folder = file.parent().unwrap_or(&file);
-        std::fs::create_dir_all(folder)?;
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        draft.write_all(document.to_string().as_bytes())?;
-        draft.persist(&file).map(drop).map_err(std::io::Error::from)
-    };
-    save().map_err(|error| Refusal::io(format_args!("write {}", file.display()), &error))
+    text.parse::<DocumentMut>()
+        .map_err(|error| invalid(&format!("{}: {}", file.display(), error.message())))
+}
+
+fn write_atomically(file: &Path, text: &str) -> std::io::Result<()> {
+    let folder = file.parent().unwrap_or(file);
+    std::fs::create_dir_all(folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(text.as_bytes())?;
+    draft.persist(file)?;
+    Ok(())
+}
+
+fn invalid(message: &str) -> Refusal {
+    Refusal::new(Code::InvalidConfig, message, "Correct that and try again.")
 }

@@ -9,11 +9,21 @@ use reqwest::Url;
 use crate::model::{Code, Refusal, Result, text, time};
 
 crate::model::words! {
-    SourceKind { Holdpoint = "holdpoint", Swarmkit = "swarmkit", Langgraph = "langgraph", Temporal = "temporal", Wf = "wf" }
+    SourceKind {
+        Holdpoint = "holdpoint",
+        Swarmkit = "swarmkit",
+        Langgraph = "langgraph",
+        Temporal = "temporal",
+        Wf = "wf",
+    }
 }
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 
+/// A source's table in `config.toml`, not yet checked.
+pub type SourceSettings = BTreeMap<String, String>;
+
+/// A source's settings, checked as far as they are the same for every kind.
 #[derive(Clone, Debug)]
 pub struct SourceSpec {
     pub name: String,
@@ -23,138 +33,152 @@ pub struct SourceSpec {
     pub token_env: Option<String>,
     /// How long to wait for a reply, if the user has said.
     pub timeout: Option<Duration>,
-    /// The rest, which each kind checks for itself.
-    pub options: BTreeMap<String, String>,
-}
-
-fn invalid(message: String) -> Refusal {
-    Refusal::new(
-        Code::InvalidConfig,
-        message,
-        "A source is KIND=URL[,token_env=VAR][,key=value].",
-    )
+    /// The other settings, which each kind checks for itself.
+    pub options: SourceSettings,
 }
 
 impl SourceSpec {
-    /// `KIND=URL[,key=value]…`. It is named after its kind unless it has `name=`.
+    /// Reads `KIND=URL[,key=value]…`. The source is named after its kind unless it has `name=`.
     pub fn parse(flag: &str) -> Result<Self> {
-        let mut settings = Self::settings(flag)?;
-        let name = settings
-            .remove("name")
-            .unwrap_or_else(|| settings["kind"].clone());
+        let mut settings = Self::parse_settings(flag)?;
+        let name = settings.remove("name");
+        let name = name.unwrap_or_else(|| settings["kind"].clone());
         Self::new(&name, settings)
     }
 
-    /// A flag's text as the table that `config.toml` would hold, not yet checked.
-    pub fn settings(flag: &str) -> Result<BTreeMap<String, String>> {
-        let mut pairs = flag.split(',').map(|pair| {
-            pair.split_once('=')
-                .map(|(key, value)| (key.trim().to_lowercase(), value.trim().to_owned()))
-        });
-        let malformed = || invalid("each part of a source must be key=value".into());
-        let (kind, url) = pairs.next().flatten().ok_or_else(malformed)?;
+    /// Turns `KIND=URL[,key=value]…` into the table that `config.toml` would hold.
+    pub fn parse_settings(flag: &str) -> Result<SourceSettings> {
+        let mut parts = flag.split(',');
+        let (kind, url) = split_setting(parts.next().unwrap_or_default())?;
         let mut settings = BTreeMap::from([("kind".into(), kind), ("url".into(), url)]);
-        for pair in pairs {
-            let (key, value) = pair.ok_or_else(malformed)?;
-            if settings.insert(key.clone(), value).is_some() {
-                return Err(invalid(format!("a source takes `{key}` only once")));
+        for part in parts {
+            let (key, value) = split_setting(part)?;
+            if settings.contains_key(&key) {
+                return Err(invalid(&format!("a source takes `{key}` only once")));
             }
+            settings.insert(key, value);
         }
         Ok(settings)
     }
 
-    pub fn new(name: &str, settings: BTreeMap<String, String>) -> Result<Self> {
-        let mut settings: BTreeMap<_, _> = settings
+    pub fn new(name: &str, settings: SourceSettings) -> Result<Self> {
+        let mut settings: SourceSettings = settings
             .into_iter()
             .map(|(key, value)| (key.to_lowercase(), value.trim().to_owned()))
             .collect();
-        let wrong = |why: String| invalid(format!("source {name}: {why}"));
-        let kind = settings.remove("kind").unwrap_or_default();
-        let kind = kind.parse().map_err(|_| {
-            wrong(format!(
-                "`{kind}` is not a kind of source; {}",
-                text::suggest(&kind, SourceKind::WORDS)
-            ))
-        })?;
-        let url = settings
-            .remove("url")
-            .and_then(|url| Url::parse(&url).ok())
-            .filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or_else(|| {
-            wrong("its address must be a URL that starts with http:// or https://".into())
-        })?;
-        if url.password().is_some() || !url.username().is_empty() || settings.contains_key("token")
-        {
-            return Err(wrong(
-                "keep the secret in an environment variable, and name that with token_env".into(),
-            ));
-        }
-        if url.query().is_some() || url.fragment().is_some() {
-            return Err(wrong("its address must end before any `?` or `#`".into()));
-        }
-        let timeout = settings
-            .remove("timeout")
-            .map(|text| time::parse_duration(&text))
-            .transpose();
-        let timeout = timeout.map_err(|why| wrong(format!("timeout: {why}")))?;
-        if timeout.is_some_and(|timeout| timeout.is_zero() || timeout > LONGEST_TIMEOUT) {
-            return Err(wrong("timeout must be above zero and at most 24h".into()));
-        }
-        let token_env = settings.remove("token_env");
-        if token_env.as_ref().is_some_and(|name| {
-            name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-        }) {
-            return Err(wrong(
-                "token_env must be the name of a variable, not the token".into(),
-            ));
-        }
         Ok(Self {
             name: name.into(),
-            kind,
-            url,
-            token_env,
-            timeout,
+            kind: take_kind(name, &mut settings)?,
+            url: take_url(name, &mut settings)?,
+            timeout: take_timeout(name, &mut settings)?,
+            token_env: take_token_env(name, &mut settings)?,
             options: settings,
         })
     }
 
-    /// An option that names a folder. No shell has expanded its `~`.
+    /// An option that names a folder. A leading `~/` is expanded here, since no shell has done so.
     pub fn folder(&self, option: &str) -> Option<PathBuf> {
         let path = self.options.get(option)?;
-        let in_home = path
-            .strip_prefix("~/")
-            .and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-        Some(in_home.unwrap_or_else(|| path.into()))
+        if let Some(rest) = path.strip_prefix("~/")
+            && let Some(home) = std::env::home_dir()
+        {
+            return Some(home.join(rest));
+        }
+        Some(path.into())
     }
 
     /// An option that is `true` or `false`, and false unless given.
     pub fn switch(&self, option: &str) -> Result<bool> {
-        let given = self
-            .options
-            .get(option)
-            .map_or(Ok(false), |word| word.to_lowercase().parse());
-        given.map_err(|_| {
-            invalid(format!(
-                "source {}: `{option}` must be true or false",
-                self.name
-            ))
-        })
+        let Some(word) = self.options.get(option) else {
+            return Ok(false);
+        };
+        word.to_lowercase()
+            .parse()
+            .map_err(|_| invalid_source(&self.name, &format!("`{option}` must be true or false")))
     }
 
     /// Refuses an option that this kind does not know.
     pub fn allow_options(&self, known: &[&str]) -> Result<()> {
-        let Some(unknown) = self
-            .options
-            .keys()
-            .find(|key| !known.contains(&key.as_str()))
-        else {
-            return Ok(());
-        };
-        let choices = [known, &["token_env", "timeout", "name"]].concat();
-        Err(invalid(format!(
-            "source {}: unknown option `{unknown}`; {}",
-            self.name,
-            text::suggest(unknown, &choices)
-        )))
+        for option in self.options.keys() {
+            if !known.contains(&option.as_str()) {
+                let choices = [known, &["token_env", "timeout", "name"]].concat();
+                let suggestion = text::suggest(option, &choices);
+                let why = format!("unknown option `{option}`; {suggestion}");
+                return Err(invalid_source(&self.name, &why));
+            }
+        }
+        Ok(())
     }
+}
+
+/// The key and the value of `key=value`.
+fn split_setting(part: &str) -> Result<(String, String)> {
+    let Some((key, value)) = part.split_once('=') else {
+        return Err(invalid("each part of a source must be key=value"));
+    };
+    Ok((key.trim().to_lowercase(), value.trim().to_owned()))
+}
+
+fn take_kind(name: &str, settings: &mut SourceSettings) -> Result<SourceKind> {
+    let word = settings.remove("kind").unwrap_or_default();
+    word.parse().map_err(|_| {
+        let suggestion = text::suggest(&word, SourceKind::WORDS);
+        let why = format!("`{word}` is not a kind of source; {suggestion}");
+        invalid_source(name, &why)
+    })
+}
+
+fn take_url(name: &str, settings: &mut SourceSettings) -> Result<Url> {
+    let text = settings.remove("url").unwrap_or_default();
+    let url = match Url::parse(&text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => url,
+        _ => {
+            let why = "its address must be a URL that starts with http:// or https://";
+            return Err(invalid_source(name, why));
+        }
+    };
+    let has_credentials = url.password().is_some() || !url.username().is_empty();
+    if has_credentials || settings.contains_key("token") {
+        let why = "keep the secret in an environment variable, and name that with token_env";
+        return Err(invalid_source(name, why));
+    }
+    if url.query().is_some() || url.fragment().is_some() {
+        let why = "its address must end before any `?` or `#`";
+        return Err(invalid_source(name, why));
+    }
+    Ok(url)
+}
+
+fn take_timeout(name: &str, settings: &mut SourceSettings) -> Result<Option<Duration>> {
+    let Some(text) = settings.remove("timeout") else {
+        return Ok(None);
+    };
+    let timeout = time::parse_duration(&text)
+        .map_err(|why| invalid_source(name, &format!("timeout: {why}")))?;
+    if timeout.is_zero() || timeout > LONGEST_TIMEOUT {
+        let why = "timeout must be above zero and at most 24h";
+        return Err(invalid_source(name, why));
+    }
+    Ok(Some(timeout))
+}
+
+fn take_token_env(name: &str, settings: &mut SourceSettings) -> Result<Option<String>> {
+    let Some(variable) = settings.remove("token_env") else {
+        return Ok(None);
+    };
+    let is_name_char = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    if variable.is_empty() || !variable.chars().all(is_name_char) {
+        let why = "token_env must be the name of a variable, not the token";
+        return Err(invalid_source(name, why));
+    }
+    Ok(Some(variable))
+}
+
+fn invalid_source(name: &str, why: &str) -> Refusal {
+    invalid(&format!("source {name}: {why}"))
+}
+
+fn invalid(message: &str) -> Refusal {
+    let hint = "A source is KIND=URL[,token_env=VAR][,key=value].";
+    Refusal::new(Code::InvalidConfig, message, hint)
 }
