@@ -1,89 +1,92 @@
-//! The flags that every command takes, and the groups of commands.
+//! Every command, in the order of `--help`. The comments here are that help's text.
 
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use super::{agents, ask, housekeeping, looking, moving, screen, sources, team};
+use super::commands::{
+    actions, agents, artifact, ask, audit, check, emit, gates, prune, run, runs, serve, sources,
+    token, trace, transcript,
+};
+use super::flags::GlobalFlags;
+
+const AFTER_HELP: &str = "Exit status: 0 done; 1 refused or error; 2 usage; \
+                          from `run` and `ask`, 3 rejected, timed out, failed or cancelled; \
+                          from `run`, 4 waiting.\n\
+                          Any unique prefix of an id will do.";
 
 /// A console for workflow runs that wait on a person. With no command, opens the console.
 #[derive(Parser)]
 #[command(name = "holdpoint", version, max_term_width = 100)]
-#[command(
-    after_help = "Exit status: 0 done; 1 refused or error; 2 usage; from `run` and `ask`, 3 rejected, timed out, \
-                        failed or cancelled; from `run`, 4 waiting.\nAny unique prefix of an id will do."
-)]
+#[command(after_help = AFTER_HELP)]
 pub struct Args {
     #[command(flatten)]
-    pub global: Global,
+    pub flags: GlobalFlags,
     #[command(subcommand)]
     pub command: Option<Command>,
 }
 
-#[derive(Clone, clap::Args)]
-#[command(next_help_heading = "Global options")]
-pub struct Global {
-    /// Print JSON, errors included
-    #[arg(long, global = true)]
-    pub json: bool,
-    /// The store's folder [default: the nearest .holdpoint, looking upward]
-    #[arg(
-        long,
-        global = true,
-        env = "HOLDPOINT_STORE",
-        hide_env_values = true,
-        value_name = "DIR"
-    )]
-    pub store: Option<std::ffi::OsString>,
-    /// The name to act under [default: the OS user]
-    #[arg(
-        long = "as",
-        global = true,
-        env = "HOLDPOINT_USER",
-        hide_env_values = true,
-        value_name = "NAME"
-    )]
-    pub name: Option<String>,
-    /// Change nothing, not even by ticking the clock
-    #[arg(long, global = true)]
-    pub read_only: bool,
-    /// Use only these: a configured NAME, `local`, or KIND=URL[,token_env=VAR][,key=value]
-    #[arg(
-        long = "source",
-        global = true,
-        env = "HOLDPOINT_SOURCE",
-        hide_env_values = true,
-        value_name = "SOURCE"
-    )]
-    pub sources: Vec<String>,
-    /// Return at once, without waiting for a moved run to stop
-    #[arg(long, global = true)]
-    pub detach: bool,
-}
-
 #[derive(Subcommand)]
 pub enum Command {
-    #[command(flatten)]
-    Screen(screen::Command),
+    /// Open the console on a scratch project with real runs waiting
+    Demo,
     /// Find the problems in workflow files, with line and column
-    Check {
-        #[arg(required = true, value_name = "FILE")]
-        files: Vec<PathBuf>,
-    },
+    Check(check::Args),
+    /// Start a workflow, and wait until it ends or reaches a gate
+    Run(run::Args),
     #[command(flatten)]
-    Moving(moving::Command),
+    Action(actions::Command),
+    /// Act on due times and recover crashed runs, once
+    Tick,
     /// Open one gate from a script, wait, and exit 0 only if it is approved
-    Ask(ask::Question),
-    #[command(flatten)]
-    Looking(looking::Command),
-    #[command(flatten)]
-    Agents(agents::Command),
-    #[command(flatten)]
-    Sources(sources::Command),
-    #[command(flatten)]
-    Team(team::Command),
-    #[command(flatten)]
-    Housekeeping(housekeeping::Command),
+    Ask(ask::Args),
+    /// List the pending gates, in inbox order
+    Gates(gates::ListArgs),
+    /// Show one gate
+    Gate { gate: String },
+    /// List runs, newest first
+    Runs(runs::ListArgs),
+    /// Show one run
+    Show { run: String },
+    /// List what a run did
+    Trace(trace::Args),
+    /// Print what a run's agents said
+    Transcript(transcript::Args),
+    /// Print an artifact's bytes
+    Artifact(artifact::Args),
+    /// Export every decision and repair as JSON Lines
+    Audit(audit::Args),
+    /// List the project's agent profiles, and say whether each is ready
+    Agents(agents::Args),
+    /// Serve an assistant over MCP, on stdin and stdout
+    Mcp,
+    /// List the sources and check each: reachable, version, who you are there
+    Sources {
+        #[command(subcommand)]
+        command: Option<sources::Command>,
+    },
+    /// Offer this project to a team over HTTP, keeping its clock and firing its triggers
+    Serve(serve::Args),
+    /// Manage the tokens that `serve` accepts
+    #[command(subcommand)]
+    Token(token::Command),
+    /// Publish an event for workflows' triggers to match
+    Emit(emit::Args),
+    /// List triggers, with their next and last firing
+    Triggers,
+    /// Remove old finished runs from the local store, with their scratch folders and artifacts
+    Prune(prune::Args),
+    /// Print a completion script
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Print the manual page, in roff
+    Man {
+        /// Write it here instead, with a page for each command
+        #[arg(long, value_name = "DIR")]
+        dir: Option<PathBuf>,
+    },
     /// What the engine starts as a driver
     #[command(hide = true)]
     Drive { run: Option<String> },

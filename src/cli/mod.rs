@@ -1,74 +1,86 @@
-//! The command line door.
+//! The command line door. [`args`] lists the commands, and each has a file in [`commands`].
 
-mod agents;
 mod args;
-mod ask;
-mod check;
+mod commands;
 mod context;
-mod housekeeping;
-mod looking;
-mod moving;
+mod exit;
+mod flags;
+mod json_argument;
+mod layout;
 mod output;
 mod pipes;
 #[cfg(test)]
 mod reference;
-mod screen;
 mod show;
-mod sources;
-mod team;
+mod tables;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use futures_util::FutureExt;
 
 use self::args::{Args, Command};
+use self::commands::{
+    actions, agents, artifact, ask, audit, check, console, demo, emit, gates, manual, mcp, prune,
+    run, runs, serve, sources, tick, token, trace, transcript, triggers,
+};
 use self::context::Context;
+use self::exit::Exit;
+use crate::diagnostics;
 use crate::model::{Refusal, Result, RunId};
-
-/// The exit status of a command that did not end in a refusal.
-#[derive(Clone, Copy, PartialEq)]
-enum Exit {
-    Done = 0,
-    /// It has said what went wrong itself.
-    Failed = 1,
-    Usage = 2,
-    NotApproved = 3,
-    Waiting = 4,
-}
 
 /// Runs the `holdpoint` program with this process's arguments.
 ///
 /// Drivers are started as copies of the current executable, so call this first thing in `main`.
 pub fn main() -> ExitCode {
-    let Args { global, command } = Args::parse();
-    let json = global.json;
-    let exit = crate::diagnostics::to_stderr_if_asked()
-        .and_then(|()| Context::new(global))
-        .and_then(|context| run(&context, command))
-        .unwrap_or_else(|refusal| {
-            output::refusal(&refusal, json);
-            Exit::Failed
-        });
+    let args = Args::parse();
+    let as_json = args.flags.json;
+    let exit = dispatch(args).unwrap_or_else(|refusal| {
+        if as_json {
+            output::json(&serde_json::json!({"error": refusal}));
+        } else {
+            output::error(&refusal);
+        }
+        Exit::Failed
+    });
     ExitCode::from(exit as u8)
 }
 
-fn run(context: &Context, command: Option<Command>) -> Result<Exit> {
+fn dispatch(args: Args) -> Result<Exit> {
+    diagnostics::to_stderr_if_asked()?;
+    let context = &Context::new(args.flags)?;
+    let Some(command) = args.command else {
+        return block_on(console::run(context));
+    };
     match command {
-        None => block_on(screen::console(context)),
-        Some(Command::Drive { run }) => context
-            .local
-            .engine
-            .run_as_driver(run.map(RunId))
-            .map(|()| Exit::Done),
-        Some(Command::Check { files }) => check::check(context, &files),
-        Some(Command::Screen(command)) => block_on(screen::run(context, command)),
-        Some(Command::Looking(command)) => block_on(looking::run(context, command)),
-        Some(Command::Moving(command)) => block_on(moving::run(context, command)),
-        Some(Command::Ask(question)) => block_on(ask::ask(context, question)),
-        Some(Command::Agents(command)) => block_on(agents::run(context, command)),
-        Some(Command::Sources(command)) => block_on(sources::run(context, command)),
-        Some(Command::Team(command)) => block_on(team::run(context, command)),
-        Some(Command::Housekeeping(command)) => block_on(housekeeping::run(context, command)),
+        Command::Demo => block_on(demo::run(context)),
+        Command::Check(args) => check::run(context, args),
+        Command::Run(args) => block_on(run::run(context, args)),
+        Command::Action(command) => block_on(actions::run(context, command)),
+        Command::Tick => block_on(tick::run(context)),
+        Command::Ask(args) => block_on(ask::run(context, args)),
+        Command::Gates(args) => block_on(gates::list(context, args)),
+        Command::Gate { gate } => block_on(gates::show(context, &gate)),
+        Command::Runs(args) => block_on(runs::list(context, args)),
+        Command::Show { run } => block_on(runs::show(context, &run)),
+        Command::Trace(args) => block_on(trace::run(context, args)),
+        Command::Transcript(args) => block_on(transcript::run(context, args)),
+        Command::Artifact(args) => block_on(artifact::run(context, args)),
+        Command::Audit(args) => block_on(audit::run(context, args)),
+        Command::Agents(args) => agents::run(context, args),
+        Command::Mcp => block_on(mcp::run(context)),
+        Command::Sources { command } => block_on(sources::run(context, command)),
+        Command::Serve(args) => block_on(serve::run(context, args)),
+        Command::Token(command) => token::run(context, command),
+        Command::Emit(args) => block_on(emit::run(context, args)),
+        Command::Triggers => block_on(triggers::run(context)),
+        Command::Prune(args) => block_on(prune::run(context, args)),
+        Command::Completions { shell } => Ok(manual::completions(Args::command(), shell)),
+        Command::Man { dir } => manual::man(Args::command(), dir),
+        Command::Drive { run } => {
+            context.local.engine.run_as_driver(run.map(RunId))?;
+            Ok(Exit::Done)
+        }
     }
 }
 
@@ -77,9 +89,10 @@ fn block_on(work: impl Future<Output = Result<Exit>>) -> Result<Exit> {
         .worker_threads(2)
         .max_blocking_threads(16)
         .enable_all()
-        .build();
-    let runtime = runtime.map_err(|error| Refusal::io("start threads", &error))?;
-    let exit = runtime.block_on(work);
+        .build()
+        .map_err(|error| Refusal::io("start threads", &error))?;
+    // Boxed, so that tokio's side of this is compiled once and not for each command.
+    let exit = runtime.block_on(work.boxed_local());
     // A blocked read of the terminal or a slow query must not keep the process alive.
     runtime.shutdown_background();
     exit

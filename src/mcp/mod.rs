@@ -1,9 +1,10 @@
 //! The door for assistants: an MCP server on stdin and stdout.
 
-mod brief;
+mod compact;
+mod schema;
 mod tools;
 
-use std::path::PathBuf;
+use std::fmt::Display;
 use std::sync::Arc;
 
 use rmcp::model::{
@@ -12,72 +13,78 @@ use rmcp::model::{
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
+use self::schema::ToolName;
+pub use self::tools::Settings;
 use self::tools::Tools;
 use crate::model::permissions::UNNAMED_ASSISTANT;
 use crate::model::{Code, Refusal, Result, text};
 use crate::source::Source;
 
-const INSTRUCTIONS: &str = "holdpoint runs workflows that stop at gates. You may answer input and agent gates. \
-                            Approval gates, and gates with a policy, wait for a person: tell the user and go on.";
+const INSTRUCTIONS: &str = "holdpoint runs workflows that stop at gates. \
+                            You may answer input and agent gates. \
+                            Approval gates, and gates with a policy, wait for a person: \
+                            tell the user and go on.";
 const NAME_BYTES: usize = 60;
 
 /// Makes the source, as seen by the assistant with this name.
 pub type Connect = Box<dyn Fn(&str) -> Result<Arc<dyn Source>> + Send + Sync>;
 
-pub struct Settings {
-    /// Local workflow files must be inside it.
-    pub project: PathBuf,
-    pub cwd: PathBuf,
-    pub read_only: bool,
-}
-
 struct Server {
     settings: Settings,
     connect: Connect,
+    /// Made on the first call of a tool, by when the client has given its name.
     source: OnceCell<Arc<dyn Source>>,
 }
 
 /// Returns when the client closes stdin.
 pub async fn serve(settings: Settings, connect: Connect) -> Result<()> {
-    let broken = |why: &dyn std::fmt::Display| {
-        let message = format!(
-            "the MCP session failed: {}",
-            text::cut(&why.to_string(), 200)
-        );
-        Refusal::new(
-            Code::IoError,
-            message,
-            "`holdpoint mcp` is for an assistant to start, as a stdio server.",
-        )
-    };
-    match (Server {
+    let server = Server {
         settings,
         connect,
         source: OnceCell::new(),
-    })
-    .serve(rmcp::transport::stdio())
-    .await
-    {
-        Ok(session) => session
-            .waiting()
-            .await
-            .map(drop)
-            .map_err(|error| broken(&error)),
-        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-        Err(error) => Err(broken(&error)),
-    }
+    };
+    let session = match server.serve(rmcp::transport::stdio()).await {
+        Ok(session) => session,
+        Err(ServerInitializeError::ConnectionClosed(_)) => return Ok(()),
+        Err(error) => return Err(session_failed(error)),
+    };
+    session.waiting().await.map_err(session_failed)?;
+    Ok(())
+}
+
+fn session_failed(error: impl Display) -> Refusal {
+    let error = error.to_string();
+    let message = format!("the MCP session failed: {}", text::cut(&error, 200));
+    let hint = "`holdpoint mcp` is for an assistant to start, as a stdio server.";
+    Refusal::new(Code::IoError, message, hint)
 }
 
 impl Server {
-    fn source_for(&self, client: Option<Implementation>) -> Result<Arc<dyn Source>> {
-        let name = client
-            .map(|client| client.name.replace(text::is_unsafe, ""))
-            .unwrap_or_default();
-        let name = Some(text::head(name.trim(), NAME_BYTES)).filter(|name| !name.is_empty());
-        (self.connect)(name.unwrap_or(UNNAMED_ASSISTANT))
+    async fn call(
+        &self,
+        client: Option<Implementation>,
+        tool: ToolName,
+        arguments: Value,
+    ) -> Result<Value> {
+        let connect = async || (self.connect)(&assistant_name(client));
+        let tools = Tools {
+            source: self.source.get_or_try_init(connect).await?,
+            settings: &self.settings,
+        };
+        tools.call(tool, arguments).await
+    }
+}
+
+/// The name that the client gave, made short and safe to show.
+fn assistant_name(client: Option<Implementation>) -> String {
+    let given = client.map(|client| client.name).unwrap_or_default();
+    let safe = given.replace(text::is_unsafe, "");
+    match text::head(safe.trim(), NAME_BYTES) {
+        "" => UNNAMED_ASSISTANT.into(),
+        name => name.into(),
     }
 }
 
@@ -93,8 +100,7 @@ impl ServerHandler for Server {
         _page: Option<PaginatedRequestParams>,
         _context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = tools::list().map_err(|why| ErrorData::internal_error(why, None))?;
-        Ok(ListToolsResult::with_all_items(tools))
+        Ok(ListToolsResult::with_all_items(schema::tools()?))
     }
 
     async fn call_tool(
@@ -102,28 +108,18 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let tool = request
-            .name
-            .parse()
-            .map_err(|why: String| ErrorData::invalid_params(why, None))?;
-        let reply = async {
-            let source = self
-                .source
-                .get_or_try_init(|| async { self.source_for(context.client_info()) })
-                .await?;
-            Tools {
-                source,
-                settings: &self.settings,
-            }
-            .call(tool, request.arguments.unwrap_or_default().into())
-            .await
+        let tool = request.name.parse::<ToolName>();
+        let tool = tool.map_err(|why| ErrorData::invalid_params(why, None))?;
+        let arguments = Value::Object(request.arguments.unwrap_or_default());
+        let result = match self.call(context.client_info(), tool, arguments).await {
+            Ok(reply) => CallToolResult::success(as_text(&reply)),
+            Err(refusal) => CallToolResult::error(as_text(&json!({"error": refusal}))),
         };
-        // Text alone: sent as structured content too, it would fill the model's context twice.
-        Ok(CallToolResponse::Complete(match reply.await {
-            Ok(reply) => CallToolResult::success(vec![ContentBlock::text(reply.to_string())]),
-            Err(refusal) => CallToolResult::error(vec![ContentBlock::text(
-                json!({"error": refusal}).to_string(),
-            )]),
-        }))
+        Ok(CallToolResponse::Complete(result))
     }
+}
+
+/// A reply is sent only as text. A structured copy as well would fill the model's context twice.
+fn as_text(reply: &Value) -> Vec<ContentBlock> {
+    vec![ContentBlock::text(reply.to_string())]
 }

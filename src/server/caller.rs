@@ -52,6 +52,13 @@ impl Caller {
         gate
     }
 
+    pub fn restrict_gates(&self, gates: Vec<Gate>) -> Vec<Gate> {
+        gates
+            .into_iter()
+            .map(|gate| self.restrict_gate(gate))
+            .collect()
+    }
+
     /// The run and its gate, offering only the actions that this caller's token allows.
     pub fn restrict_run(&self, mut run: Run) -> Run {
         run.actions = self.permissions.restrict(run.actions, &run.started_by);

@@ -14,62 +14,77 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::{Sleep, sleep, timeout};
+use tokio_rustls::TlsAcceptor;
 
-use super::{Listener, Server};
+use super::listen::Listener;
+use super::state::Server;
 
 /// Leaves room for the store's own files under the usual limit of 1,024 descriptors.
-const CONNECTIONS: usize = 768;
-/// For a TLS handshake, for a request's head, and for an idle connection.
-const HEAD_TIME: Duration = Duration::from_secs(15);
+const MAX_CONNECTIONS: usize = 768;
+/// The time allowed for a TLS handshake, for a request's headers, and for an idle connection.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(15);
 const BUFFER_BYTES: usize = 64 << 10;
-const STALL: Duration = Duration::from_secs(30);
-const LINGER: Duration = Duration::from_secs(2);
-const GRACE: Duration = Duration::from_secs(10);
+/// How long a client may take none of what we are sending it.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a closing connection's unread bytes are read and thrown away.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long requests have to finish once the server is told to stop.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub async fn accept(server: &Arc<Server>, Listener { mut tcp, tls, .. }: Listener, router: Router) {
-    let mut open = JoinSet::new();
+/// Serves connections until the server stops.
+pub async fn accept(server: &Arc<Server>, listener: Listener, router: Router) {
+    let mut tcp = listener.tcp;
+    let mut connections = JoinSet::new();
     loop {
+        let has_room = connections.len() < MAX_CONNECTIONS;
         let (socket, _) = tokio::select! {
-            accepted = axum::serve::Listener::accept(&mut tcp), if open.len() < CONNECTIONS => accepted,
-            Some(_) = open.join_next() => continue,
+            // axum's `accept` waits out errors such as having no descriptor left.
+            accepted = axum::serve::Listener::accept(&mut tcp), if has_room => accepted,
+            Some(_) = connections.join_next() => continue,
             () = server.stopped() => break,
         };
-        let (server, router, tls) = (server.clone(), router.clone(), tls.clone());
-        open.spawn(async move {
-            socket.set_nodelay(true)?;
-            let socket = Impatient {
-                socket,
-                stalled: None,
-            };
-            match tls {
-                Some(tls) => {
-                    converse(
-                        &server,
-                        timeout(HEAD_TIME, tls.accept(socket)).await??,
-                        router,
-                    )
-                    .await
-                }
-                None => converse(&server, socket, router).await,
-            }
-        });
+        let tls = listener.tls.clone();
+        connections.spawn(serve_socket(server.clone(), socket, tls, router.clone()));
     }
+    // Refuse new connections while the open ones finish.
     drop(tcp);
-    drop(timeout(GRACE, async { while open.join_next().await.is_some() {} }).await);
+    let all_closed = async { while connections.join_next().await.is_some() {} };
+    let _ = timeout(SHUTDOWN_TIMEOUT, all_closed).await;
 }
 
-async fn converse(
+async fn serve_socket(
+    server: Arc<Server>,
+    socket: TcpStream,
+    tls: Option<TlsAcceptor>,
+    router: Router,
+) -> Result<()> {
+    socket.set_nodelay(true)?;
+    let socket = TimedSocket {
+        socket,
+        write_deadline: None,
+    };
+    match tls {
+        Some(tls) => {
+            let encrypted = timeout(HEADER_TIMEOUT, tls.accept(socket)).await??;
+            serve_http(&server, encrypted, router).await
+        }
+        None => serve_http(&server, socket, router).await,
+    }
+}
+
+async fn serve_http(
     server: &Server,
     mut io: impl AsyncRead + AsyncWrite + Unpin,
     router: Router,
 ) -> Result<()> {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new())
+        .header_read_timeout(HEADER_TIMEOUT)
+        .max_buf_size(BUFFER_BYTES);
+    // The connection borrows `io` until the end of this block.
     {
-        let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new())
-            .header_read_timeout(HEAD_TIME)
-            .max_buf_size(BUFFER_BYTES);
-        let mut connection =
-            pin!(http.serve_connection(TokioIo::new(&mut io), TowerToHyperService::new(router)));
+        let service = TowerToHyperService::new(router);
+        let mut connection = pin!(http.serve_connection(TokioIo::new(&mut io), service));
         tokio::select! {
             _ = connection.as_mut() => {}
             () = server.stopped() => {
@@ -78,23 +93,25 @@ async fn converse(
             }
         }
     }
-    // Closing on an unread body would reset the connection, and the client would never see why it was refused.
-    let linger = async {
-        drop(io.shutdown().await);
-        tokio::io::copy(&mut io, &mut tokio::io::sink())
-            .await
-            .map(drop)
-    };
-    timeout(LINGER, linger).await?
+    timeout(DRAIN_TIMEOUT, drain(io)).await?
 }
 
-/// A socket whose writes fail once the other end has taken nothing for [`STALL`].
-struct Impatient {
+/// Reads whatever the client is still sending. Closing with a body unread would reset the
+/// connection, and the client would never see why its request was refused.
+async fn drain(mut io: impl AsyncRead + AsyncWrite + Unpin) -> Result<()> {
+    let _ = io.shutdown().await;
+    tokio::io::copy(&mut io, &mut tokio::io::sink()).await?;
+    Ok(())
+}
+
+/// A socket whose writes fail once the other end has taken nothing for [`WRITE_TIMEOUT`].
+struct TimedSocket {
     socket: TcpStream,
-    stalled: Option<Pin<Box<Sleep>>>,
+    /// Set while a write is waiting.
+    write_deadline: Option<Pin<Box<Sleep>>>,
 }
 
-impl AsyncRead for Impatient {
+impl AsyncRead for TimedSocket {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context,
@@ -104,7 +121,7 @@ impl AsyncRead for Impatient {
     }
 }
 
-impl AsyncWrite for Impatient {
+impl AsyncWrite for TimedSocket {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context,
@@ -112,15 +129,12 @@ impl AsyncWrite for Impatient {
     ) -> Poll<Result<usize>> {
         let written = Pin::new(&mut self.socket).poll_write(context, bytes);
         if written.is_ready() {
-            self.stalled = None;
+            self.write_deadline = None;
             return written;
         }
-        ready!(
-            self.stalled
-                .get_or_insert_with(|| Box::pin(sleep(STALL)))
-                .as_mut()
-                .poll(context)
-        );
+        let new_deadline = || Box::pin(sleep(WRITE_TIMEOUT));
+        let deadline = self.write_deadline.get_or_insert_with(new_deadline);
+        ready!(deadline.as_mut().poll(context));
         Poll::Ready(Err(ErrorKind::TimedOut.into()))
     }
 

@@ -1,50 +1,30 @@
-//! The HTTP door: `holdpoint serve`. It verifies who is calling, and leaves every other rule to the engine.
+//! The HTTP door: `holdpoint serve`. It verifies who is calling and checks their token's scopes.
+//! Every other rule is the engine's.
+//!
+//! Start at [`routes`], which lists every endpoint and its handler.
 
+mod background;
+mod call;
 mod caller;
-mod chores;
+mod change_feed;
 mod connection;
-mod input;
+mod endpoint;
+mod handlers;
+mod idempotency;
+mod list_queue;
 mod listen;
-mod lists;
 mod openapi;
-mod reading;
-mod reply;
-mod route;
+mod request;
+mod response;
 mod routes;
-mod streams;
-mod writing;
+mod state;
 
 use std::sync::Arc;
 
-use tokio::sync::{Notify, watch};
-
-pub use self::listen::{Listener, Settings};
-use self::lists::Lists;
-use self::streams::Feed;
+pub use self::listen::{Listener, Settings, TlsFiles};
+use self::state::Server;
 use crate::model::Result;
 use crate::source::Local;
-
-/// What all requests share.
-struct Server {
-    local: Local,
-    feed: Feed,
-    lists: Lists,
-    /// Rung when a delivery may have been queued.
-    queued: Notify,
-    stopping: watch::Sender<bool>,
-    log: fn(&str),
-}
-
-impl Server {
-    async fn stopped(&self) {
-        drop(
-            self.stopping
-                .subscribe()
-                .wait_for(|stopping| *stopping)
-                .await,
-        );
-    }
-}
 
 /// Serves until `stop`, then lets requests finish. Runs go on in their own drivers either way.
 pub async fn serve(
@@ -53,19 +33,16 @@ pub async fn serve(
     log: fn(&str),
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
-    let server = Arc::new(Server {
-        feed: Feed::new(&local).await?,
-        local,
-        lists: Lists::new()?,
-        queued: Notify::new(),
-        stopping: watch::Sender::new(false),
-        log,
-    });
-    let router = route::router(routes::table(), &server);
-    let work = async {
-        tokio::select! { () = stop => (), () = chores::run(&server) => () }
-        server.stopping.send_replace(true);
+    let server = Arc::new(Server::new(local, log).await?);
+    let router = endpoint::router(routes::table(), &server);
+    let work_until_stopped = async {
+        tokio::select! {
+            () = stop => {}
+            () = background::run(&server) => {}
+        }
+        server.stop();
     };
-    tokio::join!(work, connection::accept(&server, listener, router));
+    let accept = connection::accept(&server, listener, router);
+    tokio::join!(work_until_stopped, accept);
     Ok(())
 }

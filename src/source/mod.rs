@@ -10,7 +10,7 @@ mod listing;
 mod local;
 mod native;
 mod remote;
-mod set;
+mod sources;
 #[cfg(test)]
 mod stub;
 mod swarmkit;
@@ -24,5 +24,5 @@ pub use contract::{About, Changes, Content, Inbox, InboxQuery, RunPage, RunQuery
 pub use local::{LOCAL, Local};
 pub use native::NativeSource;
 pub use remote::wire;
-pub use set::Sources;
+pub use sources::{Replies, Sources};
 pub use wait::wait_until;

@@ -1,16 +1,16 @@
-//! Waits for a run, keeping its clock meanwhile.
+//! Waits for a run to reach some state, and ticks its source's clock meanwhile.
 
 use std::time::Duration;
 
-use super::Source;
+use super::contract::Source;
 use crate::model::{Code, Refusal, Result, Run, Time};
 
-const TICK: Duration = Duration::from_secs(1);
+const TICK_EVERY: Duration = Duration::from_secs(1);
 /// How many drivers in a row may die without recording anything before we stop waiting.
-/// A run that queues behind busy drivers is not among a tick's `moved`, so it is waited for.
-const MOST_REVIVALS: u32 = 10;
+/// A run that is queued behind busy drivers does not count, since no tick reports it as `moved`.
+const MAX_DRIVER_RESTARTS: u32 = 10;
 
-/// Returns the run once `done` holds of it.
+/// Returns the run once `done` is true of it.
 pub async fn wait_until(
     source: &dyn Source,
     mut run: Run,
@@ -20,47 +20,51 @@ pub async fn wait_until(
         return Ok(run);
     }
     let mut cursor = source.changes(None).await?.cursor;
-    let (mut ticked_at, mut revivals) = (Time::now(), 0);
+    let mut last_tick = Time::now();
+    let mut driver_restarts = 0;
     loop {
         let latest = source.run(&run.run_id).await?;
-        revivals = if latest.trace_count == run.trace_count {
-            revivals
-        } else {
-            0
-        };
+        if latest.trace_count != run.trace_count {
+            driver_restarts = 0;
+        }
         run = latest;
         if done(&run) {
             return Ok(run);
         }
-        let due = run
-            .gate
-            .as_ref()
-            .and_then(|gate| gate.due.as_ref())
-            .map(|due| due.at)
-            .filter(|due| *due > ticked_at);
-        let next_tick = ticked_at.plus(TICK).min(due.unwrap_or(Time(i64::MAX)));
-        if let Ok(changes) = tokio::time::timeout(
-            next_tick.since(Time::now()).min(TICK),
-            source.changes(Some(&cursor)),
-        )
-        .await
-        {
+
+        let next_tick = next_tick(&run, last_tick);
+        let longest_wait = next_tick.since(Time::now()).min(TICK_EVERY);
+        let next_change = source.changes(Some(&cursor));
+        if let Ok(changes) = tokio::time::timeout(longest_wait, next_change).await {
             cursor = changes?.cursor;
         }
+
         if Time::now() >= next_tick {
-            ticked_at = Time::now();
-            revivals += u32::from(source.tick().await?.moved.contains(&run.run_id));
+            last_tick = Time::now();
+            let ticked = source.tick().await?;
+            if ticked.moved.contains(&run.run_id) {
+                driver_restarts += 1;
+            }
         }
-        if revivals >= MOST_REVIVALS {
-            let hint = format!(
-                "Nothing is lost. Check the store's disk, then `holdpoint show {}`.",
-                run.run_id
-            );
-            return Err(Refusal::new(
-                Code::StoreError,
-                "no driver has been able to take this run",
-                hint,
-            ));
+        if driver_restarts >= MAX_DRIVER_RESTARTS {
+            return Err(no_driver(&run));
         }
     }
+}
+
+/// The next regular tick, or the due time of the run's gate if that comes first.
+fn next_tick(run: &Run, last_tick: Time) -> Time {
+    let regular = last_tick.plus(TICK_EVERY);
+    let due = run.gate.as_ref().and_then(|gate| gate.due.as_ref());
+    match due {
+        Some(due) if due.at > last_tick => regular.min(due.at),
+        _ => regular,
+    }
+}
+
+fn no_driver(run: &Run) -> Refusal {
+    let message = "no driver has been able to take this run";
+    let id = &run.run_id;
+    let hint = format!("Nothing is lost. Check the store's disk, then `holdpoint show {id}`.");
+    Refusal::new(Code::StoreError, message, hint)
 }

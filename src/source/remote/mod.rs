@@ -1,7 +1,7 @@
-//! The `holdpoint` source: a store that `holdpoint serve` offers. The server keeps its own clock.
+//! The `holdpoint` source: a store that `holdpoint serve` offers over HTTP.
 
+mod artifacts;
 mod client;
-mod files;
 mod streams;
 pub mod wire;
 
@@ -9,83 +9,84 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use reqwest::Method;
-use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
 use self::client::Client;
-use self::streams::Feed;
+use self::streams::ChangeFeed;
 use self::wire::Nothing;
+use super::contract::{About, Changes, Content, Inbox, InboxQuery, RunPage, RunQuery, Source};
 use super::native::NativeSource;
-use super::{About, Changes, Content, Inbox, InboxQuery, RunPage, RunQuery, Source};
 use crate::config::SourceSpec;
 use crate::model::{
     Action, Ask, Attempt, Batch, Emit, Emitted, Gate, GateId, Result, Run, RunId, Start, Ticked,
-    TraceEntry, Trigger, Vote, Who, time,
+    TraceEntry, Trigger, Who, time,
 };
 
 /// How many run ids go in one URL. Proxies commonly allow 8 KiB.
-const IDS_IN_URL: usize = 400;
+const IDS_PER_URL: usize = 400;
 
 struct Remote {
     name: String,
     client: Client,
-    feed: Feed,
+    feed: ChangeFeed,
 }
 
-/// The server takes the caller's name from the token, so `who` only says whether this is an assistant.
+/// The server takes the caller's name from the token, so `who` only says whether this is an
+/// assistant.
 pub fn connect(spec: &SourceSpec, who: &Who) -> Result<Arc<dyn Source>> {
     spec.allow_options(&[])?;
     Ok(Arc::new(Remote {
         name: spec.name.clone(),
         client: Client::new(spec, who),
-        feed: Feed::default(),
+        feed: ChangeFeed::default(),
     }))
 }
 
 impl Remote {
-    fn named_gate(&self, mut gate: Gate) -> Gate {
-        gate.then.iter_mut().for_each(|then| then.on_server = true);
-        Gate {
-            source: self.name.clone(),
-            ..gate
+    /// The server describes a gate as one of its local store. This marks it as this source's.
+    fn label_gate(&self, mut gate: Gate) -> Gate {
+        gate.source.clone_from(&self.name);
+        if let Some(then) = &mut gate.then {
+            then.on_server = true;
         }
+        gate
     }
 
-    fn named_run(&self, run: Run) -> Run {
-        Run {
-            source: self.name.clone(),
-            gate: run.gate.map(|gate| Box::new(self.named_gate(*gate))),
-            ..run
+    fn label_gates(&self, gates: Vec<Gate>) -> Vec<Gate> {
+        gates
+            .into_iter()
+            .map(|gate| self.label_gate(gate))
+            .collect()
+    }
+
+    fn label_run(&self, mut run: Run) -> Run {
+        run.source.clone_from(&self.name);
+        run.gate = run.gate.map(|gate| Box::new(self.label_gate(*gate)));
+        run
+    }
+
+    async fn inbox_top(&self, first: Option<usize>) -> Result<Inbox> {
+        let query = wire::RowsQuery { first, runs: None };
+        self.client.get(&["inbox"], &query).await
+    }
+
+    /// Makes at least one request, since even with no runs the total is wanted.
+    async fn inbox_of(&self, runs: Vec<RunId>) -> Result<Inbox> {
+        let ids: Vec<String> = runs.into_iter().map(|id| id.0).collect();
+        let mut groups = ids.chunks(IDS_PER_URL);
+        let first_group = groups.next().unwrap_or_default();
+        let mut inbox = Inbox::default();
+        for group in std::iter::once(first_group).chain(groups) {
+            let query = wire::RowsQuery {
+                first: None,
+                runs: Some(group.join(",")),
+            };
+            let part: Inbox = self.client.get(&["inbox"], &query).await?;
+            inbox.rows.extend(part.rows);
+            inbox.total = part.total;
         }
-    }
-
-    async fn post(&self, path: &[&str], body: &impl Serialize) -> Result<Run> {
-        self.client
-            .post(path, body)
-            .await
-            .map(|run| self.named_run(run))
-    }
-
-    async fn vote(
-        &self,
-        verb: &str,
-        Vote {
-            gate,
-            value,
-            comment,
-            seen,
-        }: Vote,
-    ) -> Result<Run> {
-        self.post(
-            &["gates", &gate.0, verb],
-            &wire::Ballot {
-                value,
-                comment,
-                seen,
-            },
-        )
-        .await
+        Ok(inbox)
     }
 }
 
@@ -100,52 +101,29 @@ impl Source for Remote {
     }
 
     async fn gates(&self, limit: Option<usize>) -> Result<Vec<Gate>> {
-        let gates: Vec<Gate> = self
-            .client
-            .get(&["gates"], &wire::GatesQuery { limit })
-            .await?;
-        Ok(gates
-            .into_iter()
-            .map(|gate| self.named_gate(gate))
-            .collect())
+        let query = wire::GatesQuery { limit };
+        let gates = self.client.get(&["gates"], &query).await?;
+        Ok(self.label_gates(gates))
     }
 
     async fn inbox(&self, query: InboxQuery) -> Result<Inbox> {
-        let rows = async |first, runs| {
-            self.client
-                .get::<Inbox>(&["inbox"], &wire::RowsQuery { first, runs })
-                .await
-        };
         match query {
-            InboxQuery::First(limit) => rows(Some(limit), None).await,
-            InboxQuery::All => rows(None, None).await,
-            InboxQuery::Of(runs) => {
-                let ids: Vec<_> = runs.into_iter().map(|id| id.0).collect();
-                let mut groups = ids.chunks(IDS_IN_URL);
-                let mut inbox =
-                    rows(None, Some(groups.next().unwrap_or_default().join(","))).await?;
-                for group in groups {
-                    let more = rows(None, Some(group.join(","))).await?;
-                    inbox.rows.extend(more.rows);
-                    inbox.total = more.total;
-                }
-                Ok(inbox)
-            }
+            InboxQuery::First(limit) => self.inbox_top(Some(limit)).await,
+            InboxQuery::All => self.inbox_top(None).await,
+            InboxQuery::Of(runs) => self.inbox_of(runs).await,
         }
     }
 
     async fn gate(&self, id: &GateId) -> Result<Gate> {
-        self.client
-            .get(&["gates", &id.0], &Nothing {})
-            .await
-            .map(|gate| self.named_gate(gate))
+        let gate = self.client.get(&["gates", &id.0], &Nothing {}).await?;
+        Ok(self.label_gate(gate))
     }
 
     async fn runs(&self, query: &RunQuery) -> Result<RunPage> {
         if !query.filter.admits_source(&self.name) {
             return Ok(RunPage::default());
         }
-        let asked = wire::RunsQuery {
+        let query = wire::RunsQuery {
             status: query.status,
             attention: Some(query.attention),
             // The server does not know what this user calls it.
@@ -155,65 +133,47 @@ impl Source for Remote {
             limit: Some(query.limit),
             brief: Some(query.brief),
         };
-        let reply = self
-            .client
-            .read(self.client.request(Method::GET, &["runs"])?.query(&asked))
-            .await?;
+        let request = self.client.request(Method::GET, &["runs"])?.query(&query);
+        let reply = self.client.send(request).await?;
+        let runs: Vec<Run> = reply.json()?;
+        let next = reply.headers.get(wire::NEXT);
+        let next = next.and_then(|next| next.to_str().ok());
         Ok(RunPage {
-            runs: reply
-                .json::<Vec<Run>>()?
-                .into_iter()
-                .map(|run| self.named_run(run))
-                .collect(),
-            next: reply
-                .headers
-                .get(wire::NEXT)
-                .and_then(|next| next.to_str().ok())
-                .map(str::to_owned),
+            runs: runs.into_iter().map(|run| self.label_run(run)).collect(),
+            next: next.map(str::to_owned),
         })
     }
 
     async fn run(&self, id: &RunId) -> Result<Run> {
-        self.client
-            .get(&["runs", &id.0], &Nothing {})
-            .await
-            .map(|run| self.named_run(run))
+        let run = self.client.get(&["runs", &id.0], &Nothing {}).await?;
+        Ok(self.label_run(run))
     }
 
     async fn find_gates(&self, prefix: &str) -> Result<Vec<GateId>> {
-        self.client
-            .get(
-                &["ids", "gates"],
-                &wire::PrefixQuery {
-                    prefix: prefix.into(),
-                },
-            )
-            .await
+        let query = wire::PrefixQuery {
+            prefix: prefix.into(),
+        };
+        self.client.get(&["ids", "gates"], &query).await
     }
 
     async fn find_runs(&self, prefix: &str) -> Result<Vec<RunId>> {
-        self.client
-            .get(
-                &["ids", "runs"],
-                &wire::PrefixQuery {
-                    prefix: prefix.into(),
-                },
-            )
-            .await
+        let query = wire::PrefixQuery {
+            prefix: prefix.into(),
+        };
+        self.client.get(&["ids", "runs"], &query).await
     }
 
     async fn trace(&self, run: &RunId, start: u64, limit: usize) -> Result<Vec<TraceEntry>> {
         let mut entries = Vec::new();
         loop {
-            let start = Some(start.saturating_add(entries.len() as u64));
             let query = wire::TraceQuery {
-                start,
+                start: Some(start.saturating_add(entries.len() as u64)),
                 limit: Some(limit - entries.len()),
             };
             let page: Vec<_> = self.client.get(&["runs", &run.0, "trace"], &query).await?;
-            let last = page.len() < wire::PAGE;
+            let is_last_page = page.len() < wire::PAGE_SIZE;
             entries.extend(page);
-            if last || entries.len() >= limit {
+            if is_last_page || entries.len() >= limit {
                 return Ok(entries);
             }
         }
@@ -226,99 +186,34 @@ impl Source for Remote {
         follow: bool,
         out: mpsc::Sender<Batch>,
     ) -> Result<()> {
-        self.client.transcript(run, after, follow, out).await
+        streams::transcript(&self.client, run, after, follow, out).await
     }
 
     async fn artifact(&self, reference: &str) -> Result<Content> {
-        self.client.download(reference).await.map(Content::Bytes)
+        let bytes = artifacts::download(&self.client, reference).await?;
+        Ok(Content::Bytes(bytes))
     }
 
     async fn attempts(&self, run: &RunId) -> Result<Vec<Attempt>> {
-        let attempts: Vec<Attempt> = self
-            .client
-            .get(&["runs", &run.0, "attempts"], &Nothing {})
-            .await?;
-        let named = attempts.into_iter().map(|Attempt { run, gates }| Attempt {
-            run: self.named_run(run),
-            gates: gates
-                .into_iter()
-                .map(|gate| self.named_gate(gate))
-                .collect(),
-        });
-        Ok(named.collect())
+        let path = ["runs", &run.0, "attempts"];
+        let attempts: Vec<Attempt> = self.client.get(&path, &Nothing {}).await?;
+        let label = |attempt: Attempt| Attempt {
+            run: self.label_run(attempt.run),
+            gates: self.label_gates(attempt.gates),
+        };
+        Ok(attempts.into_iter().map(label).collect())
     }
 
     async fn act(&self, action: Action) -> Result<Run> {
-        match action {
-            Action::Answer(vote) => self.vote("answer", vote).await,
-            Action::Reject(vote) => self.vote("reject", vote).await,
-            Action::Extend { gate, by, comment } => {
-                self.post(
-                    &["gates", &gate.0, "extend"],
-                    &wire::Extend {
-                        by: time::exact(by),
-                        comment,
-                    },
-                )
-                .await
-            }
-            Action::AskAgain {
-                gate,
-                profile,
-                hint,
-            } => {
-                self.post(
-                    &["gates", &gate.0, "ask-again"],
-                    &wire::AskAgain { profile, hint },
-                )
-                .await
-            }
-            Action::Cancel { run, gate, comment } => {
-                self.post(&["runs", &run.0, "cancel"], &wire::Cancel { gate, comment })
-                    .await
-            }
-            Action::Rerun {
-                run,
-                params,
-                critique,
-            } => {
-                self.post(
-                    &["runs", &run.0, "rerun"],
-                    &wire::Rerun { params, critique },
-                )
-                .await
-            }
-            Action::Retry { run, comment } => {
-                self.post(&["runs", &run.0, "retry"], &wire::Retry { comment })
-                    .await
-            }
-            Action::Repin { run, seen, comment } => {
-                self.post(&["runs", &run.0, "repin"], &wire::Repin { seen, comment })
-                    .await
-            }
-            Action::Resolve {
-                run,
-                happened,
-                output,
-                seen,
-                comment,
-            } => {
-                self.post(
-                    &["runs", &run.0, "resolve"],
-                    &wire::Resolve {
-                        happened,
-                        output,
-                        seen,
-                        comment,
-                    },
-                )
-                .await
-            }
-        }
+        let request = wire::actions::request(action);
+        let path = request.route.path(&request.id);
+        let path = path.each_ref().map(String::as_str);
+        let run = self.client.post(&path, &request.body).await?;
+        Ok(self.label_run(run))
     }
 
     async fn changes(&self, cursor: Option<&str>) -> Result<Changes> {
-        self.client.changes(&self.feed, cursor).await
+        self.feed.next(&self.client, cursor).await
     }
 
     fn native(&self) -> Option<&dyn NativeSource> {
@@ -328,70 +223,44 @@ impl Source for Remote {
 
 #[async_trait]
 impl NativeSource for Remote {
-    async fn start(
-        &self,
-        Start {
-            file,
-            params,
-            correlation_id,
-            no_agents,
-            ..
-        }: Start,
-    ) -> Result<Run> {
-        let workflow = file.display().to_string();
-        self.post(
-            &["runs"],
-            &wire::NewRun {
-                workflow,
-                params,
-                correlation_id,
-                no_agents,
-            },
-        )
-        .await
+    async fn start(&self, start: Start) -> Result<Run> {
+        let body = wire::NewRun {
+            workflow: start.file.display().to_string(),
+            params: start.params,
+            correlation_id: start.correlation_id,
+            no_agents: start.no_agents,
+        };
+        let run = self.client.post(&["runs"], &body).await?;
+        Ok(self.label_run(run))
     }
 
     async fn ask(&self, ask: Ask) -> Result<Run> {
-        let artifacts = self.client.upload(&ask).await?;
-        let Ask {
-            title,
-            with,
-            answer,
-            timeout,
-            roles,
-            key,
-            lease,
-            ..
-        } = ask;
-        let timeout = timeout.map(time::exact);
-        let question = wire::Question {
-            title,
+        let artifacts = artifacts::upload(&self.client, &ask).await?;
+        let body = wire::Question {
+            title: ask.title,
             artifacts,
-            with,
-            answer,
-            timeout,
-            roles,
-            key,
+            with: ask.with,
+            answer: ask.answer,
+            timeout: ask.timeout.map(time::exact),
+            roles: ask.roles,
+            key: ask.key,
         };
-        let headers: &[_] = if lease.is_some() {
-            &[(wire::LEASE, "true")]
-        } else {
-            &[]
-        };
-        self.client
-            .post_with(&["asks"], headers, &question)
-            .await
-            .map(|run| self.named_run(run))
+        let mut headers = Vec::new();
+        if ask.lease.is_some() {
+            headers.push((wire::LEASE, "true"));
+        }
+        let run = self
+            .client
+            .post_with_headers(&["asks"], &headers, &body)
+            .await?;
+        Ok(self.label_run(run))
     }
 
     async fn renew_lease(&self, run: &RunId) -> Result<()> {
-        self.client
-            .read(
-                self.client
-                    .request(Method::POST, &["asks", &run.0, "renew"])?,
-            )
-            .await
-            .map(drop)
+        let path = ["asks", &run.0, "renew"];
+        let request = self.client.request(Method::POST, &path)?;
+        self.client.send(request).await?;
+        Ok(())
     }
 
     async fn emit(&self, event: Emit) -> Result<Emitted> {
@@ -399,15 +268,11 @@ impl NativeSource for Remote {
     }
 
     async fn audit(&self, run: Option<&RunId>, after: i64) -> Result<Vec<Value>> {
-        self.client
-            .get(
-                &["audit"],
-                &wire::AuditQuery {
-                    run: run.cloned(),
-                    after: Some(after),
-                },
-            )
-            .await
+        let query = wire::AuditQuery {
+            run: run.cloned(),
+            after: Some(after),
+        };
+        self.client.get(&["audit"], &query).await
     }
 
     async fn triggers(&self) -> Result<Vec<Trigger>> {

@@ -24,8 +24,7 @@ fn of_format(format: u32) -> Project {
 /// The fixture's project, moved to a scratch folder.
 fn open(name: &str, format: u32) -> Project {
     let project = Project::new();
-    let fixture =
-        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/{name}"));
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/{name}"));
     copy(&fixture.join("project"), &project, ".");
     copy(&fixture.join("store"), &project, ".holdpoint");
     let database = project.database();

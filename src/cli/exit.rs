@@ -1,0 +1,29 @@
+//! Exit statuses.
+
+use super::output;
+use crate::model::Refusal;
+
+/// The exit status of a command that did not end in a refusal.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Exit {
+    Done = 0,
+    /// The command has already said what went wrong.
+    Failed = 1,
+    Usage = 2,
+    NotApproved = 3,
+    Waiting = 4,
+}
+
+impl Exit {
+    pub fn failed_if(failed: bool) -> Self {
+        if failed { Self::Failed } else { Self::Done }
+    }
+
+    /// Prints each failure. The command has failed if there is any.
+    pub fn after_reporting(failures: &[Refusal]) -> Self {
+        for failure in failures {
+            output::error(failure);
+        }
+        Self::failed_if(!failures.is_empty())
+    }
+}

@@ -1,0 +1,167 @@
+//! The handlers that read.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::config::SourceKind;
+use crate::model::permissions::Scope;
+use crate::model::{
+    Attempt, Filter, Gate, GateId, GateRow, Result, Run, RunId, TraceEntry, Trigger,
+};
+use crate::server::call::Call;
+use crate::server::request::Query;
+use crate::server::response::Json;
+use crate::server::state::Server;
+use crate::source::wire::{self, Nothing, PAGE_SIZE};
+use crate::source::{About, Content, Inbox, InboxQuery, NativeSource, RunQuery, Source};
+
+pub async fn health(server: Arc<Server>) -> Result<Json<Value>> {
+    if let Err(mut refusal) = server.local.about().await {
+        // This needs no token, and the store's own message may name paths.
+        refusal.message = "the store cannot be read".into();
+        return Err(refusal);
+    }
+    Ok(Json::new(json!({"status": "ok"})))
+}
+
+pub async fn about(call: Call, _: Query<Nothing>) -> Result<Json<About>> {
+    let mut about = call.source.about().await?;
+    about.kind = SourceKind::Holdpoint.word().into();
+    Ok(Json::new(about))
+}
+
+pub async fn gates(call: Call, Query(query): Query<wire::GatesQuery>) -> Result<Json<Vec<Gate>>> {
+    // The store puts first the gates that this person could decide. If their token cannot decide
+    // any, that is the wrong order, and the whole list has to be read and sorted again.
+    let may_decide = call.caller.permissions.has(Scope::Decide);
+    let store_limit = if may_decide { query.limit } else { None };
+    let list = async move {
+        let gates = call.source.gates(store_limit).await?;
+        let mut gates = call.caller.restrict_gates(gates);
+        gates.sort_by_cached_key(Gate::inbox_order);
+        gates.truncate(query.limit.unwrap_or(usize::MAX));
+        Ok(Json::new(gates))
+    };
+    call.server.list_queue.build(store_limit, list).await
+}
+
+pub async fn inbox(call: Call, Query(query): Query<wire::RowsQuery>) -> Result<Json<Inbox>> {
+    // As in `gates`, the store's order is of use only to a token that can decide.
+    let may_decide = call.caller.permissions.has(Scope::Decide);
+    let store_query = if let Some(runs) = &query.runs {
+        InboxQuery::Of(runs.split(',').map(|id| RunId(id.into())).collect())
+    } else if may_decide && let Some(first) = query.first {
+        InboxQuery::First(first)
+    } else {
+        InboxQuery::All
+    };
+    let max_rows = match &store_query {
+        InboxQuery::Of(runs) => Some(runs.len()),
+        InboxQuery::First(first) => Some(*first),
+        InboxQuery::All => None,
+    };
+    let list = async move {
+        let mut inbox = call.source.inbox(store_query).await?;
+        if !may_decide {
+            for row in &mut inbox.rows {
+                row.mine = false;
+            }
+            inbox.rows.sort_by_cached_key(GateRow::inbox_order);
+            inbox.rows.truncate(query.first.unwrap_or(usize::MAX));
+        }
+        Ok(Json::new(inbox))
+    };
+    call.server.list_queue.build(max_rows, list).await
+}
+
+pub async fn gate(call: Call, _: Query<Nothing>) -> Result<Json<Gate>> {
+    let gate = call.source.gate(&GateId(call.id)).await?;
+    Ok(Json::new(call.caller.restrict_gate(gate)))
+}
+
+pub async fn runs(call: Call, Query(query): Query<wire::RunsQuery>) -> Result<Json<Vec<Run>>> {
+    let store_query = RunQuery {
+        filter: Filter::parse(&query.filter.unwrap_or_default()),
+        status: query.status,
+        attention: query.attention.unwrap_or(false),
+        parent: query.parent,
+        after: query.after,
+        limit: page_size(query.limit),
+        brief: query.brief.unwrap_or(false),
+    };
+    let list = async move {
+        let page = call.source.runs(&store_query).await?;
+        let runs = page.runs.into_iter();
+        let runs = runs.map(|run| call.caller.restrict_run(run)).collect();
+        let mut response = Json::new(runs);
+        if let Some(next) = &page.next {
+            response.set_header(wire::NEXT, next);
+        }
+        Ok(response)
+    };
+    call.server.list_queue.build(query.limit, list).await
+}
+
+pub async fn run(call: Call, _: Query<Nothing>) -> Result<Json<Run>> {
+    let run = call.source.run(&call.run_id()).await?;
+    Ok(Json::new(call.caller.restrict_run(run)))
+}
+
+pub async fn attempts(call: Call, _: Query<Nothing>) -> Result<Json<Vec<Attempt>>> {
+    let attempts = call.source.attempts(&call.run_id()).await?;
+    let restrict = |attempt: Attempt| Attempt {
+        run: call.caller.restrict_run(attempt.run),
+        gates: call.caller.restrict_gates(attempt.gates),
+    };
+    Ok(Json::new(attempts.into_iter().map(restrict).collect()))
+}
+
+pub async fn trace(
+    call: Call,
+    Query(query): Query<wire::TraceQuery>,
+) -> Result<Json<Vec<TraceEntry>>> {
+    let start = query.start.unwrap_or(0);
+    let limit = page_size(query.limit);
+    let entries = call.source.trace(&call.run_id(), start, limit).await?;
+    Ok(Json::new(entries))
+}
+
+pub async fn find_gates(
+    call: Call,
+    Query(query): Query<wire::PrefixQuery>,
+) -> Result<Json<Vec<GateId>>> {
+    call.source.find_gates(&query.prefix).await.map(Json::new)
+}
+
+pub async fn find_runs(
+    call: Call,
+    Query(query): Query<wire::PrefixQuery>,
+) -> Result<Json<Vec<RunId>>> {
+    call.source.find_runs(&query.prefix).await.map(Json::new)
+}
+
+pub async fn artifact(call: Call, _: Query<Nothing>) -> Result<Content> {
+    call.source.artifact(&call.id).await
+}
+
+pub async fn audit(call: Call, Query(query): Query<wire::AuditQuery>) -> Result<Json<Vec<Value>>> {
+    let after = query.after.unwrap_or(0);
+    let lines = call.source.audit(query.run.as_ref(), after).await?;
+    Ok(Json::new(lines))
+}
+
+pub async fn workflows(call: Call, _: Query<Nothing>) -> Result<Json<Vec<String>>> {
+    let names = call
+        .source
+        .run_blocking(|engine, _| Ok(engine.catalog()?.names()));
+    names.await.map(Json::new)
+}
+
+pub async fn triggers(call: Call, _: Query<Nothing>) -> Result<Json<Vec<Trigger>>> {
+    call.source.triggers().await.map(Json::new)
+}
+
+fn page_size(limit: Option<usize>) -> usize {
+    limit.unwrap_or(PAGE_SIZE).min(PAGE_SIZE)
+}

@@ -1,0 +1,46 @@
+//! What all requests and background tasks share.
+
+use tokio::sync::{Notify, watch};
+
+use super::change_feed::ChangeFeed;
+use super::list_queue::ListQueue;
+use crate::model::Result;
+use crate::source::Local;
+
+pub struct Server {
+    /// The store, as the person who started the server sees it.
+    pub local: Local,
+    pub feed: ChangeFeed,
+    pub list_queue: ListQueue,
+    /// Wakes the task that starts triggered runs, when it may have something to do.
+    pub delivery_queued: Notify,
+    stopping: watch::Sender<bool>,
+    log: fn(&str),
+}
+
+impl Server {
+    pub async fn new(local: Local, log: fn(&str)) -> Result<Self> {
+        Ok(Self {
+            feed: ChangeFeed::new(&local).await?,
+            local,
+            list_queue: ListQueue::new()?,
+            delivery_queued: Notify::new(),
+            stopping: watch::Sender::new(false),
+            log,
+        })
+    }
+
+    pub fn warn(&self, message: &str) {
+        (self.log)(&format!("warning: {message}"));
+    }
+
+    pub fn stop(&self) {
+        self.stopping.send_replace(true);
+    }
+
+    /// Returns once [`Server::stop`] has been called.
+    pub async fn stopped(&self) {
+        let mut stopping = self.stopping.subscribe();
+        let _ = stopping.wait_for(|stopping| *stopping).await;
+    }
+}

@@ -1,0 +1,53 @@
+//! Works out what has changed in the store since a cursor.
+
+use crate::model::Result;
+use crate::source::contract::Changes;
+use crate::store::Tx;
+
+/// A point in the store's history: the last event, and the last chunk of a log or transcript.
+/// Callers hold it as the text `EVENT.CHUNK`.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Cursor {
+    event: i64,
+    chunk: i64,
+}
+
+impl Cursor {
+    pub fn parse(text: &str) -> Option<Self> {
+        let (event, chunk) = text.split_once('.')?;
+        Some(Self {
+            event: event.parse().ok()?,
+            chunk: chunk.parse().ok()?,
+        })
+    }
+}
+
+pub enum Check {
+    Changed(Changes),
+    /// There is nothing to report up to this point.
+    Unchanged(Cursor),
+}
+
+/// With no cursor, reports that anything may have changed.
+pub fn since(tx: &Tx, seen: Option<Cursor>) -> Result<Check> {
+    let (event, chunk) = tx.cursor()?;
+    let now = Cursor { event, chunk };
+    let mut changes = Changes {
+        cursor: format!("{event}.{chunk}"),
+        ..Changes::default()
+    };
+    let Some(seen) = seen else {
+        return Ok(Check::Changed(changes));
+    };
+    if seen == now {
+        return Ok(Check::Unchanged(now));
+    }
+    changes.runs = tx.runs_changed(seen.event, now.event)?;
+    changes.logs = tx.runs_logging(seen.chunk)?;
+    let no_run_changed = changes.runs.as_ref().is_some_and(Vec::is_empty);
+    if no_run_changed && changes.logs.is_empty() {
+        // Only a transcript grew. Whoever follows that has a stream of their own.
+        return Ok(Check::Unchanged(now));
+    }
+    Ok(Check::Changed(changes))
+}

@@ -1,0 +1,149 @@
+//! Reads gates and runs from the store as one caller sees them, each within one transaction.
+
+use crate::engine::view;
+use crate::model::{Attempt, Code, Gate, GateRow, Result, Run, RunId, RunRecord, Verb, Who};
+use crate::source::contract::{Inbox, InboxQuery, RunPage, RunQuery};
+use crate::store::{RunSearch, Tx};
+
+/// The name of the local store among the sources.
+pub const LOCAL: &str = "local";
+
+/// A run with its params, its output and its gate's inputs.
+pub fn full_run(tx: &Tx, who: &Who, id: &RunId) -> Result<Run> {
+    let record = tx.run(id)?;
+    let run = view::run(tx, &record, who)?;
+    let run = view::with_values(tx, &record, run)?;
+    Ok(label_run(run))
+}
+
+/// Adds the gate's inputs and the rest of its content, which a row does not need.
+pub fn full_gate(tx: &Tx, run: &RunRecord, gate: Gate) -> Result<Gate> {
+    let mut gate = view::with_content(tx, run, gate)?;
+    gate.source = LOCAL.into();
+    Ok(gate)
+}
+
+fn label_run(mut run: Run) -> Run {
+    run.source = LOCAL.into();
+    if let Some(gate) = &mut run.gate {
+        gate.source = LOCAL.into();
+    }
+    run
+}
+
+pub fn attempt(tx: &Tx, who: &Who, run: Run) -> Result<Attempt> {
+    let record = tx.run(&run.run_id)?;
+    let mut gates = Vec::new();
+    for gate in tx.latest_gates(&record)? {
+        let gate = view::gate(&gate, &record, who);
+        gates.push(full_gate(tx, &record, gate)?);
+    }
+    Ok(Attempt { run, gates })
+}
+
+pub fn pending_gates(tx: &Tx, who: &Who, limit: Option<usize>) -> Result<Vec<Gate>> {
+    in_inbox_order(tx, who, limit, |gate, run| full_gate(tx, run, gate))
+}
+
+pub fn inbox(tx: &Tx, who: &Who, query: InboxQuery) -> Result<Inbox> {
+    let as_row = |gate: Gate, _: &RunRecord| Ok(gate.row());
+    let rows = match query {
+        InboxQuery::First(limit) => in_inbox_order(tx, who, Some(limit), as_row)?,
+        InboxQuery::All => in_inbox_order(tx, who, None, as_row)?,
+        InboxQuery::Of(runs) => rows_of(tx, who, &runs)?,
+    };
+    let total = tx.pending_count()?;
+    Ok(Inbox { rows, total })
+}
+
+/// Leaves out a run that has no pending gate, or no longer exists.
+fn rows_of(tx: &Tx, who: &Who, runs: &[RunId]) -> Result<Vec<GateRow>> {
+    let mut rows = Vec::new();
+    for id in runs {
+        let record = match tx.run(id) {
+            Ok(record) => record,
+            Err(refusal) if refusal.code == Code::NotFound => continue,
+            Err(refusal) => return Err(refusal),
+        };
+        if let Some(gate) = view::run(tx, &record, who)?.gate {
+            rows.push(gate.row());
+        }
+    }
+    Ok(rows)
+}
+
+/// Which pending gates one scan of the store collects.
+#[derive(Clone, Copy, PartialEq)]
+enum Scan {
+    All,
+    /// Those that the caller can decide.
+    Mine,
+    Others,
+}
+
+/// The pending gates that `who` can decide, then the rest.
+///
+/// A limited list takes two scans, so that each can stop as soon as the list is full.
+fn in_inbox_order<T>(
+    tx: &Tx,
+    who: &Who,
+    limit: Option<usize>,
+    convert: impl Fn(Gate, &RunRecord) -> Result<T>,
+) -> Result<Vec<T>> {
+    let scans: &[Scan] = match limit {
+        None => &[Scan::All],
+        Some(_) => &[Scan::Mine, Scan::Others],
+    };
+    let limit = limit.unwrap_or(usize::MAX);
+    let mut mine = Vec::new();
+    let mut others = Vec::new();
+    for &scan in scans {
+        let signer = (scan == Scan::Mine).then_some(who.name.as_str());
+        tx.each_pending(signer, |record, run| {
+            if mine.len() + others.len() >= limit {
+                return Ok(false);
+            }
+            let gate = view::gate(&record, &run, who);
+            let is_mine = gate.actions.has(Verb::Answer);
+            if is_mine && scan != Scan::Others {
+                mine.push(convert(gate, &run)?);
+            } else if !is_mine && scan != Scan::Mine {
+                others.push(convert(gate, &run)?);
+            }
+            Ok(true)
+        })?;
+    }
+    mine.append(&mut others);
+    Ok(mine)
+}
+
+pub fn runs(tx: &Tx, who: &Who, query: &RunQuery) -> Result<RunPage> {
+    let mut page = RunPage::default();
+    if !query.filter.admits_source(LOCAL) {
+        return Ok(page);
+    }
+    // The store's search only narrows the list. `admits` makes the exact test.
+    let search = RunSearch {
+        status: query.status.or_else(|| query.filter.status()),
+        attention: query.attention || query.filter.attention(),
+        parent: query.parent.as_ref(),
+        needles: query.filter.needles().collect(),
+        unwanted: query.filter.unwanted().collect(),
+        before: query.after.as_ref().and_then(|after| after.parse().ok()),
+    };
+    tx.search_runs(&search, |record, words| {
+        if page.runs.len() >= query.limit {
+            page.next = Some((record.seq + 1).to_string());
+            return Ok(false);
+        }
+        let mut run = label_run(view::run(tx, &record, who)?);
+        if query.admits(&run, words, tx.now) {
+            if !query.brief {
+                run = view::with_values(tx, &record, run)?;
+            }
+            page.runs.push(run);
+        }
+        Ok(true)
+    })?;
+    Ok(page)
+}
