@@ -11,7 +11,8 @@
 //! update  draw              how an event changes the state; how the state is painted
 //! layout  popup  tab_bar    where things are on the screen
 //! state                     everything that the console knows
-//! event  effect  dialog
+//! event  dialog             what comes in; the dialog that confirms an action
+//! effect                    what goes out
 //! keymap
 //! commands                  the table of commands
 //! actions                   the table of what can be done to a run
