@@ -14,6 +14,7 @@ mod machine;
 mod mcp;
 mod model;
 mod net;
+mod outside;
 mod server;
 mod signals;
 mod source;

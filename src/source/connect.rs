@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
-use super::{Source, langgraph, remote, swarmkit, temporal, wf};
+use super::contract::Source;
+use super::{adapter, remote};
 use crate::config::{SourceKind, SourceSpec};
 use crate::model::{Result, Who};
+use crate::outside::{langgraph, swarmkit, temporal, wf};
 
 /// Does no IO. `who` is the name to claim where an engine does not know its callers.
 pub fn connect(spec: &SourceSpec, who: &Who) -> Result<Arc<dyn Source>> {
     match spec.kind {
         SourceKind::Holdpoint => remote::connect(spec, who),
-        SourceKind::Swarmkit => swarmkit::connect(spec, who),
-        SourceKind::Langgraph => langgraph::connect(spec, who),
-        SourceKind::Temporal => temporal::connect(spec, who),
-        SourceKind::Wf => wf::connect(spec, who),
+        SourceKind::Swarmkit => adapter::connect::<swarmkit::SwarmKit>(spec, who),
+        SourceKind::Langgraph => adapter::connect::<langgraph::LangGraph>(spec, who),
+        SourceKind::Temporal => adapter::connect::<temporal::Temporal>(spec, who),
+        SourceKind::Wf => adapter::connect::<wf::Wf>(spec, who),
     }
 }

@@ -1,0 +1,219 @@
+//! Answering, cancelling and re-running. LangGraph itself checks almost nothing about these.
+
+use reqwest::{Method, StatusCode};
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::api::{Api, GraphRun, Thread};
+use super::snapshot::{CANCELLED, Snapshot};
+use super::view::{View, outline};
+use crate::model::{Code, Decision, Refusal, Result, Run, RunStatus, Time, Verdict, Vote, limits};
+use crate::outside::contract::{Choice, GateReading, Rerun, RunReading, moved_on};
+use crate::outside::http::unconfirmed;
+use crate::outside::json::Lenient;
+use crate::store::new_id;
+
+pub struct Writer<'a> {
+    pub api: &'a Api,
+    pub user: &'a str,
+}
+
+impl Writer<'_> {
+    pub async fn decide(
+        &self,
+        reading: GateReading<Snapshot>,
+        choice: Choice,
+        vote: Vote,
+    ) -> Result<Run> {
+        let GateReading { gate, state, .. } = reading;
+        let value = vote.value.as_ref();
+        let meaning = value.and_then(|value| Verdict::of_all(&gate.verdicts, value));
+        let rejects = choice == Choice::Reject || meaning == Some(Decision::Reject);
+        let did = if rejects { "rejected" } else { "answered" };
+        let record = json!({"did": did, "step": gate.step, "comment": vote.comment});
+
+        let mut body = run_settings(&state.runs);
+        let mut pauses = state.pauses().into_iter();
+        let pause = pauses.find(|pause| pause.id == gate.gate_id);
+        if let Some(question) = pause.and_then(|pause| pause.question) {
+            let value = match choice {
+                Choice::Answer => vote.value,
+                Choice::Reject => Some(question.rejection(vote.comment.as_deref())?),
+            };
+            // Without the interrupt's id, it would answer whatever happens to be waiting.
+            body["command"] = json!({"resume": {&question.interrupt.id: question.answer(value)?}});
+        } else {
+            body["input"] = gate.checked_answer(vote.value)?;
+        }
+        self.start_run(View::new(&state).run, body, record).await
+    }
+
+    /// Runs afresh from the current checkpoint, which drops the answer that the node failed on.
+    pub async fn reopen_gate(&self, reading: RunReading<Snapshot>) -> Result<Run> {
+        let snapshot = reading.state;
+        let mut body = run_settings(&snapshot.runs);
+        body["input"] = Value::Null;
+        body["checkpoint"] = json!({"checkpoint_id": snapshot.state.checkpoint_id()});
+        let record = json!({"did": "reopened"});
+        self.start_run(reading.run, body, record).await
+    }
+
+    pub async fn cancel(
+        &self,
+        reading: RunReading<Snapshot>,
+        comment: Option<String>,
+    ) -> Result<Run> {
+        let thread = reading.run.run_id.0.as_str();
+        let mut snapshot = reading.state;
+        if snapshot.busy() {
+            snapshot = self.stop_active_runs(thread, &snapshot.runs).await?;
+        }
+        // The record goes first. It has no effect until the thread ends, and an ended thread
+        // without it would look completed.
+        let record = json!({
+            "by": self.user, "comment": comment, "at": Time::now(), "run_id": snapshot.newest_id(),
+        });
+        let patch = json!({"metadata": {CANCELLED: record}});
+        self.send(Method::PATCH, &["threads", thread], &patch)
+            .await?;
+        // A first run that was still queued left no state to end.
+        if !snapshot.state.tasks.is_empty() {
+            let path = ["threads", thread, "state"];
+            let end = json!({"values": null, "as_node": "__end__"});
+            self.send(Method::POST, &path, &end).await?;
+        }
+        Ok(moved_on(reading.run, RunStatus::Cancelled))
+    }
+
+    /// Returns the thread as it is afterwards.
+    async fn stop_active_runs(&self, thread: &str, runs: &[GraphRun]) -> Result<Snapshot> {
+        let http = &self.api.http;
+        // Newest first, so that no queued run takes the place of the one before it.
+        for run in runs.iter().filter(|run| run.active()) {
+            let path = ["threads", thread, "runs", &run.run_id, "cancel"];
+            let request = http.request(Method::POST, &path)?;
+            let request = request.query(&[("wait", "true")]).json(&json!({}));
+            let reply = http.write(request).await?;
+            // 404 means that it has ended by itself.
+            if !reply.status.is_success() && reply.status != StatusCode::NOT_FOUND {
+                reply.confirmed::<Value>()?;
+            }
+        }
+        let snapshot = Snapshot::read(self.api, thread).await;
+        let snapshot = snapshot.map_err(|refusal| unconfirmed(&refusal.message))?;
+        let status = View::new(&snapshot).run.status;
+        if matches!(status, RunStatus::Completed | RunStatus::Failed) {
+            let why = format!("the run {status} before it could be cancelled");
+            return Err(Refusal::not_offered(why));
+        }
+        Ok(snapshot)
+    }
+
+    pub async fn rerun(&self, reading: RunReading<Snapshot>, rerun: Rerun) -> Result<Run> {
+        let parent = reading.run;
+        let Snapshot { thread, runs, .. } = reading.state;
+        let input = rerun.params.unwrap_or(parent.params);
+        limits::check_value("the params", &input)?;
+        if input.is_null() {
+            let message = "a thread cannot start from null";
+            let hint = "Leave the params out to use the parent's.";
+            return Err(Refusal::new(Code::InvalidParams, message, hint));
+        }
+        let critique = rerun.critique.or_else(|| last_rejection(&runs));
+
+        // The parent's metadata is copied, since deployments sort and guard threads by it.
+        let mut metadata = thread.metadata.as_object().cloned().unwrap_or_default();
+        metadata.shift_remove(CANCELLED);
+        let mut metadata = Value::Object(metadata);
+        metadata["parent_job_id"] = json!(parent.run_id);
+        metadata["attempt"] = json!(parent.attempt.saturating_add(1));
+        metadata["critique"] = json!(critique);
+        metadata["started_by"] = json!(self.user);
+        let new_thread = json!({"metadata": metadata});
+        let reply = self.api.http.post(&["threads"], &new_thread).await?;
+        let child: Thread = reply.confirmed()?;
+
+        let first_run = &runs[runs.len().saturating_sub(1)..];
+        let mut body = run_settings(first_run);
+        body["input"] = input;
+        body["metadata"] = json!({"critique": critique});
+        let record = json!({"did": "started"});
+        self.start_run(outline(&child), body, record).await
+    }
+
+    /// Sent once. If no reply comes, we look for the request's id among the thread's runs.
+    async fn start_run(&self, run: Run, mut body: Value, mut record: Value) -> Result<Run> {
+        let thread = run.run_id.0.as_str();
+        let request = new_id()?;
+        record["by"] = json!(self.user);
+        record["request"] = json!(request);
+        body["metadata"]["holdpoint"] = record;
+        let path = ["threads", thread, "runs"];
+        if let Err(refusal) = self.send(Method::POST, &path, &body).await {
+            let in_doubt = refusal.code == Code::Unconfirmed;
+            if !(in_doubt && self.has_arrived(thread, &request).await) {
+                return Err(refusal);
+            }
+        }
+        Ok(moved_on(run, RunStatus::Running))
+    }
+
+    async fn has_arrived(&self, thread: &str, request: &str) -> bool {
+        let runs = self.api.runs(thread).await.unwrap_or_default();
+        runs.iter()
+            .any(|run| run.our_record()["request"] == request)
+    }
+
+    async fn send(&self, method: Method, path: &[&str], body: &Value) -> Result<IgnoredAny> {
+        let request = self.api.http.request(method, path)?;
+        let reply = self.api.http.write(request.json(body)).await?;
+        if reply.status == StatusCode::CONFLICT {
+            let message = "someone else has just moved this run";
+            let hint = "Nothing was recorded. Look at the run again once it has stopped.";
+            return Err(Refusal::new(Code::StaleGate, message, hint));
+        }
+        reply.confirmed()
+    }
+}
+
+fn last_rejection(runs: &[GraphRun]) -> Option<String> {
+    runs.iter()
+        .map(GraphRun::our_record)
+        .filter(|record| record["did"] == "rejected")
+        .find_map(|record| record["comment"].string())
+}
+
+/// The body of a new run, with the settings of the earlier ones, which LangGraph forgets.
+/// Without the breakpoints, one approval would pass all the later ones too.
+fn run_settings(earlier: &[GraphRun]) -> Value {
+    let mut body = json!({
+        "assistant_id": earlier.first().map(|run| &run.assistant_id),
+        "multitask_strategy": "reject",
+        "stream_mode": ["messages-tuple", "updates"],
+        "stream_subgraphs": true,
+        "stream_resumable": true,
+    });
+    for key in ["context", "interrupt_before", "interrupt_after"] {
+        if let Some(value) = newest_setting(earlier, &format!("/{key}")) {
+            body[key] = value.clone();
+        }
+    }
+    if let Some(limit) = newest_setting(earlier, "/config/recursion_limit") {
+        body["config"] = json!({"recursion_limit": limit});
+    }
+    body
+}
+
+/// Looks back no further than the last run that gave the thread new input.
+fn newest_setting<'a>(runs: &'a [GraphRun], pointer: &str) -> Option<&'a Value> {
+    for run in runs {
+        let value = run.kwargs.pointer(pointer).unwrap_or(&Value::Null);
+        if !value.is_null() && *value != json!({}) {
+            return Some(value);
+        }
+        if !run.kwargs["input"].is_null() {
+            break;
+        }
+    }
+    None
+}
