@@ -1,73 +1,37 @@
 //! What every source must do, told through the command line. Each source's tests call [`check`].
+//!
+//! A source that is reached over HTTP also gets [`check_outages`], and one where runs are cheap to
+//! start gets [`check_a_long_list`].
+
+mod changes;
+mod outages;
+mod paging;
+mod proxy;
+mod rig;
+mod served;
+mod stale;
 
 use serde_json::Value;
 
+pub use self::outages::check_outages;
+pub use self::paging::check_a_long_list;
+pub use self::rig::{NetworkRig, Rig};
+use self::rig::{listed, waiting, with_value};
 use crate::support::{Project, eventually, gate_id, run_id, text};
 
-pub trait Rig {
-    /// A project whose commands reach only this source, as someone who can decide the gate alone.
-    fn project(&self) -> &Project;
-
-    /// Starts a run that stops at one gate and ends once that is answered. Returns the run's id.
-    fn start(&self) -> String;
-
-    /// JSON that answers the gate, if it takes a value.
-    fn answer(&self) -> Option<&str> {
-        None
-    }
-
-    /// JSON that the gate's schema refuses, if there is any.
-    fn misfit(&self) -> Option<&str> {
-        None
-    }
-
-    /// JSON that a rejection needs, if it needs any.
-    fn rejection(&self) -> Option<&str> {
-        None
-    }
-
-    /// Checks that a run which has ended after a rejection did not do what was asked.
-    fn assert_rejected(&self, run: &Value) {
-        assert_eq!(run["status"], "rejected", "{run}");
-    }
-
-    /// Whether a waiting run offers `reject`, `cancel` or `rerun`.
-    fn offers(&self, _verb: &str) -> bool {
-        true
-    }
-}
-
+/// The source must have no waiting gate to begin with.
 pub fn check(rig: &impl Rig) {
+    changes::an_open_console_sees_a_gate_come_and_go(rig);
+    paging::limits_and_offsets_cut_the_same_lists(rig);
+    stale::a_late_vote_leaves_the_first_outcome(rig);
+    stale::a_vote_on_another_revision_changes_nothing(rig);
+    stale::a_parents_gate_id_does_not_decide_its_rerun(rig);
     a_waiting_gate_is_listed_and_shown_alike(rig);
     an_answer_applies_once(rig);
     rejecting_ends_the_run_or_says_why_it_cannot(rig);
     cancelling_ends_the_run_or_says_why_it_cannot(rig);
     a_rerun_has_a_parent_and_a_new_gate(rig);
     unknown_ids_are_not_found(rig);
-}
-
-/// The run's gate as the inbox lists it.
-fn listed(rig: &impl Rig, run: &str) -> Option<Value> {
-    rig.project()
-        .json(&["gates"])
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|gate| gate["run_id"] == run)
-        .cloned()
-}
-
-fn waiting(rig: &impl Rig) -> (String, Value) {
-    let run = rig.start();
-    let gate = eventually("the gate to be listed", || listed(rig, &run));
-    (run, gate)
-}
-
-fn with_value<'a>(verb: &'a str, gate: &'a Value, value: Option<&'a str>) -> Vec<&'a str> {
-    [verb, gate_id(gate), "--comment", "needs tests"]
-        .into_iter()
-        .chain(value.into_iter().flat_map(|value| ["--value", value]))
-        .collect()
 }
 
 /// If the verb is not offered, checks that the gate says why and that asking anyway changes nothing.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::fake::{RECORDED, Server};
-use crate::conformance::{self, Rig};
+use crate::conformance::{self, NetworkRig, Rig};
 use crate::support::{Project, Terminal, eventually, gate_id, run_id, text};
 
 impl Rig for Server {
@@ -28,6 +28,28 @@ impl Rig for Server {
             [&json!({"decisions": [no, no]})]
         );
     }
+}
+
+impl NetworkRig for Server {
+    const ANSWER_REQUEST: &str = "multitask_strategy";
+
+    fn url(&self) -> &str {
+        &self.fake.url
+    }
+
+    fn project_at(&self, url: &str) -> Project {
+        super::project(url, "")
+    }
+}
+
+#[test]
+fn a_fake_langgraph_conforms_through_outages() {
+    conformance::check_outages(&Server::new());
+}
+
+#[test]
+fn a_fake_langgraph_conforms_with_a_long_list() {
+    conformance::check_a_long_list(&Server::new());
 }
 
 #[test]

@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use self::fake::World;
-use crate::conformance::Rig;
+use crate::conformance::{self, NetworkRig, Rig};
 use crate::support::net::{CLIENT, Fake, RealEngine, send};
 use crate::support::{Project, eventually, text};
 
@@ -130,6 +130,18 @@ impl Rig for Server {
     }
 }
 
+impl NetworkRig for Server {
+    const ANSWER_REQUEST: &str = "/resolve";
+
+    fn url(&self) -> &str {
+        &self.url
+    }
+
+    fn project_at(&self, url: &str) -> Project {
+        Self::at(url, "").alice
+    }
+}
+
 impl Faked {
     fn new() -> Self {
         let world = Arc::default();
@@ -160,6 +172,16 @@ pub fn assert_says(value: &Value, words: &str) {
         value.to_string().contains(words),
         "expected `{words}` in {value}"
     );
+}
+
+#[test]
+fn a_fake_swarmkit_conforms_through_outages() {
+    conformance::check_outages(&Faked::new().server);
+}
+
+#[test]
+fn a_fake_swarmkit_conforms_with_a_long_list() {
+    conformance::check_a_long_list(&Faked::new().server);
 }
 
 #[test]

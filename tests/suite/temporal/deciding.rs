@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::fake::{RECORDED, Server, decode, edit_memo, encode, info};
-use crate::conformance::{self, Rig};
+use crate::conformance::{self, NetworkRig, Rig};
 use crate::support::{Project, gate_id, run_id, text};
 
 const NOW: &str = r#""now""#;
@@ -24,6 +24,29 @@ impl Rig for Server {
     fn misfit(&self) -> Option<&str> {
         Some("7")
     }
+}
+
+impl NetworkRig for Server {
+    const ANSWER_REQUEST: &str = "/update/";
+    const TAKES_REPEATS: bool = true;
+
+    fn url(&self) -> &str {
+        &self.fake.url
+    }
+
+    fn project_at(&self, url: &str) -> Project {
+        super::project(url, "")
+    }
+}
+
+#[test]
+fn a_fake_temporal_conforms_through_outages() {
+    conformance::check_outages(&Server::new());
+}
+
+#[test]
+fn a_fake_temporal_conforms_with_a_long_list() {
+    conformance::check_a_long_list(&Server::new());
 }
 
 #[test]

@@ -22,7 +22,7 @@ type Params = HashMap<String, String>;
 
 pub struct Server {
     pub project: Project,
-    fake: Fake,
+    pub fake: Fake,
     world: Arc<Mutex<World>>,
 }
 

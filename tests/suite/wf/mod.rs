@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use self::fake::World;
-use crate::conformance::{self, Rig};
+use crate::conformance::{self, NetworkRig, Rig};
 use crate::support::net::Fake;
 use crate::support::{Project, Terminal, eventually, gate_id, run_id};
 
@@ -100,11 +100,40 @@ impl Rig for WithStore {
     }
 }
 
+impl NetworkRig for WithStore {
+    const ANSWER_REQUEST: &str = "runs.resume";
+    const NEEDS_RETRY_AFTER_A_LOST_ANSWER: bool = true;
+
+    fn url(&self) -> &str {
+        self.0.url()
+    }
+
+    fn project_at(&self, url: &str) -> Project {
+        Project::new().with_flags(&["--source", &format!("wf={url}")])
+    }
+}
+
+impl WithStore {
+    fn new() -> Self {
+        let server = Server::new();
+        let project = server.with(&format!("store={}", server.store.path().display()));
+        Self(server, project)
+    }
+}
+
+#[test]
+fn it_conforms_through_outages() {
+    conformance::check_outages(&WithStore::new());
+}
+
+#[test]
+fn it_conforms_with_a_long_list() {
+    conformance::check_a_long_list(&WithStore::new());
+}
+
 #[test]
 fn it_conforms() {
-    let server = Server::new();
-    let project = server.with(&format!("store={}", server.store.path().display()));
-    conformance::check(&WithStore(server, project));
+    conformance::check(&WithStore::new());
 }
 
 #[test]
