@@ -8,37 +8,12 @@
 //!
 //! If any gate says no meanwhile, the repins are undone, and the run is held until the old files are back.
 
-use std::fmt::Display;
-
-use super::contract::NeededCopy;
 use crate::model::{Approval, GateKind, GatePosition, GateRecord, Pin, RunRecord};
 use crate::workflow::Workflow;
 
 /// The approved artifacts that must still match their copies.
 pub fn approved_pins(run: &RunRecord) -> impl Iterator<Item = &Pin> {
     run.approvals.iter().flat_map(|approval| &approval.pinned)
-}
-
-/// The approved copies whose paths occur in an expanded template. A run that has approved no file pays nothing.
-pub fn copies_named_in(
-    run: &RunRecord,
-    expanded: &impl Display,
-    variable: Option<&String>,
-) -> Vec<NeededCopy> {
-    let approved = run.approvals.iter().flat_map(|gate| &gate.artifacts);
-    let approved: Vec<_> = approved.collect();
-    if approved.is_empty() {
-        return Vec::new();
-    }
-    let text = expanded.to_string();
-    let named = approved
-        .into_iter()
-        .filter(|pin| text.contains(&pin.digest));
-    let needed = |pin: &Pin| NeededCopy {
-        pin: pin.clone(),
-        variable: variable.cloned(),
-    };
-    named.map(needed).collect()
 }
 
 /// Whether repinning `file` would void this approval. It goes by content, since gates may spell one path differently.

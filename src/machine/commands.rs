@@ -31,7 +31,7 @@ impl<'a> Transition<'a> {
             Value::Null => json!({}),
             template => self.values.expand(template, "`with`")?,
         };
-        let mut copies = approvals::copies_named_in(&self.run, &with, None);
+        let mut copies = self.copies_named_in(&with, None);
         let mut env = Vec::new();
         for (name, template) in &command.env {
             let text = match template {
@@ -42,7 +42,7 @@ impl<'a> Transition<'a> {
                 }
                 _ => self.values.expand(template, name)?.to_string(),
             };
-            copies.extend(approvals::copies_named_in(&self.run, &text, Some(name)));
+            copies.extend(self.copies_named_in(&text, Some(name)));
             env.push((name.clone(), text));
         }
         Ok((CommandInput { with, env }, copies))

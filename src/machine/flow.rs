@@ -171,7 +171,7 @@ impl Transition<'_> {
             Ok(output) => output,
             Err(why) => return self.fail_output(&why),
         };
-        let copies = approvals::copies_named_in(&self.run, &output, None);
+        let copies = self.copies_named_in(&output, None);
         if copies.is_empty() {
             self.complete(output);
         } else {

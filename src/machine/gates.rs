@@ -34,11 +34,11 @@ impl Transition<'_> {
         };
         content.then = Some(then);
 
-        let mut copies = approvals::copies_named_in(&self.run, &content.inputs, None);
+        let mut copies = self.copies_named_in(&content.inputs, None);
         let mut artifacts = Vec::new();
         for template in &gate.artifacts {
             let path = self.values.scope.text(template)?;
-            copies.extend(approvals::copies_named_in(&self.run, &path, None));
+            copies.extend(self.copies_named_in(&path, None));
             artifacts.push(path);
         }
 

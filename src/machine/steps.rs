@@ -1,11 +1,13 @@
 //! What must hold before a step begins, whether it is a command or a gate.
 
+use std::fmt::Display;
+
 use super::approvals;
 use super::contract::{CopyFailure, NeededCopy, Next, Work};
 use super::files::Files;
 use super::transition::Transition;
 use super::values::as_run_error;
-use crate::model::Result;
+use crate::model::{Pin, Result};
 use crate::workflow::StepKind;
 
 impl Transition<'_> {
@@ -39,6 +41,26 @@ impl Transition<'_> {
             return None;
         }
         approvals::to_visit_before(self.workflow, &self.run, self.run.step_index)
+    }
+
+    /// The approved copies whose paths occur in an expanded template.
+    pub fn copies_named_in(
+        &self,
+        expanded: &impl Display,
+        variable: Option<&String>,
+    ) -> Vec<NeededCopy> {
+        let approved = self.run.approvals.iter().flat_map(|gate| &gate.artifacts);
+        let mut approved: Vec<_> = approved.collect();
+        // A value can be large, so it is turned into text only if there is something to look for.
+        if !approved.is_empty() {
+            let text = expanded.to_string();
+            approved.retain(|pin| text.contains(&pin.digest));
+        }
+        let needed = |pin: &Pin| NeededCopy {
+            pin: pin.clone(),
+            variable: variable.cloned(),
+        };
+        approved.into_iter().map(needed).collect()
     }
 
     fn begin_with_copies(&mut self, work: Work, copies: Vec<NeededCopy>) {
