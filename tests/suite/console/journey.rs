@@ -126,6 +126,8 @@ fn the_demo_has_real_runs_in_every_state_and_leaves_nothing_behind() {
     terminal.shows("waiting for the bank to reply");
     terminal.press("d\r");
     terminal.shows("Attention 1");
+    // The count can change before the dialog has closed, and a dialog takes no view key.
+    terminal.shows("The run is ");
     terminal.press("4");
     terminal.shows("monitoring");
     terminal.press("2/4411\r]]");
