@@ -29,9 +29,11 @@ pub fn page(attempts: &[Attempt], selected: &RunId, comparison: Option<Vec<Line>
         let run = &attempt.run;
         let is_selected = run.run_id == *selected;
         page.lines.push(attempt_line(run, is_selected, previous));
-        let decisions = decision_lines(attempt);
+        let decisions = decisions(attempt);
         page.lines.extend(critique_line(run, attempts, &decisions));
-        page.lines.extend(decisions);
+        for decided in &decisions {
+            page.lines.push(decision_line(decided, 4));
+        }
 
         if let Some(agent) = &run.agent {
             page.usage = page.usage.plus(agent.usage);
@@ -87,12 +89,13 @@ fn attempt_line(run: &Run, is_selected: bool, previous: Option<&Run>) -> Line {
 
 /// The critique that this run's re-run was given, unless one of its decisions already quotes it.
 /// An outside engine may have forgotten the rejection while the re-run still has its comment.
-fn critique_line(run: &Run, attempts: &[Attempt], decisions: &[Line]) -> Option<Line> {
+fn critique_line(run: &Run, attempts: &[Attempt], decisions: &[Decided]) -> Option<Line> {
     let rerun = attempts
         .iter()
         .find(|other| is_rerun_of(&other.run, &run.run_id))?;
     let critique = rerun.run.critique.as_deref()?;
-    if decisions.iter().any(|line| line.text().contains(critique)) {
+    let quotes_it = |decided: &Decided| decided.resolution.comment.as_deref() == Some(critique);
+    if decisions.iter().any(quotes_it) {
         return None;
     }
     Some(
@@ -102,22 +105,21 @@ fn critique_line(run: &Run, attempts: &[Attempt], decisions: &[Line]) -> Option<
     )
 }
 
-fn decision_lines(attempt: &Attempt) -> Vec<Line> {
-    let line = |decided: &Decided| decision_line(decided, 4);
+fn decisions(attempt: &Attempt) -> Vec<Decided> {
     if !attempt.run.decisions.is_empty() {
-        return attempt.run.decisions.iter().map(line).collect();
+        return attempt.run.decisions.clone();
     }
     // An outside engine's run lists no decisions, so they are taken from its gates.
-    let mut lines = Vec::new();
+    let mut decisions = Vec::new();
     for gate in &attempt.gates {
         for resolution in &gate.resolutions {
-            lines.push(line(&Decided {
+            decisions.push(Decided {
                 gate_id: gate.gate_id.clone(),
                 step: gate.step.clone(),
                 void: false,
                 resolution: resolution.clone(),
-            }));
+            });
         }
     }
-    lines
+    decisions
 }

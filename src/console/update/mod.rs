@@ -21,7 +21,7 @@ use super::layout::Layout;
 use super::state::App;
 use super::theme::Tone;
 use super::view::View;
-use crate::model::{Filter, Time};
+use crate::model::Time;
 
 /// How long a message stays in the footer.
 const MESSAGE_MS: i64 = 6_000;
@@ -64,7 +64,7 @@ impl App {
         if !is_new_second {
             return;
         }
-        if depends_on_time(&self.list().filter) {
+        if self.list().filter.depends_on_time() {
             self.apply_filter(self.view);
         }
         if self.view == View::Triggers {
@@ -86,10 +86,4 @@ impl App {
         let rows = Layout::of(self).list_rows().height;
         self.list_mut().scroll_to_cursor(rows.into());
     }
-}
-
-/// Whether a row can start or stop matching only because time has passed. A wrong "yes" costs no
-/// more than filtering again.
-fn depends_on_time(filter: &Filter) -> bool {
-    filter.text().to_lowercase().contains("overdue")
 }

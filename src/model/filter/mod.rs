@@ -62,6 +62,12 @@ impl Filter {
         pieces.collect::<Vec<_>>().join(" ")
     }
 
+    /// Whether what it matches can change merely because time passes.
+    pub fn depends_on_time(&self) -> bool {
+        let mut terms = self.terms.iter();
+        terms.any(|term| term.condition == Condition::Overdue)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.terms.is_empty()
     }
