@@ -1,5 +1,7 @@
 //! One gate or one run in full, laid out for people.
 
+use std::path::Path;
+
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
@@ -27,7 +29,7 @@ pub fn gate(gate: &Gate, run: Option<&Run>) {
 }
 
 /// What went wrong comes first. `other_decisions` are those that the run does not list itself.
-pub fn run(run: &Run, other_decisions: &[String]) {
+pub fn run(run: &Run, other_decisions: &[String], driver_log: Option<&Path>) {
     let mut facts = Facts::default();
     facts.add("run", format!("{} ({})", run.run_id, run.workflow));
     facts.add("status", run.status);
@@ -53,6 +55,7 @@ pub fn run(run: &Run, other_decisions: &[String]) {
     for note in &run.notes {
         facts.add("note", note);
     }
+    facts.add_optional("driver log", driver_log.map(Path::display));
     match &run.gate {
         Some(gate) => add_gate(&mut facts, gate),
         None => facts.add("you can", offered_commands(&run.actions)),

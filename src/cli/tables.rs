@@ -99,8 +99,7 @@ pub fn trace(entries: &[TraceEntry]) {
 
 /// The entry's text, followed by the step's output or the gate's answer if it has one.
 fn what_happened(entry: &TraceEntry) -> String {
-    for key in ["output", "value"] {
-        let result = &entry.data[key];
+    for result in entry.values() {
         if !result.is_null() && *result != "" {
             let result = result.to_string();
             return format!("{} -> {}", entry.text, text::head(&result, RESULT_BYTES));

@@ -91,7 +91,7 @@ impl Engine {
         info!(profile = agent.profile, "asking the agent");
         let (gate, _) = self.store.read(|tx| tx.gate(gate_id))?;
         // No passage so far can have a higher number than there are chunks.
-        let (_, chunks) = self.store.read(|tx| tx.cursor())?;
+        let chunks = self.store.read(|tx| tx.cursor())?.chunk;
         let attempt = AgentTry {
             engine: self,
             run,

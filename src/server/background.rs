@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::state::Server;
 use crate::engine::Engine;
-use crate::model::{Lease, Result, RunId, Time};
+use crate::model::{Lease, Result, RunId};
 use crate::source::NativeSource;
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -66,7 +66,7 @@ async fn keep_schedules(server: &Server) -> Result<()> {
 /// Returns what is wrong with each workflow file whose triggers cannot be read.
 fn queue_due_schedules(engine: &Engine) -> Result<Vec<String>> {
     let catalog = engine.catalog()?;
-    engine.queue_slots(&catalog, Time::now())?;
+    engine.queue_slots(&catalog, engine.now())?;
     Ok(catalog.faults().map(|(_, fault)| fault).collect())
 }
 

@@ -4,10 +4,10 @@ use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 use percent_encoding::percent_decode;
 
-use crate::model::permissions::{Permissions, Scope, UNNAMED_ASSISTANT};
+use crate::model::permissions::{Permissions, UNNAMED_ASSISTANT};
 use crate::model::{Actor, Gate, Result, Run, Who, text};
 use crate::source::{Local, wire};
-use crate::store::team::{self, Token};
+use crate::store::team::Token;
 
 /// The widest name that is recorded for an assistant, in terminal cells.
 const ASSISTANT_CELLS: usize = 60;
@@ -31,7 +31,7 @@ impl Caller {
     fn new(token: Token, headers: &HeaderMap) -> Self {
         let permissions = Permissions {
             holder: token.name,
-            scopes: token.scopes.into_iter().map(from_stored).collect(),
+            scopes: token.scopes,
         };
         let actor = permissions.actor(headers.contains_key(wire::ASSISTANT));
         let who = Who {
@@ -64,16 +64,6 @@ impl Caller {
         run.actions = self.permissions.restrict(run.actions, &run.started_by);
         run.gate = run.gate.map(|gate| Box::new(self.restrict_gate(*gate)));
         run
-    }
-}
-
-fn from_stored(scope: team::Scope) -> Scope {
-    match scope {
-        team::Scope::Read => Scope::Read,
-        team::Scope::Decide => Scope::Decide,
-        team::Scope::Start => Scope::Start,
-        team::Scope::Operate => Scope::Operate,
-        team::Scope::Assistant => Scope::Assistant,
     }
 }
 

@@ -10,15 +10,15 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use self::changes::{Check, Cursor};
+use self::changes::Check;
 pub use self::reads::LOCAL;
 use super::contract::{About, Changes, Content, Inbox, InboxQuery, RunPage, RunQuery, Source};
 use super::lineage;
 use super::native::NativeSource;
 use crate::engine::{Engine, view};
 use crate::model::{
-    Action, Ask, Attempt, Batch, Code, Emit, Emitted, Gate, GateId, Refusal, Result, Run, RunId,
-    Start, Ticked, Time, TraceEntry, Trigger, Who,
+    Action, Ask, Attempt, Batch, Code, Emit, Emitted, EventKind, Gate, GateId, Refusal, Result,
+    Run, RunId, Start, Ticked, Time, TraceEntry, Trigger, Who,
 };
 use crate::store::{Bell, Tx};
 
@@ -155,7 +155,7 @@ impl Source for Local {
             let run = tx.run(&id)?;
             let mut entries = tx.trace(&run, start, limit)?;
             for entry in &mut entries {
-                if entry.kind == "step_started" {
+                if entry.event_kind() == Some(EventKind::StepStarted) {
                     entry.log = Some(tx.log(&run, entry.index, LOG_TAIL_BYTES)?);
                 }
             }
@@ -228,7 +228,7 @@ impl Source for Local {
     async fn changes(&self, cursor: Option<&str>) -> Result<Changes> {
         // Listen before looking, so that no change can fall between the two.
         let mut listener = self.bell.listen();
-        let mut seen = cursor.and_then(Cursor::parse);
+        let mut seen = cursor.and_then(changes::parse_cursor);
         loop {
             match self.read(move |tx, _| changes::since(tx, seen)).await? {
                 Check::Changed(changes) => return Ok(changes),
@@ -294,7 +294,7 @@ impl NativeSource for Local {
                 .run_blocking(|engine, _| tick_and_find_next_due(engine))
                 .await?;
             let sleep = match next_due {
-                Some(due) => due.since(Time::now()).min(LONGEST_SLEEP),
+                Some(due) => due.since(self.engine.now()).min(LONGEST_SLEEP),
                 None => LONGEST_SLEEP,
             };
             tokio::time::sleep(sleep).await;

@@ -8,6 +8,13 @@ use crate::model::{LoggedEvent, Result, RunId, RunRecord, Time, TraceEntry};
 /// Past this many changes, reading everything again is quicker than naming each run.
 const MOST_CHANGES: i64 = 1_000;
 
+/// A point in the store's history: the last event, and the last chunk of a log or transcript.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Cursor {
+    pub event: i64,
+    pub chunk: i64,
+}
+
 fn read_entry(row: &Row) -> Result<TraceEntry> {
     Ok(TraceEntry {
         index: row.get::<_, i64>(0)? as u64,
@@ -71,15 +78,17 @@ impl Tx<'_> {
         })
     }
 
-    /// The numbers of the latest event and of the latest chunk of a log or transcript.
-    pub fn cursor(&self) -> Result<(i64, i64)> {
+    pub fn cursor(&self) -> Result<Cursor> {
         let latest = |table| {
             self.number(
                 "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = ?",
                 [table],
             )
         };
-        Ok((latest("events")?, latest("chunks")?))
+        Ok(Cursor {
+            event: latest("events")?,
+            chunk: latest("chunks")?,
+        })
     }
 
     /// The runs with events in `after..=last`, or `None` if everything should be read again.

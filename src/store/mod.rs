@@ -20,6 +20,7 @@ pub mod team;
 pub use bell::Bell;
 pub use copies::Copier;
 pub use database::{STORE_DIR, Store, Tx};
+pub use events::Cursor;
 pub use hashing::hash_file;
 pub use ids::new_id;
 pub use locks::Lock;

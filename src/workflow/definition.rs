@@ -9,7 +9,6 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::trigger::DeclaredTrigger;
 use crate::model::policy::{Policy, Roles, Rules};
 use crate::model::{GateKind, Problem, RunStatus, StepClass, text};
 
@@ -31,8 +30,6 @@ pub struct Workflow {
     /// Warnings for `run` to print, each with its line and column.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
-    #[serde(skip)]
-    pub triggers: Vec<DeclaredTrigger>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -21,7 +21,7 @@ pub async fn follow_and_print(context: &Context, source: &dyn Source, mut run: R
     if context.flags.json {
         output::json(&run);
     } else {
-        show::run(&run, &[]);
+        show::run(&run, &[], None);
     }
     run
 }

@@ -6,8 +6,8 @@ use super::{listing, trace};
 use crate::cli::context::Context;
 use crate::cli::exit::Exit;
 use crate::cli::{output, show, tables};
-use crate::model::{Filter, Result, Run, RunStatus};
-use crate::source::{RunQuery, Source};
+use crate::model::{EventKind, Filter, Result, Run, RunStatus};
+use crate::source::{LOCAL, RunQuery, Source};
 
 const PAGE_SIZE: usize = 500;
 /// How many runs the table shows without `--limit`.
@@ -105,7 +105,10 @@ pub async fn show(context: &Context, prefix: &str) -> Result<Exit> {
     if context.flags.json {
         output::json(&run);
     } else {
-        show::run(&run, &other_decisions(source, &run).await);
+        let log = context.local.engine.store.driver_log(&run.run_id);
+        let has_log = run.source == LOCAL && log.is_file();
+        let decisions = other_decisions(source, &run).await;
+        show::run(&run, &decisions, has_log.then_some(&log));
     }
     Ok(Exit::Done)
 }
@@ -150,7 +153,10 @@ async fn decisions_in_trace(source: &dyn Source, run: &Run) -> Result<Vec<String
         .saturating_sub(TRACE_ENTRIES_SEARCHED as u64);
     let entries = trace::read(source, &run.run_id, start, TRACE_ENTRIES_SEARCHED).await?;
     let mut decisions = Vec::new();
-    for entry in entries.iter().filter(|entry| entry.kind == "decision") {
+    for entry in &entries {
+        if entry.event_kind() != Some(EventKind::Decision) {
+            continue;
+        }
         decisions.push(match &entry.step {
             Some(step) => format!("{step}: {}", entry.text_with_actor()),
             None => entry.text_with_actor(),

@@ -6,7 +6,8 @@ use crate::cli::context::Context;
 use crate::cli::exit::Exit;
 use crate::cli::{layout, output};
 use crate::model::Result;
-use crate::store::team::{Scope, Token};
+use crate::model::permissions::Scope;
+use crate::store::team::Token;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

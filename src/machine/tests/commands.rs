@@ -64,7 +64,8 @@ fn an_effect_that_was_cut_short_may_have_happened() {
     let too_much = "printed too much: TOO_LARGE: its output is past the limit of 4 MiB";
     let killed = || Ending::Exited(ExitStatus::from_raw(9), Vec::new());
     let flood = || exited(0, &"x".repeat(limits::VALUE_BYTES + 1));
-    let table: [(fn() -> Ending, &str); 5] = [
+    type MakeEnding = fn() -> Ending;
+    let table: [(MakeEnding, &str); 5] = [
         (killed, "was killed by signal 9"),
         (flood, too_much),
         (|| Ending::TooMuchOutput, too_much),

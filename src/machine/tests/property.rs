@@ -189,16 +189,16 @@ fn a_refused_gate_leads_only_where_refusals_go(host: &Host) {
     }
 }
 
-/// An effect begins only with a script that each gate with a policy approved when it last said yes.
+/// An effect begins only with a script that each gate with a policy has approved, of those that have said yes.
 fn effects_run_the_approved_script(host: &Host, events_before: usize) {
     let mut approved = HashMap::new();
     for (index, logged) in host.events.iter().enumerate() {
+        let gate = step(host, &logged.step).gate();
+        let has_policy = gate.is_some_and(|gate| gate.policy.is_some());
         match &logged.event {
-            Event::Decision(made) if made.gate_status == GateStatus::Approved => {
-                if step(host, &logged.step).gate().unwrap().policy.is_some() {
-                    let digests: &mut Vec<_> = approved.entry(&logged.step).or_default();
-                    digests.push(made.pins[0].digest.clone());
-                }
+            Event::Decision(made) if made.gate_status == GateStatus::Approved && has_policy => {
+                let digests: &mut Vec<_> = approved.entry(&logged.step).or_default();
+                digests.push(made.pins[0].digest.clone());
             }
             Event::StepStarted {
                 class: StepClass::Effect,

@@ -2,24 +2,15 @@
 
 use crate::model::Result;
 use crate::source::contract::Changes;
-use crate::store::Tx;
+use crate::store::{Cursor, Tx};
 
-/// A point in the store's history: the last event, and the last chunk of a log or transcript.
-/// Callers hold it as the text `EVENT.CHUNK`.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Cursor {
-    event: i64,
-    chunk: i64,
-}
-
-impl Cursor {
-    pub fn parse(text: &str) -> Option<Self> {
-        let (event, chunk) = text.split_once('.')?;
-        Some(Self {
-            event: event.parse().ok()?,
-            chunk: chunk.parse().ok()?,
-        })
-    }
+/// Callers hold a cursor as the text `EVENT.CHUNK`.
+pub fn parse_cursor(text: &str) -> Option<Cursor> {
+    let (event, chunk) = text.split_once('.')?;
+    Some(Cursor {
+        event: event.parse().ok()?,
+        chunk: chunk.parse().ok()?,
+    })
 }
 
 pub enum Check {
@@ -30,10 +21,9 @@ pub enum Check {
 
 /// With no cursor, reports that anything may have changed.
 pub fn since(tx: &Tx, seen: Option<Cursor>) -> Result<Check> {
-    let (event, chunk) = tx.cursor()?;
-    let now = Cursor { event, chunk };
+    let now = tx.cursor()?;
     let mut changes = Changes {
-        cursor: format!("{event}.{chunk}"),
+        cursor: format!("{}.{}", now.event, now.chunk),
         ..Changes::default()
     };
     let Some(seen) = seen else {

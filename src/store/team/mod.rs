@@ -5,5 +5,5 @@ mod tokens;
 mod triggers;
 mod uploads;
 
-pub use tokens::{Scope, Token};
+pub use tokens::Token;
 pub use triggers::{Delivery, Emitter};

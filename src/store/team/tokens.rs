@@ -3,6 +3,7 @@
 use rusqlite::{Row, params};
 use serde::Serialize;
 
+use crate::model::permissions::Scope;
 use crate::model::{Code, Refusal, Result, Time, digest, hex, same_person, text};
 use crate::store::database::{from_json, to_json};
 use crate::store::migrations::TEAM_FORMAT;
@@ -10,16 +11,6 @@ use crate::store::{Tx, new_id};
 
 const MAX_NAME_BYTES: usize = 200;
 const SELECT: &str = "SELECT id, name, scopes, created_at, revoked_at FROM tokens";
-
-crate::model::words! {
-    Scope {
-        Read = "read",
-        Decide = "decide",
-        Start = "start",
-        Operate = "operate",
-        Assistant = "assistant",
-    }
-}
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Token {

@@ -58,9 +58,10 @@ pub fn workflow(text: &str, default_name: &str, roles: &Roles, authors: &[String
         steps: steps::read(&mut reader, &root.get("steps"), shell.as_deref()),
         output: reader.value_with_templates(&root.get("output")),
         roles: roles.clone(),
-        triggers: triggers::read(&mut reader, &root.get("triggers")),
         ..Workflow::default()
     };
+    // They are only checked here. A server reads them through `Header`.
+    triggers::read(&mut reader, &root.get("triggers"));
     for problem in workflow.policy_problems(authors) {
         reader.add_error(problem);
     }

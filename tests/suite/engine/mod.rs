@@ -7,6 +7,7 @@ mod clock;
 mod commands;
 mod crash;
 mod deciding;
+mod driver_log;
 mod filled;
 mod fixture;
 mod flow;
