@@ -219,3 +219,19 @@ fn a_run_that_a_trigger_could_not_start_is_stuck_until_it_starts_or_is_replaced(
     let refusal = host.send(start_again()).unwrap_err();
     assert_eq!(refusal.message, "this run is no longer stuck");
 }
+
+#[test]
+fn a_gate_says_when_it_opened_and_what_is_missing_and_has_a_bounded_title() {
+    let host = Host::start(
+        "steps:
+  - {id: plan, pure: plan}
+  - {id: review, gate: approval, title: '{{ steps.plan }}', with: {risk: '{{ steps.plan.risk }}'}}",
+    );
+    let mut host = host.after(&[Wait("1s")]);
+    // An accent takes two bytes and no room, so 4,000 bytes are reached before 500 cells.
+    let title = format!("ab{}", "\u{301}".repeat(3_000));
+    host.end_command(exited(0, &title)).unwrap();
+    assert_eq!(host.gate().title, format!("{}…", &title[..4_000]));
+    assert_eq!(host.gate().opened_at, Time(1_000));
+    assert_eq!(host.content().absent, ["risk"]);
+}

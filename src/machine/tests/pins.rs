@@ -223,7 +223,12 @@ steps:
             "A rejection undoes the repin: no step then runs until the old files are back.",
         ]
     );
-    let host = host.after(&[YES, Approve("sam")]);
+    let host = host.after(&[YES]);
+    assert_eq!(
+        host.content().then.as_ref().unwrap().commands(true),
+        ["ship"]
+    );
+    let host = host.after(&[Approve("sam")]);
     assert_eq!(
         host.path(),
         "count size second stage size second ship => running"
@@ -274,4 +279,58 @@ fn an_approved_copy_is_laid_out_before_anything_is_given_its_path() {
             format!("{error}STORE_ERROR: damaged")
         );
     }
+}
+
+#[test]
+fn a_gate_that_is_asked_again_pins_the_new_file_or_gets_its_old_approval_back() {
+    let repinned = || Host::start(RELEASE).after(&[YES, OK, NEW_PLAN, Repin]);
+    let host = repinned().after(&[YES, OK]);
+    assert!(preview::repin_notes(&host.run).is_empty());
+    let host = host.after(&[OLD_PLAN, TICK]);
+    assert_eq!(host.path(), "review build go review build go => blocked");
+
+    let host = repinned().after(&[NO]);
+    let [approval] = &host.run.approvals[..] else {
+        panic!("{:?}", host.run.approvals);
+    };
+    assert_eq!(approval.pinned[0].digest, digest("old plan"));
+}
+
+#[test]
+fn a_repin_leaves_the_run_where_it_is_if_the_gate_that_approved_lies_ahead() {
+    let yaml = "pins: [ship.sh]
+steps:
+  - {id: first, gate: approval}
+  - {id: second, gate: approval, policy: {roles: [engineering]}, next: first}";
+    check_paths(
+        yaml,
+        &[
+            (
+                &[YES, YES, NEW_SCRIPT, Repin],
+                "first second first => waiting",
+            ),
+            (
+                &[YES, YES, NEW_SCRIPT, Repin, YES],
+                "first second first second => waiting",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn an_approval_outlasts_another_gates_rejection_and_can_then_only_be_visited() {
+    let host = Host::start(
+        "steps:
+  - {id: review, gate: approval, artifacts: [plan], policy: {roles: [engineering]}}
+  - {id: go, gate: approval, on_reject: think, next: completed}
+  - {id: think, gate: approval}",
+    );
+    let host = host.after(&[YES, NO, NEW_PLAN, TICK]);
+    assert_eq!(host.path(), "review go think => blocked");
+    let host = host.after(&[Repin]);
+    assert_eq!(host.gate().artifacts[0].digest, digest("new plan"));
+    assert_eq!(
+        host.after(&[YES]).path(),
+        "review go think review think => waiting"
+    );
 }
