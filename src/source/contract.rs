@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use super::lineage;
 use super::native::NativeSource;
 use crate::model::{
     Action, Ask, Attempt, Batch, Emit, Emitted, Filter, Gate, GateId, GateRow, Refusal, Result,
@@ -73,14 +72,7 @@ pub trait Source: Send + Sync {
     async fn artifact(&self, reference: &str) -> Result<Content>;
 
     /// The run's ancestors, itself and its descendants, oldest first.
-    async fn attempts(&self, run: &RunId) -> Result<Vec<Attempt>> {
-        let chain = lineage::chain(self, run).await?;
-        let with_pending_gate = |run: Run| Attempt {
-            gates: run.gate.as_deref().cloned().into_iter().collect(),
-            run,
-        };
-        Ok(chain.into_iter().map(with_pending_gate).collect())
-    }
+    async fn attempts(&self, run: &RunId) -> Result<Vec<Attempt>>;
 
     /// Applies the action and returns the run as it then stands; for a re-run, the new run.
     ///

@@ -10,7 +10,6 @@ mod remote;
 mod sources;
 mod wait;
 
-use crate::outside::http;
 pub use connect::connect;
 #[cfg(test)]
 pub use contract::RunPage;

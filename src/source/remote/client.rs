@@ -13,7 +13,7 @@ use super::wire::{self, Refused};
 use crate::config::SourceSpec;
 use crate::model::{Actor, Code, Refusal, Result, Who};
 use crate::net;
-use crate::source::http::{Http, Reply, unconfirmed};
+use crate::outside::http::{Http, Reply, unconfirmed};
 use crate::store::new_id;
 
 /// The waits before an unconfirmed write is sent again. Together they let a server restart.
