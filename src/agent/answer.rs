@@ -14,7 +14,7 @@ use crate::model::ChunkKind;
 impl Profile {
     /// Checks that the profile could be asked now, as far as can be told without sending anything.
     /// An error is a message for a person.
-    pub fn ready(&self) -> Result<(), String> {
+    pub fn check_ready(&self) -> Result<(), String> {
         self.check_setup().map_err(|error| error.to_string())
     }
 
@@ -59,12 +59,12 @@ impl Profile {
     ) -> Result<Verdict, AgentError> {
         if self.provider == Provider::Replay {
             let notice = "This is a scripted replay. No model is being asked.";
-            transcript.passage(ChunkKind::Notice, notice);
+            transcript.start_passage(ChunkKind::Notice, notice);
         } else {
             question.check_size(self.max_input_bytes)?;
         }
         self.check_setup()?;
-        transcript.passage(ChunkKind::Prompt, &question.prompt);
+        transcript.start_passage(ChunkKind::Prompt, &question.prompt);
         match self.provider {
             Provider::Anthropic => chat::ask::<Anthropic>(self, question, transcript).await,
             Provider::Openai => chat::ask::<Openai>(self, question, transcript).await,

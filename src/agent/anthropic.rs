@@ -176,8 +176,8 @@ impl Block {
 /// Starts a passage of the transcript with what the block holds so far.
 pub fn transcribe_block(block: &Value, transcript: &Transcript) {
     match as_text(&block["type"]) {
-        "text" => transcript.passage(ChunkKind::Text, as_text(&block["text"])),
-        "thinking" => transcript.passage(ChunkKind::Thinking, as_text(&block["thinking"])),
+        "text" => transcript.start_passage(ChunkKind::Text, as_text(&block["text"])),
+        "thinking" => transcript.start_passage(ChunkKind::Thinking, as_text(&block["thinking"])),
         "tool_use" => {
             let tool = as_text(&block["name"]);
             // `{}` here only means that the arguments will be streamed.
@@ -185,7 +185,7 @@ pub fn transcribe_block(block: &Value, transcript: &Transcript) {
                 input @ Value::Object(fields) if !fields.is_empty() => format!("{tool} {input}"),
                 _ => format!("{tool} "),
             };
-            transcript.passage(ChunkKind::ToolCall, &call);
+            transcript.start_passage(ChunkKind::ToolCall, &call);
         }
         _ => {}
     }

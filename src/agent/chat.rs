@@ -39,7 +39,7 @@ pub async fn ask<W: WireFormat>(
             Assessment::NoCall if reminded || is_last_turn => return Err(AgentError::NoToolCall),
             Assessment::NoCall => {
                 reminded = true;
-                transcript.passage(ChunkKind::Prompt, HOW_TO_REPLY);
+                transcript.start_passage(ChunkKind::Prompt, HOW_TO_REPLY);
                 HOW_TO_REPLY.to_owned()
             }
             Assessment::Invalid(mistake) => {
@@ -49,7 +49,7 @@ pub async fn ask<W: WireFormat>(
                 } else {
                     ChunkKind::ToolResult
                 };
-                transcript.passage(kind, &feedback);
+                transcript.start_passage(kind, &feedback);
                 if is_last_turn {
                     return Err(AgentError::OutOfIterations {
                         limit: profile.max_iterations,

@@ -47,7 +47,7 @@ impl<'a> OutputReader<'a> {
             ("system", "api_retry") => {
                 let cause = secret::quote_error(&text::plain(&event["error"]), self.keys);
                 let notice = format!("Retry by claude: {cause}");
-                self.transcript.passage(ChunkKind::Notice, &notice);
+                self.transcript.start_passage(ChunkKind::Notice, &notice);
             }
             ("stream_event", _) => self.read_stream_event(&event["event"]),
             // A whole message repeats what was streamed, so it is needed only if nothing was.

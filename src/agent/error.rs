@@ -94,11 +94,11 @@ impl fmt::Display for AgentError {
                 )
             }
             Self::TimedOut(limit) => {
-                let limit = time::exact(*limit);
+                let limit = time::format_exact(*limit);
                 write!(f, "it gave no answer within its `timeout` of {limit}")
             }
             Self::Stalled(limit) => {
-                let limit = time::exact(*limit);
+                let limit = time::format_exact(*limit);
                 write!(
                     f,
                     "it stalled: nothing came within its `stall_timeout` of {limit}"
@@ -107,14 +107,14 @@ impl fmt::Display for AgentError {
             Self::RequestFailed { cause } => f.write_str(cause),
             Self::OutOfRetries { cause, tries } => write!(f, "{cause} (tried {tries} times)"),
             Self::NoTimeToRetry { cause, wait } => {
-                let wait = time::exact(*wait);
+                let wait = time::format_exact(*wait);
                 write!(f, "{cause} (there is no time to wait {wait} and try again)")
             }
             Self::TokenLimit => {
                 f.write_str("its reply was cut off at the token limit; raise `max_tokens`")
             }
             Self::StoppedEarly { reason } => {
-                write!(f, "it stopped with `{}`", text::cut(reason, 60))
+                write!(f, "it stopped with `{}`", text::truncate(reason, 60))
             }
             Self::PromptTruncated {
                 tokens_read,
@@ -126,7 +126,7 @@ impl fmt::Display for AgentError {
             ),
             Self::NoToolCall => f.write_str("it replied with no tool call"),
             Self::SeveralToolCalls(tools) => {
-                let shown = tools.iter().take(4).map(|tool| text::cut(tool, 60));
+                let shown = tools.iter().take(4).map(|tool| text::truncate(tool, 60));
                 let tools = text::list(&shown.collect::<Vec<_>>(), "and");
                 write!(f, "it called {tools} together, which is no answer")
             }

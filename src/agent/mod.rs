@@ -30,4 +30,4 @@ pub use tools::Verdict;
 pub use transcript::Transcript;
 
 /// What `agents --init` adds to the project file.
-pub const STARTER: &str = include_str!("starter.toml");
+pub const STARTER_CONFIG: &str = include_str!("starter.toml");

@@ -115,7 +115,7 @@ impl Openai {
         }
         if call.tool.is_empty() && !tool.is_empty() {
             call.tool = tool.into();
-            transcript.passage(ChunkKind::ToolCall, &format!("{tool} "));
+            transcript.start_passage(ChunkKind::ToolCall, &format!("{tool} "));
         }
         if !arguments.is_null() {
             let arguments = text::plain(arguments);

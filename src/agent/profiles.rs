@@ -39,7 +39,7 @@ impl Profiles {
 
     /// The name of the profile for a gate, by the most specific key in `[agent_gates]`.
     /// There may be no profile of that name.
-    pub fn matching(&self, workflow: &str, step: &str, agent: Option<&str>) -> Option<&str> {
+    pub fn name_for_gate(&self, workflow: &str, step: &str, agent: Option<&str>) -> Option<&str> {
         let qualified_step = format!("{workflow}/{step}");
         let keys = [Some(qualified_step.as_str()), agent, Some(DEFAULT_GATE)];
         keys.into_iter()

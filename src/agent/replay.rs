@@ -66,7 +66,7 @@ pub async fn play(
             Some(Ok(verdict)) => return Ok(verdict),
             Some(Err(mistake)) => mistake,
         };
-        transcript.passage(ChunkKind::ToolResult, &mistake.to_string());
+        transcript.start_passage(ChunkKind::ToolResult, &mistake.to_string());
         invalid_calls += 1;
         if invalid_calls == profile.max_iterations {
             return Err(AgentError::OutOfIterations {

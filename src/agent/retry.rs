@@ -49,9 +49,9 @@ pub async fn request<W: WireFormat>(
             return Err(AgentError::NoTimeToRetry { cause, wait });
         }
         retries += 1;
-        let shown_wait = time::exact(wait);
+        let shown_wait = time::format_exact(wait);
         let notice = format!("Retry {retries} of {max_retries} in {shown_wait}: {cause}");
-        transcript.passage(ChunkKind::Notice, &notice);
+        transcript.start_passage(ChunkKind::Notice, &notice);
         tokio::time::sleep(wait).await;
     }
 }

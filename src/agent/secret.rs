@@ -39,7 +39,7 @@ pub fn quote_error(error: &str, keys: &[Secret]) -> String {
     for key in keys {
         masked = masked.replace(&key.0, MASK);
     }
-    text::cut(text::head(&masked, 4_000), 400).into_owned()
+    text::truncate(text::head(&masked, 4_000), 400).into_owned()
 }
 
 /// Masks the keys in part of a model's reply, where a gateway may also put its own errors.

@@ -47,7 +47,7 @@ impl fmt::Display for InvalidCall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::UnknownTool(tool) => {
-                let tool = text::cut(tool, 60);
+                let tool = text::truncate(tool, 60);
                 write!(f, "there is no tool `{tool}`; call {SUBMIT} or {REJECT}")
             }
             Self::NotAnObject => f.write_str("the call's arguments must be a JSON object"),

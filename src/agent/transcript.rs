@@ -24,7 +24,7 @@ struct State {
 
 impl Transcript {
     /// A transcript whose passages are numbered from `block + 1`.
-    pub fn after(block: u64) -> Self {
+    pub fn numbered_after(block: u64) -> Self {
         Self(RefCell::new(State {
             block,
             ..State::default()
@@ -32,7 +32,7 @@ impl Transcript {
     }
 
     /// Starts a new passage with `text`.
-    pub fn passage(&self, kind: ChunkKind, text: &str) {
+    pub fn start_passage(&self, kind: ChunkKind, text: &str) {
         self.end_passage();
         self.append(kind, text);
     }

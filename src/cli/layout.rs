@@ -16,7 +16,8 @@ pub fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item =
     let mut lines = vec![headings.map(str::to_owned)];
     let mut content_widths = [0; N];
     for row in rows {
-        let row = row.map(|cell| text::cut(&text::one_line(&cell), MAX_CELL_WIDTH).into_owned());
+        let row =
+            row.map(|cell| text::truncate(&text::one_line(&cell), MAX_CELL_WIDTH).into_owned());
         for (width, cell) in content_widths.iter_mut().zip(&row) {
             *width = cell.width().max(*width);
         }

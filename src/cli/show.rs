@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::layout::Facts;
 use crate::model::{
-    Agent, Attention, Effect, Gate, GateStatus, Offers, Run, Sequel, Then, Time, Verb, text,
+    Agent, Attention, Effect, Gate, GateStatus, Offers, Run, Then, ThenLine, Time, Verb, text,
 };
 
 const LOG_LINES: usize = 12;
@@ -66,7 +66,7 @@ pub fn run(run: &Run, other_decisions: &[String], driver_log: Option<&Path>) {
 /// Who started the run, and with what.
 fn add_origin(facts: &mut Facts, run: &Run) {
     let started = run.started_at.relative(Time::now());
-    match run.starter() {
+    match run.describe_starter() {
         Some(starter) => facts.add("started", format!("{started} by {starter}")),
         None => facts.add("started", started),
     }
@@ -80,7 +80,7 @@ fn add_origin(facts: &mut Facts, run: &Run) {
 
 /// What has happened so far, apart from the votes that `gate` lists itself.
 fn add_history(facts: &mut Facts, run: &Run, gate: Option<&Gate>) {
-    for decided in run.decisions_beside(gate) {
+    for decided in run.decisions_at_other_gates(gate) {
         facts.add("decided", decided.describe());
     }
     let effects: Vec<_> = run.effects.iter().map(Effect::describe).collect();
@@ -200,15 +200,15 @@ fn add_inputs_and_artifacts(facts: &mut Facts, gate: &Gate) {
 /// The steps that follow the decision, one a line, and who will run them.
 fn what_follows(gate: &Gate, then: &Then, approved: bool) -> String {
     let mut lines = Vec::new();
-    for sequel in then.account(approved) {
+    for sequel in then.lines(approved) {
         lines.push(match sequel {
-            Sequel::Command(next) => {
+            ThenLine::Command(next) => {
                 format!("{} ({}): {}", next.step, next.class, indent(&next.command))
             }
-            Sequel::Remark(remark) => remark,
+            ThenLine::Remark(remark) => remark,
         });
     }
-    if let Some(runner) = gate.runner(approved) {
+    if let Some(runner) = gate.describe_runner(approved) {
         lines.push(format!("run by {runner}"));
     }
     lines.join("\n")

@@ -24,9 +24,9 @@ pub fn gates(rows: &[SourcedRow], with_source: bool) {
         [
             gate.gate_id.to_string(),
             gate.kind.to_string(),
-            text::cut(&gate.title, TITLE_WIDTH).into_owned(),
+            text::truncate(&gate.title, TITLE_WIDTH).into_owned(),
             signed,
-            gate.wait(now),
+            gate.describe_wait(now),
             gate.workflow.clone(),
             source_cell(source, with_source),
         ]
@@ -69,7 +69,7 @@ fn about_run(run: &Run) -> String {
         Some(error) if !run.went_on_after_failure() => error.clone(),
         _ => run.headline(),
     };
-    text::cut(&about, TITLE_WIDTH).into_owned()
+    text::truncate(&about, TITLE_WIDTH).into_owned()
 }
 
 /// Empty unless `with_source`, and so left out of the table.

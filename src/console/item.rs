@@ -73,7 +73,7 @@ impl Item {
     pub fn gate(source: SourceIndex, row: GateRow) -> Self {
         Self {
             source,
-            search_text: row.words(),
+            search_text: row.search_text(),
             row: Row::Gate(Box::new(row)),
             gone: false,
         }

@@ -97,7 +97,7 @@ impl Engine {
             run,
             gate,
             agent,
-            transcript: Transcript::after(chunks.unsigned_abs()),
+            transcript: Transcript::numbered_after(chunks.unsigned_abs()),
         };
         let ending = if agent.status == AgentStatus::Answering {
             Ending::Failed("its driver died while it was answering".into())
@@ -172,7 +172,7 @@ impl AgentTry<'_> {
     fn is_wanted(&self) -> Result<bool> {
         self.engine.store.read(|tx| {
             let (gate, run) = tx.gate(&self.gate.id)?;
-            let at_work = run.agent.is_some_and(|agent| agent.at_work());
+            let at_work = run.agent.is_some_and(|agent| agent.is_working());
             Ok(at_work && !gate.is_due(tx.now))
         })
     }
@@ -184,7 +184,7 @@ impl AgentTry<'_> {
         if chunks.is_empty() && usage == stored_usage {
             return Ok(usage);
         }
-        self.engine.store.write_lightly(|tx| {
+        self.engine.store.write_without_sync(|tx| {
             for chunk in &chunks {
                 tx.append_transcript(self.run, chunk.block, chunk.kind, &chunk.text)?;
             }
@@ -240,7 +240,7 @@ impl AgentTry<'_> {
             if run.gate.as_ref() == Some(&gate.id) {
                 self.notice(&format!("Failed: {why}"));
             } else {
-                let fate = gate.outline(&run.id).fate();
+                let fate = gate.outline(&run.id).describe_status();
                 self.notice(&format!("Stopped: this gate {fate}."));
             }
             for chunk in self.transcript.take() {
@@ -251,7 +251,7 @@ impl AgentTry<'_> {
     }
 
     fn notice(&self, text: &str) {
-        self.transcript.passage(ChunkKind::Notice, text);
+        self.transcript.start_passage(ChunkKind::Notice, text);
     }
 
     fn who(&self) -> Who {
@@ -267,7 +267,7 @@ fn matching_profile<'a>(
 ) -> Option<&'a str> {
     let gate = workflow.steps.get(run.step_index)?.gate();
     let label = gate.and_then(|gate| gate.agent.as_deref());
-    profiles.matching(&run.workflow, &run.step, label)
+    profiles.name_for_gate(&run.workflow, &run.step, label)
 }
 
 fn choice(profiles: &Profiles, name: &str) -> ProfileChoice {

@@ -19,7 +19,7 @@ impl Engine {
         if ask.title.trim().is_empty() {
             return Err(invalid("the question is empty".into()));
         }
-        if let Some(problem) = ask.answer.as_ref().and_then(schema::fault) {
+        if let Some(problem) = ask.answer.as_ref().and_then(schema::schema_error) {
             return Err(invalid(format!(
                 "--answer is not a valid JSON Schema: {}",
                 schema::describe(&problem)
@@ -133,7 +133,7 @@ fn one_gate(ask: &Ask, artifacts: Vec<String>, project: Project) -> Workflow {
             min_distinct_approvers: 1,
             ..Policy::default()
         }),
-        after: ask.timeout.map(time::exact),
+        after: ask.timeout.map(time::format_exact),
         until: None,
         agent: None,
         on_reject: Target::End(RunStatus::Rejected),

@@ -77,9 +77,9 @@ impl Driver<'_> {
                     let files = files.as_ref();
                     Input::Proceed { files }
                 }
-                Next::LayOutCopies { copies, work } => {
-                    let result = engine.lay_out_copies(&run.id, copies);
-                    Input::CopiesLaidOut { work, result }
+                Next::WriteCopies { copies, work } => {
+                    let result = engine.write_copies(&run.id, copies);
+                    Input::CopiesWritten { work, result }
                 }
                 Next::RunCommand(call) => {
                     let ending = self.execute(run, &call);
@@ -155,7 +155,7 @@ impl Driver<'_> {
         let mut offset = 0;
         let store_log = |bytes: &[u8]| {
             let stored =
-                store.write_lightly(|tx| tx.append_log(run, entry, offset, bytes, LOG_BYTES));
+                store.write_without_sync(|tx| tx.append_log(run, entry, offset, bytes, LOG_BYTES));
             // A log that cannot be stored is no reason to kill a deploy half-way.
             if let Err(refusal) = stored {
                 warn!(step = run.step, "part of the step's log is lost: {refusal}");

@@ -34,7 +34,7 @@ impl Engine {
         Ok(advanced)
     }
 
-    /// Calls the machine. If the run's output needs copies, they are laid out at once: the run has
+    /// Calls the machine. If the run's output needs copies, they are written at once: the run has
     /// left its last step by then, and must be stored as ended.
     pub(super) fn advance(
         &self,
@@ -44,16 +44,16 @@ impl Engine {
         now: Time,
     ) -> Result<Advanced> {
         let mut first = machine::advance(workflow, state, input, now)?;
-        let Next::LayOutCopies {
+        let Next::WriteCopies {
             copies,
             work: work @ Work::Output(_),
         } = first.next
         else {
             return Ok(first);
         };
-        let result = self.lay_out_copies(&first.state.run.id, copies);
-        let laid_out = Input::CopiesLaidOut { work, result };
-        let last = machine::advance(workflow, first.state, laid_out, now)?;
+        let result = self.write_copies(&first.state.run.id, copies);
+        let written = Input::CopiesWritten { work, result };
+        let last = machine::advance(workflow, first.state, written, now)?;
         first.events.extend(last.events);
         first.changes.extend(last.changes);
         Ok(Advanced {
@@ -63,13 +63,13 @@ impl Engine {
         })
     }
 
-    pub(super) fn lay_out_copies(
+    pub(super) fn write_copies(
         &self,
         run: &RunId,
         copies: Vec<NeededCopy>,
     ) -> Result<(), CopyFailure> {
         for copy in copies {
-            if let Err(refusal) = self.store.lay_out_approved(run, &copy.pin) {
+            if let Err(refusal) = self.store.write_approved_copy(run, &copy.pin) {
                 let name = copy.variable;
                 return Err(CopyFailure { name, refusal });
             }

@@ -25,7 +25,7 @@ impl Engine {
         let lock = match self.store.try_lock(&id.0)? {
             Some(taken) => taken,
             // An earlier driver still has it, so the new one will wait its turn.
-            None => self.store.lock(&id.0)?,
+            None => self.store.open_lock(&id.0)?,
         };
         let result = self.store.write(work);
         match self.store.read(|tx| tx.run(id)) {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::driver_log;
 use super::handle::Engine;
 use crate::model::{Event, LoggedEvent, Result, Time, Who, time};
-use crate::store::{Old, Tx};
+use crate::store::{PrunableRun, Tx};
 
 /// Chains removed in one transaction, so that nobody waits long to decide a gate.
 const BATCH: usize = 1_000;
@@ -53,7 +53,7 @@ impl Engine {
                 break;
             };
             after = *last;
-            let mut find_old_runs = |tx: &Tx| -> Result<Vec<Old>> {
+            let mut find_old_runs = |tx: &Tx| -> Result<Vec<PrunableRun>> {
                 let mut runs = Vec::new();
                 for first in &first_attempts {
                     match tx.old_chain(*first, cutoff)? {
@@ -99,14 +99,14 @@ impl Engine {
     }
 }
 
-fn remove(tx: &Tx, who: &Who, age: Duration, runs: &[Old]) -> Result<()> {
+fn remove(tx: &Tx, who: &Who, age: Duration, runs: &[PrunableRun]) -> Result<()> {
     if runs.is_empty() {
         return Ok(());
     }
     tx.remove_runs(runs)?;
     let event = Event::Pruned {
         runs: runs.len(),
-        older_than: time::exact(age),
+        older_than: time::format_exact(age),
     };
     let logged = LoggedEvent {
         index: 0,

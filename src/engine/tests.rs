@@ -11,7 +11,7 @@ const WEEK: i64 = 7 * 86_400_000;
 
 /// Does the work of the driver that the engine would have started.
 fn drive(engine: &Engine, id: &RunId) -> RunStatus {
-    let lock = engine.store.lock(&id.0).unwrap();
+    let lock = engine.store.open_lock(&id.0).unwrap();
     lock.0.lock().unwrap();
     engine.drive(id, &lock).unwrap();
     engine.read_run(id).unwrap().0.status

@@ -54,7 +54,7 @@ pub fn gate(gate: &GateRecord, run: &RunRecord, who: &Who) -> Gate {
     }
     let why_not = |check: Result<()>| check.err().map(|refusal| refusal.message);
     let why_no_vote = match &run.attention {
-        _ if !pending => Some(format!("this gate {}", view.fate())),
+        _ if !pending => Some(format!("this gate {}", view.describe_status())),
         Some(attention) if run.is_held_by_pins() => Some(attention.detail.clone()),
         _ => why_not(permissions::check_voter(who, gate)),
     };

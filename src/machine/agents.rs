@@ -24,7 +24,7 @@ impl Transition<'_> {
     }
 
     fn agent_at_work(&mut self) -> Option<&mut Agent> {
-        self.run.agent.as_mut().filter(|agent| agent.at_work())
+        self.run.agent.as_mut().filter(|agent| agent.is_working())
     }
 
     /// Records nothing if the agent is no longer wanted.

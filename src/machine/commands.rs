@@ -37,7 +37,7 @@ impl<'a> Transition<'a> {
             let text = match template {
                 Value::Null => String::new(),
                 Value::String(template) => {
-                    let text = self.values.scope.text(template);
+                    let text = self.values.scope.expand_text(template);
                     text.map_err(|why| format!("{name}: {why}"))?
                 }
                 _ => self.values.expand(template, name)?.to_string(),
@@ -136,12 +136,12 @@ impl<'a> Transition<'a> {
                 // It never ran, so it is not among the effects that may have happened.
                 self.run.in_flight = None;
                 let program = command.program.to_string();
-                let program = text::cut(&program, 80);
+                let program = text::truncate(&program, 80);
                 let folder = self.run.dir.display();
                 format!("could not start `{program}` in {folder}: {error}")
             }
             Ending::TimedOut => {
-                let timeout = time::exact(command.timeout.unwrap_or_default());
+                let timeout = time::format_exact(command.timeout.unwrap_or_default());
                 format!("timed out after {timeout}{doubt}")
             }
             Ending::TooMuchOutput => {

@@ -50,8 +50,8 @@ pub enum Input<'a> {
     Proceed {
         files: Option<&'a Files>,
     },
-    /// Answers [`Next::LayOutCopies`].
-    CopiesLaidOut {
+    /// Answers [`Next::WriteCopies`].
+    CopiesWritten {
         work: Work,
         result: Result<(), CopyFailure>,
     },
@@ -170,7 +170,7 @@ pub enum Next {
         check_files: bool,
     },
     /// Put these approved copies where steps can read them.
-    LayOutCopies {
+    WriteCopies {
         copies: Vec<NeededCopy>,
         work: Work,
     },
@@ -186,7 +186,7 @@ pub enum Next {
     End,
 }
 
-/// What goes on once its copies are laid out. The host only hands it back.
+/// What goes on once its copies are written. The host only hands it back.
 pub enum Work {
     Command(CommandInput),
     Gate(Box<GateDraft>),

@@ -26,7 +26,7 @@ impl Transition<'_> {
         self.name_starter(who);
         self.move_to(0);
         let event = Event::RunStarted {
-            starter: self.run.outline().starter().unwrap_or_default(),
+            starter: self.run.outline().describe_starter().unwrap_or_default(),
             parent_job_id: self.run.parent.clone(),
         };
         self.record_by(who, event);
@@ -147,13 +147,13 @@ impl Transition<'_> {
 
     fn choose_route(&self, route: &str) -> Result<Target, String> {
         let routes = &self.step().routes;
-        let label = self.values.scope.label(route);
+        let label = self.values.scope.expand_route(route);
         let label = label.map_err(|why| format!("its route cannot be chosen: {why}"))?;
         routes.get(label.trim()).copied().ok_or_else(|| {
             let declared: Vec<_> = routes.keys().collect();
             format!(
                 "its route is `{}`, but it declares only {}",
-                text::cut(&label, 80),
+                text::truncate(&label, 80),
                 text::list(&declared, "and")
             )
         })
@@ -178,7 +178,7 @@ impl Transition<'_> {
             // The last step may have been a gate, and the run is no longer waiting at it.
             self.run.status = RunStatus::Running;
             let work = Work::Output(output);
-            self.wish = Some(Next::LayOutCopies { copies, work });
+            self.wish = Some(Next::WriteCopies { copies, work });
         }
     }
 

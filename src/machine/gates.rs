@@ -37,7 +37,7 @@ impl Transition<'_> {
         let mut copies = self.copies_named_in(&content.inputs, None);
         let mut artifacts = Vec::new();
         for template in &gate.artifacts {
-            let path = self.values.scope.text(template)?;
+            let path = self.values.scope.expand_text(template)?;
             copies.extend(self.copies_named_in(&path, None));
             artifacts.push(path);
         }
@@ -64,13 +64,13 @@ impl Transition<'_> {
     fn gate_content(&self, gate: &GateStep) -> Result<GateContent, String> {
         let scope = &self.values.scope;
         let mut absent = Vec::new();
-        let inputs = match scope.inputs(&self.step().with, "", &mut absent)? {
+        let inputs = match scope.expand_inputs(&self.step().with, "", &mut absent)? {
             None | Some(Value::Null) => json!({}),
             Some(inputs) => inputs,
         };
         let mut answer_schema = gate.answer.clone();
         if let Some(schema) = &mut answer_schema {
-            scope.defaults(schema)?;
+            scope.expand_defaults(schema)?;
         }
         check_size("its input", &inputs)?;
         check_size("its form", answer_schema.as_ref().unwrap_or(&Value::Null))?;
@@ -85,8 +85,10 @@ impl Transition<'_> {
     fn due(&self, gate: &GateStep) -> Result<Option<Due>, String> {
         let scope = &self.values.scope;
         let at = match (&gate.after, &gate.until) {
-            (Some(after), _) => self.now.plus(time::parse_duration(&scope.text(after)?)?),
-            (None, Some(until)) => scope.text(until)?.parse()?,
+            (Some(after), _) => self
+                .now
+                .plus(time::parse_duration(&scope.expand_text(after)?)?),
+            (None, Some(until)) => scope.expand_text(until)?.parse()?,
             (None, None) => return Ok(None),
         };
         let step = self.step();
@@ -101,7 +103,7 @@ impl Transition<'_> {
 
     fn title(&self, gate: &GateStep) -> Result<String, String> {
         let title = match &gate.title {
-            Some(template) => self.values.scope.title(template)?,
+            Some(template) => self.values.scope.expand_title(template)?,
             None => format!("{}: {}", self.workflow.name, self.step().id),
         };
         Ok(shortened(title.trim(), TITLE_CELLS))
@@ -195,5 +197,5 @@ impl Transition<'_> {
 fn shortened(text: &str, cells: usize) -> String {
     let head = text::head(text, 8 * cells);
     let more = if head.len() < text.len() { "…" } else { "" };
-    text::cut(&format!("{head}{more}"), cells).into_owned()
+    text::truncate(&format!("{head}{more}"), cells).into_owned()
 }

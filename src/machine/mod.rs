@@ -51,7 +51,7 @@ pub fn advance(workflow: &Workflow, state: State, input: Input, now: Time) -> Re
         Input::StartAgain { who, comment } => transition.start_again(who, comment)?,
 
         Input::Proceed { files } => transition.proceed(files)?,
-        Input::CopiesLaidOut { work, result } => transition.copies_laid_out(work, result)?,
+        Input::CopiesWritten { work, result } => transition.copies_written(work, result)?,
         Input::CommandEnded { ending, changed } => transition.command_ended(ending, &changed)?,
         Input::RecoverEnded { input, ending } => transition.recover_ended(input, ending)?,
         Input::GatePrepared { draft, facts } => transition.open_gate(*draft, facts)?,

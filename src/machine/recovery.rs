@@ -101,14 +101,17 @@ fn read_finding(ending: Ending) -> Finding {
                 Some(false) => return Finding::DidNotHappen,
                 None => {
                     let printed = verdict.to_string();
-                    format!("printed no verdict: {}", text::cut(&printed, QUOTED_CELLS))
+                    format!(
+                        "printed no verdict: {}",
+                        text::truncate(&printed, QUOTED_CELLS)
+                    )
                 }
             },
             Err(why) => why,
         },
         Ending::Exited(status, stdout) => {
             let printed = String::from_utf8_lossy(&stdout);
-            let printed = text::cut(printed.trim(), QUOTED_CELLS);
+            let printed = text::truncate(printed.trim(), QUOTED_CELLS);
             format!("failed ({status}) {printed}").trim_end().into()
         }
         Ending::CouldNotStart(error) => format!("could not start: {error}"),

@@ -67,11 +67,11 @@ impl Transition<'_> {
         if copies.is_empty() {
             self.begin(work);
         } else {
-            self.wish = Some(Next::LayOutCopies { copies, work });
+            self.wish = Some(Next::WriteCopies { copies, work });
         }
     }
 
-    pub fn copies_laid_out(&mut self, work: Work, result: Result<(), CopyFailure>) -> Result<()> {
+    pub fn copies_written(&mut self, work: Work, result: Result<(), CopyFailure>) -> Result<()> {
         self.check_running()?;
         let Err(failure) = result else {
             self.begin(work);

@@ -110,7 +110,7 @@ impl Values {
 
     /// Expands the templates in a value, within the limits. `what` names the value in an error.
     pub(super) fn expand(&self, template: &Value, what: &str) -> Result<Value, String> {
-        let value = self.scope.value(template)?;
+        let value = self.scope.expand_value(template)?;
         check_size(what, &value)?;
         Ok(value)
     }

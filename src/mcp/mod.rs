@@ -57,7 +57,7 @@ pub async fn serve(settings: Settings, connect: Connect) -> Result<()> {
 
 fn session_failed(error: impl Display) -> Refusal {
     let error = error.to_string();
-    let message = format!("the MCP session failed: {}", text::cut(&error, 200));
+    let message = format!("the MCP session failed: {}", text::truncate(&error, 200));
     let hint = "`holdpoint mcp` is for an assistant to start, as a stdio server.";
     Refusal::new(Code::IoError, message, hint)
 }

@@ -192,7 +192,7 @@ fn locate_in_project(settings: &Settings, file: &Path) -> Result<WorkflowLocatio
 
     let file = path.canonicalize().map_err(|error| {
         let name = file.to_string_lossy();
-        Refusal::io(format_args!("read {}", text::cut(&name, 200)), &error)
+        Refusal::io(format_args!("read {}", text::truncate(&name, 200)), &error)
     })?;
     Ok(WorkflowLocation { dir, file })
 }
@@ -200,7 +200,7 @@ fn locate_in_project(settings: &Settings, file: &Path) -> Result<WorkflowLocatio
 fn parse<T: DeserializeOwned>(tool: ToolName, arguments: Value) -> Result<T> {
     serde_json::from_value(arguments).map_err(|error| {
         let error = error.to_string();
-        let error = text::cut(&error, 200);
+        let error = text::truncate(&error, 200);
         let message = format!("{tool} cannot take these arguments: {error}");
         Refusal::new(Code::InvalidParams, message, "See the tool's input schema.")
     })

@@ -38,7 +38,7 @@ pub struct Usage {
 }
 
 impl Agent {
-    pub fn at_work(&self) -> bool {
+    pub fn is_working(&self) -> bool {
         matches!(self.status, AgentStatus::Queued | AgentStatus::Answering)
     }
 

@@ -45,7 +45,7 @@ pub struct Verdict {
 
 impl Decision {
     /// The past participle, as in "approved by bob".
-    pub fn past(self) -> &'static str {
+    pub fn past_tense(self) -> &'static str {
         match self {
             Self::Approve => "approved",
             Self::Reject => "rejected",
@@ -70,14 +70,14 @@ impl Resolution {
             Some(comment) => format!(": \"{comment}\""),
             None => String::new(),
         };
-        format!("{}{by}{comment}", self.decision.past())
+        format!("{}{by}{comment}", self.decision.past_tense())
     }
 }
 
 impl Verdict {
     /// The decision that `answer` expresses: `Approve` if it approves at every one of `verdicts`,
     /// `Reject` if it rejects at every one, and otherwise `None`.
-    pub fn of_all(verdicts: &[Self], answer: &Value) -> Option<Decision> {
+    pub fn decision_in(verdicts: &[Self], answer: &Value) -> Option<Decision> {
         let approves = |verdict: &Self| verdict.is_one_of(&verdict.approving, answer);
         let rejects = |verdict: &Self| verdict.is_one_of(&verdict.rejecting, answer);
         if verdicts.is_empty() {

@@ -23,9 +23,11 @@ impl Due {
     pub fn describe(&self, now: Time, zone: &jiff::tz::TimeZone) -> String {
         let clock = self.at.clock(now, zone);
         let when = match self.action {
-            _ if self.at <= now => format!("Overdue by {}", time::brief(now.since(self.at))),
-            DueAction::Wake => format!("Wakes in {}", time::brief(self.at.since(now))),
-            DueAction::Timeout => format!("Times out in {}", time::brief(self.at.since(now))),
+            _ if self.at <= now => format!("Overdue by {}", time::format_short(now.since(self.at))),
+            DueAction::Wake => format!("Wakes in {}", time::format_short(self.at.since(now))),
+            DueAction::Timeout => {
+                format!("Times out in {}", time::format_short(self.at.since(now)))
+            }
         };
         match self.then.as_deref() {
             None => format!("{when} ({clock})"),

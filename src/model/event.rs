@@ -317,9 +317,10 @@ impl LoggedEvent {
             Event::Attention { detail, .. } | Event::AgentFailed { detail } => detail.clone(),
             Event::AttentionCleared {} => "the pinned files are as they were again".into(),
             Event::Retried { comment } => self.done_by("tried again", comment),
-            Event::Extended { extra, comment, .. } => {
-                self.done_by(&format!("given {} more", time::exact(*extra)), comment)
-            }
+            Event::Extended { extra, comment, .. } => self.done_by(
+                &format!("given {} more", time::format_exact(*extra)),
+                comment,
+            ),
             Event::Resolved {
                 happened: true,
                 comment,

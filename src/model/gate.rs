@@ -108,15 +108,17 @@ pub struct Artifact {
 impl Gate {
     /// Says whose user and environment will run the commands that follow an approval, or a
     /// rejection if `approved` is false.
-    pub fn runner(&self, approved: bool) -> Option<String> {
+    pub fn describe_runner(&self, approved: bool) -> Option<String> {
         let needs_several = |progress: Progress| progress.need > progress.have + 1;
         let more_votes_needed = approved && self.progress.is_some_and(needs_several);
-        self.then.as_ref()?.runner(approved, more_votes_needed)
+        self.then
+            .as_ref()?
+            .describe_runner(approved, more_votes_needed)
     }
 
     /// True if `name` may vote, but the vote would not help: all their roles have signed, and the
     /// gate is waiting only for other roles.
-    pub fn has_no_need_of(&self, name: &str) -> bool {
+    pub fn needs_no_approval_from(&self, name: &str) -> bool {
         let is_member = |signoff: &&Signoff| {
             let mut members = signoff.waiting_for.iter();
             members.any(|member| same_person(member, name))
@@ -164,7 +166,7 @@ impl Gate {
     /// Refuses unless the gate is still pending, and still at the revision `seen` if one is given.
     pub fn check_current(&self, seen: Option<&str>) -> Result<()> {
         if self.status != GateStatus::Pending {
-            let message = format!("this gate {}", self.fate());
+            let message = format!("this gate {}", self.describe_status());
             return Err(Refusal::stale_gate(message, &self.run_id));
         }
         if seen.is_some_and(|seen| seen != self.revision) {
@@ -175,7 +177,7 @@ impl Gate {
     }
 
     /// The end of a sentence that starts "this gate …", such as "was already approved by bob".
-    pub fn fate(&self) -> String {
+    pub fn describe_status(&self) -> String {
         match (self.status, self.resolutions.last()) {
             (GateStatus::Pending, _) => "is waiting".into(),
             (GateStatus::TimedOut, _) => "timed out: the clock decided it".into(),

@@ -48,7 +48,7 @@ impl Gate {
             due: self.due.clone(),
             progress: self.progress,
             attention: self.attention.as_ref().map(|attention| attention.reason),
-            answering: self.agent.as_ref().is_some_and(Agent::at_work),
+            answering: self.agent.as_ref().is_some_and(Agent::is_working),
             mine: self.actions.has(Verb::Answer),
             revision: self.revision.clone(),
             step: self.step.clone(),
@@ -88,7 +88,7 @@ impl GateRow {
     }
 
     /// A few words on what it waits for: "in 12m", "answering", "blocked".
-    pub fn wait(&self, now: Time) -> String {
+    pub fn describe_wait(&self, now: Time) -> String {
         if let Some(reason) = self.attention {
             return reason.word().replace('_', " ");
         }

@@ -45,7 +45,7 @@ pub use records::{
 pub use refusal::{Code, Problem, Refusal, Result};
 pub use run::{Attempt, Decided, Effect, Failure, Run, Trigger};
 pub use run_status::RunStatus;
-pub use then::{NextStep, Sequel, StepClass, Stop, Then};
+pub use then::{NextStep, StepClass, Stop, Then, ThenLine};
 pub use time::Time;
 pub use trace::{Batch, Chunk, ChunkKind, TraceEntry};
 pub use who::{Actor, Who, same_person};

@@ -114,7 +114,7 @@ impl Rules {
     }
 
     /// Why `name` may not vote, if so.
-    pub fn bars(&self, name: &str) -> Option<String> {
+    pub fn why_no_vote(&self, name: &str) -> Option<String> {
         let roles = &self.policy.roles;
         if self.policy.exclude_author && includes(&self.authors, name) {
             Some(format!(
@@ -135,7 +135,7 @@ impl Rules {
     pub fn standing<'a>(&self, voters: impl IntoIterator<Item = &'a str>) -> Standing {
         let mut approvers: Vec<String> = Vec::new();
         for name in voters {
-            if self.bars(name).is_none() && !includes(&approvers, name) {
+            if self.why_no_vote(name).is_none() && !includes(&approvers, name) {
                 approvers.push(name.into());
             }
         }
@@ -173,7 +173,7 @@ impl Rules {
     }
 
     /// What would still be outstanding if everyone eligible approved.
-    pub fn unmeetable(&self) -> Option<String> {
+    pub fn why_impossible(&self) -> Option<String> {
         if self.policy.roles.is_empty() {
             return None;
         }
@@ -191,7 +191,7 @@ impl Rules {
         let members = self.members_of(role);
         let free = members
             .iter()
-            .filter(|name| self.bars(name).is_none() && !includes(approvers, name));
+            .filter(|name| self.why_no_vote(name).is_none() && !includes(approvers, name));
         Signoff {
             role: role.into(),
             signed_by: approvers

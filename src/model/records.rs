@@ -255,7 +255,7 @@ impl ValueKey {
 impl RunRecord {
     /// It has work for a driver, whether or not one is alive.
     pub fn needs_driver(&self) -> bool {
-        self.status == RunStatus::Running || self.agent.as_ref().is_some_and(Agent::at_work)
+        self.status == RunStatus::Running || self.agent.as_ref().is_some_and(Agent::is_working)
     }
 
     /// Why it needs an operator, if it does.

@@ -97,7 +97,7 @@ pub struct Trigger {
 impl Run {
     /// True if neither a driver nor an agent is working on it.
     pub fn stopped(&self) -> bool {
-        let agent_is_working = self.agent.as_ref().is_some_and(Agent::at_work);
+        let agent_is_working = self.agent.as_ref().is_some_and(Agent::is_working);
         self.status != RunStatus::Running && !agent_is_working
     }
 
@@ -135,7 +135,7 @@ impl Run {
     }
 
     /// Its decisions at gates other than `gate`, which shows its own.
-    pub fn decisions_beside(&self, gate: Option<&Gate>) -> impl Iterator<Item = &Decided> {
+    pub fn decisions_at_other_gates(&self, gate: Option<&Gate>) -> impl Iterator<Item = &Decided> {
         let excluded = gate.map(|gate| &gate.gate_id);
         self.decisions
             .iter()
@@ -148,7 +148,7 @@ impl Run {
     }
 
     /// Who or what started it: "carol", "carol's assistant (claude-code)", or the trigger.
-    pub fn starter(&self) -> Option<String> {
+    pub fn describe_starter(&self) -> Option<String> {
         if let Some(trigger) = &self.trigger {
             return Some(trigger.clone());
         }

@@ -62,14 +62,14 @@ pub enum Stop {
 }
 
 /// One line in the list of what follows a decision.
-pub enum Sequel<'a> {
+pub enum ThenLine<'a> {
     Command(&'a NextStep),
     Remark(String),
 }
 
 impl Then {
     /// The lines to show for what follows an approval, or a rejection if `approved` is false.
-    pub fn account(&self, approved: bool) -> Vec<Sequel<'_>> {
+    pub fn lines(&self, approved: bool) -> Vec<ThenLine<'_>> {
         let (steps, stop) = self.steps_and_stop(approved);
         let mut lines = Vec::new();
         push_lines(&mut lines, steps, stop);
@@ -79,8 +79,8 @@ impl Then {
     /// The ids of the commands that a decision leads to before anyone is asked again.
     pub fn commands(&self, approved: bool) -> Vec<&str> {
         let mut ids = Vec::new();
-        for line in self.account(approved) {
-            if let Sequel::Command(command) = line {
+        for line in self.lines(approved) {
+            if let ThenLine::Command(command) = line {
                 ids.push(command.step.as_str());
             }
         }
@@ -91,7 +91,7 @@ impl Then {
     ///
     /// A command runs in the process that moves the run. So if `more_votes_needed`, or if a timer
     /// comes first, that may be someone other than the caller.
-    pub fn runner(&self, approved: bool, more_votes_needed: bool) -> Option<String> {
+    pub fn describe_runner(&self, approved: bool, more_votes_needed: bool) -> Option<String> {
         let user = self.runs_as.as_ref()?;
         let command_count = self.commands(approved).len();
         if command_count == 0 {
@@ -125,9 +125,9 @@ impl Then {
 }
 
 /// Adds a line for each step and one for the stop. After a timer, it goes on with what follows.
-fn push_lines<'a>(lines: &mut Vec<Sequel<'a>>, steps: &'a [NextStep], stop: &'a Stop) {
-    lines.extend(steps.iter().map(Sequel::Command));
-    lines.push(Sequel::Remark(stop.describe()));
+fn push_lines<'a>(lines: &mut Vec<ThenLine<'a>>, steps: &'a [NextStep], stop: &'a Stop) {
+    lines.extend(steps.iter().map(ThenLine::Command));
+    lines.push(ThenLine::Remark(stop.describe()));
     if let Stop::Timer { steps, after, .. } = stop {
         push_lines(lines, steps, after);
     }

@@ -62,14 +62,14 @@ impl Time {
     /// "in 12m" or "3h ago".
     pub fn relative(self, now: Self) -> String {
         if self > now {
-            return format!("in {}", brief(self.since(now)));
+            return format!("in {}", format_short(self.since(now)));
         }
         let age = now.since(self);
         match age.as_secs() {
             // No seconds, so that an idle screen does not have to be redrawn every second.
             0..60 => "just now".into(),
             60..120 => "1m ago".into(),
-            _ => format!("{} ago", brief(age)),
+            _ => format!("{} ago", format_short(age)),
         }
     }
 }
@@ -147,7 +147,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 }
 
 /// A duration in a few characters, rounded down: "45s", "12m", "3h 59m", "20h", "2d".
-pub fn brief(duration: Duration) -> String {
+pub fn format_short(duration: Duration) -> String {
     let seconds = duration.as_secs();
     let hours = seconds / HOUR;
     let minutes = seconds % HOUR / MINUTE;
@@ -165,7 +165,7 @@ pub fn brief(duration: Duration) -> String {
 }
 
 /// A duration with nothing rounded away: "1h 30m 5s".
-pub fn exact(duration: Duration) -> String {
+pub fn format_exact(duration: Duration) -> String {
     let signed = SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX);
     format!("{signed:#}")
 }

@@ -211,7 +211,7 @@ impl Reply {
             let message = format!(
                 "{} sent a reply that holdpoint cannot read: {}",
                 self.source,
-                text::cut(&error.to_string(), 200)
+                text::truncate(&error.to_string(), 200)
             );
             Refusal::new(
                 Code::Unreachable,
@@ -255,7 +255,7 @@ impl Reply {
             ),
             _ => (Code::Unreachable, "Try again, or look at the engine's log."),
         };
-        let said = text::cut(said.trim(), 300);
+        let said = text::truncate(said.trim(), 300);
         let message = format!("{} answered {}: {said}", self.source, self.status);
         Refusal::new(code, message, hint)
     }

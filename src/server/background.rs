@@ -67,7 +67,7 @@ async fn keep_schedules(server: &Server) -> Result<()> {
 fn queue_due_schedules(engine: &Engine) -> Result<Vec<String>> {
     let catalog = engine.catalog()?;
     engine.queue_slots(&catalog, engine.now())?;
-    Ok(catalog.faults().map(|(_, fault)| fault).collect())
+    Ok(catalog.unreadable_files().map(|(_, fault)| fault).collect())
 }
 
 /// Starts the run of the next queued delivery, or else waits up to a second for one.

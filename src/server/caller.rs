@@ -83,5 +83,5 @@ fn assistant_name(headers: &HeaderMap) -> String {
     let name = text::one_line(&name);
     // Some characters take no cell, so the bytes need a limit of their own.
     let name = text::head(&name, 4 * ASSISTANT_CELLS);
-    text::cut(name, ASSISTANT_CELLS).into_owned()
+    text::truncate(name, ASSISTANT_CELLS).into_owned()
 }

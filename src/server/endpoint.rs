@@ -198,7 +198,7 @@ fn or_refusal(response: Result<Response>) -> Response {
 /// Only a caller with a token is told that a route does not exist.
 async fn no_such_route(server: Arc<Server>, request: Request, status: StatusCode) -> Response {
     let respond = async move |call: Call, _| {
-        let path = text::cut(call.head.uri.path(), 200);
+        let path = text::truncate(call.head.uri.path(), 200);
         let message = format!("there is no route {} {path}", call.head.method);
         let refusal = Refusal::new(Code::NotFound, message, "GET /openapi.json lists them.");
         Ok((status, refuse(refusal)).into_response())

@@ -112,7 +112,7 @@ fn try_claim(engine: &Engine, key: &str) -> Result<Option<Claim>> {
     let Some(lock) = engine.store.try_lock(&format!("request-{}", &key[..2]))? else {
         return Ok(None);
     };
-    let receipt = engine.store.read(|tx| tx.receipt(key))?;
+    let receipt = engine.store.read(|tx| tx.find_request(key))?;
     let receipt = receipt.map(|(request, run)| Receipt { request, run });
     Ok(Some(Claim { lock, receipt }))
 }

@@ -193,7 +193,7 @@ fn too_large(max_bytes: u64) -> Refusal {
 
 fn unreadable(part: &str, error: impl Display) -> Refusal {
     let error = error.to_string();
-    let error = text::cut(&error, 300);
+    let error = text::truncate(&error, 300);
     let message = format!("cannot read the request's {part}: {error}");
     let hint = "Nothing was recorded. GET /openapi.json describes each route.";
     Refusal::new(Code::InvalidParams, message, hint)

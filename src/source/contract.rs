@@ -210,7 +210,7 @@ pub enum Content {
 }
 
 impl RunQuery {
-    /// Whether the run belongs in the list. `words` is the run's [`Run::words`].
+    /// Whether the run belongs in the list. `words` is the run's [`Run::search_text`].
     pub fn admits(&self, run: &Run, words: &str, now: Time) -> bool {
         let status_fits = self.status.is_none_or(|status| run.status == status);
         let attention_fits = !self.attention || run.attention.is_some();

@@ -105,7 +105,7 @@ impl Source for Local {
             kind: LOCAL.into(),
             version: Some(env!("CARGO_PKG_VERSION").into()),
             user: Some(self.who.name.clone()),
-            warning: self.bell.trouble(),
+            warning: self.bell.watch_warning(),
         })
     }
 
@@ -204,7 +204,7 @@ impl Source for Local {
         }
         let digest = reference.to_owned();
         let path = self
-            .run_blocking(move |engine, _| engine.store.copy(&digest))
+            .run_blocking(move |engine, _| engine.store.find_copy(&digest))
             .await?;
         Ok(Content::File(path))
     }

@@ -66,7 +66,7 @@ impl Bell {
     }
 
     /// A message for the user, if the store cannot be watched and is being polled instead.
-    pub fn trouble(&self) -> Option<String> {
+    pub fn watch_warning(&self) -> Option<String> {
         let watcher = self.watcher.lock().unwrap_or_else(PoisonError::into_inner);
         let error = watcher.as_ref()?.as_ref().err()?;
         Some(format!("cannot watch the store ({error}), so it is polled"))
@@ -123,7 +123,7 @@ mod tests {
         let mut listener = bell.listen();
         listener.wait().await;
         assert!(!listener.watched);
-        assert!(bell.trouble().unwrap().contains("polled"));
+        assert!(bell.watch_warning().unwrap().contains("polled"));
     }
 
     #[test]

@@ -74,7 +74,7 @@ impl Tx<'_> {
     }
 
     /// The runs whose step logs have grown since the chunk whose `seq` is `after`.
-    pub fn runs_logging(&self, after: i64) -> Result<Vec<RunId>> {
+    pub fn runs_with_new_logs(&self, after: i64) -> Result<Vec<RunId>> {
         let sql = "SELECT DISTINCT runs.id FROM chunks CROSS JOIN runs ON runs.seq = chunks.run
                    WHERE chunks.seq > ? AND log >= 0";
         self.all(sql, [after], |row| Ok(RunId(row.get(0)?)))

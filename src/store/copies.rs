@@ -95,7 +95,7 @@ impl Store {
     }
 
     /// Like [`Store::checked_copy`], for the one copy whose digest starts with `prefix`.
-    pub fn copy(&self, prefix: &str) -> Result<PathBuf> {
+    pub fn find_copy(&self, prefix: &str) -> Result<PathBuf> {
         match self.read(|tx| tx.only_digest_with_prefix(prefix))? {
             Some(digest) if !prefix.is_empty() => {
                 let name = format!("artifact {}", text::head(&digest, 12));
@@ -111,7 +111,7 @@ impl Store {
 
     /// Puts the approved bytes at [`Pin::approved_path`], read-only. If the file there is missing
     /// or has been changed, it is replaced.
-    pub fn lay_out_approved(&self, run: &RunId, pin: &Pin) -> Result<()> {
+    pub fn write_approved_copy(&self, run: &RunId, pin: &Pin) -> Result<()> {
         let path = pin.approved_path(&self.scratch(run));
         if has_digest(&path, &pin.digest) {
             return Ok(());

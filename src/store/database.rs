@@ -166,7 +166,7 @@ impl Store {
     }
 
     /// For logs and transcripts, whose last moment may be lost in a power cut but must not wait for the disk.
-    pub fn write_lightly<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+    pub fn write_without_sync<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         self.write_with("NORMAL", work)
     }
 

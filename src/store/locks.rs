@@ -16,7 +16,7 @@ pub struct Lock(pub File);
 
 impl Store {
     /// Opens the lock called `name` without taking it.
-    pub fn lock(&self, name: &str) -> Result<Lock> {
+    pub fn open_lock(&self, name: &str) -> Result<Lock> {
         let path = self.folder(LOCKS)?.join(name);
         File::options()
             .append(true)
@@ -28,7 +28,7 @@ impl Store {
 
     /// Takes the lock without waiting. Returns `None` if someone else holds it.
     pub fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
-        let lock = self.lock(name)?;
+        let lock = self.open_lock(name)?;
         match lock.0.try_lock() {
             Ok(()) => Ok(Some(lock)),
             Err(TryLockError::WouldBlock) => Ok(None),

@@ -24,5 +24,5 @@ pub use events::Cursor;
 pub use hashing::hash_file;
 pub use ids::new_id;
 pub use locks::Lock;
-pub use prune::Old;
+pub use prune::PrunableRun;
 pub use search::RunSearch;

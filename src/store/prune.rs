@@ -14,7 +14,7 @@ use crate::model::{Refusal, Result, RunId, Time};
 const IS_FINISHED: &str = "status NOT IN ('running', 'waiting')";
 
 /// A run that may be deleted. Its record is not parsed, so a damaged run can be deleted too.
-pub struct Old {
+pub struct PrunableRun {
     pub seq: i64,
     pub id: RunId,
 }
@@ -43,7 +43,7 @@ impl Tx<'_> {
     }
 
     /// A first attempt and all its re-runs, or `None` unless every one of them ended by `cutoff`.
-    pub fn old_chain(&self, first: i64, cutoff: Time) -> Result<Option<Vec<Old>>> {
+    pub fn old_chain(&self, first: i64, cutoff: Time) -> Result<Option<Vec<PrunableRun>>> {
         let sql = format!(
             "WITH RECURSIVE chain (seq, id, status, updated_at) AS (
                  SELECT seq, id, status, updated_at FROM runs WHERE seq = ?
@@ -53,7 +53,7 @@ impl Tx<'_> {
              ) SELECT seq, id, {IS_FINISHED} AND updated_at <= ? FROM chain"
         );
         let members = self.all(&sql, [first, cutoff.0], |row| {
-            let run = Old {
+            let run = PrunableRun {
                 seq: row.get(0)?,
                 id: RunId(row.get(1)?),
             };
@@ -64,7 +64,7 @@ impl Tx<'_> {
         Ok(members.into_iter().collect())
     }
 
-    pub fn remove_runs(&self, runs: &[Old]) -> Result<()> {
+    pub fn remove_runs(&self, runs: &[PrunableRun]) -> Result<()> {
         // The full-text index writes a segment each time we switch to another table, so it is
         // quicker to finish with it first.
         for run in runs {

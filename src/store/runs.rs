@@ -28,7 +28,7 @@ fn search_words(run: &RunRecord, params: &Value) -> String {
         params,
         ..run.outline()
     }
-    .words()
+    .search_text()
 }
 
 impl Tx<'_> {

@@ -22,9 +22,9 @@ pub struct RunSearch<'a> {
     pub attention: bool,
     pub parent: Option<&'a RunId>,
     /// Substrings that the run's search text must contain.
-    pub needles: Vec<&'a str>,
+    pub required_substrings: Vec<&'a str>,
     /// Substrings that it must not contain.
-    pub unwanted: Vec<&'a str>,
+    pub excluded_substrings: Vec<&'a str>,
     /// Only runs older than the one with this `seq`.
     pub before: Option<i64>,
 }
@@ -75,10 +75,10 @@ impl Query {
         if search.attention {
             query.sql += " AND attention IS NOT NULL";
         }
-        for substring in search.needles.iter().take(MAX_SUBSTRINGS) {
+        for substring in search.required_substrings.iter().take(MAX_SUBSTRINGS) {
             query.and("instr(runs.words, ?)", substring.to_string());
         }
-        for substring in search.unwanted.iter().take(MAX_SUBSTRINGS) {
+        for substring in search.excluded_substrings.iter().take(MAX_SUBSTRINGS) {
             query.and("NOT instr(runs.words, ?)", substring.to_string());
         }
         query.sql += &format!(" ORDER BY {seq} DESC");
@@ -102,7 +102,7 @@ impl Tx<'_> {
         mut visit: impl FnMut(RunRecord, &str) -> Result<bool>,
     ) -> Result<()> {
         let full_text = if self.should_use_full_text(search)? {
-            self.full_text_query(&search.needles)?
+            self.full_text_query(&search.required_substrings)?
         } else {
             None
         };
@@ -115,7 +115,7 @@ impl Tx<'_> {
     }
 
     fn should_use_full_text(&self, search: &RunSearch) -> Result<bool> {
-        if search.needles.is_empty() || search.has_narrow_index() {
+        if search.required_substrings.is_empty() || search.has_narrow_index() {
             return Ok(false);
         }
         let Some(status) = search.status else {

@@ -162,7 +162,7 @@ impl Workflow {
             let undefined = self.undefined_roles(policy, &pointer);
             if !undefined.is_empty() {
                 problems.extend(undefined);
-            } else if let Some(why) = Rules::new(policy, &self.roles, authors).unmeetable() {
+            } else if let Some(why) = Rules::new(policy, &self.roles, authors).why_impossible() {
                 problems.push(Problem::new(pointer, why));
             }
         }

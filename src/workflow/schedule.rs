@@ -17,7 +17,7 @@ impl Schedule {
     /// The fields of `pattern` must be separated by single spaces.
     pub(super) fn new(pattern: &str, zone: TimeZone) -> Result<Self, String> {
         let invalid = |why: &str| {
-            let pattern = text::cut(pattern, 80);
+            let pattern = text::truncate(pattern, 80);
             format!("`{pattern}` {why}; cron takes five fields: minute, hour, day, month, weekday")
         };
         let fields = pattern.split(' ').count();

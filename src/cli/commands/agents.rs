@@ -7,7 +7,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::agent::{Profiles, Provider, STARTER};
+use crate::agent::{Profiles, Provider, STARTER_CONFIG};
 use crate::cli::context::Context;
 use crate::cli::exit::Exit;
 use crate::cli::layout::{self, Facts};
@@ -67,7 +67,7 @@ fn status<'a>(profiles: &'a Profiles, name: &'a str) -> ProfileStatus<'a> {
         Ok(profile) => {
             status.provider = Some(profile.provider);
             status.model.clone_from(&profile.model);
-            status.reason = profile.ready().err();
+            status.reason = profile.check_ready().err();
         }
         Err(refusal) => status.reason = Some(refusal.message),
     }
@@ -125,5 +125,5 @@ fn append_starter(path: &Path) -> std::io::Result<()> {
     let mut file = File::options().append(true).create(true).open(path)?;
     let is_empty = file.metadata()?.len() == 0;
     let gap = if is_empty { "" } else { "\n" };
-    file.write_all(format!("{gap}{STARTER}").as_bytes())
+    file.write_all(format!("{gap}{STARTER_CONFIG}").as_bytes())
 }

@@ -83,7 +83,7 @@ fn print_problem(file: &Path, lines: &[&str], label: &str, problem: &Problem) {
     let indent = text::clean(&before_column).width().min(QUOTE_WIDTH);
 
     let place = format!("{}:{line}:{column}", file.display());
-    let quote = format!("{line:>5} | {}", text::cut(source, QUOTE_WIDTH));
+    let quote = format!("{line:>5} | {}", text::truncate(source, QUOTE_WIDTH));
     let caret = format!("      | {}^", " ".repeat(indent));
     let message = &problem.message;
     output::note(&format!("{place}: {label}{message}\n{quote}\n{caret}"));

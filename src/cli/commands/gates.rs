@@ -37,7 +37,7 @@ impl Selection {
         self.filter.is_empty()
             || self
                 .filter
-                .matches_gate(source, row, &row.words(), Time::now())
+                .matches_gate(source, row, &row.search_text(), Time::now())
     }
 }
 

@@ -50,12 +50,12 @@ fn approve_consequences(context: &Context) -> Vec<Line> {
             "{approvers} approved the value below. Changing it voids that."
         )));
     }
-    if gate.agent.as_ref().is_some_and(|agent| agent.at_work()) {
+    if gate.agent.as_ref().is_some_and(|agent| agent.is_working()) {
         lines.push(warning(
             "An agent is still answering; yours wins and stops it.",
         ));
     }
-    if gate.has_no_need_of(context.me) {
+    if gate.needs_no_approval_from(context.me) {
         lines.push(warning(signatures::NOT_NEEDED));
     }
     if gate.kind == GateKind::Timer {

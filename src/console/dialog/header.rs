@@ -44,7 +44,7 @@ pub fn for_one(action: &ActionSpec, title: &str, context: &Context) -> Vec<Secti
             lines: beside_label("then", gate_page::next_steps(gate, approving)),
             min_rows: 4,
         });
-        let runner = gate.runner(approving).unwrap_or_default();
+        let runner = gate.describe_runner(approving).unwrap_or_default();
         sections.push(labelled("run by", &runner, 1));
     }
     sections

@@ -134,7 +134,7 @@ impl Dialog {
             return self.wording;
         }
         let answer = self.form.value(VALUE).unwrap_or_default();
-        match Verdict::of_all(&self.verdicts, &answer) {
+        match Verdict::decision_in(&self.verdicts, &answer) {
             Some(Decision::Approve) => self.wording,
             Some(_) => REJECT.wording,
             None => Wording::ANSWER,

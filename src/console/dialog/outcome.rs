@@ -25,7 +25,7 @@ impl Dialog {
     pub fn success_message(&self, results: &[Result<Run>]) -> String {
         let done = self.wording().past_tense;
         if let (Some(subject), [Ok(run)]) = (self.single_subject(), results) {
-            let title = text::cut(&subject.title, TITLE_CELLS);
+            let title = text::truncate(&subject.title, TITLE_CELLS);
             return format!("{done} \"{title}\". {}", self.what_now(subject, run));
         }
         format!("{done}: {}.", text::count(results.len(), "gate"))

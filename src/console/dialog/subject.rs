@@ -23,7 +23,7 @@ pub enum Stale {
     LeftInbox,
     ChangedSinceMarked,
     GateReplaced,
-    /// Holds [`Gate::fate`].
+    /// Holds [`Gate::describe_status`].
     GateClosed(String),
     RunEnded(RunStatus),
     ChangedSinceOpened,
@@ -72,7 +72,7 @@ impl Subject {
         if let Some(gate) = gate
             && gate.status != GateStatus::Pending
         {
-            return Some(Stale::GateClosed(gate.fate()));
+            return Some(Stale::GateClosed(gate.describe_status()));
         }
         if action.verb == Verb::Cancel && run.status.finished() {
             return Some(Stale::RunEnded(run.status));

@@ -118,11 +118,11 @@ fn gate_cells(row: &GateRow, now: Time) -> Cells {
         None => Line::default(),
     };
     let time = if row.attention.is_some() {
-        Line::new(row.wait(now), Tone::Bad)
+        Line::new(row.describe_wait(now), Tone::Bad)
     } else if row.answering {
-        Line::new(row.wait(now), Tone::Agent)
+        Line::new(row.describe_wait(now), Tone::Agent)
     } else if let Some(due) = &row.due {
-        Line::new(row.wait(now), due_tone(due, now))
+        Line::new(row.describe_wait(now), due_tone(due, now))
     } else {
         age(row.opened_at, now)
     };

@@ -99,5 +99,5 @@ fn excerpt(line: &str, other: &str) -> String {
     let common_prefix = pairs.take_while(|(own, other)| own == other).count();
     let start = line.floor_char_boundary(common_prefix.saturating_sub(CONTEXT_BYTES));
     let dots = if start > 0 { "…" } else { "" };
-    format!("{dots}{}", text::cut(&line[start..], MAX_LINE_CELLS))
+    format!("{dots}{}", text::truncate(&line[start..], MAX_LINE_CELLS))
 }

@@ -114,7 +114,10 @@ fn left_out(field: &Field) -> String {
         return "(left out)".into();
     };
     let default = field.quote(default);
-    format!("(left out; its default is {})", text::cut(&default, 60))
+    format!(
+        "(left out; its default is {})",
+        text::truncate(&default, 60)
+    )
 }
 
 fn text_to_show(field: &Field, input: &TextInput) -> Editor {

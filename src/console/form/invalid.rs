@@ -45,14 +45,14 @@ impl fmt::Display for InvalidEntry {
             Self::BooleanOrText => write!(f, "choose between a boolean and text"),
             Self::ReadOnlyChanged { pointer, original } => {
                 let advice = match original {
-                    Some(value) => format!("put back {}", text::cut(&value.to_string(), 200)),
+                    Some(value) => format!("put back {}", text::truncate(&value.to_string(), 200)),
                     None => "take it out".into(),
                 };
                 let problem = Problem::new(pointer, format!("is read-only; {advice}"));
                 write!(f, "{}", schema::describe(&problem))
             }
             Self::NoSuchOption { typed } => {
-                let typed = text::cut(typed, 40);
+                let typed = text::truncate(typed, 40);
                 write!(f, "no option starts with `{typed}`; backspace, or use ← →")
             }
             Self::AmbiguousOption {
@@ -60,8 +60,11 @@ impl fmt::Display for InvalidEntry {
                 labels,
                 more,
             } => {
-                let typed = text::cut(typed, 40);
-                let mut names: Vec<_> = labels.iter().map(|label| text::cut(label, 40)).collect();
+                let typed = text::truncate(typed, 40);
+                let mut names: Vec<_> = labels
+                    .iter()
+                    .map(|label| text::truncate(label, 40))
+                    .collect();
                 if *more > 0 {
                     names.push(format!("{more} more").into());
                 }
@@ -70,7 +73,7 @@ impl fmt::Display for InvalidEntry {
             }
             Self::OptionNotToggled { label, is_checked } => {
                 let verb = if *is_checked { "untick" } else { "tick" };
-                write!(f, "press space to {verb} {}", text::cut(label, 60))
+                write!(f, "press space to {verb} {}", text::truncate(label, 60))
             }
         }
     }

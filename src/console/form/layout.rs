@@ -193,7 +193,7 @@ impl Writer {
             remarks.push(Line::new("✗ ", Tone::Bad).hang().with(error, Tone::Bad));
         }
         if let Some(description) = &field.description {
-            remarks.push(Line::new(text::cut(description, 400), Tone::Muted));
+            remarks.push(Line::new(text::truncate(description, 400), Tone::Muted));
         }
         remarks.extend_from_slice(&field.changes);
         for remark in remarks {
@@ -206,7 +206,7 @@ impl Writer {
         let any_named = names.iter().any(|name| !name.is_empty());
         if any_named && self.out.lines.len() > SHORT_FORM_LINES {
             let lead = Line::new("  Changed from the proposal: ", Tone::Warn).hang();
-            self.push(lead.with(text::cut(&names.join(", "), 120), Tone::Text));
+            self.push(lead.with(text::truncate(&names.join(", "), 120), Tone::Text));
         }
     }
 }

@@ -63,7 +63,7 @@ fn is_rerun_of(run: &Run, parent: &RunId) -> bool {
 
 /// `previous` is the attempt that is listed above this one.
 fn attempt_line(run: &Run, is_selected: bool, previous: Option<&Run>) -> Line {
-    let mut origin = match run.starter() {
+    let mut origin = match run.describe_starter() {
         Some(starter) => format!("by {starter}  {}", run.run_id),
         None => run.run_id.to_string(),
     };

@@ -5,7 +5,7 @@ use unicode_width::UnicodeWidthStr;
 use crate::console::text::Line;
 use crate::console::text::tree::{MAX_KEY_WIDTH, is_nothing, tree};
 use crate::console::theme::Tone;
-use crate::model::{Gate, Repinned, Sequel, StepClass, text};
+use crate::model::{Gate, Repinned, StepClass, ThenLine, text};
 
 /// The gate's inputs, followed by the names of those that had no value.
 pub fn inputs(gate: &Gate, indent: usize, max_lines: usize) -> Vec<Line> {
@@ -55,16 +55,16 @@ pub fn next_steps(gate: &Gate, approved: bool) -> Vec<Line> {
         return Vec::new();
     };
     let mut lines = Vec::new();
-    for entry in then.account(approved) {
+    for entry in then.lines(approved) {
         lines.push(match entry {
-            Sequel::Command(next) => {
+            ThenLine::Command(next) => {
                 let is_effect = next.class == StepClass::Effect;
                 let class_tone = if is_effect { Tone::Warn } else { Tone::Muted };
                 Line::new(&next.step, Tone::Strong)
                     .with(format!(" ({}): ", next.class), class_tone)
                     .with(&next.command, Tone::Code)
             }
-            Sequel::Remark(remark) => Line::new(remark, Tone::Text),
+            ThenLine::Remark(remark) => Line::new(remark, Tone::Text),
         });
     }
     lines

@@ -26,7 +26,11 @@ pub fn head(run: &Run, gate: Option<&Gate>, now: Time, zone: &TimeZone) -> Vec<L
     };
     let mut lines = vec![origin];
     if gate.status != GateStatus::Pending {
-        let fate = format!("This gate {}. The run is {}.", gate.fate(), run.status);
+        let fate = format!(
+            "This gate {}. The run is {}.",
+            gate.describe_status(),
+            run.status
+        );
         lines.push(Line::new(fate, Tone::Warn));
     } else if let Some(due) = &gate.due {
         lines.push(Line::new(due.describe(now, zone), due_tone(due, now)));
@@ -41,7 +45,7 @@ fn origin(run: &Run, now: Time) -> Line {
         text += &format!(", attempt {}", run.attempt);
     }
     text += ", started";
-    if let Some(starter) = run.starter() {
+    if let Some(starter) = run.describe_starter() {
         text += &format!(" by {starter}");
     }
     text += &format!(" {}", run.started_at.min(now).relative(now));
@@ -84,7 +88,7 @@ pub fn body(run: &Run, gate: Option<&Gate>, me: &str, zone: &TimeZone) -> Vec<Li
     }
     add_value(&mut out, "Params", &run.shown_params());
     let decided = run
-        .decisions_beside(gate)
+        .decisions_at_other_gates(gate)
         .map(|decided| decision_line(decided, 2));
     add_section(&mut out, "Decided", decided.collect());
     add_section(&mut out, "Effects", effects(run));

@@ -101,7 +101,7 @@ fn whether_i_can_sign(gate: &Gate, me: &str) -> Option<Line> {
         let lead = Line::new("  You cannot sign: ", Tone::Warn).hang();
         return Some(lead.with(why, Tone::Text));
     }
-    if gate.has_no_need_of(me) {
+    if gate.needs_no_approval_from(me) {
         return Some(Line::new(format!("  {NOT_NEEDED}"), Tone::Muted));
     }
     let is_named_above = gate

@@ -53,10 +53,10 @@ pub fn timeline(run: &Run, entries: &[TraceEntry], now: Time, zone: &TimeZone) -
             .with(" ", Tone::Text);
         let indent = lead.width().min(MOST_INDENT);
         let Look(sign, sign_tone, text_tone) = look(run, entry);
-        let line = lead
-            .with(format!("{sign} "), sign_tone)
-            .hang()
-            .with(text::cut(&entry.text_with_actor(), TEXT_CELLS), text_tone);
+        let line = lead.with(format!("{sign} "), sign_tone).hang().with(
+            text::truncate(&entry.text_with_actor(), TEXT_CELLS),
+            text_tone,
+        );
         lines.push(line);
         if let Some(log) = &entry.log {
             lines.extend(log_lines(log, indent, LOG_LINES));

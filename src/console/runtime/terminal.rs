@@ -122,7 +122,7 @@ impl Terminal {
     pub fn notify_desktop(&self, message: &str) -> Result<()> {
         let message = text::one_line(message);
         // In OSC 777 a semicolon would end the text.
-        let message = text::cut(&message, MAX_NOTIFICATION_CELLS).replace(';', ",");
+        let message = text::truncate(&message, MAX_NOTIFICATION_CELLS).replace(';', ",");
         let codes = format!("\x1b]9;{message}\x1b\\\x1b]777;notify;holdpoint;{message}\x1b\\");
         send(style::Print(codes))
     }

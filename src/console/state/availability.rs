@@ -28,7 +28,7 @@ impl fmt::Display for Unavailable<'_> {
             Self::NothingSelected => write!(f, "nothing is selected"),
             Self::LoadFailed(refusal) => write!(f, "{refusal}"),
             Self::Loading => write!(f, "it is still loading"),
-            Self::GateClosed(gate) => write!(f, "this gate {}", gate.fate()),
+            Self::GateClosed(gate) => write!(f, "this gate {}", gate.describe_status()),
             Self::NoGate => write!(f, "this run is not waiting at a gate"),
             Self::NotOffered(refusal) => write!(f, "{}", refusal.message),
         }

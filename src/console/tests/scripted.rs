@@ -123,7 +123,7 @@ impl Source for Scripted {
             .world()
             .runs
             .iter()
-            .filter(|run| query.admits(run, &run.words(), Time(0)))
+            .filter(|run| query.admits(run, &run.search_text(), Time(0)))
             .cloned()
             .collect();
         let start = query

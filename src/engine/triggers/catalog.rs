@@ -161,7 +161,7 @@ impl Catalog {
     }
 
     /// The name of each workflow whose triggers cannot be read, with `FILE:LINE: MESSAGE`.
-    pub fn faults(&self) -> impl Iterator<Item = (&str, String)> {
+    pub fn unreadable_files(&self) -> impl Iterator<Item = (&str, String)> {
         self.entries.iter().filter_map(|entry| {
             let problem = entry.header.triggers.as_ref().err()?;
             let line = problem.line.unwrap_or(1);
@@ -172,12 +172,12 @@ impl Catalog {
 
     fn not_found(&self, name: &str) -> Refusal {
         // A file that cannot be parsed has no `name` to match, so it may be the one that was meant.
-        let broken_file = match self.faults().next() {
+        let broken_file = match self.unreadable_files().next() {
             Some((_, fault)) => format!(" (it may be in {fault})"),
             None => String::new(),
         };
         let suggestion = text::suggest(name, &self.names());
-        let name = text::cut(name, 80);
+        let name = text::truncate(name, 80);
         let message =
             format!("this project has no workflow called `{name}`{broken_file}; {suggestion}");
         let hint = "Give a workflow's name, not a path. \

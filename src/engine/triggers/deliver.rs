@@ -136,7 +136,7 @@ impl Engine {
             "{} could not start this run in {} tries: {}",
             delivery.cause,
             BACKOFF.len() + 1,
-            text::cut(first_line, 500)
+            text::truncate(first_line, 500)
         );
         let input = Input::CouldNotStart { who, detail };
         self.insert_run(tx, run, &no_steps, &params, input)?;
@@ -174,7 +174,7 @@ fn params(catalog: &Catalog, delivery: &Delivery) -> Result<Option<Value>> {
             values: delivery.values.clone(),
             literal: false,
         };
-        scope.value(templates).map_err(|why| {
+        scope.expand_value(templates).map_err(|why| {
             let message = format!("the trigger's params: {why}");
             Refusal::new(
                 Code::InvalidParams,

@@ -14,7 +14,7 @@ impl Engine {
         let event_type = check_event(&event)?;
         let catalog = self.catalog()?;
         let mut emitted = Emitted {
-            warnings: catalog.faults().map(|(_, fault)| fault).collect(),
+            warnings: catalog.unreadable_files().map(|(_, fault)| fault).collect(),
             ..Emitted::default()
         };
         self.store.write(|tx| {
@@ -63,7 +63,7 @@ fn check_event(event: &Emit) -> Result<EventType> {
 fn event_delivery(who: &Who, event_type: &EventType, event: Emit, now: Time) -> Delivery {
     let EventType { source, kind } = event_type;
     let cause = match &event.key {
-        Some(key) => format!("event {source} {kind} ({})", text::cut(key, 60)),
+        Some(key) => format!("event {source} {kind} ({})", text::truncate(key, 60)),
         None => format!("event {source} {kind}"),
     };
     let mut values =

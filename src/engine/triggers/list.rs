@@ -14,7 +14,7 @@ impl Engine {
             let triggers = catalog.triggers();
             triggers.map(|trigger| trigger_row(tx, &trigger)).collect()
         })?;
-        for (workflow, fault) in catalog.faults() {
+        for (workflow, fault) in catalog.unreadable_files() {
             rows.push(Trigger {
                 workflow: workflow.into(),
                 on: format!("unreadable: {fault}"),

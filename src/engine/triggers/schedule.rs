@@ -28,7 +28,7 @@ impl Engine {
             }
         }
         // What is left is no longer declared, unless it is in a file that cannot be read just now.
-        if catalog.faults().next().is_none() {
+        if catalog.unreadable_files().next().is_none() {
             self.forget_schedules(&stored)?;
         }
         Ok(())

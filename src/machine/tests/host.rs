@@ -44,7 +44,7 @@ pub struct Host {
     pub disk: BTreeMap<String, String>,
     /// Laying out an approved copy fails.
     pub copies_are_damaged: bool,
-    pub laid_out: Vec<String>,
+    pub written: Vec<String>,
     pub run: RunRecord,
     pub gates: Vec<(GateRecord, GateContent)>,
     pub values: BTreeMap<ValueKey, Value>,
@@ -91,7 +91,7 @@ impl Host {
                 .map(|(path, text)| (path.into(), text.into()))
                 .into(),
             copies_are_damaged: false,
-            laid_out: Vec::new(),
+            written: Vec::new(),
             run: RunRecord {
                 id: RunId("run".into()),
                 file: Some("release.yaml".into()),
@@ -271,8 +271,8 @@ impl Host {
                 Next::Proceed { check_files } => Input::Proceed {
                     files: check_files.then_some(&files),
                 },
-                Next::LayOutCopies { copies, work } => Input::CopiesLaidOut {
-                    result: self.lay_out(copies),
+                Next::WriteCopies { copies, work } => Input::CopiesWritten {
+                    result: self.write_copies(copies),
                     work,
                 },
                 Next::PrepareGate(draft) => Input::GatePrepared {
@@ -362,7 +362,7 @@ impl Host {
         })
     }
 
-    fn lay_out(&mut self, copies: Vec<NeededCopy>) -> Result<(), CopyFailure> {
+    fn write_copies(&mut self, copies: Vec<NeededCopy>) -> Result<(), CopyFailure> {
         for copy in copies {
             if self.copies_are_damaged {
                 return Err(CopyFailure {
@@ -370,7 +370,7 @@ impl Host {
                     refusal: Refusal::new(Code::StoreError, "damaged", ""),
                 });
             }
-            self.laid_out.push(copy.pin.path);
+            self.written.push(copy.pin.path);
         }
         Ok(())
     }

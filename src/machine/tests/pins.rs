@@ -239,7 +239,7 @@ steps:
 }
 
 #[test]
-fn an_approved_copy_is_laid_out_before_anything_is_given_its_path() {
+fn an_approved_copy_is_written_before_anything_is_given_its_path() {
     let copy = "'{{ gates.review.artifacts.plan }}'";
     let path = format!("/store/runs/run/.approved/{}/plan", digest("old plan"));
     for (rest, error) in [
@@ -267,7 +267,7 @@ fn an_approved_copy_is_laid_out_before_anything_is_given_its_path() {
         let mut host = Host::start(&yaml);
         host.disk.insert(path.clone(), "old plan".into());
         let host = host.after(&[YES]);
-        assert_eq!((host.error(), &host.laid_out), ("", &vec!["plan".into()]));
+        assert_eq!((host.error(), &host.written), ("", &vec!["plan".into()]));
         if rest.starts_with("output") {
             assert_eq!(*host.output(), path);
         }

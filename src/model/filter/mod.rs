@@ -1,7 +1,7 @@
 //! The filter language: words, `field:value`, `mine`, `overdue`, and `!` to negate any of them.
 //!
 //! A gate or run matches if it meets every term. A source may first narrow its search with
-//! [`Filter::needles`], [`Filter::status`] and the like. They never rule out a match, but they may
+//! [`Filter::required_substrings`], [`Filter::required_status`] and the like. They never rule out a match, but they may
 //! let through more, so the source must still call [`Filter::matches_run`].
 
 mod candidate;
@@ -72,18 +72,18 @@ impl Filter {
         self.terms.is_empty()
     }
 
-    /// Substrings that every matching run has in its [`Run::words`], for an index to look up.
-    pub fn needles(&self) -> impl Iterator<Item = &str> {
+    /// Substrings that every matching run has in its [`Run::search_text`], for an index to look up.
+    pub fn required_substrings(&self) -> impl Iterator<Item = &str> {
         self.required_substrings.iter().map(String::as_str)
     }
 
-    /// Substrings that no matching run has in its [`Run::words`].
-    pub fn unwanted(&self) -> impl Iterator<Item = &str> {
+    /// Substrings that no matching run has in its [`Run::search_text`].
+    pub fn excluded_substrings(&self) -> impl Iterator<Item = &str> {
         self.excluded_substrings.iter().map(String::as_str)
     }
 
     /// The status that every matching run has, if the filter allows only one.
-    pub fn status(&self) -> Option<RunStatus> {
+    pub fn required_status(&self) -> Option<RunStatus> {
         self.required_conditions()
             .find_map(|condition| match condition {
                 // These look at a run's gate, and only a waiting run has one.
@@ -96,7 +96,7 @@ impl Filter {
     }
 
     /// True if only a run that needs attention can match, as with `status:blocked`.
-    pub fn attention(&self) -> bool {
+    pub fn requires_attention(&self) -> bool {
         self.required_conditions().any(|condition| match condition {
             Condition::Field(Field::Status, prefix) => {
                 words_with_prefix(RunStatus::WORDS, prefix).is_empty()
@@ -113,7 +113,7 @@ impl Filter {
         })
     }
 
-    /// `words` is the row's [`GateRow::words`]. It is passed in so that the caller can cache it.
+    /// `words` is the row's [`GateRow::search_text`]. It is passed in so that the caller can cache it.
     pub fn matches_gate(&self, source: &str, row: &GateRow, words: &str, now: Time) -> bool {
         let candidate = Candidate {
             search_text: words,
@@ -129,7 +129,7 @@ impl Filter {
         self.matches(&candidate, now)
     }
 
-    /// `words` is the run's [`Run::words`].
+    /// `words` is the run's [`Run::search_text`].
     pub fn matches_run(&self, run: &Run, words: &str, now: Time) -> bool {
         let row = match &run.gate {
             Some(gate) if run.status == RunStatus::Waiting => Some(gate.row()),

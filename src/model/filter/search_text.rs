@@ -13,7 +13,7 @@ const PARAM_BYTES: usize = 240;
 
 impl GateRow {
     /// The text in which a filter looks for words.
-    pub fn words(&self) -> String {
+    pub fn search_text(&self) -> String {
         let mut search_text = SearchText::new();
         search_text.add(&self.title);
         search_text.add(&self.workflow);
@@ -29,7 +29,7 @@ impl GateRow {
 
 impl Run {
     /// The text in which a filter looks for words. It is stored, so its layout must not change.
-    pub fn words(&self) -> String {
+    pub fn search_text(&self) -> String {
         let mut params = String::new();
         append_scalars(&self.params, &mut params);
 
@@ -52,7 +52,7 @@ impl Run {
     }
 }
 
-/// The substring that [`Run::words`] contains exactly when the run meets `condition`.
+/// The substring that [`Run::search_text`] contains exactly when the run meets `condition`.
 /// `None` if the condition cannot be decided from that text.
 pub fn substring_for(condition: &Condition) -> Option<String> {
     match condition {

@@ -26,7 +26,7 @@ fn gate() -> Gate {
 }
 
 fn finds(filter: &str, gate: &Gate) -> bool {
-    Filter::parse(filter).matches_gate("local", &gate.row(), &gate.row().words(), NOW)
+    Filter::parse(filter).matches_gate("local", &gate.row(), &gate.row().search_text(), NOW)
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn a_run_is_found_by_its_params() {
         ..Run::default()
     };
     let found = ["kettle 7731", "lines"]
-        .map(|text| Filter::parse(text).matches_run(&run, &run.words(), NOW));
+        .map(|text| Filter::parse(text).matches_run(&run, &run.search_text(), NOW));
     assert_eq!(found, [true, false]);
 }
 
@@ -135,7 +135,7 @@ fn the_search_text_keeps_the_layout_that_stores_hold() {
     };
     let plain = "ship it?\nr1\n1.4 1 true \nverify\n";
     let fields = "\x01release\n\x02carol\n\x03codex\n\x04t-10\n";
-    assert_eq!(run.words(), format!("{plain}{fields}\n"));
+    assert_eq!(run.search_text(), format!("{plain}{fields}\n"));
 }
 
 const NAMES: &[&str] = &[
@@ -198,12 +198,12 @@ proptest! {
         terms in prop::collection::vec(terms(), 1..3),
     ) {
         let filter = Filter::parse(&terms.join(" "));
-        let words = run.words();
+        let words = run.search_text();
         if filter.matches_run(&run, &words, NOW) {
-            prop_assert!(filter.needles().all(|needle| words.contains(needle)));
-            prop_assert!(!filter.unwanted().any(|text| words.contains(text)));
-            prop_assert!(filter.status().is_none_or(|status| status == run.status));
-            prop_assert!(!filter.attention() || run.attention.is_some());
+            prop_assert!(filter.required_substrings().all(|needle| words.contains(needle)));
+            prop_assert!(!filter.excluded_substrings().any(|text| words.contains(text)));
+            prop_assert!(filter.required_status().is_none_or(|status| status == run.status));
+            prop_assert!(!filter.requires_attention() || run.attention.is_some());
         }
     }
 }

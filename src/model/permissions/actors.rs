@@ -21,7 +21,7 @@ pub fn check_voter(who: &Who, gate: &GateRecord) -> Result<()> {
 fn why_no_vote(who: &Who, gate: &GateRecord) -> Option<String> {
     if let Some(rules) = &gate.rules {
         return match who.actor {
-            Actor::Person => rules.bars(&who.name),
+            Actor::Person => rules.why_no_vote(&who.name),
             _ => Some("this gate has a policy, and only people vote".into()),
         };
     }
@@ -103,7 +103,7 @@ pub fn check_assistant_may_start(
         return Ok(());
     }
     let named = named.to_string_lossy();
-    let message = format!("{} is outside the project", text::cut(&named, 200));
+    let message = format!("{} is outside the project", text::truncate(&named, 200));
     let hint = format!("Name a workflow file in {}.", project.display());
     Err(Refusal::new(Code::NotAllowed, message, hint))
 }

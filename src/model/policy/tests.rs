@@ -67,7 +67,7 @@ proptest! {
     #[test]
     fn order_repeats_and_barred_voters_change_nothing(rules in rules(), votes in votes()) {
         let plain = rules.standing(votes.iter().copied());
-        let barred = SPELLINGS.iter().filter(|name| rules.bars(name).is_some());
+        let barred = SPELLINGS.iter().filter(|name| rules.why_no_vote(name).is_some());
         let noisy = rules.standing(barred.chain(votes.iter().rev()).chain(&votes).copied());
         prop_assert_eq!((plain.outstanding, plain.progress), (noisy.outstanding, noisy.progress));
     }
@@ -81,13 +81,13 @@ proptest! {
 
     #[test]
     fn unmeetable_means_that_everyone_together_falls_short(rules in rules()) {
-        prop_assert_eq!(rules.unmeetable().is_none(), rules.policy.roles.is_empty() || by_the_book(&rules, PEOPLE));
+        prop_assert_eq!(rules.why_impossible().is_none(), rules.policy.roles.is_empty() || by_the_book(&rules, PEOPLE));
     }
 
     #[test]
     fn a_role_waits_only_for_those_who_can_still_sign(rules in rules(), votes in votes()) {
         for signoff in rules.standing(votes.iter().copied()).signoffs {
-            let can_sign = |name: &&String| rules.bars(name).is_none() && !votes.iter().any(|vote| same_person(vote, name));
+            let can_sign = |name: &&String| rules.why_no_vote(name).is_none() && !votes.iter().any(|vote| same_person(vote, name));
             prop_assert!(rules.members[&signoff.role].iter().filter(can_sign).eq(&signoff.waiting_for));
         }
     }
@@ -103,7 +103,7 @@ fn a_blank_or_repeated_member_is_not_another_person() {
     let roles = Roles::from([("dev".into(), ["ann", "", "Ann "].map(str::to_owned).into())]);
     assert!(
         Rules::new(&policy, &roles, &[])
-            .unmeetable()
+            .why_impossible()
             .is_some_and(|why| why.contains("only ann may vote"))
     );
 }

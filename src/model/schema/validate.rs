@@ -16,14 +16,14 @@ const TYPES: &[&str] = &[
 ];
 
 /// Why `schema` is not a usable JSON Schema, if it is not. A remote `$ref` is never fetched.
-pub fn fault(schema: &Value) -> Option<Problem> {
+pub fn schema_error(schema: &Value) -> Option<Problem> {
     let error = jsonschema::validator_for(schema).err()?;
     let field = error.instance_path().as_str();
     let message = if field.ends_with("/type") && error.instance().is_string() {
         let given = text::plain(error.instance());
         format!("`{given}` is not a type; {}", text::suggest(&given, TYPES))
     } else {
-        text::cut(&error.to_string(), 200).into_owned()
+        text::truncate(&error.to_string(), 200).into_owned()
     };
     Some(Problem::new(field, message))
 }
@@ -98,7 +98,7 @@ fn to_problem(error: &ValidationError, masked_value: &Value) -> Problem {
                 .map(Value::to_string)
                 .collect();
             let options = text::list(&options, "or");
-            Problem::new(field, format!("must be {}", text::cut(&options, 200)))
+            Problem::new(field, format!("must be {}", text::truncate(&options, 200)))
         }
         _ => {
             let quoted = match masked_value.pointer(field) {
@@ -106,9 +106,9 @@ fn to_problem(error: &ValidationError, masked_value: &Value) -> Problem {
                 // The field is inside a secret that was masked as a whole.
                 None => MASK.to_owned(),
             };
-            let quoted = text::cut(&quoted, 40).into_owned();
+            let quoted = text::truncate(&quoted, 40).into_owned();
             let message = error.masked_with(quoted).to_string();
-            Problem::new(field, text::cut(&message, 200))
+            Problem::new(field, text::truncate(&message, 200))
         }
     }
 }
@@ -140,7 +140,7 @@ fn innermost_problems(error: &ValidationError, masked_value: &Value) -> Vec<Prob
                 .map(describe)
                 .collect();
             let message = format!("mend one of these: {}", first_of_each.join("; or "));
-            vec![Problem::new(field, text::cut(&message, 300))]
+            vec![Problem::new(field, text::truncate(&message, 300))]
         }
     }
 }

@@ -6,7 +6,7 @@ use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
 /// Fits `text` into `cells` columns of a terminal, ending it with `…` if anything was removed.
-pub fn cut(text: &str, cells: usize) -> Cow<'_, str> {
+pub fn truncate(text: &str, cells: usize) -> Cow<'_, str> {
     // No character takes more cells than bytes.
     if text.len() <= cells {
         return text.into();
@@ -44,9 +44,9 @@ mod tests {
 
     #[test]
     fn cutting_counts_cells_and_keeps_graphemes_whole() {
-        assert_eq!(cut("日本語です", 6), "日本…");
-        assert_eq!(cut("e\u{301}e\u{301}e\u{301}", 2), "e\u{301}…");
-        assert_eq!(cut("fits", 4), "fits");
-        assert_eq!(cut("x", 0), "");
+        assert_eq!(truncate("日本語です", 6), "日本…");
+        assert_eq!(truncate("e\u{301}e\u{301}e\u{301}", 2), "e\u{301}…");
+        assert_eq!(truncate("fits", 4), "fits");
+        assert_eq!(truncate("x", 0), "");
     }
 }

@@ -32,7 +32,7 @@ impl<'a> Question<'a> {
             },
         };
         let line = words.lines().map(str::trim).find(|line| !line.is_empty())?;
-        Some(text::cut(line, 200).into_owned())
+        Some(text::truncate(line, 200).into_owned())
     }
 
     pub fn inputs(&self) -> Value {

@@ -65,7 +65,7 @@ impl<'a> ToolReview<'a> {
 
     pub fn title(&self) -> String {
         let names: Vec<_> = self.calls.iter().map(|call| call.name).collect();
-        format!("Run {}?", text::cut(&text::list(&names, "and"), 200))
+        format!("Run {}?", text::truncate(&text::list(&names, "and"), 200))
     }
 
     /// Leaves out what the schema and the arguments repeat, which would push calls out of sight.
@@ -180,7 +180,7 @@ pub fn decision_in(answer: &Value) -> Option<Decision> {
         (None, Some(decisions)) => Convention::AgentInbox.verdicts(decisions.len()),
         (None, None) => Convention::PerCall.verdicts(1),
     };
-    Verdict::of_all(&verdicts, answer)
+    Verdict::decision_in(&verdicts, answer)
 }
 
 impl Convention {
@@ -214,7 +214,7 @@ impl Call<'_> {
 
     fn schema(&self, convention: Convention) -> Value {
         let args = self.args.to_string();
-        let mut schema = json!({"title": self.name, "description": text::cut(&args, 400)});
+        let mut schema = json!({"title": self.name, "description": text::truncate(&args, 400)});
         if self.allowed.is_empty() {
             schema["not"] = json!({});
         } else {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::api::{Api, GraphRun, GraphRunStatus, State};
 use super::snapshot::Snapshot;
 use super::tool_review::decision_in;
-use crate::model::{Decision, Result, TraceEntry, text};
+use crate::model::{Decision, EventKind, Result, TraceEntry, text};
 use crate::outside::json::Lenient;
 use crate::outside::messages::with_comment;
 
@@ -39,11 +39,19 @@ fn run_entry(run: &GraphRun) -> TraceEntry {
     let only_answer = only_answer.and_then(|answers| answers.values().next());
     let (kind, did, mut data) = if !run.resume().is_null() {
         let value = only_answer.unwrap_or(run.resume());
-        ("decision", "answered", json!({"value": value}))
+        (
+            EventKind::Decision.word(),
+            "answered",
+            json!({"value": value}),
+        )
     } else if input.is_null() {
-        ("decision", "continued", json!({}))
+        (EventKind::Decision.word(), "continued", json!({}))
     } else {
-        ("run_started", "started", json!({"params": input}))
+        (
+            EventKind::RunStarted.word(),
+            "started",
+            json!({"params": input}),
+        )
     };
     let decision = match record["did"].text() {
         "rejected" => Some(Decision::Reject),
@@ -83,11 +91,14 @@ fn checkpoint_entry(state: State) -> TraceEntry {
         error = error.or(task.error);
     }
     let (kind, text) = match error {
-        Some(error) => ("step_failed", format!("failed: {}", text::cut(&error, 300))),
+        Some(error) => (
+            EventKind::StepFailed.word(),
+            format!("failed: {}", text::truncate(&error, 300)),
+        ),
         None if names.is_empty() => ("run_finished", "ended".into()),
-        None if !asked.is_empty() => ("gate_opened", "asked".into()),
-        None if output.is_empty() => ("step_started", "is next".into()),
-        None => ("step_finished", "finished".into()),
+        None if !asked.is_empty() => (EventKind::GateOpened.word(), "asked".into()),
+        None if output.is_empty() => (EventKind::StepStarted.word(), "is next".into()),
+        None => (EventKind::StepFinished.word(), "finished".into()),
     };
     let mut data = json!({});
     for (key, values) in [("asked", asked), ("output", output)] {

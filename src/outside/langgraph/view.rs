@@ -175,7 +175,7 @@ fn attention(snapshot: &Snapshot, pauses: &[Pause]) -> Option<Attention> {
     let detail = if let Some(error) = pauses.iter().find_map(|pause| pause.stuck) {
         format!(
             "The node failed on its answer, and LangGraph would give it the same one again: {}",
-            text::cut(error, 300)
+            text::truncate(error, 300)
         )
     } else if lacks_a_worker(snapshot) {
         "No worker has picked up its queued run; check the server's workers.".into()

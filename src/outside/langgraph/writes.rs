@@ -27,7 +27,7 @@ impl Writer<'_> {
     ) -> Result<Run> {
         let GateReading { gate, state, .. } = reading;
         let value = vote.value.as_ref();
-        let meaning = value.and_then(|value| Verdict::of_all(&gate.verdicts, value));
+        let meaning = value.and_then(|value| Verdict::decision_in(&gate.verdicts, value));
         let rejects = choice == Choice::Reject || meaning == Some(Decision::Reject);
         let did = if rejects { "rejected" } else { "answered" };
         let record = json!({"did": did, "step": gate.step, "comment": vote.comment});

@@ -1,7 +1,7 @@
 //! Turns an event into an entry of its run's timeline.
 
 use super::api::Event;
-use crate::model::{Decision, TraceEntry};
+use crate::model::{Decision, EventKind, TraceEntry};
 use crate::outside::messages::with_comment;
 
 pub fn entry((index, event): (u64, Event)) -> TraceEntry {
@@ -20,7 +20,7 @@ pub fn entry((index, event): (u64, Event)) -> TraceEntry {
     {
         entry.by = entry.step.replace(agent.into());
     }
-    let decision = decision(&event).filter(|_| kind == "decision");
+    let decision = decision(&event).filter(|_| kind == EventKind::Decision.word());
     entry.data = event.payload;
     if let (Some(decision), Some(data)) = (decision, entry.data.as_object_mut()) {
         data.insert("decision".into(), decision.word().into());
@@ -33,9 +33,9 @@ fn describe(event: &Event) -> (&str, String) {
     let field = |name| event.field(name);
     let outcome = field("outcome");
     match event.event_type.as_str() {
-        "agent.started" => ("step_started", "started".into()),
-        "agent.completed" => ("step_finished", "finished".into()),
-        "funnel.gate_opened" => ("gate_opened", "waits for approval".into()),
+        "agent.started" => (EventKind::StepStarted.word(), "started".into()),
+        "agent.completed" => (EventKind::StepFinished.word(), "finished".into()),
+        "funnel.gate_opened" => (EventKind::GateOpened.word(), "waits for approval".into()),
         "approval.role_task_resolved" if event.payload["allowed"] == false => {
             let text = format!("an attempt to {outcome} was refused: {}", field("reason"));
             ("refused", text)
@@ -43,14 +43,16 @@ fn describe(event: &Event) -> (&str, String) {
         "approval.role_task_resolved" => {
             let vote = format!("{outcome} by {} for {}", field("identity"), field("role"));
             let comment = Some(field("comment")).filter(|comment| !comment.is_empty());
-            ("decision", with_comment(&vote, comment))
+            (EventKind::Decision.word(), with_comment(&vote, comment))
         }
         "approval.gate_resolved" => ("gate_closed", field("status").into()),
-        "executor.input_requested" => ("gate_opened", field("question").into()),
+        "executor.input_requested" => (EventKind::GateOpened.word(), field("question").into()),
         "executor.input_response" => match field("answer") {
-            "" if field("responder") == "timeout" => ("decision", "timed out".into()),
-            "" => ("decision", "declined".into()),
-            answer => ("decision", format!("answered \"{answer}\"")),
+            "" if field("responder") == "timeout" => {
+                (EventKind::Decision.word(), "timed out".into())
+            }
+            "" => (EventKind::Decision.word(), "declined".into()),
+            answer => (EventKind::Decision.word(), format!("answered \"{answer}\"")),
         },
         "run.stopped" => {
             let text = format!("{} asked it to stop", field("requested_by"));

@@ -71,7 +71,7 @@ impl Reader {
             && let Some(attention) = &mut run.attention
             && let Some(failure) = history.find_last(task_failure).await?
         {
-            attention.detail = format!("{TASK_FAILING}: {}", text::cut(&failure, 300));
+            attention.detail = format!("{TASK_FAILING}: {}", text::truncate(&failure, 300));
         }
         Ok(run)
     }

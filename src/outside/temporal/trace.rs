@@ -10,7 +10,7 @@ use super::history::{Event, History};
 use super::ids::Execution;
 use super::memo::step_of;
 use super::payload;
-use crate::model::{Result, RunId, TraceEntry, text};
+use crate::model::{EventKind, Result, RunId, TraceEntry, text};
 use crate::outside::cache::lock;
 use crate::outside::http::PageTokens;
 use crate::outside::json::Lenient;
@@ -92,12 +92,12 @@ fn entry(event: &Event, activity: Option<String>) -> TraceEntry {
     let attributes = event.attributes();
     let own_kind = event.kind().to_lowercase();
     let kind = match event.kind() {
-        "WORKFLOW_EXECUTION_STARTED" => "run_started",
+        "WORKFLOW_EXECUTION_STARTED" => EventKind::RunStarted.word(),
         "WORKFLOW_EXECUTION_COMPLETED" => "run_finished",
-        "ACTIVITY_TASK_SCHEDULED" => "step_started",
-        "ACTIVITY_TASK_COMPLETED" => "step_finished",
-        "ACTIVITY_TASK_FAILED" | "ACTIVITY_TASK_TIMED_OUT" => "step_failed",
-        "WORKFLOW_TASK_FAILED" => "attention",
+        "ACTIVITY_TASK_SCHEDULED" => EventKind::StepStarted.word(),
+        "ACTIVITY_TASK_COMPLETED" => EventKind::StepFinished.word(),
+        "ACTIVITY_TASK_FAILED" | "ACTIVITY_TASK_TIMED_OUT" => EventKind::StepFailed.word(),
+        "WORKFLOW_TASK_FAILED" => EventKind::Attention.word(),
         _ => &own_kind,
     };
     let mut entry = TraceEntry {
@@ -119,7 +119,7 @@ fn entry(event: &Event, activity: Option<String>) -> TraceEntry {
         .or(attributes["reason"].as_str())
         .or(attributes["signalName"].as_str());
     if let Some(detail) = detail {
-        entry.text = format!("{}: {}", entry.text, text::cut(detail, 300));
+        entry.text = format!("{}: {}", entry.text, text::truncate(detail, 300));
     }
     if let "WORKFLOW_EXECUTION_CANCEL_REQUESTED" | "WORKFLOW_EXECUTION_TERMINATED" = event.kind() {
         entry.by = attributes["identity"].string();
@@ -129,7 +129,7 @@ fn entry(event: &Event, activity: Option<String>) -> TraceEntry {
     }
     if let Some(gate) = event.memo().and_then(|mut memo| memo.gates.pop()) {
         entry.kind = match gate.votes.len() {
-            0 => "gate_opened".into(),
+            0 => EventKind::GateOpened.word().into(),
             _ => "gate_waiting".into(),
         };
         entry.step = Some(step_of(&gate.id));
@@ -143,7 +143,7 @@ fn describe_vote(entry: &mut TraceEntry, vote: &Value) {
         "reject" => "rejected",
         _ => "approved",
     };
-    entry.kind = "decision".into();
+    entry.kind = EventKind::Decision.word().into();
     entry.text = with_comment(did, vote["comment"].as_str());
     entry.by = vote["by"].string();
     entry.step = vote["gate"].as_str().map(step_of);

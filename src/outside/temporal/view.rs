@@ -114,7 +114,7 @@ impl<'a> View<'a> {
             let message = format!("{user} has already voted");
             Refusal::new(Code::AlreadyVoted, message, hint)
         } else {
-            Refusal::new(Code::NotAllowed, gate.rules().bars(user)?, hint)
+            Refusal::new(Code::NotAllowed, gate.rules().why_no_vote(user)?, hint)
         })
     }
 
@@ -313,7 +313,7 @@ fn activity_name(activity: &Value) -> String {
 }
 
 fn retry_note(activity: &Value) -> Option<String> {
-    let failure = text::cut(activity["lastFailure"]["message"].as_str()?, 300);
+    let failure = text::truncate(activity["lastFailure"]["message"].as_str()?, 300);
     let name = activity_name(activity);
     let attempt = number(&activity["attempt"]);
     Some(format!(

@@ -218,7 +218,7 @@ fn refused_by_workflow(failure: &Value) -> Refusal {
     let whole = whole.unwrap_or("its reason is encrypted");
     let (code, reason) = whole.split_once(": ").unwrap_or_default();
     let refusal = |code, said, hint: &str| {
-        let message = format!("the workflow refused: {}", text::cut(said, 300));
+        let message = format!("the workflow refused: {}", text::truncate(said, 300));
         Refusal::new(code, message, hint)
     };
     let look = "Nothing was recorded. See where the run is with `holdpoint show`.";

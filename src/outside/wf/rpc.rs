@@ -283,7 +283,10 @@ impl Rpc {
         }
         T::deserialize(envelope.result.unwrap_or_default()).map_err(|error| {
             let error = error.to_string();
-            let cause = format!("its reply is not one of wf's: {}", text::cut(&error, 200));
+            let cause = format!(
+                "its reply is not one of wf's: {}",
+                text::truncate(&error, 200)
+            );
             self.http.unreachable(&cause)
         })
     }
@@ -304,7 +307,7 @@ impl Rpc {
                 "Look at wf's log; one unreadable run.json fails a list.",
             ),
         };
-        let message = format!("{} refused: {}", self.http.name, text::cut(said, 300));
+        let message = format!("{} refused: {}", self.http.name, text::truncate(said, 300));
         Refusal::new(code, message, hint)
     }
 }

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::form::{Form, Forms, Outcomes};
 use super::rpc::{Interrupt, Row, State, Status};
 use crate::model::{
-    Actor, Attention, Gate, GateId, GateKind, Offers, Reason, Run, RunId, RunStatus, Time,
-    TraceEntry, Verb, text,
+    Actor, Attention, EventKind, Gate, GateId, GateKind, Offers, Reason, Run, RunId, RunStatus,
+    Time, TraceEntry, Verb, text,
 };
 use crate::outside::contract::Choice;
 use crate::outside::hash::{revision, short_digest};
@@ -152,14 +152,14 @@ pub fn with_times(mut run: Run, row: Option<&Row>) -> Run {
 pub fn trace_entry(index: u64, mut data: Value, outcomes: &Outcomes) -> TraceEntry {
     let outcome = data["outcome"].text().to_owned();
     let (kind, text) = if outcome == "interrupt" {
-        ("gate_opened", "waits for an answer".into())
+        (EventKind::GateOpened.word(), "waits for an answer".into())
     } else if data["step_type"] == "interrupt" {
         if let Some(decision) = outcomes.decision(&outcome) {
             data["decision"] = decision.word().into();
         }
-        ("decision", outcome)
+        (EventKind::Decision.word(), outcome)
     } else {
-        ("step_finished", outcome)
+        (EventKind::StepFinished.word(), outcome)
     };
     TraceEntry {
         index,

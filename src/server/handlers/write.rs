@@ -111,7 +111,7 @@ fn stage(engine: &Engine, attachments: &[wire::Attachment]) -> Result<std::path:
 
 pub async fn renew_lease(call: Call, _: Query<Nothing>) -> Result<Json<Nothing>> {
     let run = call.run_id();
-    let renew = move |engine: &Engine| engine.store.write_lightly(|tx| tx.renew_lease(&run));
+    let renew = move |engine: &Engine| engine.store.write_without_sync(|tx| tx.renew_lease(&run));
     call.source
         .run_blocking(move |engine, _| renew(engine))
         .await?;

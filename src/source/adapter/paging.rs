@@ -27,7 +27,7 @@ pub async fn page(
         return Ok(RunPage::default());
     }
     let wanted = WantedRuns {
-        status: query.status.or_else(|| query.filter.status()),
+        status: query.status.or_else(|| query.filter.required_status()),
         attention: query.attention,
         parent: query.parent.as_ref(),
         after: query.after.as_deref(),
@@ -96,7 +96,7 @@ impl Pager<'_> {
     fn matches(&self, runs: Vec<Run>) -> Vec<Run> {
         runs.into_iter()
             .map(|run| self.local.apply_to_run(run))
-            .filter(|run| self.query.admits(run, &run.words(), self.now))
+            .filter(|run| self.query.admits(run, &run.search_text(), self.now))
             .collect()
     }
 

@@ -33,7 +33,7 @@ pub fn since(tx: &Tx, seen: Option<Cursor>) -> Result<Check> {
         return Ok(Check::Unchanged(now));
     }
     changes.runs = tx.runs_changed(seen.event, now.event)?;
-    changes.logs = tx.runs_logging(seen.chunk)?;
+    changes.logs = tx.runs_with_new_logs(seen.chunk)?;
     let no_run_changed = changes.runs.as_ref().is_some_and(Vec::is_empty);
     if no_run_changed && changes.logs.is_empty() {
         // Only a transcript grew. Whoever follows that has a stream of their own.

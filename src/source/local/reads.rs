@@ -124,11 +124,11 @@ pub fn runs(tx: &Tx, who: &Who, query: &RunQuery) -> Result<RunPage> {
     }
     // The store's search only narrows the list. `admits` makes the exact test.
     let search = RunSearch {
-        status: query.status.or_else(|| query.filter.status()),
-        attention: query.attention || query.filter.attention(),
+        status: query.status.or_else(|| query.filter.required_status()),
+        attention: query.attention || query.filter.requires_attention(),
         parent: query.parent.as_ref(),
-        needles: query.filter.needles().collect(),
-        unwanted: query.filter.unwanted().collect(),
+        required_substrings: query.filter.required_substrings().collect(),
+        excluded_substrings: query.filter.excluded_substrings().collect(),
         before: query.after.as_ref().and_then(|after| after.parse().ok()),
     };
     tx.search_runs(&search, |record, words| {

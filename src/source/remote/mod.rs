@@ -241,7 +241,7 @@ impl NativeSource for Remote {
             artifacts,
             with: ask.with,
             answer: ask.answer,
-            timeout: ask.timeout.map(time::exact),
+            timeout: ask.timeout.map(time::format_exact),
             roles: ask.roles,
             key: ask.key,
         };

@@ -9,7 +9,7 @@ use crate::store::Tx;
 impl Tx<'_> {
     /// Finds an earlier change whose `Who::request` starts with `prefix`. Returns that whole
     /// request id, and the run that it changed.
-    pub fn receipt(&self, prefix: &str) -> Result<Option<(String, RunId)>> {
+    pub fn find_request(&self, prefix: &str) -> Result<Option<(String, RunId)>> {
         let sql = "SELECT json_extract(data, '$.request'), runs.id
                    FROM events INDEXED BY events_by_request
                    CROSS JOIN runs ON runs.seq = events.run

@@ -84,7 +84,7 @@ fn find_upload(uploads: &Path, digest: &str) -> Result<PathBuf> {
     if is_hex && path.is_file() {
         return Ok(path);
     }
-    let digest = text::cut(digest, 80);
+    let digest = text::truncate(digest, 80);
     let message = format!("nothing was uploaded as `{digest}` in the last hour");
     let hint = "Send the file to POST /uploads, and use its ref.";
     Err(Refusal::new(Code::NotFound, message, hint))
@@ -104,7 +104,10 @@ fn link_upload(upload: &Path, ask_folder: &Path, name: &str) -> io::Result<()> {
 }
 
 fn invalid_name(name: &str, why: impl std::fmt::Display) -> Refusal {
-    let message = format!("`{}` cannot name an artifact: {why}", text::cut(name, 80));
+    let message = format!(
+        "`{}` cannot name an artifact: {why}",
+        text::truncate(name, 80)
+    );
     let hint = "Give each a name of its own, such as out/plan.diff.";
     Refusal::new(Code::InvalidParams, message, hint)
 }

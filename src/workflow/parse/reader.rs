@@ -141,7 +141,7 @@ impl Reader {
         if !field.has_value() {
             return None;
         }
-        if let Some(problem) = schema::fault(field.value) {
+        if let Some(problem) = schema::schema_error(field.value) {
             let pointer = format!("{}{}", field.pointer, problem.field);
             let key = field.key();
             let message = format!("`{key}` is not a valid JSON Schema: {}", problem.message);

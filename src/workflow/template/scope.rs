@@ -22,7 +22,7 @@ impl Scope {
     ///
     /// The path of each undefined part is added to `absent`. That part is left out of an object,
     /// and is null in a list. If `value` itself is undefined, the result is `None`.
-    pub fn inputs(
+    pub fn expand_inputs(
         &self,
         value: &Value,
         path: &str,
@@ -40,7 +40,7 @@ impl Scope {
             Value::Array(items) => {
                 let mut array = Vec::new();
                 for (index, item) in items.iter().enumerate() {
-                    let expanded = self.inputs(item, &format!("{path}[{index}]"), absent)?;
+                    let expanded = self.expand_inputs(item, &format!("{path}[{index}]"), absent)?;
                     array.push(expanded.unwrap_or(Value::Null));
                 }
                 Ok(Some(Value::Array(array)))
@@ -53,7 +53,7 @@ impl Scope {
                     } else {
                         format!("{path}.{key}")
                     };
-                    if let Some(expanded) = self.inputs(member, &member_path, absent)? {
+                    if let Some(expanded) = self.expand_inputs(member, &member_path, absent)? {
                         object.insert(key.clone(), expanded);
                     }
                 }
@@ -64,26 +64,26 @@ impl Scope {
     }
 
     /// Expands every string in `value`, leaving out what is undefined.
-    pub fn value(&self, value: &Value) -> Result<Value, String> {
-        let expanded = self.inputs(value, "", &mut Vec::new())?;
+    pub fn expand_value(&self, value: &Value) -> Result<Value, String> {
+        let expanded = self.expand_inputs(value, "", &mut Vec::new())?;
         Ok(expanded.unwrap_or(Value::Null))
     }
 
     /// Expands text. Printing an undefined variable is an error, since a path or an environment
     /// variable with a gap in it would do harm without anyone noticing.
-    pub fn text(&self, template: &str) -> Result<String, String> {
+    pub fn expand_text(&self, template: &str) -> Result<String, String> {
         self.expand_to_text(template, Undefined::Lenient)
     }
 
     /// Expands a `route`. Even testing an undefined variable is an error here, so that a typo
     /// cannot choose a branch.
-    pub fn label(&self, template: &str) -> Result<String, String> {
+    pub fn expand_route(&self, template: &str) -> Result<String, String> {
         self.expand_to_text(template, Undefined::Strict)
     }
 
     /// Expands text for a person to read. An undefined variable is shown as `(absent)`.
-    pub fn title(&self, template: &str) -> Result<String, String> {
-        if let Ok(text) = self.text(template) {
+    pub fn expand_title(&self, template: &str) -> Result<String, String> {
+        if let Ok(text) = self.expand_text(template) {
             return Ok(text);
         }
         self.render(template, Undefined::Lenient, Some("(absent)"))
@@ -91,13 +91,13 @@ impl Scope {
     }
 
     /// Expands each `default` in a JSON Schema, and removes those that are undefined.
-    pub fn defaults(&self, schema: &mut Value) -> Result<(), String> {
+    pub fn expand_defaults(&self, schema: &mut Value) -> Result<(), String> {
         for pointer in schema::default_pointers(schema) {
             let parent = pointer.strip_suffix("/default").unwrap_or_default();
             let Some(Value::Object(keywords)) = schema.pointer_mut(parent) else {
                 continue;
             };
-            match self.inputs(&keywords["default"], "", &mut Vec::new())? {
+            match self.expand_inputs(&keywords["default"], "", &mut Vec::new())? {
                 Some(value) => keywords.insert("default".into(), value),
                 None => keywords.shift_remove("default"),
             };
@@ -179,6 +179,6 @@ fn is_undefined_error(error: &Error) -> bool {
 }
 
 fn failure_message(template: &str, error: &Error) -> String {
-    let template = text::cut(template, 80);
+    let template = text::truncate(template, 80);
     format!("`{template}` failed: {}", describe_error(error))
 }

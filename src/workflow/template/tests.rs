@@ -45,8 +45,8 @@ proptest! {
         let scope = scope(&format!(r#"{{"v": {number}}}"#));
         let only_for_numbers = ["{{ steps.v | tojson }}", "{{ steps.v | trim }}"];
         for spelling in SPELLINGS.iter().chain(&only_for_numbers) {
-            prop_assert_eq!(&scope.text(spelling).unwrap(), &number, "{}", spelling);
-            let label = scope.label(&format!("<{spelling}>")).unwrap();
+            prop_assert_eq!(&scope.expand_text(spelling).unwrap(), &number, "{}", spelling);
+            let label = scope.expand_route(&format!("<{spelling}>")).unwrap();
             prop_assert_eq!(label, format!("<{number}>"), "{}", spelling);
         }
     }
@@ -55,7 +55,7 @@ proptest! {
     fn text_reads_as_it_was_written(text in r"\PC{0,12}|[{}%#\x22'\\ \n\t<&e0-9]{0,12}") {
         let scope = scope(&json!({"v": text}).to_string());
         for spelling in SPELLINGS {
-            let title = scope.title(&format!("<{spelling}>")).unwrap();
+            let title = scope.expand_title(&format!("<{spelling}>")).unwrap();
             prop_assert_eq!(title, format!("<{text}>"), "{}", spelling);
         }
     }
@@ -117,7 +117,7 @@ fn a_spelled_number_is_still_a_number() {
         ),
         ("'0' * 3 ~ (steps.v > 1)", r#""000true""#),
     ] {
-        let value = scope.value(&json!(format!("{{{{ {expression} }}}}")));
+        let value = scope.expand_value(&json!(format!("{{{{ {expression} }}}}")));
         assert_eq!(
             value.map(|value| value.to_string()).as_deref(),
             Ok(expected),
@@ -126,7 +126,7 @@ fn a_spelled_number_is_still_a_number() {
     }
     assert!(
         scope
-            .text("builds/{{ steps.huge * 2 }}")
+            .expand_text("builds/{{ steps.huge * 2 }}")
             .unwrap_err()
             .contains("it comes to inf")
     );
@@ -166,7 +166,7 @@ fn calculations_agree_with_the_engine_as_it_comes() {
         let expected = minijinja::Environment::new()
             .render_str(&format!("{ordinary}{template}"), ())
             .unwrap();
-        assert_eq!(spelled.text(&template), Ok(expected), "{expression}");
+        assert_eq!(spelled.expand_text(&template), Ok(expected), "{expression}");
     }
 }
 
@@ -203,7 +203,7 @@ fn a_route_may_not_test_or_compare_an_undefined_name() {
                 format!("{{{{ 'a' if {test} else 'b' }}}}"),
                 format!("{{% if {test} %}}a{{% endif %}}"),
             ] {
-                let error = scope.label(&route).expect_err(&route);
+                let error = scope.expand_route(&route).expect_err(&route);
                 assert!(error.contains("uses `steps.plan.destroy"), "{error}");
             }
         }
@@ -221,19 +221,22 @@ fn a_route_may_not_test_or_compare_an_undefined_name() {
              {{{{ 'a' if {test} else 'b' }}}}"
         );
         assert!(
-            scope.label(&route).unwrap_err().contains("undefined"),
+            scope
+                .expand_route(&route)
+                .unwrap_err()
+                .contains("undefined"),
             "{test}"
         );
         assert!(
             scope
-                .label(&route.replace("acton", "action").replace("cuont", "count"))
+                .expand_route(&route.replace("acton", "action").replace("cuont", "count"))
                 .is_ok(),
             "{test}"
         );
     }
     assert!(
         scope
-            .label("{% for row in steps.plan.rows %}ask{% else %}go{% endfor %}")
+            .expand_route("{% for row in steps.plan.rows %}ask{% else %}go{% endfor %}")
             .is_err()
     );
 }
@@ -250,7 +253,7 @@ fn a_route_may_ask_whether_a_name_is_defined() {
         "{{ 'b' if steps.plan.destroys else steps.later.risk }}",
         "{{ 'a' if false }}b",
     ] {
-        assert_eq!(scope.label(route).as_deref(), Ok("b"), "{route}");
+        assert_eq!(scope.expand_route(route).as_deref(), Ok("b"), "{route}");
     }
 }
 
@@ -259,7 +262,7 @@ fn outside_a_route_an_undefined_name_is_false_but_leaves_no_hole_in_text() {
     let scope = scope("{}");
     assert_eq!(
         scope
-            .text("{{ 'a' if steps.x else 'b' }}{{ '!' if steps.x }}")
+            .expand_text("{{ 'a' if steps.x else 'b' }}{{ '!' if steps.x }}")
             .as_deref(),
         Ok("b")
     );
@@ -270,14 +273,14 @@ fn outside_a_route_an_undefined_name_is_false_but_leaves_no_hole_in_text() {
     ] {
         assert!(
             scope
-                .text(template)
+                .expand_text(template)
                 .unwrap_err()
                 .contains("`steps.x`, which is undefined"),
             "{template}"
         );
     }
     assert_eq!(
-        scope.title("Ship {{ 'v' ~ steps.x }}?").as_deref(),
+        scope.expand_title("Ship {{ 'v' ~ steps.x }}?").as_deref(),
         Ok("Ship (absent)?")
     );
 }

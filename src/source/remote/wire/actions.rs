@@ -174,7 +174,7 @@ pub fn request(action: Action) -> Request {
         Action::Answer(vote) => Request::vote(Verb::Answer, vote),
         Action::Reject(vote) => Request::vote(Verb::Reject, vote),
         Action::Extend { gate, by, comment } => {
-            let by = time::exact(by);
+            let by = time::format_exact(by);
             Request::on_gate(Verb::Extend, gate, Extend { by, comment })
         }
         Action::AskAgain {
