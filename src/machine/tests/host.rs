@@ -265,7 +265,7 @@ impl Host {
 
     /// Carries out every wish that takes no time.
     fn drive(&mut self) -> Result<()> {
-        loop {
+        for _ in 0..1_000 {
             let files = self.files();
             let input = match std::mem::replace(&mut self.next, Next::Wait) {
                 Next::Proceed { check_files } => Input::Proceed {
@@ -287,6 +287,7 @@ impl Host {
             let state = self.driver.take().unwrap_or_else(|| self.load());
             self.apply(state, input)?;
         }
+        panic!("the machine never waits: {}", self.path());
     }
 
     fn apply(&mut self, mut state: State, input: Input) -> Result<()> {

@@ -334,3 +334,10 @@ fn an_approval_outlasts_another_gates_rejection_and_can_then_only_be_visited() {
         "review go think review think => waiting"
     );
 }
+
+#[test]
+fn a_rejection_undoes_every_repin_since_the_approval() {
+    let newer = Write("ship.sh", "newer script");
+    let host = Host::start(RELEASE).after(&[YES, OK, NEW_SCRIPT, Repin, newer, Repin, NO]);
+    assert_eq!(host.run.pins[0].digest, digest("old script"));
+}

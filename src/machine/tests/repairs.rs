@@ -163,9 +163,10 @@ fn an_ambiguous_effect_goes_on_as_the_operator_says() {
     let host = ambiguous().after(&[Resolve { happened: false }]);
     assert_eq!(host.call().operation_key.as_deref(), Some("run-ship-2"));
 
-    let mut host = ambiguous();
-    let revision = host.run.attention.clone().unwrap().revision;
-    for (seen, is_taken) in [("an older try".into(), false), (revision, true)] {
+    let revision = |host: &Host| host.run.attention.clone().unwrap().revision;
+    let first_try = revision(&ambiguous());
+    let mut host = ambiguous().after(&[Resolve { happened: false }, Crash]);
+    for (seen, is_taken) in [(first_try, false), (revision(&host), true)] {
         let resolved = host.send(Input::Resolve {
             who: &person("olga"),
             output: None,
