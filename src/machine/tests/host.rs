@@ -353,7 +353,7 @@ impl Host {
         files
     }
 
-    fn copy(&self, path: &str) -> Result<Pin> {
+    pub fn copy(&self, path: &str) -> Result<Pin> {
         let missing = || Refusal::new(Code::NotFound, "no such file", "");
         let text = self.disk.get(path).ok_or_else(missing)?;
         Ok(Pin {

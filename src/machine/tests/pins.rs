@@ -328,6 +328,7 @@ fn an_approval_outlasts_another_gates_rejection_and_can_then_only_be_visited() {
     let host = host.after(&[YES, NO, NEW_PLAN, TICK]);
     assert_eq!(host.path(), "review go think => blocked");
     let host = host.after(&[Repin]);
+    assert_eq!(host.run.approvals[0].pinned, host.gate().artifacts);
     assert_eq!(host.gate().artifacts[0].digest, digest("new plan"));
     assert_eq!(
         host.after(&[YES]).path(),
@@ -340,4 +341,36 @@ fn a_rejection_undoes_every_repin_since_the_approval() {
     let newer = Write("ship.sh", "newer script");
     let host = Host::start(RELEASE).after(&[YES, OK, NEW_SCRIPT, Repin, newer, Repin, NO]);
     assert_eq!(host.run.pins[0].digest, digest("old script"));
+}
+
+#[test]
+fn steps_get_the_repinned_file_where_the_approval_had_no_policy() {
+    let host = Host::start(
+        "steps:
+  - {id: review, gate: approval, artifacts: [plan]}
+  - {id: go, gate: approval}
+  - {id: ship, effect: ship, with: '{{ gates.review.artifacts.plan }}'}",
+    );
+    let host = host.after(&[YES, NEW_PLAN, Repin, YES]);
+    let copy = format!("/store/runs/run/.approved/{}/plan", digest("new plan"));
+    assert_eq!(host.call().input.with, copy);
+}
+
+#[test]
+fn a_repinned_pin_that_was_also_an_artifact_is_shown_as_it_is_now() {
+    let mut host = Host::new(parse(
+        "steps:
+  - {id: review, gate: approval, artifacts: [ship.sh, plan, twin], policy: {roles: [engineering]}}
+  - {id: stage, effect: stage}
+  - {id: promote, gate: approval}",
+    ));
+    // The workflow pins the plan under another spelling, and a second file has the same content.
+    host.run.dir = "/project".into();
+    let mut host = host.after(&[Write("./plan", "old plan"), Write("twin", "old plan")]);
+    host.run.pins = vec![host.copy("./plan").unwrap()];
+    let changed = Write("./plan", "new plan");
+    let host = host.started().after(&[YES, OK, NEW_PLAN, changed, Repin]);
+    let shown = host.gate().artifacts.iter().map(|pin| pin.digest.clone());
+    let expected = ["old script", "new plan", "old plan"].map(digest);
+    assert_eq!(shown.collect::<Vec<_>>(), expected);
 }
