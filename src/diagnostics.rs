@@ -24,7 +24,8 @@ pub fn level() -> Result<Option<LevelFilter>> {
     })
 }
 
-/// Writes diagnostics to stderr if the user asked for them. Otherwise a command says only what it always says.
+/// Writes diagnostics to stderr if the user asked for them. Otherwise a command says only what it
+/// always says.
 pub fn to_stderr_if_asked() -> Result<()> {
     if let Some(level) = level()? {
         // It fails only if the program that embeds this one has its own subscriber.
@@ -33,7 +34,8 @@ pub fn to_stderr_if_asked() -> Result<()> {
     Ok(())
 }
 
-/// Passes on only holdpoint's own events, since libraries log headers and bodies, which hold tokens and answers.
+/// Passes on only holdpoint's own events, since libraries log headers and bodies, which hold tokens
+/// and answers.
 pub fn subscriber<W>(level: LevelFilter, writer: W) -> impl Subscriber + Send + Sync
 where
     W: for<'a> MakeWriter<'a> + Send + Sync + 'static,

@@ -23,7 +23,8 @@ mod workflow;
 
 pub use cli::main;
 
-/// Makes a store of invented runs, for `examples/fill.rs` and the benchmarks. `progress` hears how many are done.
+/// Makes a store of invented runs, for `examples/fill.rs` and the benchmarks. `progress` hears how
+/// many are done.
 #[doc(hidden)]
 pub fn fill(
     store: &std::path::Path,

@@ -8,7 +8,8 @@ use crate::model::{Code, Refusal, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// A client for `base`. It follows no redirect, so a token stays with its host, and never resends by itself.
+/// A client for `base`. It follows no redirect, so a token stays with its host, and never resends
+/// by itself.
 pub fn client(base: &Url) -> Result<Client> {
     use_ring();
     let mut builder = Client::builder()

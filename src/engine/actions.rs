@@ -1,4 +1,5 @@
-//! Carries out what a caller asks: reads the files that the machine must know of, then asks it in one transaction.
+//! Carries out what a caller asks: reads the files that the machine must know of, then asks it in
+//! one transaction.
 
 use std::time::{Duration, Instant};
 
@@ -74,7 +75,8 @@ impl Engine {
         }
     }
 
-    /// Commits a caller's request, and starts a driver if the run then needs one. `gate` is the one that it names.
+    /// Commits a caller's request, and starts a driver if the run then needs one. `gate` is the one
+    /// that it names.
     fn request(&self, id: RunId, gate: Option<&GateId>, input: Input) -> Result<RunId> {
         let advanced = self.commit_and_drive(&id, |tx| {
             check_still_pending(tx, gate)?;
@@ -117,7 +119,8 @@ impl Engine {
         self.store.write(|tx| {
             let gate = gate.as_ref();
             check_still_pending(tx, gate)?;
-            // The workflow and values are left unread, so that a run can be cancelled even if they are damaged.
+            // The workflow and values are left unread, so that a run can be cancelled even if they
+            // are damaged.
             let run = tx.run(&id)?;
             let state = State {
                 gate: tx.pending_gate(&run)?,

@@ -1,4 +1,5 @@
-//! Puts a gate to an agent profile, streams its transcript into the store, and passes on its verdict.
+//! Puts a gate to an agent profile, streams its transcript into the store, and passes on its
+//! verdict.
 
 use std::time::{Duration, Instant};
 
@@ -59,7 +60,8 @@ impl Engine {
         Some(choice(&profiles, name))
     }
 
-    /// The profile that was `named`; else the one that was asked before, if it still exists; else the one that matches.
+    /// The profile that was `named`; else the one that was asked before, if it still exists; else
+    /// the one that matches.
     pub(super) fn profile_to_ask_again(
         &self,
         run: &RunRecord,
@@ -228,7 +230,8 @@ impl AgentTry<'_> {
         }
     }
 
-    /// Ends a try that decided nothing. If the gate still waits, the agent has failed because of `why`.
+    /// Ends a try that decided nothing. If the gate still waits, the agent has failed because of
+    /// `why`.
     fn stop(&self, why: &str) -> Result<()> {
         let engine = self.engine;
         let files = &engine.read_pinned_files(self.run, Some(&self.gate));

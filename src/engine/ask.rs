@@ -78,7 +78,8 @@ impl Engine {
         Ok(leased)
     }
 
-    /// What came through a pipe lives in the run's scratch folder, so that it lasts as long as the gate.
+    /// What came through a pipe lives in the run's scratch folder, so that it lasts as long as the
+    /// gate.
     fn pinned_path(&self, run: &RunId, file: &AskedFile) -> String {
         if file.piped.is_none() {
             return file.name.clone();
@@ -92,7 +93,8 @@ fn invalid(message: String) -> Refusal {
     Refusal::new(Code::InvalidWorkflow, message, "Correct it and ask again.")
 }
 
-/// Tells whether a key is being used for the same question. Stores keep it, so an old question must keep its digest.
+/// Tells whether a key is being used for the same question. Stores keep it, so an old question must
+/// keep its digest.
 fn content_digest(ask: &Ask) -> Result<String> {
     let names: Vec<_> = ask.artifacts.iter().map(|file| &file.name).collect();
     let digests = ask

@@ -1,4 +1,5 @@
-//! Drives one run: carries out the machine's wishes until the run waits or ends. The caller holds the run's lock.
+//! Drives one run: carries out the machine's wishes until the run waits or ends. The caller holds
+//! the run's lock.
 
 use std::process::Command;
 
@@ -113,7 +114,8 @@ impl Driver<'_> {
         }
     }
 
-    /// Stores the result, unless someone else has changed the run, as cancelling does. It then returns that run.
+    /// Stores the result, unless someone else has changed the run, as cancelling does. It then
+    /// returns that run.
     fn commit(&self, advanced: &mut Advanced, events_before: u64) -> Result<Option<RunRecord>> {
         if advanced.events.is_empty() {
             return Ok(None);

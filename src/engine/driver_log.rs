@@ -1,4 +1,5 @@
-//! A driver has no terminal, so its diagnostics go to a file of bounded size that belongs to its run.
+//! A driver has no terminal, so its diagnostics go to a file of bounded size that belongs to its
+//! run.
 
 use std::fs::File;
 use std::io::Write;

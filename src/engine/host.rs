@@ -1,4 +1,5 @@
-//! The engine's side of the machine's contract: load a run's state, advance it, and store the result.
+//! The engine's side of the machine's contract: load a run's state, advance it, and store the
+//! result.
 
 use super::handle::Engine;
 use crate::machine::{
@@ -78,7 +79,8 @@ impl Engine {
     }
 }
 
-/// Stores the run with its events and changes. This is the only place where a run's position is written.
+/// Stores the run with its events and changes. This is the only place where a run's position is
+/// written.
 pub(super) fn save(tx: &Tx, advanced: &mut Advanced) -> Result<()> {
     if advanced.events.is_empty() {
         return Ok(());

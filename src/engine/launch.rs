@@ -21,7 +21,8 @@ impl Engine {
         id: &RunId,
         work: impl FnOnce(&Tx) -> Result<T>,
     ) -> Result<T> {
-        // The lock is taken first and handed to the driver, so that no tick mistakes the gap for a crash.
+        // The lock is taken first and handed to the driver, so that no tick mistakes the gap for a
+        // crash.
         let lock = match self.store.try_lock(&id.0)? {
             Some(taken) => taken,
             // An earlier driver still has it, so the new one will wait its turn.
@@ -30,7 +31,8 @@ impl Engine {
         let result = self.store.write(work);
         match self.store.read(|tx| tx.run(id)) {
             Ok(run) if run.needs_driver() && result.is_ok() => {
-                // The change stands even if no process can start now. The next tick tries again, and says why not.
+                // The change stands even if no process can start now. The next tick tries again,
+                // and says why not.
                 if let Err(refusal) = self.spawn_driver(Some(id), lock) {
                     warn!(run = %id, "{refusal}");
                 }
@@ -42,7 +44,8 @@ impl Engine {
         result
     }
 
-    /// Starts as many of the clock's drivers as `runs` can use. Returns the runs that need not queue behind earlier work.
+    /// Starts as many of the clock's drivers as `runs` can use. Returns the runs that need not
+    /// queue behind earlier work.
     pub(super) fn start_clock_drivers(&self, mut runs: Vec<RunId>) -> Result<Vec<RunId>> {
         let mut started = 0;
         let mut some_are_busy = false;
@@ -80,7 +83,8 @@ impl Engine {
         Ok(runs)
     }
 
-    /// The body of a driver process: for one run, or for every run that has no driver. Its lock arrives as stdin.
+    /// The body of a driver process: for one run, or for every run that has no driver. Its lock
+    /// arrives as stdin.
     pub fn run_as_driver(&self, run: Option<RunId>) -> Result<()> {
         // Its stderr leads nowhere.
         std::panic::set_hook(Box::new(|panic| error!("{panic}")));
@@ -105,7 +109,8 @@ impl Engine {
                     failed.insert(run);
                 }
             }
-            // The slot is given up before the last look, so that a tick either finds it free or has its work seen.
+            // The slot is given up before the last look, so that a tick either finds it free or has
+            // its work seen.
             slot.0.unlock().map_err(cannot_lock)?;
             let left = self.runs_without_a_driver()?;
             let has_work = left.iter().any(|run| !failed.contains(run));

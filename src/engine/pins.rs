@@ -1,4 +1,5 @@
-//! Reads a run's pinned files for the machine. Files can be large, so this is done outside the write lock.
+//! Reads a run's pinned files for the machine. Files can be large, so this is done outside the
+//! write lock.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -23,7 +24,8 @@ impl Engine {
         self.with_diffs(files, run, gate)
     }
 
-    /// Trusts file times, and makes no diffs. That is good enough to keep a run held, but never to let one through.
+    /// Trusts file times, and makes no diffs. That is good enough to keep a run held, but never to
+    /// let one through.
     pub(super) fn read_pinned_files_cached(
         &self,
         run: &RunRecord,
@@ -62,7 +64,8 @@ impl Engine {
             return Some(digest.clone());
         }
         let digest = hash_file(path).ok()?;
-        // File times come from the system, so their age is measured by its clock and not the store's.
+        // File times come from the system, so their age is measured by its clock and not the
+        // store's.
         let changed = UNIX_EPOCH + Duration::from_secs(stamp.changed_seconds.unsigned_abs());
         if changed.elapsed().is_ok_and(|age| age >= SETTLED) {
             cache.insert(path.into(), (stamp, digest.clone()));

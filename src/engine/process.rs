@@ -24,8 +24,8 @@ const LOG_BATCH: usize = 256 << 10;
 /// The most that a pipe holds.
 const PIPE_BYTES: u64 = 1 << 20;
 
-/// The script of a group's guard process. It reads a pipe from the driver. If that closes with nothing
-/// written, the driver has died, so it kills the group.
+/// The script of a group's guard process. It reads a pipe from the driver. If that closes with
+/// nothing written, the driver has died, so it kills the group.
 const GUARD: &str = "trap '' TERM INT HUP; read -r _ || kill -s KILL 0";
 
 pub struct Job {
@@ -79,7 +79,8 @@ impl Drop for Group {
     }
 }
 
-/// `take_log` is given the command's stderr as it comes. The command is stopped once `is_wanted` says no.
+/// `take_log` is given the command's stderr as it comes. The command is stopped once `is_wanted`
+/// says no.
 pub fn run(
     job: Job,
     lock: &Lock,
@@ -102,7 +103,8 @@ pub fn run(
     // When to stop waiting for its pipes to close.
     let mut deadline: Option<Instant> = None;
     loop {
-        // Both are noted before reading, so that however late we are, all that the command printed is read.
+        // Both are noted before reading, so that however late we are, all that the command printed
+        // is read.
         let has_exited = running.exit.closed();
         let is_last_look = deadline.is_some_and(|deadline| Instant::now() >= deadline);
         running.read();

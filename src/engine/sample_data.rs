@@ -1,4 +1,5 @@
-//! Invents a large history for the benchmarks. No step is run, but a gate that waits can be decided like any other.
+//! Invents a large history for the benchmarks. No step is run, but a gate that waits can be decided
+//! like any other.
 //!
 //! It writes records directly, since taking a million runs through the machine would be slow.
 
@@ -75,7 +76,8 @@ struct SampleRun {
 }
 
 impl Engine {
-    /// The newest `gates` of the `runs` wait. None is due for a week. Their files go in the store's `filled` folder.
+    /// The newest `gates` of the `runs` wait. None is due for a week. Their files go in the store's
+    /// `filled` folder.
     pub fn fill_with_samples(
         &self,
         runs: usize,
@@ -102,7 +104,8 @@ impl Engine {
         for start in (0..runs).step_by(BATCH) {
             let end = runs.min(start + BATCH);
             self.store.write_in_bulk(|tx| {
-                // All the runs first: the full-text index is quick only while nothing else is written.
+                // All the runs first: the full-text index is quick only while nothing else is
+                // written.
                 let mut batch = Vec::new();
                 for number in start..end {
                     batch.push(generator.insert_run(tx, number)?);
@@ -150,7 +153,8 @@ fn write(dir: &Path, name: &str, text: &str) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// A number below `sides` that looks random, but is the same in every store for the same run and question.
+/// A number below `sides` that looks random, but is the same in every store for the same run and
+/// question.
 fn roll(run: usize, question: u64, sides: usize) -> usize {
     let mix = |bits: u64| (bits ^ (bits >> 31)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     (mix(mix(run as u64 + (question << 40))) >> 32) as usize % sides

@@ -104,7 +104,8 @@ impl Engine {
         Ok((params, copier))
     }
 
-    /// Stores a new run and starts its driver. If its key has been used, it returns the earlier run instead.
+    /// Stores a new run and starts its driver. If its key has been used, it returns the earlier run
+    /// instead.
     pub(super) fn begin(
         &self,
         who: &Who,

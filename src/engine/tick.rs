@@ -1,4 +1,5 @@
-//! One tick of the clock: wakes timers, times out gates, watches held runs and finds runs that lost their driver.
+//! One tick of the clock: wakes timers, times out gates, watches held runs and finds runs that lost
+//! their driver.
 
 use std::collections::HashSet;
 
@@ -9,7 +10,8 @@ use crate::machine::{Files, Input};
 use crate::model::{GateRecord, Reason, Result, RunId, RunRecord, Skipped, Ticked, Time};
 use crate::store::Tx;
 
-/// How many runs move in one transaction, so that thousands of timers do not cost a disk flush each.
+/// How many runs move in one transaction, so that thousands of timers do not cost a disk flush
+/// each.
 const BATCH: usize = 100;
 
 /// A run that is due or held, as it was read before the write lock was taken.
@@ -121,7 +123,8 @@ impl Engine {
 
     fn tick_run(&self, tx: &Tx, candidate: &Candidate) -> Result<Outcome> {
         let run = tx.run(&candidate.run.id)?;
-        // If someone else got there first, the files that were read may not be the ones that matter now.
+        // If someone else got there first, the files that were read may not be the ones that matter
+        // now.
         let is_unchanged = run.trace_count == candidate.run.trace_count;
         let is_at_same_gate = run.gate.is_some() && run.gate == candidate.run.gate;
         if !is_unchanged && !is_at_same_gate {

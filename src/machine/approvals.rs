@@ -1,12 +1,17 @@
-//! What a run remembers of the files that its gates approved, so that what runs is what was approved.
+//! What a run remembers of the files that its gates approved, so that what runs is what was
+//! approved.
 //!
-//! An approved artifact stays a pin until the next effect begins. If a file that was approved under a policy is
-//! repinned, that approval is *void*, and no effect begins until its gate has approved again. There are two ways to it:
+//! An approved artifact stays a pin until the next effect begins. If a file that was approved under
+//! a policy is repinned, that approval is *void*, and no effect begins until its gate has approved
+//! again. There are two ways to it:
 //!
-//! - The run **goes back** to the gate and on from there, so that the pure steps after it see the new file.
-//! - If that would repeat an effect, the run **visits** the gate and then returns to the step where it was.
+//! - The run **goes back** to the gate and on from there, so that the pure steps after it see the
+//!   new file.
+//! - If that would repeat an effect, the run **visits** the gate and then returns to the step where
+//!   it was.
 //!
-//! If any gate says no meanwhile, the repins are undone, and the run is held until the old files are back.
+//! If any gate says no meanwhile, the repins are undone, and the run is held until the old files
+//! are back.
 
 use crate::model::{Approval, GateKind, GatePosition, GateRecord, Pin, RunRecord};
 use crate::workflow::Workflow;
@@ -16,7 +21,8 @@ pub fn approved_pins(run: &RunRecord) -> impl Iterator<Item = &Pin> {
     run.approvals.iter().flat_map(|approval| &approval.pinned)
 }
 
-/// Whether repinning `file` would void this approval. It goes by content, since gates may spell one path differently.
+/// Whether repinning `file` would void this approval. It goes by content, since gates may spell one
+/// path differently.
 pub fn depends_on(run: &RunRecord, approval: &Approval, file: &Pin) -> bool {
     let mut approved = run
         .pins
@@ -26,7 +32,8 @@ pub fn depends_on(run: &RunRecord, approval: &Approval, file: &Pin) -> bool {
     approval.has_policy && approved.any(|approved| approved.digest == file.digest)
 }
 
-/// The approvals that repinning `files` would void, apart from that of the gate which the run is at anyway.
+/// The approvals that repinning `files` would void, apart from that of the gate which the run is at
+/// anyway.
 pub fn to_ask_again<'a>(run: &'a RunRecord, files: &[&Pin]) -> Vec<&'a Approval> {
     of_other_gates(run)
         .filter(|approval| !approval.is_void())
@@ -52,7 +59,8 @@ pub fn of_this_gate(run: &RunRecord) -> Option<&Approval> {
 
 /// The index of a gate whose void approval must be given again before the step at `index` begins.
 ///
-/// Before an effect that is any such gate. Before other steps it is only one that the flow will not reach by itself.
+/// Before an effect that is any such gate. Before other steps it is only one that the flow will not
+/// reach by itself.
 pub fn to_visit_before(workflow: &Workflow, run: &RunRecord, index: usize) -> Option<usize> {
     let is_effect = workflow.steps[index].kind.is_effect();
     owed(run)
@@ -61,7 +69,8 @@ pub fn to_visit_before(workflow: &Workflow, run: &RunRecord, index: usize) -> Op
         .map(|approval| approval.step_index)
 }
 
-/// The flow is at the step at `index` once more, so that gate and those which followed it lie ahead of the run.
+/// The flow is at the step at `index` once more, so that gate and those which followed it lie ahead
+/// of the run.
 pub fn back_at(run: &mut RunRecord, index: usize) {
     // The gates behind the run are listed in the order in which they approved.
     let followed = run
@@ -128,7 +137,8 @@ pub fn not_approved(run: &mut RunRecord) {
         // Otherwise `on_reject` would run the files that were just turned down.
         undo_repins(run);
     } else {
-        // Its approval stays in the list, so that nobody can swap the workflow's pins alone from here on.
+        // Its approval stays in the list, so that nobody can swap the workflow's pins alone from
+        // here on.
         for approval in &mut run.approvals {
             if approval.step_index == run.step_index {
                 approval.artifacts.clear();
@@ -151,7 +161,8 @@ fn undo_repins(run: &mut RunRecord) {
     for mut approval in since_repin {
         let is_same_gate = |old: &Approval| old.step_index == approval.step_index;
         if !run.approvals.iter().any(is_same_gate) {
-            // This gate first approved after the repin. It may have been shown the new files, and must not pin those.
+            // This gate first approved after the repin. It may have been shown the new files, and
+            // must not pin those.
             approval.pinned.clear();
             approval.repinned.clear();
             run.approvals.push(approval);

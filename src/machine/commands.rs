@@ -154,7 +154,8 @@ impl<'a> Transition<'a> {
         Ok(())
     }
 
-    /// The files were as approved when the step began, so a change since then is taken to be its work.
+    /// The files were as approved when the step began, so a change since then is taken to be its
+    /// work.
     fn unpin(&mut self, changed: &[Pin]) {
         if changed.is_empty() {
             return;

@@ -55,7 +55,8 @@ pub enum Input<'a> {
         work: Work,
         result: Result<(), CopyFailure>,
     },
-    /// Answers [`Next::RunCommand`]. `changed` lists the approved files that differ now that it has run.
+    /// Answers [`Next::RunCommand`]. `changed` lists the approved files that differ now that it has
+    /// run.
     CommandEnded {
         ending: Ending,
         changed: Vec<Pin>,
@@ -163,7 +164,8 @@ pub enum Change {
     Passed(String),
 }
 
-/// What the machine wishes its host to do next. Store the events first: they are the record that it began.
+/// What the machine wishes its host to do next. Store the events first: they are the record that it
+/// began.
 pub enum Next {
     /// The run is at a step that has not begun. Send [`Input::Proceed`], with the files if asked.
     Proceed {

@@ -10,11 +10,13 @@ use crate::model::{ChangedPin, GateRecord, Pin, RunRecord, digest};
 pub struct Files {
     /// By path.
     pub digests: HashMap<String, String>,
-    /// From a pin's copy to its file, by the pin's path and digest. Only changed text files have one.
+    /// From a pin's copy to its file, by the pin's path and digest. Only changed text files have
+    /// one.
     pub diffs: HashMap<(String, String), String>,
 }
 
-/// The workflow's pins, the approved artifacts that are still pins, and the pending gate's artifacts, once each.
+/// The workflow's pins, the approved artifacts that are still pins, and the pending gate's
+/// artifacts, once each.
 pub fn all_pins<'a>(run: &'a RunRecord, gate: Option<&'a GateRecord>) -> Vec<&'a Pin> {
     let mut pins: Vec<_> = run.pins.iter().chain(approved_pins(run)).collect();
     // A gate that is only being visited shows files that an effect may since have used up.
@@ -36,7 +38,8 @@ impl Files {
         pins
     }
 
-    /// A short name for the present content of the changed files, so that a further change is noticed.
+    /// A short name for the present content of the changed files, so that a further change is
+    /// noticed.
     pub fn revision(&self, changed: &[&Pin]) -> String {
         let mut content = String::new();
         for pin in changed {

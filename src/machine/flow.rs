@@ -88,7 +88,8 @@ impl Transition<'_> {
         self.leave_step(Outcome::Failed);
     }
 
-    /// Forgets the command in flight. An effect is remembered: as `certain` to have happened, or as not.
+    /// Forgets the command in flight. An effect is remembered: as `certain` to have happened, or as
+    /// not.
     pub fn clear_command(&mut self, certain: bool) {
         let effect = Effect {
             step: self.run.step.clone(),

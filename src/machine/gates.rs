@@ -170,7 +170,8 @@ impl Transition<'_> {
         Ok(())
     }
 
-    /// Steps have used the earlier answer and files. So a visit shows those again, and asks only for a yes or no.
+    /// Steps have used the earlier answer and files. So a visit shows those again, and asks only
+    /// for a yes or no.
     fn show_as_before(
         &self,
         (earlier, earlier_content): (GateRecord, GateContent),
@@ -184,7 +185,8 @@ impl Transition<'_> {
             }
         }
         gate.kind = GateKind::Approval;
-        // `on_timeout` was written for the first time of asking, and could lead through an effect again.
+        // `on_timeout` was written for the first time of asking, and could lead through an effect
+        // again.
         gate.due = None;
         gate.title = earlier.title;
         content.inputs = earlier_content.inputs;

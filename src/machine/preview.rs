@@ -6,7 +6,8 @@ use super::approvals;
 use crate::model::{GateKind, NextStep, RunRecord, Stop, Then, text};
 use crate::workflow::{Step, StepKind, Target, Workflow};
 
-/// Past this many steps the preview looks behind no more timers, since each one nests its JSON deeper.
+/// Past this many steps the preview looks behind no more timers, since each one nests its JSON
+/// deeper.
 const MOST_AHEAD: usize = 40;
 
 /// What follows each decision on the gate at `index`. With `instead`, an approval leads there.

@@ -49,7 +49,8 @@ impl Transition<'_> {
         Ok(())
     }
 
-    /// Nobody knows whether the command did its work. `said` is the unclear answer of its `recover`.
+    /// Nobody knows whether the command did its work. `said` is the unclear answer of its
+    /// `recover`.
     fn repeat_if_safe(&mut self, command: &Command, input: CommandInput, said: Option<String>) {
         if command.repeatable {
             self.repeat(input, SafeToRepeat::Repeatable);

@@ -1,4 +1,5 @@
-//! What an operator can do to a run, each recorded with who and why. Repinning has a file of its own.
+//! What an operator can do to a run, each recorded with who and why. Repinning has a file of its
+//! own.
 
 use std::time::Duration;
 
@@ -11,7 +12,8 @@ use super::transition::Transition;
 use crate::model::{Decision, Event, GateId, Result, RunStatus, Verb, Who, limits};
 
 impl Transition<'_> {
-    /// Reads neither the workflow nor the values, so that a run whose definition is damaged can be cancelled.
+    /// Reads neither the workflow nor the values, so that a run whose definition is damaged can be
+    /// cancelled.
     pub fn cancel(
         &mut self,
         who: &Who,

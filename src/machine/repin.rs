@@ -31,7 +31,8 @@ impl Transition<'_> {
 
         let old_pins: Vec<_> = changes.iter().map(|change| change.old).collect();
         let to_ask_again = approvals::to_ask_again(&self.run, &old_pins);
-        // A gate that lies ahead will be reached anyway. For any other, the run must leave its place.
+        // A gate that lies ahead will be reached anyway. For any other, the run must leave its
+        // place.
         let must_leave = to_ask_again
             .iter()
             .any(|approval| approval.position != GatePosition::Ahead);
@@ -57,7 +58,8 @@ impl Transition<'_> {
         Ok(())
     }
 
-    /// The run and its files must be as they were when the files were read, and as the operator saw them.
+    /// The run and its files must be as they were when the files were read, and as the operator saw
+    /// them.
     fn check_repin(&self, repin: &Repin) -> Result<()> {
         if self.run.status != RunStatus::Waiting || self.run.gate.as_ref() != repin.gate {
             return Err(self.moved_on());
@@ -93,7 +95,8 @@ impl Transition<'_> {
         self.values.name_approved_copies(&self.run);
     }
 
-    /// Tells whoever decides the pending gate of the change, since its title and inputs came from the old files.
+    /// Tells whoever decides the pending gate of the change, since its title and inputs came from
+    /// the old files.
     fn show_new_files(&mut self, changes: &[FileChange], who: &Who) {
         let Some(mut gate) = self.gate.clone() else {
             return;
@@ -111,7 +114,8 @@ impl Transition<'_> {
         self.save_gate(gate);
     }
 
-    /// Withdraws the pending gate, and goes back to the step at `go_back_to`. Visits to other gates come later.
+    /// Withdraws the pending gate, and goes back to the step at `go_back_to`. Visits to other gates
+    /// come later.
     fn leave_for_review(&mut self, go_back_to: Option<usize>, who: &Who) {
         let void = self.run.approvals.iter().filter(|gate| gate.is_void());
         let steps: Vec<_> = void.map(|gate| &gate.step).collect();
@@ -153,7 +157,8 @@ fn take_new_files(pins: &mut [Pin], changes: &[FileChange]) {
     }
 }
 
-/// An approval under a policy becomes void. Any other takes the new files, since whoever repins could have given it.
+/// An approval under a policy becomes void. Any other takes the new files, since whoever repins
+/// could have given it.
 fn after_repin(run: &RunRecord, before: &Approval, changes: &[FileChange], who: &Who) -> Approval {
     let mut approval = before.clone();
     take_new_files(&mut approval.pinned, changes);
@@ -167,7 +172,8 @@ fn after_repin(run: &RunRecord, before: &Approval, changes: &[FileChange], who: 
     if voiding.is_empty() {
         return approval;
     }
-    // An artifact that an effect had released is a pin again, so that the gate is asked about the new one.
+    // An artifact that an effect had released is a pin again, so that the gate is asked about the
+    // new one.
     for artifact in &before.artifacts {
         let has_its_content = |change: &&&FileChange| change.old.digest == artifact.digest;
         let Some(change) = voiding.iter().find(has_its_content) else {

@@ -1,4 +1,5 @@
-//! One call of `advance` while it is under way. The other files add its rules; this one keeps its books.
+//! One call of `advance` while it is under way. The other files add its rules; this one keeps its
+//! books.
 
 use serde_json::Value;
 
@@ -20,7 +21,8 @@ pub struct Transition<'a> {
     pub values: Values,
     pub log: String,
     pub changes: Vec<Change>,
-    /// Set by a rule that needs something particular of the host. Otherwise the run's status decides.
+    /// Set by a rule that needs something particular of the host. Otherwise the run's status
+    /// decides.
     pub wish: Option<Next>,
     /// A refusal that leaves the changes so far standing.
     pub refusal: Option<Refusal>,
@@ -65,7 +67,8 @@ impl<'a> Transition<'a> {
     fn usual_wish(&self) -> Next {
         match self.run.status {
             RunStatus::Running => {
-                // Hashing files is slow, so between steps it is done only where an approval depends on them.
+                // Hashing files is slow, so between steps it is done only where an approval depends
+                // on them.
                 let is_approved_effect =
                     self.step().kind.is_effect() && !self.run.approvals.is_empty();
                 let has_approved_pins = approvals::approved_pins(&self.run).next().is_some();
@@ -93,7 +96,8 @@ impl<'a> Transition<'a> {
         self.events.push(self.run.log(event, Some(who), self.now));
     }
 
-    /// `None` removes the value, so that a step with no result does not show the one from its last visit.
+    /// `None` removes the value, so that a step with no result does not show the one from its last
+    /// visit.
     pub fn set_value(&mut self, key: ValueKey, value: Option<Value>) {
         self.values.set(&key, value.clone());
         self.changes.push(Change::Value(key, value));

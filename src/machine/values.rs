@@ -31,7 +31,8 @@ impl Default for Values {
 }
 
 impl Values {
-    /// `stored` holds each step's and gate's latest result, under the two words of its [`ValueKey::path`].
+    /// `stored` holds each step's and gate's latest result, under the two words of its
+    /// [`ValueKey::path`].
     pub fn new(
         workflow: &Workflow,
         run: &RunRecord,

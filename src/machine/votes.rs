@@ -45,7 +45,8 @@ impl Transition<'_> {
         Ok(())
     }
 
-    /// All of a gate's votes are for one answer, so a different answer sets the earlier votes aside.
+    /// All of a gate's votes are for one answer, so a different answer sets the earlier votes
+    /// aside.
     fn take_answer(
         &mut self,
         gate: &mut GateRecord,
@@ -83,7 +84,8 @@ impl Transition<'_> {
         gate.voided.append(&mut gate.resolutions);
     }
 
-    /// Records one decision, and returns the gate as it then stands. The run leaves a gate that has closed.
+    /// Records one decision, and returns the gate as it then stands. The run leaves a gate that has
+    /// closed.
     pub fn decide(
         &mut self,
         mut gate: GateRecord,
@@ -114,7 +116,8 @@ impl Transition<'_> {
         let mut answer = None;
         if outcome == Outcome::Done {
             approvals::approved(&mut self.run, gate);
-            // A visit asks only about the files, so the earlier answer stands and the run has taken no step.
+            // A visit asks only about the files, so the earlier answer stands and the run has taken
+            // no step.
             if let Some(index) = self.run.returns_to.take() {
                 self.values.name_approved_copies(&self.run);
                 return self.move_to(index);
@@ -141,7 +144,8 @@ impl Transition<'_> {
     }
 }
 
-/// Adds a decision to the gate and sets its status. Returns the record for the audit, with no value in it.
+/// Adds a decision to the gate and sets its status. Returns the record for the audit, with no value
+/// in it.
 pub fn add_decision(
     run: &RunRecord,
     gate: &mut GateRecord,
@@ -175,7 +179,8 @@ pub fn add_decision(
         Decision::Timeout => GateStatus::TimedOut,
         Decision::Cancel => GateStatus::Cancelled,
     };
-    // A model is given a gate's inputs and never its files, so the record must not say that it judged them.
+    // A model is given a gate's inputs and never its files, so the record must not say that it
+    // judged them.
     let artifacts = digests(run, &gate.artifacts);
     let (artifacts, unseen_artifacts) = match who.actor {
         Actor::Agent | Actor::Assistant => (Vec::new(), artifacts),

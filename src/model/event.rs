@@ -1,8 +1,8 @@
 //! Everything that can happen to a run, as the event log records it.
 //!
-//! An event is stored as its [`EventKind`], one line of text, and its fields as a JSON object. Those
-//! are part of the store's format, and of what `trace` and `audit` print. A field marked `skip` is
-//! used only in the text.
+//! An event is stored as its [`EventKind`], one line of text, and its fields as a JSON object.
+//! Those are part of the store's format, and of what `trace` and `audit` print. A field marked
+//! `skip` is used only in the text.
 
 use std::time::Duration;
 

@@ -291,7 +291,8 @@ impl RunRecord {
         self.agent.as_ref().filter(|_| is_this_gate)
     }
 
-    /// The name that people see for a pinned file. One in the run's scratch folder goes by its name there.
+    /// The name that people see for a pinned file. One in the run's scratch folder goes by its name
+    /// there.
     pub fn shown_path<'a>(&self, path: &'a str) -> &'a str {
         let scratch = format!("/runs/{}/", self.id);
         let name = path.split_once(&scratch).map_or(path, |(_, name)| name);
@@ -344,7 +345,8 @@ impl RunRecord {
 }
 
 impl Pin {
-    /// Where a run's steps find the approved copy. It keeps its file name, which some programs go by.
+    /// Where a run's steps find the approved copy. It keeps its file name, which some programs go
+    /// by.
     pub fn approved_path(&self, scratch: &Path) -> PathBuf {
         let name = Path::new(&self.path).file_name().unwrap_or_default();
         scratch.join(APPROVED_FOLDER).join(&self.digest).join(name)

@@ -146,7 +146,8 @@ impl Store {
         }
     }
 
-    /// Reads without side files. It would not notice a later writer, so it serves one transaction only.
+    /// Reads without side files. It would not notice a later writer, so it serves one transaction
+    /// only.
     fn snapshot(&self) -> Result<Connection> {
         let path = self.dir().join(DATABASE);
         let path = percent_encoding::percent_encode(
@@ -165,7 +166,8 @@ impl Store {
         self.write_with("FULL", work)
     }
 
-    /// For logs and transcripts, whose last moment may be lost in a power cut but must not wait for the disk.
+    /// For logs and transcripts, whose last moment may be lost in a power cut but must not wait for
+    /// the disk.
     pub fn write_without_sync<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         self.write_with("NORMAL", work)
     }

@@ -29,7 +29,8 @@ fn read_entry(row: &Row) -> Result<TraceEntry> {
 }
 
 impl Tx<'_> {
-    /// An event with no run is about the whole store, and makes those who follow changes read everything again.
+    /// An event with no run is about the whole store, and makes those who follow changes read
+    /// everything again.
     pub fn insert_event(&self, run: Option<&RunRecord>, logged: &LoggedEvent) -> Result<()> {
         let sql = "INSERT INTO events (run, entry, at, kind, step, by, text, data)
                    VALUES (?, ?, ?, ?, ?, ?, ?, ?)";

@@ -58,7 +58,8 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// The newest run of the same workflow that began after `run` and has gone past the gate that `run` is at.
+    /// The newest run of the same workflow that began after `run` and has gone past the gate that
+    /// `run` is at.
     pub fn newer_run_past_gate(&self, run: &RunRecord) -> Result<Option<RunRecord>> {
         if run.is_ask() || !self.has_format(3)? {
             return Ok(None);
@@ -70,7 +71,8 @@ impl Tx<'_> {
         })
     }
 
-    /// A few of the ids that start with `prefix`. Decided gates count, so that an old prefix never finds a new gate.
+    /// A few of the ids that start with `prefix`. Decided gates count, so that an old prefix never
+    /// finds a new gate.
     pub fn gates_starting(&self, prefix: &str) -> Result<Vec<GateId>> {
         let sql = "SELECT id FROM gates WHERE id >= ?1 AND id < ?1 || '~' LIMIT 5";
         self.all(sql, [prefix.to_lowercase()], |row| Ok(GateId(row.get(0)?)))
@@ -142,7 +144,8 @@ impl Tx<'_> {
     }
 }
 
-/// The people whom the gate's roles still wait for, as the inbox query searches them. `None` means anyone.
+/// The people whom the gate's roles still wait for, as the inbox query searches them. `None` means
+/// anyone.
 fn signers(gate: &GateRecord) -> Option<String> {
     let signoffs = gate.standing()?.signoffs;
     if signoffs.is_empty() {

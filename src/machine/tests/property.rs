@@ -132,7 +132,8 @@ fn nothing_follows_the_end(host: &Host) {
     );
 }
 
-/// An operation key is used again only if the effect is repeatable, or is known not to have happened.
+/// An operation key is used again only if the effect is repeatable, or is known not to have
+/// happened.
 fn no_effect_runs_twice(host: &Host) {
     let mut maybe_done = HashSet::new();
     let mut latest = None;
@@ -161,7 +162,8 @@ fn no_effect_runs_twice(host: &Host) {
     }
 }
 
-/// What begins after a gate has said no is its `on_reject` or `on_timeout`, and so never its `next`.
+/// What begins after a gate has said no is its `on_reject` or `on_timeout`, and so never its
+/// `next`.
 fn a_refused_gate_leads_only_where_refusals_go(host: &Host) {
     let mut expected = None;
     for logged in &host.events {
@@ -189,7 +191,8 @@ fn a_refused_gate_leads_only_where_refusals_go(host: &Host) {
     }
 }
 
-/// An effect begins only with a script that each gate with a policy has approved, of those that have said yes.
+/// An effect begins only with a script that each gate with a policy has approved, of those that
+/// have said yes.
 fn effects_run_the_approved_script(host: &Host, events_before: usize) {
     let mut approved = HashMap::new();
     for (index, logged) in host.events.iter().enumerate() {

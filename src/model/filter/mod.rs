@@ -1,8 +1,8 @@
 //! The filter language: words, `field:value`, `mine`, `overdue`, and `!` to negate any of them.
 //!
 //! A gate or run matches if it meets every term. A source may first narrow its search with
-//! [`Filter::required_substrings`], [`Filter::required_status`] and the like. They never rule out a match, but they may
-//! let through more, so the source must still call [`Filter::matches_run`].
+//! [`Filter::required_substrings`], [`Filter::required_status`] and the like. They never rule out a
+//! match, but they may let through more, so the source must still call [`Filter::matches_run`].
 
 mod candidate;
 mod search_text;
@@ -113,7 +113,8 @@ impl Filter {
         })
     }
 
-    /// `words` is the row's [`GateRow::search_text`]. It is passed in so that the caller can cache it.
+    /// `words` is the row's [`GateRow::search_text`]. It is passed in so that the caller can cache
+    /// it.
     pub fn matches_gate(&self, source: &str, row: &GateRow, words: &str, now: Time) -> bool {
         let candidate = Candidate {
             search_text: words,

@@ -56,7 +56,8 @@ pub fn is_open_to_agents(gate: &GateRecord) -> bool {
     gate.kind == GateKind::Agent && gate.rules.is_none()
 }
 
-/// Whether the gate is put to an agent as it opens. An assistant answers the gates of its own runs itself.
+/// Whether the gate is put to an agent as it opens. An assistant answers the gates of its own runs
+/// itself.
 pub fn takes_agent(run: &RunRecord, gate: &GateRecord) -> bool {
     is_open_to_agents(gate) && !run.no_agents && run.assistant.is_none()
 }
