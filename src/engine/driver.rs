@@ -11,7 +11,7 @@ use super::{driver_log, process};
 use crate::machine::{
     self, Advanced, Call, CopyFailure, Ending, GateDraft, GateFacts, Input, Next, State,
 };
-use crate::model::{Code, GateId, Pin, Result, RunId, RunRecord, RunStatus};
+use crate::model::{Code, Event, GateId, LoggedEvent, Pin, Result, RunId, RunRecord, RunStatus};
 use crate::store::{Copier, Lock, hash_file, new_id};
 use crate::workflow::Workflow;
 
@@ -65,6 +65,12 @@ impl Driver<'_> {
     /// Returns the run as it stands once there is no step to take.
     fn run_steps(&self, mut state: State) -> Result<RunRecord> {
         let engine = self.engine;
+        if state.run.in_flight.is_some() {
+            warn!(
+                step = state.run.step,
+                "an earlier driver died during this step"
+            );
+        }
         // Anything may have happened to the files since the last driver.
         let mut next = Next::Proceed { check_files: true };
         loop {
@@ -88,7 +94,7 @@ impl Driver<'_> {
                     Input::CommandEnded { ending, changed }
                 }
                 Next::RunRecover(call) => {
-                    warn!(step = run.step, "the last driver died; asking `recover`");
+                    info!(step = run.step, "asking `recover`");
                     let ending = self.execute(run, &call);
                     let input = call.input;
                     Input::RecoverEnded { input, ending }
@@ -100,13 +106,15 @@ impl Driver<'_> {
                 Next::AskAgent | Next::Wait | Next::End => return Ok(state.run),
             };
             if let Some(flight) = &run.in_flight {
+                // A log that cannot be read must not cost the step its result.
                 let store = &engine.store;
-                state.log = store.read(|tx| tx.log(run, flight.entry, LOG_TAIL_BYTES))?;
+                let log = store.read(|tx| tx.log(run, flight.entry, LOG_TAIL_BYTES));
+                state.log = log.unwrap_or_default();
             }
             let events_before = state.run.trace_count;
             let mut advanced = engine.advance(&self.workflow, state, input, engine.now())?;
             if let Some(overtaken) = self.commit(&mut advanced, events_before)? {
-                warn!(status = %overtaken.status, "the run changed under this driver");
+                info!(status = %overtaken.status, "someone else has changed the run");
                 return Ok(overtaken);
             }
             state = advanced.state;
@@ -129,10 +137,7 @@ impl Driver<'_> {
             Ok(None)
         })?;
         if overtaken.is_none() {
-            // Only the kind, since an event's text and data may hold a run's values.
-            for logged in &advanced.events {
-                info!(step = logged.step, "stored {}", logged.event.kind());
-            }
+            advanced.events.iter().for_each(log_stored);
         }
         Ok(overtaken)
     }
@@ -209,6 +214,18 @@ impl Driver<'_> {
             facts.profile = self.engine.profile_for(&self.workflow, run);
         }
         Ok(Ok(facts))
+    }
+}
+
+/// Leaves out the event's text and most of its data, which may hold the run's values.
+fn log_stored(logged: &LoggedEvent) {
+    let step = &logged.step;
+    let kind = logged.event.kind();
+    match &logged.event {
+        Event::StepStarted { operation_key, .. } => info!(step, operation_key, "stored {kind}"),
+        Event::StepFailed { exit_status, .. } => info!(step, exit_status, "stored {kind}"),
+        Event::Attention { reason, .. } => warn!(step, %reason, "stored {kind}"),
+        _ => info!(step, "stored {kind}"),
     }
 }
 

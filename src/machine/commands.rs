@@ -67,7 +67,7 @@ impl<'a> Transition<'a> {
         let event = Event::StepStarted {
             command: command.program.to_string(),
             class: command.class(),
-            input: self.values.masked(self.workflow, &call.input.with),
+            input: self.values.masked(&call.input.with),
             operation_key: call.operation_key.clone(),
             log_ref: format!("log-{}-{entry}", self.run.id),
         };
@@ -171,7 +171,7 @@ impl<'a> Transition<'a> {
     pub fn finish_command(&mut self, output: Value, recovered: bool) {
         let event = Event::StepFinished {
             recovered,
-            output: self.values.masked(self.workflow, &output),
+            output: self.values.masked(&output),
         };
         self.record(event);
         self.take_output(output);

@@ -171,7 +171,8 @@ pub enum Next {
     Proceed {
         check_files: bool,
     },
-    /// Put these approved copies where steps can read them.
+    /// Put these approved copies where steps can read them. For [`Work::Output`], store nothing
+    /// until that is answered: the run has left its last step, and must be stored as ended.
     WriteCopies {
         copies: Vec<NeededCopy>,
         work: Work,

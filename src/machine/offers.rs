@@ -1,5 +1,5 @@
 //! Which actions a run's state allows, and why not the others. Who may take them is in
-//! `model/permissions.rs`.
+//! `model/permissions/`.
 
 use crate::model::{
     Attention, Code, GateRecord, Offers, Reason, Refusal, Result, RunRecord, Verb, permissions,

@@ -104,7 +104,7 @@ impl Transition<'_> {
         if seen.is_some() && seen != revision {
             return Err(self.moved_on());
         }
-        let masked = |output| self.values.masked(self.workflow, output);
+        let masked = |output| self.values.masked(output);
         let event = Event::Resolved {
             comment,
             happened: output.is_some(),

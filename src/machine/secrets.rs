@@ -9,21 +9,20 @@ use crate::workflow::Workflow;
 const SHORTEST_INSIDE_TEXT: usize = 4;
 
 /// The parts of a run's params and answers that their schemas mark as secret.
+#[derive(Default)]
 pub struct Secrets(Vec<Value>);
 
 impl Secrets {
     /// `scope` is what the run's templates can see.
-    pub fn of(workflow: &Workflow, scope: &Value) -> Self {
-        let mut secrets = Self(Vec::new());
+    pub fn add_all(&mut self, workflow: &Workflow, scope: &Value) {
         if let Some(schema) = &workflow.params {
-            secrets.add_marked(schema, &scope["params"]);
+            self.add_marked(schema, &scope["params"]);
         }
         for step in &workflow.steps {
             if let Some(schema) = step.gate().and_then(|gate| gate.answer.as_ref()) {
-                secrets.add_marked(schema, &scope["steps"][&step.id]);
+                self.add_marked(schema, &scope["steps"][&step.id]);
             }
         }
-        secrets
     }
 
     fn add_marked(&mut self, schema: &Value, value: &Value) {

@@ -18,6 +18,7 @@ impl Transition<'_> {
             return Ok(());
         }
         if let Some(gate_step) = self.gate_to_visit() {
+            // This is stored only when that gate opens. After a crash it is worked out again.
             self.run.returns_to = Some(self.run.step_index);
             self.move_to(gate_step);
             return Ok(());

@@ -11,8 +11,8 @@ use crate::workflow::{Scope, Workflow};
 pub struct Values {
     pub(super) scope: Scope,
     scratch: PathBuf,
-    /// Found when first needed, and again after each new answer.
-    secrets: Option<Secrets>,
+    /// It only grows, since a step's output may still hold an answer that has been removed.
+    secrets: Secrets,
 }
 
 /// For inputs that expand no template, such as starting and cancelling.
@@ -25,7 +25,7 @@ impl Default for Values {
         Self {
             scope,
             scratch: PathBuf::new(),
-            secrets: None,
+            secrets: Secrets::default(),
         }
     }
 }
@@ -63,16 +63,14 @@ impl Values {
         let mut values = Self {
             scope,
             scratch,
-            secrets: None,
+            secrets: Secrets::default(),
         };
         values.name_approved_copies(run);
+        values.note_secrets(workflow);
         values
     }
 
     pub(super) fn set(&mut self, key: &ValueKey, value: Option<Value>) {
-        if let ValueKey::Gate(_) = key {
-            self.secrets = None;
-        }
         let (group, name) = key.path();
         let group = &mut self.scope.values[group];
         if let Some(value) = value {
@@ -116,10 +114,14 @@ impl Values {
         Ok(value)
     }
 
+    /// Remembers the secrets in the params and in the answers so far.
+    pub(super) fn note_secrets(&mut self, workflow: &Workflow) {
+        self.secrets.add_all(workflow, &self.scope.values);
+    }
+
     /// The value as the trace may show it, with the run's secrets hidden.
-    pub(super) fn masked(&mut self, workflow: &Workflow, value: &Value) -> Value {
-        let find = || Secrets::of(workflow, &self.scope.values);
-        self.secrets.get_or_insert_with(find).mask(value)
+    pub(super) fn masked(&self, value: &Value) -> Value {
+        self.secrets.mask(value)
     }
 }
 

@@ -13,7 +13,7 @@ use crate::model::{
 };
 
 impl Transition<'_> {
-    /// Checks that the gate is pending and not past due, then the voter, the pins and the answer.
+    /// Checks that the gate is as it was seen, then the voter, the pins, the due time and the answer.
     pub fn vote(&mut self, who: &Who, decision: Decision, vote: Vote, files: &Files) -> Result<()> {
         limits::check_comment(vote.comment.as_deref())?;
         let mut gate = self.current_gate(&vote.gate, vote.seen.as_deref())?;
@@ -139,6 +139,7 @@ impl Transition<'_> {
         });
         self.set_value(ValueKey::Gate(gate.step.clone()), Some(summary));
         self.set_value(ValueKey::Step(gate.step.clone()), answer);
+        self.values.note_secrets(self.workflow);
         self.values.name_approved_copies(&self.run);
         self.leave_step(outcome);
     }

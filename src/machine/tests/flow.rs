@@ -235,3 +235,16 @@ fn a_gate_says_when_it_opened_and_what_is_missing_and_has_a_bounded_title() {
     assert_eq!(host.gate().opened_at, Time(1_000));
     assert_eq!(host.content().absent, ["risk"]);
 }
+
+#[test]
+fn a_value_past_the_limit_is_given_to_no_step() {
+    let mut host = Host::start(
+        "steps: [{id: a, pure: a}, {id: b, pure: b, with: ['{{ steps.a }}', '{{ steps.a }}']}]",
+    );
+    let half = "x".repeat(limits::VALUE_BYTES / 2);
+    host.end_command(exited(0, &half)).unwrap();
+    assert_eq!(
+        host.error(),
+        "step b cannot be given its input: TOO_LARGE: `with` is past the limit of 4 MiB"
+    );
+}

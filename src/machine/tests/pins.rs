@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::host::Do::*;
 use super::host::*;
-use crate::machine::preview;
+use crate::machine::{Input, preview};
+use crate::model::schema::MASK;
 use crate::model::{Code, EventKind, GateKind, digest};
 
 const RELEASE: &str = "pins: [ship.sh]
@@ -373,4 +374,52 @@ fn a_repinned_pin_that_was_also_an_artifact_is_shown_as_it_is_now() {
     let shown = host.gate().artifacts.iter().map(|pin| pin.digest.clone());
     let expected = ["old script", "new plan", "old plan"].map(digest);
     assert_eq!(shown.collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn a_gate_that_cannot_open_again_withdraws_its_files_and_its_answer_stays_secret() {
+    let host = Host::start(
+        "steps:
+  - id: login
+    gate: input
+    answer: {type: string, format: password}
+    artifacts: [plan]
+    on_failure: tell
+  - {id: use, effect: use, next: login}
+  - id: tell
+    pure: tell
+    with: ['{{ steps.use }}', '{{ gates.login.artifacts | default(0) }}']",
+    );
+    let answer = Answer("bob", json!("hunter2"));
+    // After the crash, a new driver meets the failure before it has masked anything.
+    let mut host = host.after(&[answer, Remove("plan"), Crash]);
+    host.send(Input::Resolve {
+        who: &person("olga"),
+        output: Some(json!("token=hunter2")),
+        seen: None,
+        comment: None,
+    })
+    .unwrap();
+    assert_eq!(host.call().input.with, json!(["token=hunter2", 0]));
+    let shown = format!("token={}", MASK);
+    assert_eq!(
+        host.data(EventKind::StepStarted)["input"],
+        json!([shown, 0])
+    );
+}
+
+#[test]
+fn a_void_approval_gives_no_step_its_files() {
+    let host = Host::start(
+        "steps:
+  - id: review
+    gate: approval
+    artifacts: [plan]
+    policy: {roles: [engineering]}
+    with: {before: '{{ gates.review.artifacts.plan }}'}
+  - {id: go, gate: approval}",
+    );
+    let host = host.after(&[YES, NEW_PLAN, Repin]);
+    assert_eq!(host.path(), "review go review => waiting");
+    assert_eq!(host.content().absent, ["before"]);
 }

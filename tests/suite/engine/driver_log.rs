@@ -67,3 +67,20 @@ fn a_driver_that_cannot_go_on_says_why() {
     });
     assert!(log.contains("has lost its definition"), "{log}");
 }
+
+#[test]
+fn the_log_tells_of_a_driver_that_died() {
+    let project = Project::new();
+    let run = project.start("steps: [{id: ship, effect: 'kill -9 $PPID; sleep 5'}]");
+    let id = run_id(&run);
+    let log = eventually("the next driver to finish", || {
+        Some(project.read(&log_path(id))).filter(|log| log.contains("driver finished"))
+    });
+    for told in [
+        &format!(r#"operation_key="{id}-ship-1""#),
+        "an earlier driver died during this step",
+        "reason=ambiguous",
+    ] {
+        assert!(log.contains(told), "{log}");
+    }
+}
