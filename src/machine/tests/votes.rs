@@ -214,3 +214,22 @@ fn a_model_is_not_recorded_as_having_seen_artifacts() {
     assert_eq!(data["artifacts"], json!([]));
     assert_eq!(data["unseen_artifacts"][0]["name"], "plan");
 }
+
+#[test]
+fn an_input_gate_with_no_schema_takes_any_value() {
+    let host = Host::start("steps: [{id: it, gate: input}]\noutput: '{{ steps.it }}'");
+    assert_eq!(
+        *host.after(&[Answer("bob", json!([1]))]).output(),
+        json!([1])
+    );
+}
+
+#[test]
+fn the_clock_holds_no_role_even_if_a_person_has_its_name() {
+    let mut workflow = parse(TWO_ROLES);
+    workflow
+        .roles
+        .insert("security".into(), vec!["clock".into()]);
+    let host = Host::new(workflow).started().after(&[Wait("1h")]);
+    assert_eq!(host.data(EventKind::Decision)["roles"], json!([]));
+}

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use super::*;
-use crate::model::{Actor, Code, Offers, Verb};
+use crate::model::{Actor, Code, Offers, RunRecord, Verb, Who};
 
 fn alice_with(scopes: &[Scope]) -> Permissions {
     Permissions {
@@ -118,4 +118,29 @@ fn an_assistant_may_start_only_files_in_the_project() {
         let checked = check_assistant_may_start(Path::new("/shop"), named, resolved.map(Path::new));
         assert_eq!(checked.is_ok(), allowed, "{resolved:?}");
     }
+}
+
+#[test]
+fn only_a_person_may_do_more_than_vote() {
+    let allowed = |actor| {
+        let mut verbs = Verb::WORDS.to_vec();
+        verbs.retain(|verb| check_actor(&Who::new("alice", actor), verb.parse().unwrap()).is_ok());
+        verbs
+    };
+    assert_eq!(allowed(Actor::Person), Verb::WORDS);
+    assert_eq!(allowed(Actor::Assistant), ["answer", "reject"]);
+    assert_eq!(allowed(Actor::Agent), ["answer", "reject"]);
+}
+
+#[test]
+fn whoever_changes_a_reruns_params_becomes_one_of_its_authors() {
+    let parent = RunRecord {
+        authors: vec!["carol".into()],
+        ..RunRecord::default()
+    };
+    let authors =
+        |name, changed| authors_of_rerun(&parent, &Who::new(name, Actor::Person), changed);
+    assert_eq!(authors("bob", false), ["carol"]);
+    assert_eq!(authors("bob", true), ["carol", "bob"]);
+    assert_eq!(authors("Carol", true), ["carol"]);
 }

@@ -107,3 +107,46 @@ fn a_blank_or_repeated_member_is_not_another_person() {
             .is_some_and(|why| why.contains("only ann may vote"))
     );
 }
+
+#[test]
+fn a_policy_is_described_with_what_it_needs_before_anyone_has_voted() {
+    let roles = |names: &[&str]| names.iter().map(|name| name.to_string()).collect();
+    let both = ["dev", "ops"];
+    let table: [(&[&str], _, _, _, &[&str]); 6] = [
+        (&[], Quorum::Any, 1, "anyone", &["1 more approver"]),
+        (
+            &[],
+            Quorum::People(1),
+            0,
+            "any 1 person",
+            &["1 more approver"],
+        ),
+        (
+            &both,
+            Quorum::People(2),
+            1,
+            "2 people from dev or ops",
+            &["2 more approvers"],
+        ),
+        (&both, Quorum::Any, 1, "dev or ops", &["dev or ops"]),
+        (&both, Quorum::All, 1, "dev and ops", &both),
+        (
+            &both,
+            Quorum::All,
+            3,
+            "dev and ops, 3 different people",
+            &["dev", "ops", "1 more approver"],
+        ),
+    ];
+    for (names, quorum, min_distinct_approvers, description, outstanding) in table {
+        let policy = Policy {
+            roles: roles(names),
+            quorum,
+            min_distinct_approvers,
+            exclude_author: false,
+        };
+        assert_eq!(policy.describe(), description);
+        let rules = Rules::new(&policy, &Roles::new(), &[]);
+        assert_eq!(rules.standing([]).outstanding, outstanding);
+    }
+}
