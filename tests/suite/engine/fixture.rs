@@ -179,10 +179,22 @@ fn every_run_in_format_2_can_be_read_and_finished() {
 /// The expected keys are those that the release itself gave when it finished a copy of this store.
 #[test]
 fn runs_left_by_release_7ed141f_finish_with_their_operation_keys() {
-    let project = open("release-7ed141f", 2);
+    let ids = ["v864rbw51n4r", "07xj6cxq3d4w", "pgmfrgqgh8cn"];
+    finish_three_runs(open("release-7ed141f", 2), ids);
+}
+
+#[test]
+fn every_run_in_format_3_can_be_finished() {
+    let ids = ["xnjhr7efdear", "evzc7d91jt99", "p5jrs5jzjw02"];
+    finish_three_runs(of_format(3), ids);
+}
+
+/// `ids` are those of an ambiguous run, a blocked one and a half-signed one.
+fn finish_three_runs(project: Project, ids: [&str; 3]) {
+    let keys = ids.map(|id| format!("{id}-apply-3\n"));
     let ambiguous = labelled(&project, "ambiguous");
     let effect = &ambiguous["attention"]["effect"];
-    assert_eq!(effect["operation_key"], "v864rbw51n4r-apply-3");
+    assert_eq!(effect["operation_key"], keys[0].trim());
     project.json(&["resolve", run_id(&ambiguous), "--not-happened"]);
 
     let blocked = labelled(&project, "blocked");
@@ -196,8 +208,5 @@ fn runs_left_by_release_7ed141f_finish_with_their_operation_keys() {
     project.by("sam").json(&["approve", gate_id(&half_signed)]);
 
     assert_eq!(column(&project.json(&["runs"]), "status"), ["completed"; 3]);
-    assert_eq!(
-        project.read("keys"),
-        "v864rbw51n4r-apply-3\n07xj6cxq3d4w-apply-3\npgmfrgqgh8cn-apply-3\n"
-    );
+    assert_eq!(project.read("keys"), keys.concat());
 }
