@@ -7,6 +7,9 @@ use jiff::{Timestamp, ZonedDateTime};
 
 use crate::model::{Time, text};
 
+const DAY_FIELD: usize = 2;
+const WEEKDAY_FIELD: usize = 4;
+
 #[derive(Clone, Debug)]
 pub struct Schedule {
     cron: Cron,
@@ -24,7 +27,14 @@ impl Schedule {
         if fields != 5 && !pattern.starts_with('@') {
             return Err(invalid(&format!("has {}", text::count(fields, "field"))));
         }
+        // As in Vixie cron, a day must match both fields if either starts with a star, and may
+        // otherwise match just one.
+        let starts_with_star = |field| {
+            let field = pattern.split(' ').nth(field);
+            field.is_some_and(|field| field.starts_with('*'))
+        };
         let parser = CronParser::builder()
+            .dom_and_dow(starts_with_star(DAY_FIELD) || starts_with_star(WEEKDAY_FIELD))
             // Makes `30 1,13 * * *` fire only once on the night when 01:30 comes twice.
             .fixed_time_rule(FixedTimeRule::NoWildcard)
             .seconds(Seconds::Disallowed)
@@ -152,6 +162,21 @@ mod tests {
             .unwrap();
         assert_eq!(slot, at("2027-02-05T09:00Z"));
         assert_eq!(weekdays.due_slot(slot, at("2027-02-07T12:00Z")), None);
+    }
+
+    #[test]
+    fn day_and_weekday_must_both_match_only_if_one_starts_with_a_star() {
+        // 1 January 2027 is a Friday.
+        for (pattern, next) in [
+            ("0 9 */2 * mon", "2027-01-11T09:00Z"),
+            ("0 9 10 * */3", "2027-01-10T09:00Z"),
+            ("0 9 15 * mon", "2027-01-04T09:00Z"),
+            ("0 9 * * mon", "2027-01-04T09:00Z"),
+            ("0 9 15 * *", "2027-01-15T09:00Z"),
+        ] {
+            let slot = schedule(pattern, "UTC").next_slot(at("2027-01-01T00:00Z"));
+            assert_eq!(slot, Some(at(next)), "{pattern}");
+        }
     }
 
     #[test]
