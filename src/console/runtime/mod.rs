@@ -12,6 +12,7 @@ pub(super) mod sender;
 mod signals;
 pub(super) mod tasks;
 mod terminal;
+mod tmux;
 mod watch;
 
 use std::time::Duration;
@@ -133,7 +134,7 @@ impl Console {
 
     async fn perform_on_terminal(&mut self, effect: TerminalEffect) -> Result<()> {
         match effect {
-            TerminalEffect::Copy(text) => self.terminal.copy(&text)?,
+            TerminalEffect::Copy(text) => self.terminal.copy(&text).await?,
             TerminalEffect::SetTitle(title) => self.terminal.set_title(title)?,
             TerminalEffect::Bell => self.terminal.ring_bell()?,
             TerminalEffect::DesktopNotification(text) => self.terminal.notify_desktop(&text)?,

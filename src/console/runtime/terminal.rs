@@ -10,6 +10,7 @@ use ratatui::backend::{Backend, CrosstermBackend};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Size;
 
+use super::tmux;
 use crate::model::{Code, Refusal, Result, text};
 
 /// Reports clicks and the wheel. Crossterm's own command would also report every movement.
@@ -105,7 +106,10 @@ impl Terminal {
         io::stdout().flush()
     }
 
-    pub fn copy(&self, text: &str) -> Result<()> {
+    pub async fn copy(&self, text: &str) -> Result<()> {
+        if tmux::is_inside() && tmux::copy(text).await {
+            return Ok(());
+        }
         send(CopyToClipboard::to_clipboard_from(text))
     }
 
@@ -124,6 +128,9 @@ impl Terminal {
         // In OSC 777 a semicolon would end the text.
         let message = text::truncate(&message, MAX_NOTIFICATION_CELLS).replace(';', ",");
         let codes = format!("\x1b]9;{message}\x1b\\\x1b]777;notify;holdpoint;{message}\x1b\\");
+        if tmux::is_inside() {
+            return send(style::Print(tmux::pass_through(&codes)));
+        }
         send(style::Print(codes))
     }
 }
