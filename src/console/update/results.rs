@@ -8,7 +8,7 @@ use crate::console::item::{GateKey, ListedGate, Target};
 use crate::console::state::{App, Overlay};
 use crate::console::theme::Tone;
 use crate::console::view::View;
-use crate::model::{Result, Run};
+use crate::model::{Gate, Result, Run};
 
 impl App {
     pub(super) fn on_action_results(&mut self, id: DialogId, results: &[Result<Run>]) {
@@ -67,14 +67,16 @@ impl App {
             return;
         };
         let source = target.source;
-        // A gate that needs more approvals is still pending.
-        let is_pending = run
-            .gate
-            .as_ref()
-            .is_some_and(|pending| pending.gate_id == gate);
+        // A gate that needs more approvals is still pending. A run names only one of its gates, so
+        // if that is one which is already listed, this one may be waiting beside it.
+        let is_listed = |pending: &Gate| {
+            let mut listed = self.lists[View::Inbox].live_gates();
+            listed.any(|listed| listed.source == source && listed.row.gate_id == pending.gate_id)
+        };
+        let may_be_pending = || run.gate.as_deref().is_some_and(is_listed);
         // Each removal sorts the list, so after a bulk action the rows are left for the source's
         // next report to remove together.
-        if !is_pending && !bulk {
+        if !bulk && !may_be_pending() {
             let is_it = |listed: &ListedGate| listed.source == source && listed.row.gate_id == gate;
             self.lists[View::Inbox].replace_gates(is_it, Vec::new());
         }
