@@ -15,6 +15,8 @@ mod mcp;
 mod model;
 mod net;
 mod outside;
+#[cfg(test)]
+mod parser_tests;
 mod server;
 mod signals;
 mod source;

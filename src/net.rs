@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{Client, Url, redirect, retry};
 
 use crate::model::{Code, Refusal, Result};
@@ -42,8 +43,17 @@ pub fn use_ring() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
-/// The innermost cause, without the URL.
+/// The innermost cause, without the URL. It names the proxy, if the request went through one.
 pub fn cause(error: reqwest::Error) -> String {
+    let proxy = error.url().and_then(proxy);
+    let cause = innermost_cause(error);
+    match proxy {
+        Some(proxy) => format!("{cause} (through the proxy {proxy})"),
+        None => cause,
+    }
+}
+
+fn innermost_cause(error: reqwest::Error) -> String {
     if error.is_timeout() {
         return "it did not answer in time".into();
     }
@@ -52,6 +62,15 @@ pub fn cause(error: reqwest::Error) -> String {
         error.source()
     });
     causes.last().map(ToString::to_string).unwrap_or_default()
+}
+
+/// The address of the proxy that the environment names for `url`, without any password.
+pub fn proxy(url: &Url) -> Option<String> {
+    if is_loopback(url) {
+        return None;
+    }
+    let proxy = Matcher::from_env().intercept(&url.as_str().parse().ok()?)?;
+    Some(proxy.uri().to_string().trim_end_matches('/').into())
 }
 
 fn is_loopback(url: &Url) -> bool {

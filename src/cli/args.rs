@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use super::commands::{
-    actions, agents, artifact, ask, audit, check, emit, gates, prune, run, runs, serve, sources,
-    token, trace, transcript,
+    actions, agents, artifact, ask, audit, backup, check, emit, gates, prune, run, runs, serve,
+    sources, token, trace, transcript,
 };
 use super::flags::GlobalFlags;
 
@@ -76,6 +76,10 @@ pub enum Command {
     Triggers,
     /// Remove old finished runs from the local store, with their scratch folders and artifacts
     Prune(prune::Args),
+    /// Copy the local store, with its artifacts, even while it is in use
+    Backup(backup::Args),
+    /// After moving or copying a project: let all its held runs go on here
+    Adopt,
     /// Print a completion script
     Completions {
         #[arg(ignore_case = true)]

@@ -21,8 +21,8 @@ use futures_util::FutureExt;
 
 use self::args::{Args, Command};
 use self::commands::{
-    actions, agents, artifact, ask, audit, check, console, demo, emit, gates, manual, mcp, prune,
-    run, runs, serve, sources, tick, token, trace, transcript, triggers,
+    actions, adopt, agents, artifact, ask, audit, backup, check, console, demo, emit, gates,
+    manual, mcp, prune, run, runs, serve, sources, tick, token, trace, transcript, triggers,
 };
 use self::context::Context;
 use self::exit::Exit;
@@ -75,6 +75,8 @@ fn dispatch(args: Args) -> Result<Exit> {
         Command::Emit(args) => block_on(emit::run(context, args)),
         Command::Triggers => block_on(triggers::run(context)),
         Command::Prune(args) => block_on(prune::run(context, args)),
+        Command::Backup(args) => backup::run(context, args),
+        Command::Adopt => adopt::run(context),
         Command::Completions { shell } => Ok(manual::completions(Args::command(), shell)),
         Command::Man { dir } => manual::man(Args::command(), dir),
         Command::Drive { run } => {
@@ -88,6 +90,8 @@ fn block_on(work: impl Future<Output = Result<Exit>>) -> Result<Exit> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
         .max_blocking_threads(16)
+        // As much as the main thread has. The limits on schemas and templates are set to fit it.
+        .thread_stack_size(8 << 20)
         .enable_all()
         .build()
         .map_err(|error| Refusal::io("start threads", &error))?;

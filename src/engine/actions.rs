@@ -3,15 +3,15 @@
 
 use std::time::{Duration, Instant};
 
+use serde_json::Value;
+
 use super::handle::Engine;
-use super::host::save;
-use crate::machine::{self, Input, Repin, State};
+use crate::machine::{self, Input, Repin};
 use crate::model::{
-    Action, Code, Decision, GateId, GateRecord, Pin, Refusal, Result, RunId, RunRecord, RunStatus,
-    Vote, Who, permissions,
+    Action, Code, Decision, GateId, GateRecord, Halt, Pin, Refusal, Result, RunId, RunRecord,
+    RunStatus, Vote, Who, permissions,
 };
 use crate::store::{Copier, Tx};
-use crate::workflow::Workflow;
 
 /// A little longer than a driver takes to stop its step by force.
 const STOP_WAIT: Duration = Duration::from_secs(5);
@@ -19,7 +19,12 @@ const STOP_WAIT: Duration = Duration::from_secs(5);
 impl Engine {
     /// Returns the run that moved, or for a re-run the new one.
     pub fn act(&self, who: &Who, action: Action) -> Result<RunId> {
-        permissions::check_actor(who, action.verb())?;
+        let to_cancel = match &action {
+            Action::Cancel { run, .. } => Some(self.read_run(run)?.0),
+            _ => None,
+        };
+        permissions::check_actor(who, action.verb(), to_cancel.as_ref())?;
+        self.check_place()?;
         match action {
             Action::Answer(vote) => self.decide(who, Decision::Approve, vote),
             Action::Reject(vote) => self.decide(who, Decision::Reject, vote),
@@ -85,7 +90,7 @@ impl Engine {
         advanced.refusal.map_or(Ok(id), Err)
     }
 
-    pub(super) fn decide(&self, who: &Who, decision: Decision, vote: Vote) -> Result<RunId> {
+    pub(super) fn decide(&self, who: &Who, decision: Decision, mut vote: Vote) -> Result<RunId> {
         let (gate, run) = self.store.read(|tx| tx.gate(&vote.gate))?;
         if run.is_ask() && self.abandoned_asks()?.contains(&run.id) {
             // The transaction below then finds the gate cancelled.
@@ -93,16 +98,20 @@ impl Engine {
         }
         // The machine checks this too. Asking first saves reading the files of a gate that is over.
         gate.check_current(&run.id, vote.seen.as_deref())?;
+        let mut answer = Ok(Value::Null);
         if decision == Decision::Approve {
             // What cannot be shown cannot be approved.
             for artifact in &gate.artifacts {
                 self.store.checked_copy(artifact)?;
             }
+            let content = self.store.read(|tx| tx.gate_content(&gate.id))?;
+            answer = machine::check_answer(&gate, &content, vote.value.take());
         }
         let input = Input::Vote {
             who,
             decision,
             vote,
+            answer,
             files: &self.read_pinned_files(&run, Some(&gate)),
         };
         self.request(run.id, Some(&gate.id), input)
@@ -116,38 +125,41 @@ impl Engine {
         comment: Option<String>,
     ) -> Result<RunId> {
         self.read_run(&id)?;
-        self.store.write(|tx| {
+        let driver = self.store.write(|tx| {
             let gate = gate.as_ref();
             check_still_pending(tx, gate)?;
-            // The workflow and values are left unread, so that a run can be cancelled even if they
-            // are damaged.
             let run = tx.run(&id)?;
-            let state = State {
-                gate: tx.pending_gate(&run)?,
-                run,
-                ..State::default()
-            };
-            let input = Input::Cancel { who, gate, comment };
-            let mut advanced = self.advance(&Workflow::default(), state, input, tx.now)?;
-            save(tx, &mut advanced)
+            let driver = run.driver.as_ref().and_then(|driver| driver.pid);
+            self.apply_without_workflow(tx, run, Input::Cancel { who, gate, comment })?;
+            Ok(driver)
         })?;
-        self.wait_for_driver_to_stop(&id);
+        if let Some(pid) = driver {
+            self.continue_driver(&id, pid);
+        }
+        // The driver sees the new status and stops its step.
+        let began = Instant::now();
+        while self.has_driver(&id) {
+            if began.elapsed() >= STOP_WAIT {
+                return Ok(id);
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
         self.store.remove_lock(&id.0);
         Ok(id)
     }
 
-    /// The driver sees the new status and stops its step. Its lock is free once that is done.
-    fn wait_for_driver_to_stop(&self, id: &RunId) {
-        let began = Instant::now();
-        while matches!(self.store.try_lock(&id.0), Ok(None)) && began.elapsed() < STOP_WAIT {
-            std::thread::sleep(Duration::from_millis(10));
-        }
+    /// Whether some process holds the run's lock.
+    pub fn has_driver(&self, id: &RunId) -> bool {
+        self.store.is_locked(&id.0)
     }
 
     fn retry(&self, who: &Who, id: RunId, comment: Option<String>) -> Result<RunId> {
         let (run, gate) = self.read_run(&id)?;
-        if run.is_stuck() {
+        if run.failed_to_start() {
             return self.redeliver(who, run, comment);
+        }
+        if run.halt == Some(Halt::Moved) {
+            return self.relocate(who, &run, comment);
         }
         let input = Input::Retry {
             who,
@@ -169,6 +181,9 @@ impl Engine {
             let status = run.status;
             let why = format!("this run is {status}; only a waiting run can be repinned");
             return Err(Refusal::not_offered(why));
+        }
+        if run.halt.is_some() {
+            return Err(machine::offers::blocked(&run));
         }
         let copier = self.store.copier();
         let mut old = Vec::new();

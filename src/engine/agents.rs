@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use tracing::info;
 
+use super::claim::DriverLocks;
 use super::handle::Engine;
 use super::process::Group;
 use super::view;
@@ -14,7 +15,7 @@ use crate::model::{
     Actor, Agent, AgentStatus, ChunkKind, Code, Decision, GateRecord, Refusal, Result, RunRecord,
     Usage, Vote, Who,
 };
-use crate::store::{Lock, Tx};
+use crate::store::Tx;
 use crate::workflow::{PROJECT_FILE, Workflow};
 
 /// How often the transcript's new words are stored.
@@ -86,7 +87,7 @@ impl Engine {
     }
 
     /// Called by the driver while the run's agent is at work. Returns once it no longer is.
-    pub(super) fn ask_agent(&self, run: &RunRecord, lock: &Lock) -> Result<()> {
+    pub(super) fn ask_agent(&self, run: &RunRecord, locks: &DriverLocks) -> Result<()> {
         let (Some(agent), Some(gate_id)) = (&run.agent, &run.agent_gate) else {
             return Ok(());
         };
@@ -104,7 +105,7 @@ impl Engine {
         let ending = if agent.status == AgentStatus::Answering {
             Ending::Failed("its driver died while it was answering".into())
         } else {
-            let asked = attempt.ask(lock);
+            let asked = attempt.ask(locks);
             asked.unwrap_or_else(|refusal| Ending::Failed(refusal.message))
         };
         attempt.finish(ending)
@@ -112,14 +113,14 @@ impl Engine {
 }
 
 impl AgentTry<'_> {
-    fn ask(&self, lock: &Lock) -> Result<Ending> {
+    fn ask(&self, locks: &DriverLocks) -> Result<Ending> {
         let profile = self.engine.profiles()?.get(&self.agent.profile)?;
         let store = &self.engine.store;
         let Some(question) = store.write(|tx| self.begin(tx, profile.provider))? else {
             return Ok(Ending::Overtaken);
         };
         let cannot_start = |error| Refusal::io("start the agent", &error);
-        let group = Group::new(lock).map_err(cannot_start)?;
+        let group = Group::new(locks).map_err(cannot_start)?;
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
@@ -174,9 +175,14 @@ impl AgentTry<'_> {
     fn is_wanted(&self) -> Result<bool> {
         self.engine.store.read(|tx| {
             let (gate, run) = tx.gate(&self.gate.id)?;
-            let at_work = run.agent.is_some_and(|agent| agent.is_working());
-            Ok(at_work && !gate.is_due(tx.now))
+            let at_work = run.agent.as_ref().is_some_and(Agent::is_working);
+            Ok(at_work && !gate.is_due(tx.now) && !self.is_taken_over(&run))
         })
+    }
+
+    /// Another driver has claimed the run, so this try must leave no mark on it.
+    fn is_taken_over(&self, stored: &RunRecord) -> bool {
+        stored.driver.is_some() && stored.driver_id() != self.run.driver_id()
     }
 
     /// Stores the new words, and the usage if it is no longer `stored_usage`. Returns the usage.
@@ -202,6 +208,9 @@ impl AgentTry<'_> {
     }
 
     fn finish(&self, ending: Ending) -> Result<()> {
+        if self.is_taken_over(&self.engine.read_run(&self.run.id)?.0) {
+            return Ok(());
+        }
         let usage = self.transcript.usage();
         if usage.input_tokens > 0 || usage.output_tokens > 0 {
             self.notice(&usage.describe());

@@ -19,6 +19,10 @@ impl Engine {
         if ask.title.trim().is_empty() {
             return Err(invalid("the question is empty".into()));
         }
+        if let Some(answer) = &ask.answer {
+            limits::check_value("--answer", answer)?;
+            schema::check_bounds(answer)?;
+        }
         if let Some(problem) = ask.answer.as_ref().and_then(schema::schema_error) {
             return Err(invalid(format!(
                 "--answer is not a valid JSON Schema: {}",

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use tracing::{debug, error, info, warn};
 
+use super::claim::{DriverLocks, is_still_ours};
 use super::handle::Engine;
 use super::host::save;
 use super::{driver_log, process};
@@ -12,17 +13,15 @@ use crate::machine::{
     self, Advanced, Call, CopyFailure, Ending, GateDraft, GateFacts, Input, Next, State,
 };
 use crate::model::{Code, Event, GateId, LoggedEvent, Pin, Result, RunId, RunRecord, RunStatus};
-use crate::store::{Copier, Lock, hash_file, new_id};
+use crate::store::{Copier, Lock, Tx, hash_file, new_id};
 use crate::workflow::Workflow;
 
-/// How much of one step's log is kept: its end.
-const LOG_BYTES: u64 = 4 << 20;
-/// How much of it goes into the record of a failure or of an ambiguous effect.
+/// How much of a step's log goes into the record of a failure or of an ambiguous effect.
 const LOG_TAIL_BYTES: usize = 4 << 10;
 
 struct Driver<'a> {
     engine: &'a Engine,
-    lock: &'a Lock,
+    locks: &'a DriverLocks<'a>,
     workflow: Workflow,
 }
 
@@ -42,20 +41,36 @@ impl Engine {
     }
 
     fn drive_until_stopped(&self, id: &RunId, lock: &Lock) -> Result<RunStatus> {
-        let mut run = self.store.read(|tx| tx.run(id))?;
+        let run = self.store.read(|tx| tx.run(id))?;
+        if !run.needs_driver() {
+            return Ok(run.status);
+        }
+        let scratch = self.lock_scratch(&run);
+        let claimed = self.claim(id)?;
+        let driven = scratch.and_then(|scratch| {
+            let locks = DriverLocks { run: lock, scratch };
+            self.drive_claimed(claimed.clone(), &locks)
+        });
+        driven.inspect_err(|refusal| self.report_stall(&claimed, refusal))
+    }
+
+    fn drive_claimed(&self, mut run: RunRecord, locks: &DriverLocks) -> Result<RunStatus> {
+        let claim = run.driver_id().map(str::to_owned);
         if run.status == RunStatus::Running {
-            self.store.folder(self.store.scratch(id))?;
-            let (workflow, state) = self.store.read(|tx| self.load_state(tx, run))?;
+            let workflow = self.store.read(|tx| tx.definition(&run))?;
+            let load = |tx: &Tx| self.load_state(tx, &workflow, run, None);
+            let state = self.store.read(load)?;
             let driver = Driver {
                 engine: self,
-                lock,
+                locks,
                 workflow,
             };
             run = driver.run_steps(state)?;
         }
         // Whoever decides the gate, the agent included, starts the next driver.
-        if run.status == RunStatus::Waiting && run.needs_driver() {
-            self.ask_agent(&run, lock)?;
+        let is_ours = run.driver_id() == claim.as_deref();
+        if run.status == RunStatus::Waiting && run.needs_driver() && is_ours {
+            self.ask_agent(&run, locks)?;
         }
         Ok(run.status)
     }
@@ -111,9 +126,9 @@ impl Driver<'_> {
                 let log = store.read(|tx| tx.log(run, flight.entry, LOG_TAIL_BYTES));
                 state.log = log.unwrap_or_default();
             }
-            let events_before = state.run.trace_count;
+            let before = state.run.clone();
             let mut advanced = engine.advance(&self.workflow, state, input, engine.now())?;
-            if let Some(overtaken) = self.commit(&mut advanced, events_before)? {
+            if let Some(overtaken) = self.commit(&mut advanced, &before)? {
                 info!(status = %overtaken.status, "someone else has changed the run");
                 return Ok(overtaken);
             }
@@ -122,15 +137,15 @@ impl Driver<'_> {
         }
     }
 
-    /// Stores the result, unless someone else has changed the run, as cancelling does. It then
-    /// returns that run.
-    fn commit(&self, advanced: &mut Advanced, events_before: u64) -> Result<Option<RunRecord>> {
+    /// Stores the result, unless someone else has changed the run, as cancelling does, or another
+    /// driver has claimed it. It then returns that run.
+    fn commit(&self, advanced: &mut Advanced, before: &RunRecord) -> Result<Option<RunRecord>> {
         if advanced.events.is_empty() {
             return Ok(None);
         }
         let overtaken = self.engine.store.write(|tx| {
             let stored = tx.run(&advanced.state.run.id)?;
-            if stored.trace_count != events_before {
+            if !is_still_ours(&stored, before) {
                 return Ok(Some(stored));
             }
             save(tx, advanced)?;
@@ -159,27 +174,27 @@ impl Driver<'_> {
         debug!(step = run.step, timeout = ?call.timeout, "starting {}", call.argv[0]);
 
         let entry = run.in_flight.as_ref().map_or(0, |flight| flight.entry);
-        let mut offset = 0;
-        let store_log = |bytes: &[u8]| {
+        let store_log = |offset, bytes: &[u8]| {
+            let keep = process::LOG_BYTES as u64;
             let stored =
-                store.write_without_sync(|tx| tx.append_log(run, entry, offset, bytes, LOG_BYTES));
+                store.write_without_sync(|tx| tx.append_log(run, entry, offset, bytes, keep));
             // A log that cannot be stored is no reason to kill a deploy half-way.
             if let Err(refusal) = stored {
                 warn!(step = run.step, "part of the step's log is lost: {refusal}");
             }
-            offset += bytes.len() as u64;
         };
         let is_wanted = || match store.read(|tx| tx.run(&run.id)) {
-            Ok(stored) => stored.status == RunStatus::Running,
-            // Nor is a store that cannot be read for a moment.
-            Err(_) => true,
+            Ok(stored) => is_still_ours(&stored, run),
+            // Nor is a store that cannot be read. But one that has been replaced gets drivers of
+            // its own, which must not find this step still running.
+            Err(_) => !store.was_replaced(),
         };
         let job = process::Job {
             command,
             stdin: format!("{}\n", call.input.with).into_bytes(),
             timeout: call.timeout,
         };
-        process::run(job, self.lock, store_log, is_wanted)
+        process::run(job, self.locks, store_log, is_wanted)
     }
 
     /// The outer error is the store's own failure, which is no fault of the step.

@@ -15,6 +15,8 @@ pub struct Engine {
     pub(super) program: PathBuf,
     /// Saves the clock from reading the files of held runs again every second.
     pub(super) digest_cache: Arc<Mutex<HashMap<PathBuf, (FileStamp, String)>>>,
+    /// The diffs that were made last, by the old and the new digest. Many runs may pin one file.
+    pub(super) diff_cache: Arc<Mutex<HashMap<[String; 2], Option<String>>>>,
     /// The locks that show this process to be waiting for its asks.
     pub(super) leases: Arc<Mutex<Vec<Lock>>>,
 }
@@ -36,6 +38,7 @@ impl Engine {
             store,
             program,
             digest_cache: Arc::default(),
+            diff_cache: Arc::default(),
             leases: Arc::default(),
         })
     }

@@ -10,29 +10,55 @@ use crate::store::Tx;
 use crate::workflow::Workflow;
 
 impl Engine {
-    /// The run's frozen workflow, and all that the machine needs to know about the run.
-    pub(super) fn load_state(&self, tx: &Tx, run: RunRecord) -> Result<(Workflow, State)> {
-        let workflow: Workflow = tx.definition(&run)?;
+    /// All that the machine needs to know about the run. With `only_steps`, the results of other
+    /// steps are left unread.
+    pub(super) fn load_state(
+        &self,
+        tx: &Tx,
+        workflow: &Workflow,
+        run: RunRecord,
+        only_steps: Option<&[String]>,
+    ) -> Result<State> {
         let params = tx.value(&run, &ValueKey::Params)?;
         let scratch = self.store.scratch(&run.id);
-        let values = Values::new(&workflow, &run, scratch, params, tx.results(&run)?);
+        let results = tx.results(&run, only_steps)?;
+        let values = Values::new(workflow, &run, scratch, params, results);
         let content = run.gate.as_ref().map(|gate| tx.gate_content(gate));
-        let state = State {
+        Ok(State {
             gate: tx.pending_gate(&run)?,
             content: content.transpose()?.unwrap_or_default(),
             run,
             values,
             log: String::new(),
-        };
-        Ok((workflow, state))
+        })
     }
 
     /// Gives one fact to a stored run, and stores the result in the same transaction.
     pub(super) fn apply(&self, tx: &Tx, run: RunRecord, input: Input) -> Result<Advanced> {
-        let (workflow, state) = self.load_state(tx, run)?;
+        let workflow: Workflow = tx.definition(&run)?;
+        let steps = machine::results_read_on_leaving(&workflow, &run);
+        let state = self.load_state(tx, &workflow, run, Some(&steps))?;
         let mut advanced = self.advance(&workflow, state, input, tx.now)?;
         save(tx, &mut advanced)?;
         Ok(advanced)
+    }
+
+    /// Like [`Engine::apply`], for a cancel or a halt. Those must work even if the run's workflow
+    /// or values are damaged, so neither is read.
+    pub(super) fn apply_without_workflow(
+        &self,
+        tx: &Tx,
+        run: RunRecord,
+        input: Input,
+    ) -> Result<RunRecord> {
+        let state = State {
+            gate: tx.pending_gate(&run)?,
+            run,
+            ..State::default()
+        };
+        let mut advanced = self.advance(&Workflow::default(), state, input, tx.now)?;
+        save(tx, &mut advanced)?;
+        Ok(advanced.state.run)
     }
 
     /// Calls the machine. If the run's output needs copies, they are written at once: the run has
@@ -105,6 +131,10 @@ pub(super) fn save(tx: &Tx, advanced: &mut Advanced) -> Result<()> {
     }
     if run.status.finished() {
         tx.remove_lease(run)?;
+    }
+    if !run.needs_driver() {
+        run.driver = None;
+        run.queued = false;
     }
     tx.save_run(run)
 }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use tracing::{debug, error, warn};
@@ -12,7 +13,7 @@ use crate::model::{Code, Refusal, Result, RunId};
 use crate::store::{Lock, Tx};
 
 /// How many drivers the clock keeps busy at once. A run that a person moves gets its own.
-const CLOCK_DRIVERS: usize = 16;
+pub const CLOCK_DRIVERS: usize = 16;
 
 impl Engine {
     /// Commits `work`, then starts a driver if that left the run with something to do.
@@ -33,7 +34,13 @@ impl Engine {
             Ok(run) if run.needs_driver() && result.is_ok() => {
                 // The change stands even if no process can start now. The next tick tries again,
                 // and says why not.
-                if let Err(refusal) = self.spawn_driver(Some(id), lock) {
+                let started = if run.queued {
+                    drop(lock);
+                    self.start_clock_drivers(vec![run.id]).map(drop)
+                } else {
+                    self.spawn_driver(Some(id), lock)
+                };
+                if let Err(refusal) = started {
                     warn!(run = %id, "{refusal}");
                 }
             }
@@ -54,7 +61,13 @@ impl Engine {
                 break;
             }
             if let Some(slot_lock) = self.store.try_lock(&format!("driver-{slot}"))? {
-                self.spawn_driver(None, slot_lock)?;
+                if let Err(refusal) = self.spawn_driver(None, slot_lock) {
+                    // Any driver that is alive will get to these runs.
+                    if started == 0 && !some_are_busy {
+                        self.count_failed_starts(&runs, &refusal)?;
+                    }
+                    return Err(refusal);
+                }
                 started += 1;
             } else {
                 some_are_busy = true;
@@ -88,6 +101,8 @@ impl Engine {
     pub fn run_as_driver(&self, run: Option<RunId>) -> Result<()> {
         // Its stderr leads nowhere.
         std::panic::set_hook(Box::new(|panic| error!("{panic}")));
+        // A step's result exists nowhere else, and nobody is waiting for this process.
+        self.store.never_time_out();
         let stdin = std::io::stdin().as_fd().try_clone_to_owned();
         let lock = Lock(stdin.map_err(cannot_lock)?.into());
         lock.0.lock().map_err(cannot_lock)?;
@@ -121,8 +136,15 @@ impl Engine {
     }
 
     fn spawn_driver(&self, run: Option<&RunId>, lock: Lock) -> Result<()> {
-        let mut command = Command::new(&self.program);
+        // An upgrade may have renamed or removed the file since this process started.
+        let program = if self.program.exists() || !cfg!(target_os = "linux") {
+            &self.program
+        } else {
+            Path::new("/proc/self/exe")
+        };
+        let mut command = Command::new(program);
         command
+            .arg0(&self.program)
             .arg("--store")
             .arg(self.store.dir())
             .arg("drive")
@@ -137,9 +159,12 @@ impl Engine {
         };
         // SAFETY: setsid is a bare system call, so it is safe between fork and exec.
         unsafe { command.pre_exec(leave_terminal) };
-        let mut driver = command
-            .spawn()
-            .map_err(|error| Refusal::io("start a driver", &error))?;
+        let mut driver = command.spawn().map_err(|error| {
+            Refusal::io(
+                format_args!("start {} as a driver", program.display()),
+                &error,
+            )
+        })?;
         debug!(
             run = run.map(|run| &run.0),
             pid = driver.id(),

@@ -6,12 +6,14 @@
 mod actions;
 mod agents;
 mod ask;
+mod claim;
 mod driver;
 mod driver_log;
 mod handle;
 mod host;
 mod launch;
 mod pins;
+mod place;
 mod process;
 mod prune;
 mod sample_data;

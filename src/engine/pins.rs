@@ -8,12 +8,14 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use super::handle::{Engine, FileStamp};
 use crate::machine::{Files, all_pins};
-use crate::model::{GateRecord, Pin, RunRecord, text};
+use crate::model::{GateRecord, Pin, RunRecord, digest, text};
 use crate::store::hash_file;
 
 /// Larger files get no diff.
 const DIFF_INPUT_BYTES: u64 = 1 << 20;
 const DIFF_BYTES: usize = 32 << 10;
+const CACHED_DIFFS: usize = 64;
+const CACHED_DIGESTS: usize = 100_000;
 /// A file changed more recently than this could change again without getting a new timestamp.
 const SETTLED: Duration = Duration::from_secs(3);
 
@@ -68,6 +70,9 @@ impl Engine {
         // store's.
         let changed = UNIX_EPOCH + Duration::from_secs(stamp.changed_seconds.unsigned_abs());
         if changed.elapsed().is_ok_and(|age| age >= SETTLED) {
+            if cache.len() >= CACHED_DIGESTS {
+                cache.clear();
+            }
             cache.insert(path.into(), (stamp, digest.clone()));
         }
         Some(digest)
@@ -75,7 +80,9 @@ impl Engine {
 
     fn with_diffs(&self, mut files: Files, run: &RunRecord, gate: Option<&GateRecord>) -> Files {
         for pin in files.changed(run, gate) {
-            if let Some(diff) = self.diff(run, pin) {
+            if let Some(new_digest) = files.digests.get(&pin.path)
+                && let Some(diff) = self.cached_diff(run, pin, new_digest)
+            {
                 let key = (pin.path.clone(), pin.digest.clone());
                 files.diffs.insert(key, diff);
             }
@@ -83,12 +90,35 @@ impl Engine {
         files
     }
 
-    fn diff(&self, run: &RunRecord, pin: &Pin) -> Option<String> {
+    fn cached_diff(&self, run: &RunRecord, pin: &Pin, new_digest: &str) -> Option<String> {
+        let cache = || {
+            self.diff_cache
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+        };
+        let key = [pin.digest.clone(), new_digest.to_owned()];
+        if let Some(diff) = cache().get(&key) {
+            return diff.clone();
+        }
+        let diff = self.diff(run, pin, new_digest);
+        let mut cache = cache();
+        if cache.len() >= CACHED_DIFFS {
+            cache.clear();
+        }
+        cache.insert(key, diff.clone());
+        diff
+    }
+
+    /// `None` too if the file has changed again, and no longer has `new_digest`.
+    fn diff(&self, run: &RunRecord, pin: &Pin, new_digest: &str) -> Option<String> {
         if pin.size > DIFF_INPUT_BYTES {
             return None;
         }
         let old = read_small_text(&self.store.checked_copy(pin).ok()?)?;
         let new = read_small_text(&run.dir.join(&pin.path))?;
+        if digest(&new) != new_digest {
+            return None;
+        }
         let diff = format!("--- pinned\n+++ now\n{}", text::diff(&old, &new));
         if diff.len() <= DIFF_BYTES {
             return Some(diff);

@@ -3,15 +3,18 @@
 use std::io::{PipeReader, PipeWriter, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, Signal, kill_process_group};
 
+use super::claim::DriverLocks;
 use crate::machine::Ending;
 use crate::model::limits;
-use crate::store::Lock;
 
 /// How often the log is handed over and the caller is asked whether to stop.
 const PULSE: Duration = Duration::from_millis(40);
@@ -19,7 +22,9 @@ const PULSE: Duration = Duration::from_millis(40);
 const TERM_GRACE: Duration = Duration::from_secs(2);
 /// How long output may trail the command's exit. A daemon it left behind may never close the pipes.
 const DRAIN_GRACE: Duration = Duration::from_secs(1);
-/// This much log is handed over without waiting for the next pulse.
+/// How much of one step's log is kept: its end.
+pub const LOG_BYTES: usize = 4 << 20;
+/// The most log that is handed over at once.
 const LOG_BATCH: usize = 256 << 10;
 /// The most that a pipe holds.
 const PIPE_BYTES: u64 = 1 << 20;
@@ -40,15 +45,16 @@ pub struct Group {
 }
 
 impl Group {
-    /// The guard shares `lock`, so that nobody recovers the run while the group still lives.
-    pub fn new(lock: &Lock) -> std::io::Result<Self> {
+    /// The guard shares the locks, so that nobody recovers the run while the group still lives.
+    pub fn new(locks: &DriverLocks) -> std::io::Result<Self> {
+        let scratch = locks.scratch.as_ref().unwrap_or(locks.run);
         let mut guard = Command::new("/bin/sh");
         guard
             .args(["-c", GUARD])
             .process_group(0)
             .stdin(Stdio::piped())
-            .stdout(lock.0.try_clone()?)
-            .stderr(Stdio::null());
+            .stdout(locks.run.0.try_clone()?)
+            .stderr(scratch.0.try_clone()?);
         Ok(Self {
             guard: guard.spawn()?,
         })
@@ -79,25 +85,88 @@ impl Drop for Group {
     }
 }
 
-/// `take_log` is given the command's stderr as it comes. The command is stopped once `is_wanted`
-/// says no.
+/// The part of a command's stderr that has yet to be handed over.
+#[derive(Default)]
+struct PendingLog {
+    /// Where `bytes` begins in the whole log.
+    offset: u64,
+    bytes: Vec<u8>,
+}
+
+impl PendingLog {
+    fn add(&mut self, bytes: &mut Vec<u8>) {
+        self.bytes.append(bytes);
+        // What is dropped here would not have been kept in the store either.
+        if self.bytes.len() > 2 * LOG_BYTES {
+            self.take(self.bytes.len() - LOG_BYTES - LOG_BATCH);
+        }
+    }
+
+    fn take(&mut self, count: usize) -> Self {
+        let rest = self.bytes.split_off(count);
+        let taken = Self {
+            offset: self.offset,
+            bytes: std::mem::replace(&mut self.bytes, rest),
+        };
+        self.offset += count as u64;
+        taken
+    }
+}
+
+/// What the thread that supervises a command shares with its caller.
+#[derive(Default)]
+struct Shared {
+    log: Mutex<PendingLog>,
+    is_unwanted: AtomicBool,
+}
+
+impl Shared {
+    fn log(&self) -> MutexGuard<'_, PendingLog> {
+        self.log.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn take_log(&self) -> PendingLog {
+        let mut log = self.log();
+        let all = log.bytes.len();
+        log.take(all)
+    }
+}
+
+/// `take_log` is given each piece of the command's stderr, with its offset. The command is stopped
+/// once `is_wanted` says no. Either may block, since another thread keeps the timeout.
 pub fn run(
     job: Job,
-    lock: &Lock,
-    mut take_log: impl FnMut(&[u8]),
+    locks: &DriverLocks,
+    mut take_log: impl FnMut(u64, &[u8]),
     is_wanted: impl Fn() -> bool,
 ) -> Ending {
-    let mut running = match Running::start(job.command, job.stdin, lock) {
+    let shared = &Shared::default();
+    let (send_ending, ending) = mpsc::channel();
+    std::thread::scope(|scope| {
+        scope.spawn(move || send_ending.send(supervise(job, locks, shared)));
+        loop {
+            let ended = ending.recv_timeout(PULSE);
+            let log = shared.take_log();
+            let offsets = (log.offset..).step_by(LOG_BATCH);
+            for (offset, piece) in offsets.zip(log.bytes.chunks(LOG_BATCH)) {
+                take_log(offset, piece);
+            }
+            match ended {
+                Ok(ending) => return ending,
+                Err(RecvTimeoutError::Disconnected) => return Ending::Stopped,
+                Err(RecvTimeoutError::Timeout) if is_wanted() => {}
+                Err(RecvTimeoutError::Timeout) => shared.is_unwanted.store(true, Ordering::Relaxed),
+            }
+        }
+    })
+}
+
+fn supervise(job: Job, locks: &DriverLocks, shared: &Shared) -> Ending {
+    let mut running = match Running::start(job.command, job.stdin, locks) {
         Ok(running) => running,
         Err(error) => return Ending::CouldNotStart(error.to_string()),
     };
-    let mut hand_over = |log: Vec<u8>| {
-        if !log.is_empty() {
-            take_log(&log);
-        }
-    };
     let started = Instant::now();
-    let mut last_pulse = Instant::now();
     // Why the command is being stopped, if it is.
     let mut cut_short = None;
     // When to stop waiting for its pipes to close.
@@ -108,6 +177,7 @@ pub fn run(
         let has_exited = running.exit.closed();
         let is_last_look = deadline.is_some_and(|deadline| Instant::now() >= deadline);
         running.read();
+        shared.log().add(&mut running.log.bytes);
         if cut_short.is_some() {
             running.output.bytes.clear();
         }
@@ -121,16 +191,10 @@ pub fn run(
             deadline.get_or_insert(Instant::now() + DRAIN_GRACE);
         }
         let is_past_timeout = job.timeout.is_some_and(|limit| started.elapsed() >= limit);
-        let mut wanted = true;
-        if last_pulse.elapsed() >= PULSE || running.log.bytes.len() >= LOG_BATCH {
-            hand_over(std::mem::take(&mut running.log.bytes));
-            wanted = is_wanted();
-            last_pulse = Instant::now();
-        }
         if cut_short.is_some() {
             continue;
         }
-        cut_short = if !wanted {
+        cut_short = if shared.is_unwanted.load(Ordering::Relaxed) {
             Some(Ending::Stopped)
         } else if too_much {
             Some(Ending::TooMuchOutput)
@@ -142,10 +206,7 @@ pub fn run(
         running.group.signal(Signal::TERM);
         deadline = Some(Instant::now() + TERM_GRACE);
     }
-    let rest_of_log = std::mem::take(&mut running.log.bytes);
-    let ending = running.finish(cut_short);
-    hand_over(rest_of_log);
-    ending
+    running.finish(cut_short)
 }
 
 struct Running {
@@ -158,11 +219,11 @@ struct Running {
 }
 
 impl Running {
-    fn start(mut command: Command, input: Vec<u8>, lock: &Lock) -> std::io::Result<Self> {
+    fn start(mut command: Command, input: Vec<u8>, locks: &DriverLocks) -> std::io::Result<Self> {
         let (output, stdout) = Pipe::new()?;
         let (log, stderr) = Pipe::new()?;
         let (exit, exited) = Pipe::new()?;
-        let group = Group::new(lock)?;
+        let group = Group::new(locks)?;
         let mut child = command
             .stdin(Stdio::piped())
             .stdout(stdout)

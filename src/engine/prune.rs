@@ -8,10 +8,13 @@ use serde::Serialize;
 use super::driver_log;
 use super::handle::Engine;
 use crate::model::{Event, LoggedEvent, Result, Time, Who, time};
-use crate::store::{PrunableRun, Tx};
+use crate::store::{PrunableRun, Tx, UnusedCopy};
 
 /// Chains removed in one transaction, so that nobody waits long to decide a gate.
 const BATCH: usize = 1_000;
+/// About the most that removing one chain adds to the write-ahead log. On a disk that is nearly
+/// full, batches shrink to fit.
+const ROOM_PER_CHAIN: u64 = 128 << 10;
 
 #[derive(Default, Serialize)]
 pub struct Pruned {
@@ -32,70 +35,120 @@ impl Engine {
         who: &Who,
         age: Duration,
         dry_run: bool,
-        mut progress: impl FnMut(usize),
+        progress: impl FnMut(usize),
     ) -> Result<Pruned> {
-        let mut pruned = Pruned {
-            dry_run,
-            ..Pruned::default()
-        };
         if !self.store.exists() {
-            return Ok(pruned);
+            return Ok(Pruned {
+                dry_run,
+                ..Pruned::default()
+            });
         }
         let age_millis = age.as_millis().try_into().unwrap_or(i64::MAX);
         let cutoff = Time(self.now().0.saturating_sub(age_millis));
-        // The runs that a dry run would remove.
+        if dry_run {
+            return self.count_prunable(cutoff, progress);
+        }
+        self.store.release_reserve();
+        let pruned = self.remove_prunable(who, age, cutoff, progress);
+        self.store.make_reserve();
+        pruned
+    }
+
+    fn count_prunable(&self, cutoff: Time, mut progress: impl FnMut(usize)) -> Result<Pruned> {
+        let store = &self.store;
+        let mut pruned = Pruned {
+            dry_run: true,
+            ..Pruned::default()
+        };
         let mut leaving = HashSet::new();
         let mut after = 0;
         loop {
-            let store = &self.store;
-            let first_attempts = store.read(|tx| tx.old_first_attempts(cutoff, after, BATCH))?;
-            let Some(last) = first_attempts.last() else {
-                break;
-            };
-            after = *last;
-            let mut find_old_runs = |tx: &Tx| -> Result<Vec<PrunableRun>> {
-                let mut runs = Vec::new();
-                for first in &first_attempts {
-                    match tx.old_chain(*first, cutoff)? {
-                        Some(chain) => runs.extend(chain),
-                        None => pruned.chains_kept += 1,
-                    }
-                }
-                Ok(runs)
-            };
-            if dry_run {
-                let runs = store.read(find_old_runs)?;
-                leaving.extend(runs.iter().map(|run| run.seq));
-                pruned.runs = leaving.len();
-            } else {
-                let began = Instant::now();
-                let runs = store.write(|tx| {
-                    let runs = find_old_runs(tx)?;
-                    remove(tx, who, age, &runs)?;
-                    Ok(runs)
-                })?;
-                for run in &runs {
-                    store.remove_lock(&run.id.0);
-                    driver_log::remove(store, &run.id);
-                }
-                pruned.runs += runs.len();
-                // SQLite's waiting writers poll, and would never find the lock free otherwise.
-                std::thread::sleep(began.elapsed() / 4);
-            }
+            let firsts = store.read(|tx| tx.old_first_attempts(cutoff, after, BATCH))?;
+            let Some(&last) = firsts.last() else { break };
+            after = last;
+            let batch = store.read(|tx| Batch::find(tx, &firsts, cutoff))?;
+            leaving.extend(batch.runs.iter().map(|run| run.seq));
+            pruned.add(&batch);
             progress(pruned.runs);
         }
-        let copies = if dry_run {
-            self.store.unused_copies(&leaving)?
-        } else {
-            self.store.remove_unused_definitions()?;
-            pruned.warnings = self.store.remove_unused_scratch()?;
-            self.store.remove_unused_copies()?
-        };
-        Ok(Pruned {
+        Ok(pruned.with_copies(&store.unused_copies(&leaving)?))
+    }
+
+    fn remove_prunable(
+        &self,
+        who: &Who,
+        age: Duration,
+        cutoff: Time,
+        mut progress: impl FnMut(usize),
+    ) -> Result<Pruned> {
+        let store = &self.store;
+        let mut pruned = Pruned::default();
+        let mut after = 0;
+        loop {
+            let size = (store.free_bytes() / ROOM_PER_CHAIN).clamp(1, BATCH as u64) as usize;
+            // The search may pass over many runs, so it is done without the write lock.
+            let firsts = store.read(|tx| tx.old_first_attempts(cutoff, after, size))?;
+            let Some(&last) = firsts.last() else { break };
+            let began = Instant::now();
+            let batch = store.write(|tx| {
+                let batch = Batch::find(tx, &firsts, cutoff)?;
+                remove(tx, who, age, &batch.runs)?;
+                Ok(batch)
+            })?;
+            after = last;
+            for run in &batch.runs {
+                store.remove_lock(&run.id.0);
+                driver_log::remove(store, &run.id);
+            }
+            pruned.add(&batch);
+            if size < BATCH {
+                store.empty_log()?;
+            }
+            // SQLite's waiting writers poll, and would never find the lock free otherwise.
+            std::thread::sleep(began.elapsed() / 4);
+            progress(pruned.runs);
+        }
+        // Files go first, since that makes room for the last write.
+        pruned.warnings = store.remove_unused_scratch()?;
+        let copies = store.remove_unused_copies()?;
+        store.remove_unused_definitions()?;
+        Ok(pruned.with_copies(&copies))
+    }
+}
+
+/// The runs that one transaction removes.
+#[derive(Default)]
+struct Batch {
+    runs: Vec<PrunableRun>,
+    chains_kept: usize,
+}
+
+impl Batch {
+    /// The chains that begin with these runs, unless one of their attempts ended after `cutoff`.
+    fn find(tx: &Tx, first_attempts: &[i64], cutoff: Time) -> Result<Self> {
+        let mut batch = Self::default();
+        for first in first_attempts {
+            match tx.old_chain(*first, cutoff)? {
+                Some(chain) => batch.runs.extend(chain),
+                None => batch.chains_kept += 1,
+            }
+        }
+        Ok(batch)
+    }
+}
+
+impl Pruned {
+    fn add(&mut self, batch: &Batch) {
+        self.runs += batch.runs.len();
+        self.chains_kept += batch.chains_kept;
+    }
+
+    fn with_copies(self, copies: &[UnusedCopy]) -> Self {
+        Self {
             artifacts: copies.len(),
             artifact_bytes: copies.iter().map(|copy| copy.bytes).sum(),
-            ..pruned
-        })
+            ..self
+        }
     }
 }
 

@@ -240,7 +240,7 @@ impl Generator {
             ..GateRecord::default()
         };
         let mut content = GateContent {
-            inputs: run.params.clone(),
+            inputs: run.params.clone().into(),
             ..GateContent::default()
         };
         if let Some(step) = workflow.steps[1].gate() {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::handle::Engine;
 use super::host::save;
+use super::place::relocation_of;
 use crate::machine::{Input, State, offers};
 use crate::model::{
     Code, Lease, Refusal, Result, RunId, RunRecord, Start, StartKey, ValueKey, Who, limits,
@@ -29,6 +30,8 @@ impl Engine {
             authors,
             correlation_id: start.correlation_id,
             no_agents: start.no_agents,
+            // A burst of events must not start a driver each.
+            queued: start.trigger.is_some(),
             trigger: start.trigger,
             ..RunRecord::default()
         };
@@ -43,21 +46,22 @@ impl Engine {
         critique: Option<String>,
     ) -> Result<RunId> {
         limits::check_comment(critique.as_deref())?;
-        let (parent, old_params) = self.store.read(|tx| {
+        let (parent, old_params, relocation) = self.store.read(|tx| {
             let parent = tx.run(id)?;
             let params = tx.value(&parent, &ValueKey::Params)?;
-            Ok((parent, params))
+            let relocation = relocation_of(tx, &parent)?;
+            Ok((parent, params.into_value(), relocation))
         })?;
         offers::check_rerun(&parent)?;
         let changed_params = params.as_ref().is_some_and(|params| *params != old_params);
         let authors = permissions::authors_of_rerun(&parent, who, changed_params);
         // Only an ask has no file, and that was refused above.
-        let file = parent.file.unwrap_or_default();
+        let file = relocation.new_path(&parent.file.unwrap_or_default());
         let workflow = self.load_workflow(&file, &authors)?;
         let run = RunRecord {
             id: RunId(new_id()?),
             file: Some(file),
-            dir: parent.dir,
+            dir: relocation.new_path(&parent.dir),
             authors,
             parent: Some(parent.id),
             attempt: parent.attempt + 1,
@@ -101,6 +105,7 @@ impl Engine {
             let pin = copier.pin(&run.dir, path);
             run.pins.push(pin.map_err(|why| cannot_pin(path, why))?);
         }
+        run.home = Some(self.place()?);
         Ok((params, copier))
     }
 

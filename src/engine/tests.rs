@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use super::Engine;
-use crate::model::{Actor, RunId, RunStatus, Start, Time, Who};
+use crate::model::{Action, Actor, RunId, RunStatus, Start, Time, Who};
 use crate::store::Store;
 
 const WEEK: i64 = 7 * 86_400_000;
@@ -17,15 +17,76 @@ fn drive(engine: &Engine, id: &RunId) -> RunStatus {
     engine.read_run(id).unwrap().0.status
 }
 
-#[test]
-fn every_time_comes_from_the_injected_clock() {
+/// An engine that starts no drivers, and the time that it reads.
+fn engine_with_clock() -> (tempfile::TempDir, Engine, Arc<AtomicI64>) {
     let project = tempfile::tempdir().unwrap();
     let millis = Arc::new(AtomicI64::new(0));
     let read = millis.clone();
     let clock = Box::new(move || Time(read.load(Ordering::SeqCst)));
     let store = Store::with_clock(project.path().join(".holdpoint"), false, clock);
     let mut engine = Engine::new(store).unwrap();
-    engine.program = "true".into();
+    engine.program = "/usr/bin/true".into();
+    (project, engine, millis)
+}
+
+#[test]
+fn a_schedule_outlives_any_jump_of_the_clock_and_fires_no_slot_twice() {
+    const MINUTE: i64 = 60_000;
+    const YEAR: i64 = 365 * 1_440;
+    let (project, engine, millis) = engine_with_clock();
+    let workflow = "triggers: [{cron: '* * * * *'}]\nsteps: [{id: g, gate: approval}]";
+    std::fs::write(project.path().join("often.yaml"), workflow).unwrap();
+    let catalog = engine.catalog().unwrap();
+    for (minute, fires, warns) in [
+        (100, false, false),
+        (101, true, false),
+        (YEAR, true, false),
+        (YEAR + 1, true, false),
+        (105, true, true),
+        (106, true, false),
+        // Set back over slots that have fired.
+        (105, false, true),
+        (106, false, false),
+        (107, true, false),
+        // Set back to before the schedule was first seen.
+        (50, false, true),
+        (51, true, false),
+    ] {
+        millis.store(minute * MINUTE + 1, Ordering::SeqCst);
+        let warnings = engine.queue_slots(&catalog).unwrap();
+        engine.queue_slots(&catalog).unwrap();
+        let seen = (engine.deliver_next().unwrap(), !warnings.is_empty());
+        assert_eq!(seen, (fires, warns), "minute {minute}");
+    }
+}
+
+#[test]
+fn a_run_for_which_no_driver_can_start_says_so_until_it_is_retried() {
+    let (project, mut engine, _) = engine_with_clock();
+    engine.program = project.path().into();
+    let start = Start {
+        file: project.path().join("one.yaml"),
+        dir: project.path().into(),
+        ..Start::default()
+    };
+    std::fs::write(&start.file, "steps: [{id: a, pure: 'true'}]").unwrap();
+    let who = Who::new("carol", Actor::Person);
+    let id = engine.start(&who, start).unwrap();
+    while engine.tick().is_err() {}
+    let attention = engine.read_run(&id).unwrap().0.attention.unwrap();
+    assert!(attention.detail.contains("as a driver: Permission denied"));
+
+    let retry = Action::Retry {
+        run: id.clone(),
+        comment: None,
+    };
+    engine.act(&who, retry).unwrap();
+    assert_eq!(drive(&engine, &id), RunStatus::Completed);
+}
+
+#[test]
+fn every_time_comes_from_the_injected_clock() {
+    let (project, engine, millis) = engine_with_clock();
     let file = project.path().join("soak.yaml");
     let steps = "steps: [{id: soak, gate: timer, for: 7d}, {id: ship, effect: echo shipped}]";
     std::fs::write(&file, steps).unwrap();

@@ -34,6 +34,9 @@ impl Engine {
         if self.store.read_only() || !self.store.exists() {
             return Ok(ticked);
         }
+        // First of all, since a stopped driver may hold the write lock.
+        self.continue_drivers()?;
+        self.check_place()?;
         for id in self.abandoned_asks()? {
             if let Err(refusal) = self.withdraw(id.clone()) {
                 skip(&mut ticked, &id, refusal.message);
@@ -72,6 +75,10 @@ impl Engine {
         for id in ids {
             match self.read_run(id) {
                 Err(refusal) => skip(ticked, id, refusal.message),
+                Ok((run, _)) if run.halt.is_some() => {
+                    let reason = run.attention.map(|attention| attention.detail);
+                    skip(ticked, id, reason.unwrap_or_default());
+                }
                 Ok((run, gate)) if self.is_held_as_before(&run, gate.as_ref()) => {
                     if let Some(reason) = why_skipped(&run) {
                         skip(ticked, id, reason);
@@ -122,7 +129,7 @@ impl Engine {
     }
 
     fn tick_run(&self, tx: &Tx, candidate: &Candidate) -> Result<Outcome> {
-        let run = tx.run(&candidate.run.id)?;
+        let mut run = tx.run(&candidate.run.id)?;
         // If someone else got there first, the files that were read may not be the ones that matter
         // now.
         let is_unchanged = run.trace_count == candidate.run.trace_count;
@@ -131,6 +138,8 @@ impl Engine {
             return Ok(Outcome::Unmoved);
         }
         let files = &candidate.files;
+        // If this gives it work to do, that is for one of the clock's drivers.
+        run.queued = run.driver.is_none();
         let advanced = self.apply(tx, run, Input::Tick { files })?;
         let run = &advanced.state.run;
         if let Some(reason) = why_skipped(run) {

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use super::launch::CLOCK_DRIVERS;
 use crate::machine::{offers, preview};
 use crate::model::{
     Artifact, Decided, Gate, GateRecord, GateStatus, Offers, Resolution, Result, Run, RunRecord,
@@ -55,7 +56,7 @@ pub fn gate(gate: &GateRecord, run: &RunRecord, who: &Who) -> Gate {
     let why_not = |check: Result<()>| check.err().map(|refusal| refusal.message);
     let why_no_vote = match &run.attention {
         _ if !pending => Some(format!("this gate {}", view.describe_status())),
-        Some(attention) if run.is_held_by_pins() => Some(attention.detail.clone()),
+        Some(attention) if run.is_held() => Some(attention.detail.clone()),
         _ => why_not(permissions::check_voter(who, gate)),
     };
     let already_approved = || why_not(permissions::check_first_approval(who, gate));
@@ -118,6 +119,12 @@ pub fn with_values(tx: &Tx, record: &RunRecord, mut run: Run) -> Result<Run> {
         run.gate = Some(Box::new(with_content(tx, record, *gate)?));
     }
     let gates = tx.recent_gates(record, RECENT_GATES)?;
+    if run.queued {
+        run.notes.push(format!(
+            "It waits its turn: at most {CLOCK_DRIVERS} runs that the clock or a trigger has moved \
+             take steps at once."
+        ));
+    }
     Ok(Run {
         params: tx.value(record, &ValueKey::Params)?,
         output: tx.value(record, &ValueKey::Output)?,
@@ -141,5 +148,5 @@ fn decisions(gate: &GateRecord) -> Vec<Decided> {
 }
 
 fn repairs_for(who: &Who, run: &RunRecord, gate: Option<&GateRecord>) -> Offers {
-    offers::repairs(run, gate).restrict(|verb| permissions::check_actor(who, verb))
+    offers::repairs(run, gate).restrict(|verb| permissions::check_actor(who, verb, Some(run)))
 }

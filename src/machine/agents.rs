@@ -50,6 +50,11 @@ impl Transition<'_> {
         if self.overdue_gate().is_some() {
             self.tick(files);
         }
+        self.fail_agent(why);
+    }
+
+    /// Does nothing unless an agent is at work.
+    pub fn fail_agent(&mut self, why: &str) {
         let Some(agent) = self.agent_at_work() else {
             return;
         };
@@ -85,7 +90,7 @@ impl Transition<'_> {
         hint: Option<String>,
     ) -> Result<()> {
         let gate = self.current_gate(gate, None)?;
-        if self.run.is_held_by_pins() {
+        if self.run.is_held() {
             return Err(blocked(&self.run));
         }
         if gate.is_due(self.now) {

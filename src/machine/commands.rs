@@ -7,10 +7,9 @@ use serde_json::{Value, json};
 
 use super::approvals;
 use super::contract::{Call, CommandInput, Ending, NeededCopy, Next};
-use super::flow::Outcome;
 use super::transition::Transition;
-use super::values::as_run_error;
-use crate::model::{Code, Event, InFlight, Pin, Result, ValueKey, limits, text, time};
+use super::values::{as_run_error, check_size, check_total};
+use crate::model::{Code, Event, InFlight, Outcome, Pin, Result, ValueKey, limits, text, time};
 use crate::workflow::{Command, Program, StepKind};
 
 impl<'a> Transition<'a> {
@@ -33,6 +32,7 @@ impl<'a> Transition<'a> {
         };
         let mut copies = self.copies_named_in(&with, None);
         let mut env = Vec::new();
+        let mut bytes = 0;
         for (name, template) in &command.env {
             let text = match template {
                 Value::Null => String::new(),
@@ -42,6 +42,8 @@ impl<'a> Transition<'a> {
                 }
                 _ => self.values.expand(template, name)?.to_string(),
             };
+            bytes += text.len();
+            check_total("`env`", bytes)?;
             copies.extend(self.copies_named_in(&text, Some(name)));
             env.push((name.clone(), text));
         }
@@ -194,6 +196,11 @@ pub fn read_output(stdout: &[u8]) -> Result<Value, String> {
         Ok(Value::Number(number)) if !text.contains(number.as_str()) => Ok(text.into()),
         Ok(value) => Ok(value),
         Err(refusal) if refusal.code == Code::TooLarge => Err(as_run_error(&refusal)),
-        Err(_) => Ok(text.into()),
+        Err(_) => {
+            // Control characters take up to six bytes each in JSON.
+            let value = text.into();
+            check_size("its output", &value)?;
+            Ok(value)
+        }
     }
 }

@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::files::Files;
 use super::values::Values;
 use crate::model::{
-    Decision, GateContent, GateId, GateRecord, LoggedEvent, Pin, Refusal, Result, RunRecord,
-    ValueKey, Vote, Who,
+    Decision, GateContent, GateId, GateRecord, Halt, LoggedEvent, Pin, Refusal, Relocation, Result,
+    RunRecord, ValueKey, Vote, Who,
 };
 
 /// All that the machine knows about one run.
@@ -72,11 +72,13 @@ pub enum Input<'a> {
         facts: Result<GateFacts, CopyFailure>,
     },
 
-    /// `decision` is to approve or to reject.
+    /// `decision` is to approve or to reject. For an approval, `answer` comes from
+    /// [`check_answer`](super::check_answer), and takes the place of the vote's own value.
     Vote {
         who: &'a Who,
         decision: Decision,
         vote: Vote,
+        answer: Result<Value>,
         files: &'a Files,
     },
     /// Time has passed, or files may have changed.
@@ -92,6 +94,18 @@ pub enum Input<'a> {
     AgentStopped {
         why: &'a str,
         files: &'a Files,
+    },
+
+    /// The run cannot move, for the reason that `detail` gives.
+    Halt {
+        halt: Halt,
+        detail: String,
+    },
+    /// The run is to go on where its project is now.
+    Relocate {
+        who: &'a Who,
+        comment: Option<String>,
+        relocation: &'a Relocation,
     },
 
     /// With `gate`, only while the run still waits at that gate.
@@ -127,6 +141,20 @@ pub enum Input<'a> {
         profile: Result<ProfileChoice>,
         hint: Option<String>,
     },
+}
+
+impl Input<'_> {
+    /// Whether it answers a wish that only a driver carries out.
+    pub(super) fn is_from_driver(&self) -> bool {
+        matches!(
+            self,
+            Self::Proceed { .. }
+                | Self::CopiesWritten { .. }
+                | Self::CommandEnded { .. }
+                | Self::RecoverEnded { .. }
+                | Self::GatePrepared { .. }
+        )
+    }
 }
 
 /// An operator accepts the run's pinned files as they are now.

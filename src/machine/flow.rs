@@ -7,19 +7,10 @@ use super::contract::{Change, Next, Work};
 use super::transition::Transition;
 use super::values::as_run_error;
 use crate::model::{
-    Attention, Effect, Event, Failure, Reason, Refusal, Result, RunStatus, ValueKey, Who, limits,
-    text,
+    Attention, Effect, Event, Failure, Outcome, Reason, Refusal, Result, RunStatus, ValueKey, Who,
+    limits, text,
 };
 use crate::workflow::Target;
-
-/// How a step ended.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Outcome {
-    Done,
-    Rejected,
-    TimedOut,
-    Failed,
-}
 
 impl Transition<'_> {
     pub fn start(&mut self, who: &Who) {
@@ -48,7 +39,7 @@ impl Transition<'_> {
     }
 
     pub fn slot_replaced(&mut self, who: &Who) {
-        if self.run.is_stuck() {
+        if self.run.failed_to_start() {
             self.record_by(who, Event::SlotReplaced {});
             self.end(RunStatus::Cancelled);
         }
@@ -56,7 +47,7 @@ impl Transition<'_> {
 
     pub fn start_again(&mut self, who: &Who, comment: Option<String>) -> Result<()> {
         limits::check_comment(comment.as_deref())?;
-        if !self.run.is_stuck() {
+        if !self.run.failed_to_start() {
             return Err(Refusal::not_offered("this run is no longer stuck"));
         }
         self.move_to(0);
@@ -79,7 +70,7 @@ impl Transition<'_> {
             log,
         });
         self.record(Event::StepFailed { why, exit_status });
-        self.values.set_error(&self.run);
+        self.values.describe_run(&self.run);
         self.set_value(ValueKey::Step(step), None);
         if self.step().gate().is_some() {
             approvals::not_approved(&mut self.run);
@@ -103,6 +94,10 @@ impl Transition<'_> {
 
     /// Goes wherever the step's outcome leads. The step's result must already be set.
     pub fn leave_step(&mut self, outcome: Outcome) {
+        if !self.in_driver && self.computes_on_leaving(outcome) {
+            self.run.leaving = Some(outcome);
+            return self.move_to(self.run.step_index);
+        }
         if outcome == Outcome::Done {
             self.forget_earlier_failure();
         }
@@ -129,20 +124,31 @@ impl Transition<'_> {
         if failed_step == Some(&self.run.step) {
             self.run.failure = None;
             self.run.error = None;
-            self.values.set_error(&self.run);
+            self.values.describe_run(&self.run);
         }
     }
 
     fn target_after(&self, outcome: Outcome) -> Result<Target, String> {
+        match self.route_after(outcome) {
+            Some(route) => self.choose_route(route),
+            None => Ok(self.fixed_target(outcome)),
+        }
+    }
+
+    /// The template that chooses where this outcome leads, if one does.
+    pub fn route_after(&self, outcome: Outcome) -> Option<&str> {
+        let route = self.step().route.as_deref();
+        route.filter(|_| outcome == Outcome::Done)
+    }
+
+    /// Where an outcome leads if it has no route.
+    pub fn fixed_target(&self, outcome: Outcome) -> Target {
         let step = self.step();
         match (outcome, step.gate()) {
-            (Outcome::Done, _) => match &step.route {
-                Some(route) => self.choose_route(route),
-                None => Ok(step.next),
-            },
-            (Outcome::Rejected, Some(gate)) => Ok(gate.on_reject),
-            (Outcome::TimedOut, Some(gate)) => Ok(gate.on_timeout),
-            _ => Ok(step.on_failure),
+            (Outcome::Done, _) => step.next,
+            (Outcome::Rejected, Some(gate)) => gate.on_reject,
+            (Outcome::TimedOut, Some(gate)) => gate.on_timeout,
+            _ => step.on_failure,
         }
     }
 
@@ -203,6 +209,8 @@ impl Transition<'_> {
     pub fn end(&mut self, status: RunStatus) {
         self.run.status = status;
         self.run.attention = None;
+        self.run.halt = None;
+        self.run.leaving = None;
         self.run.approvals.clear();
         self.run.before_repin = None;
         let error = self.run.error.clone();

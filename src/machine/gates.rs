@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::contract::{Change, CopyFailure, GateDraft, GateFacts, NeededCopy};
 use super::transition::Transition;
-use super::values::{as_run_error, check_size};
+use super::values::{as_run_error, check_size, check_total};
 use super::{approvals, preview};
 use crate::model::policy::Rules;
 use crate::model::{
@@ -36,8 +36,11 @@ impl Transition<'_> {
 
         let mut copies = self.copies_named_in(&content.inputs, None);
         let mut artifacts = Vec::new();
+        let mut bytes = 0;
         for template in &gate.artifacts {
             let path = self.values.scope.expand_text(template)?;
+            bytes += path.len();
+            check_total("`artifacts`", bytes)?;
             copies.extend(self.copies_named_in(&path, None));
             artifacts.push(path);
         }
@@ -64,7 +67,7 @@ impl Transition<'_> {
     fn gate_content(&self, gate: &GateStep) -> Result<GateContent, String> {
         let scope = &self.values.scope;
         let mut absent = Vec::new();
-        let inputs = match scope.expand_inputs(&self.step().with, "", &mut absent)? {
+        let inputs = match scope.expand_inputs(&self.step().with, &mut absent)? {
             None | Some(Value::Null) => json!({}),
             Some(inputs) => inputs,
         };
@@ -75,7 +78,7 @@ impl Transition<'_> {
         check_size("its input", &inputs)?;
         check_size("its form", answer_schema.as_ref().unwrap_or(&Value::Null))?;
         Ok(GateContent {
-            inputs,
+            inputs: inputs.into(),
             absent,
             answer_schema,
             ..GateContent::default()
@@ -110,7 +113,7 @@ impl Transition<'_> {
     }
 
     fn summary(&self, then: &Then) -> Summary {
-        let params = &self.values.scope.values["params"];
+        let params = self.values.scope.get(&["params"]).unwrap_or_default();
         let params = schema::without_secrets(self.workflow.params.as_ref(), params);
         let commands = text::list(&then.commands(true), "and");
         Summary {

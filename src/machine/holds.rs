@@ -12,7 +12,7 @@ use crate::model::{
 
 /// Why a waiting run can take no vote, with the refusal to give whoever tries.
 pub enum Stopped {
-    /// A pinned file has changed.
+    /// A pinned file has changed, or the run is halted.
     Held(Refusal),
     /// The gate was past its due time, and the clock has now decided it.
     Expired(Refusal),
@@ -36,6 +36,9 @@ impl Transition<'_> {
 
     /// Brings a waiting run into line with its files and the time.
     pub fn catch_up(&mut self, files: &Files) -> Result<(), Stopped> {
+        if self.run.halt.is_some() {
+            return Err(Stopped::Held(blocked(&self.run)));
+        }
         if let Some(attention) = self.attention_for(files) {
             self.hold(attention);
             return Err(Stopped::Held(blocked(&self.run)));
@@ -117,8 +120,9 @@ impl Transition<'_> {
         self.run.attention = Some(attention);
     }
 
-    /// Lets a run that its pins held go on: to wait at its gate if it has one, else to run.
+    /// Lets a held run go on: to wait at its gate if it has one, else to run.
     pub fn release(&mut self) {
+        self.run.halt = None;
         // The hold may have taken the place of an agent's failure, which still stands.
         self.run.attention = self.agent_failure();
         if self.gate.is_none() {

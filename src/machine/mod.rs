@@ -11,7 +11,9 @@ mod contract;
 mod files;
 mod flow;
 mod gates;
+mod halts;
 mod holds;
+mod leaving;
 pub mod offers;
 pub mod preview;
 mod recovery;
@@ -31,8 +33,9 @@ pub use contract::{
     ProfileChoice, Repin, State, Work,
 };
 pub use files::{Files, all_pins};
+pub use leaving::results_read_on_leaving;
 pub use values::Values;
-pub use votes::add_decision;
+pub use votes::{add_decision, check_answer};
 
 use self::transition::Transition;
 use crate::model::{Result, Time};
@@ -44,6 +47,7 @@ use crate::workflow::Workflow;
 /// nothing that needs storing.
 pub fn advance(workflow: &Workflow, state: State, input: Input, now: Time) -> Result<Advanced> {
     let mut transition = Transition::new(workflow, state, now);
+    transition.in_driver = input.is_from_driver();
     match input {
         Input::Start { who } => transition.start(who),
         Input::CouldNotStart { who, detail } => transition.could_not_start(who, detail),
@@ -60,11 +64,19 @@ pub fn advance(workflow: &Workflow, state: State, input: Input, now: Time) -> Re
             who,
             decision,
             vote,
+            answer,
             files,
-        } => transition.vote(who, decision, vote, files)?,
+        } => transition.vote(who, decision, vote, answer, files)?,
         Input::Tick { files } => transition.tick(files),
         Input::AgentStarted { provider, scripted } => transition.agent_started(provider, scripted),
         Input::AgentStopped { why, files } => transition.agent_stopped(why, files),
+
+        Input::Halt { halt, detail } => transition.halt(halt, detail),
+        Input::Relocate {
+            who,
+            comment,
+            relocation,
+        } => transition.relocate(who, comment, relocation)?,
 
         Input::Cancel { who, gate, comment } => transition.cancel(who, gate, comment)?,
         Input::Retry {

@@ -41,9 +41,8 @@ pub fn repairs(run: &RunRecord, gate: Option<&GateRecord>) -> Offers {
 
 /// Refuses an action that [`repairs`] does not offer.
 pub fn check(run: &RunRecord, gate: Option<&GateRecord>, verb: Verb) -> Result<()> {
-    // The effect is still in doubt, but the changed file has to be dealt with first.
-    let is_blocked_effect =
-        run.attention_reason() == Some(Reason::Blocked) && run.in_flight.is_some();
+    // The effect is still in doubt, but the hold has to be dealt with first.
+    let is_blocked_effect = run.is_held() && run.in_flight.is_some();
     let why_not_listed = match verb {
         Verb::Resolve if is_blocked_effect => return Err(blocked(run)),
         Verb::Resolve => "this run has no ambiguous effect",
@@ -66,7 +65,7 @@ pub fn check_rerun(run: &RunRecord) -> Result<()> {
 }
 
 fn why_no_rerun(run: &RunRecord) -> Option<String> {
-    if run.is_stuck() {
+    if run.failed_to_start() {
         return Some("this run has not started; retry it instead".into());
     }
     if run.is_ask() {
@@ -103,15 +102,21 @@ pub(super) fn why_not_reopen_a_gate(run: &RunRecord) -> Option<String> {
     })
 }
 
-/// The refusal for anything asked of a run that a changed file holds.
-pub(super) fn blocked(run: &RunRecord) -> Refusal {
+/// The refusal for anything asked of a run that is held.
+pub fn blocked(run: &RunRecord) -> Refusal {
     let detail = match &run.attention {
         Some(attention) => attention.detail.as_str(),
         None => "a pinned file has changed",
     };
-    let hint = format!(
-        "Nothing was consumed. Restore the file, accept it with `holdpoint repin {}`, cancel or re-run.",
-        run.id
-    );
+    let id = &run.id;
+    let hint = if run.halt.is_some() {
+        format!(
+            "Nothing was consumed. Let the run go on with `holdpoint retry {id}`, or cancel it."
+        )
+    } else {
+        format!(
+            "Nothing was consumed. Restore the file, accept it with `holdpoint repin {id}`, cancel or re-run."
+        )
+    };
     Refusal::new(Code::Blocked, detail, hint)
 }

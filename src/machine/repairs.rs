@@ -9,7 +9,7 @@ use super::files::Files;
 use super::holds::Stopped;
 use super::offers;
 use super::transition::Transition;
-use crate::model::{Decision, Event, GateId, Result, RunStatus, Verb, Who, limits};
+use crate::model::{Decision, Event, GateId, Halt, Result, RunStatus, Verb, Who, limits};
 
 impl Transition<'_> {
     /// Reads neither the workflow nor the values, so that a run whose definition is damaged can be
@@ -39,15 +39,18 @@ impl Transition<'_> {
         Ok(())
     }
 
-    /// Looks at the pins again now, or asks an ambiguous effect's `recover` again.
+    /// Looks at the pins again now, asks an ambiguous effect's `recover` again, or gives a stalled
+    /// run another driver.
     pub fn retry(&mut self, who: &Who, comment: Option<String>, files: &Files) -> Result<()> {
         self.check_request(Verb::Retry, comment.as_deref())?;
-        if self.run.is_stuck() {
-            // It has no workflow yet. `Input::StartAgain` brings one.
+        // These need more from the host: `Input::StartAgain` and `Input::Relocate` bring it.
+        if self.run.failed_to_start() || self.run.halt == Some(Halt::Moved) {
             return Err(self.moved_on());
         }
         self.record_by(who, Event::Retried { comment });
-        if !self.run.is_held_by_pins() {
+        if self.run.halt.is_some() {
+            self.release();
+        } else if !self.run.is_held_by_pins() {
             self.move_to(self.run.step_index);
         } else if let Err(Stopped::Held(refusal)) = self.catch_up(files) {
             self.refusal = Some(refusal);

@@ -64,6 +64,9 @@ impl Transition<'_> {
         if self.run.status != RunStatus::Waiting || self.run.gate.as_ref() != repin.gate {
             return Err(self.moved_on());
         }
+        if self.run.halt.is_some() {
+            return Err(offers::blocked(&self.run));
+        }
         let changed = repin.files.changed(&self.run, self.gate.as_ref());
         if changed.is_empty() {
             let why = "no pinned file of this run has changed";

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::model::schema::{self, MASK};
-use crate::workflow::Workflow;
+use crate::model::schema::{self, MASK, Mark};
+use crate::workflow::{Scope, Workflow};
 
 /// A shorter secret is masked only where it is a whole value, or it would eat into ordinary words.
 const SHORTEST_INSIDE_TEXT: usize = 4;
@@ -12,16 +12,30 @@ const SHORTEST_INSIDE_TEXT: usize = 4;
 #[derive(Default)]
 pub struct Secrets(Vec<Value>);
 
+/// The id and the answer's schema of each gate whose answer may hold a secret.
+pub fn gates_with_secrets(workflow: &Workflow) -> impl Iterator<Item = (&str, &Value)> {
+    workflow.steps.iter().filter_map(|step| {
+        let schema = step.gate()?.answer.as_ref()?;
+        has_secrets(schema).then_some((step.id.as_str(), schema))
+    })
+}
+
+fn has_secrets(schema: &Value) -> bool {
+    Mark::Secret.is_within(schema, &[schema])
+}
+
 impl Secrets {
-    /// `scope` is what the run's templates can see.
-    pub fn add_all(&mut self, workflow: &Workflow, scope: &Value) {
-        if let Some(schema) = &workflow.params {
-            self.add_marked(schema, &scope["params"]);
+    pub fn add_all(&mut self, workflow: &Workflow, scope: &Scope) {
+        // A value is parsed only if its schema marks something.
+        if let Some(schema) = workflow
+            .params
+            .as_ref()
+            .filter(|schema| has_secrets(schema))
+        {
+            self.add_marked(schema, scope.get(&["params"]).unwrap_or_default());
         }
-        for step in &workflow.steps {
-            if let Some(schema) = step.gate().and_then(|gate| gate.answer.as_ref()) {
-                self.add_marked(schema, &scope["steps"][&step.id]);
-            }
+        for (id, schema) in gates_with_secrets(workflow) {
+            self.add_marked(schema, scope.get(&["steps", id]).unwrap_or_default());
         }
     }
 

@@ -13,6 +13,12 @@ use crate::workflow::StepKind;
 impl Transition<'_> {
     pub fn proceed(&mut self, files: Option<&Files>) -> Result<()> {
         self.check_running()?;
+        if let Some(outcome) = self.run.leaving.take() {
+            self.leave_step(outcome);
+            if self.run.status.finished() || self.wish.is_some() {
+                return Ok(());
+            }
+        }
         if let Some(attention) = files.and_then(|files| self.attention_for(files)) {
             self.hold(attention);
             return Ok(());

@@ -15,6 +15,8 @@ use crate::workflow::{Step, Workflow};
 pub struct Transition<'a> {
     pub workflow: &'a Workflow,
     pub now: Time,
+    /// The input comes from the run's own driver, where slow work holds up nobody else.
+    pub in_driver: bool,
     pub run: RunRecord,
     pub gate: Option<GateRecord>,
     pub content: GateContent,
@@ -34,6 +36,7 @@ impl<'a> Transition<'a> {
         Self {
             workflow,
             now,
+            in_driver: false,
             run: state.run,
             gate: state.gate,
             content: state.content,
@@ -99,7 +102,7 @@ impl<'a> Transition<'a> {
     /// `None` removes the value, so that a step with no result does not show the one from its last
     /// visit.
     pub fn set_value(&mut self, key: ValueKey, value: Option<Value>) {
-        self.values.set(&key, value.clone());
+        self.values.set(&key, value.as_ref());
         self.changes.push(Change::Value(key, value));
     }
 

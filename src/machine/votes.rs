@@ -5,16 +5,23 @@ use serde_json::{Value, json};
 use super::approvals;
 use super::contract::Change;
 use super::files::Files;
-use super::flow::Outcome;
 use super::transition::Transition;
 use crate::model::{
-    Actor, AgentStatus, Decision, DecisionMade, Event, FileDigest, Gate, GateRecord, GateStatus,
-    Pin, Resolution, Result, RunRecord, Time, ValueKey, Vote, Who, limits, permissions, schema,
+    Actor, AgentStatus, Decision, DecisionMade, Event, FileDigest, Gate, GateContent, GateRecord,
+    GateStatus, Outcome, Pin, Resolution, Result, RunRecord, Time, ValueKey, Vote, Who, limits,
+    permissions, schema,
 };
 
 impl Transition<'_> {
     /// Checks that the gate is as it was seen, then the voter, the pins, the due time and the answer.
-    pub fn vote(&mut self, who: &Who, decision: Decision, vote: Vote, files: &Files) -> Result<()> {
+    pub fn vote(
+        &mut self,
+        who: &Who,
+        decision: Decision,
+        vote: Vote,
+        answer: Result<Value>,
+        files: &Files,
+    ) -> Result<()> {
         limits::check_comment(vote.comment.as_deref())?;
         let mut gate = self.current_gate(&vote.gate, vote.seen.as_deref())?;
         if !gate.is_due(self.now) {
@@ -27,7 +34,7 @@ impl Transition<'_> {
         let comment = vote.comment.filter(|comment| !comment.trim().is_empty());
         let mut shown_answer = Value::Null;
         if decision == Decision::Approve {
-            self.take_answer(&mut gate, who, vote.value)?;
+            self.take_answer(&mut gate, who, answer?)?;
             let form = self.content.answer_schema.as_ref();
             shown_answer = schema::without_secrets(form, &self.content.answer);
         } else {
@@ -47,18 +54,7 @@ impl Transition<'_> {
 
     /// All of a gate's votes are for one answer, so a different answer sets the earlier votes
     /// aside.
-    fn take_answer(
-        &mut self,
-        gate: &mut GateRecord,
-        who: &Who,
-        value: Option<Value>,
-    ) -> Result<()> {
-        let question = Gate {
-            kind: gate.kind,
-            answer_schema: self.content.answer_schema.clone(),
-            ..Gate::default()
-        };
-        let answer = question.checked_answer(value)?;
+    fn take_answer(&mut self, gate: &mut GateRecord, who: &Who, answer: Value) -> Result<()> {
         if same_value(&answer, &self.content.answer) {
             permissions::check_first_approval(who, gate)?;
             // The stored answer stays, but the run gets this voter's spelling of it.
@@ -143,6 +139,21 @@ impl Transition<'_> {
         self.values.name_approved_copies(&self.run);
         self.leave_step(outcome);
     }
+}
+
+/// The value to record for an approval of this gate. A schema can be slow to check, so the host
+/// calls this before it locks the run. That is safe, since a gate's schema never changes.
+pub fn check_answer(
+    gate: &GateRecord,
+    content: &GateContent,
+    value: Option<Value>,
+) -> Result<Value> {
+    let question = Gate {
+        kind: gate.kind,
+        answer_schema: content.answer_schema.clone(),
+        ..Gate::default()
+    };
+    question.checked_answer(value)
 }
 
 /// Adds a decision to the gate and sets its status. Returns the record for the audit, with no value

@@ -120,6 +120,11 @@ pub enum Event {
     Retried {
         comment: Option<String>,
     },
+    /// The run goes on in a project that has been moved or copied, or that is back in its place.
+    Relocated {
+        comment: Option<String>,
+        dir: String,
+    },
     Extended {
         #[serde(skip)]
         extra: Duration,
@@ -253,7 +258,7 @@ impl Event {
             Self::Repinned { .. } => EventKind::Repinned,
             Self::Attention { .. } => EventKind::Attention,
             Self::AttentionCleared {} => EventKind::AttentionCleared,
-            Self::Retried { .. } => EventKind::Retried,
+            Self::Retried { .. } | Self::Relocated { .. } => EventKind::Retried,
             Self::Extended { .. } => EventKind::Extended,
             Self::Resolved { .. } => EventKind::Resolved,
             Self::Cancelled { .. } | Self::SlotReplaced {} => EventKind::Cancelled,
@@ -317,6 +322,7 @@ impl LoggedEvent {
             Event::Attention { detail, .. } | Event::AgentFailed { detail } => detail.clone(),
             Event::AttentionCleared {} => "the pinned files are as they were again".into(),
             Event::Retried { comment } => self.done_by("tried again", comment),
+            Event::Relocated { comment, dir } => self.done_by(&format!("taken to {dir}"), comment),
             Event::Extended { extra, comment, .. } => self.done_by(
                 &format!("given {} more", time::format_exact(*extra)),
                 comment,

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::policy::{Policy, Signoff};
 use super::{
-    Actor, Agent, Attention, Code, Due, GateId, Offers, Progress, Refusal, Repinned, Resolution,
-    Result, RunId, Then, Time, Verdict, limits, same_person, schema,
+    Actor, Agent, Attention, Code, Due, GateId, LazyValue, Offers, Progress, Refusal, Repinned,
+    Resolution, Result, RunId, Then, Time, Verdict, limits, same_person, schema,
 };
 
 super::words! {
@@ -40,7 +40,7 @@ pub struct Gate {
     pub kind: GateKind,
     pub title: String,
     pub status: GateStatus,
-    pub inputs: Value,
+    pub inputs: LazyValue,
     /// Inputs that the workflow names but that had no value.
     pub absent: Vec<String>,
     pub answer_schema: Option<Value>,

@@ -2,6 +2,7 @@
 //!
 //! In each function, `what` names the thing being checked for the message, as in "the answer".
 
+use serde::Serialize;
 use serde_json::Value;
 
 use super::{Code, Refusal, Result};
@@ -11,6 +12,8 @@ pub const VALUE_DEPTH: usize = 64;
 pub const ARTIFACT_BYTES: u64 = 256 << 20;
 pub const RUN_STEPS: u64 = 100_000;
 pub const COMMENT_BYTES: usize = 64 << 10;
+/// A page of runs, trace entries or audit lines ends once it holds this much.
+pub const PAGE_BYTES: usize = 2 << 20;
 
 pub fn too_large(what: &str, limit: &str) -> Refusal {
     let hint = "Make it smaller. Bulky content belongs in a file, shown as an artifact.";
@@ -25,10 +28,18 @@ pub fn check_value(what: &str, value: &Value) -> Result<()> {
     if deeper_than(value, VALUE_DEPTH) {
         return Err(too_large(what, "64 levels of nesting"));
     }
-    let counter = ByteCounter {
-        remaining: VALUE_BYTES,
-    };
-    serde_json::to_writer(counter, value).map_err(|_| too_large(what, "4 MiB"))
+    if json_bytes(value) > VALUE_BYTES {
+        return Err(too_large(what, "4 MiB"));
+    }
+    Ok(())
+}
+
+/// The length of `value` as JSON. It stops counting once that is past the limit for a value.
+pub fn json_bytes(value: &impl Serialize) -> usize {
+    let mut counter = ByteCounter { count: 0 };
+    // It fails only to stop early.
+    let _ = serde_json::to_writer(&mut counter, value);
+    counter.count
 }
 
 pub fn check_comment(comment: Option<&str>) -> Result<()> {
@@ -67,15 +78,15 @@ fn deeper_than(value: &Value, depth: usize) -> bool {
 
 /// Measures JSON without keeping it, and fails as soon as it is too long.
 struct ByteCounter {
-    remaining: usize,
+    count: usize,
 }
 
 impl std::io::Write for ByteCounter {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        if bytes.len() > self.remaining {
+        self.count += bytes.len();
+        if self.count > VALUE_BYTES {
             return Err(std::io::ErrorKind::FileTooLarge.into());
         }
-        self.remaining -= bytes.len();
         Ok(bytes.len())
     }
 

@@ -10,12 +10,14 @@ mod filter;
 mod gate;
 mod gate_row;
 mod ids;
+mod lazy_value;
 pub mod limits;
 mod offers;
 pub mod permissions;
 pub mod policy;
 mod records;
 mod refusal;
+mod relocation;
 mod run;
 mod run_status;
 pub mod schema;
@@ -37,12 +39,14 @@ pub use filter::Filter;
 pub use gate::{Artifact, Gate, GateKind, GateStatus, Summary};
 pub use gate_row::GateRow;
 pub use ids::{GateId, RunId, digest, hex};
+pub use lazy_value::LazyValue;
 pub use offers::{Offers, Verb};
 pub use records::{
-    Approval, BeforeRepin, GateContent, GatePosition, GateRecord, InFlight, Pin, RunRecord,
-    StartKey, ValueKey,
+    Approval, BeforeRepin, DriverClaim, GateContent, GatePosition, GateRecord, Halt, InFlight,
+    Outcome, Pin, RunRecord, StartKey, ValueKey,
 };
 pub use refusal::{Code, Problem, Refusal, Result};
+pub use relocation::Relocation;
 pub use run::{Attempt, Decided, Effect, Failure, Run, Trigger};
 pub use run_status::RunStatus;
 pub use then::{NextStep, StepClass, Stop, Then, ThenLine};

@@ -10,8 +10,8 @@ use serde_json::Value;
 use super::policy::{Rules, Standing};
 use super::{
     Agent, Attention, Decision, Due, Effect, Event, Failure, Gate, GateId, GateKind, GateStatus,
-    LoggedEvent, Reason, Repinned, Resolution, Result, Run, RunId, RunStatus, Summary, Then, Time,
-    Who,
+    LazyValue, LoggedEvent, Reason, Repinned, Resolution, Result, Run, RunId, RunStatus, Summary,
+    Then, Time, Who,
 };
 
 /// The folder, inside a run's scratch folder, where its steps find copies of approved artifacts.
@@ -96,6 +96,50 @@ pub struct RunRecord {
     /// Its params hold a secret, so it cannot be searched for by them.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub secret_params: bool,
+    /// Where its store was when its paths were made. A run from before format 4 does not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub home: Option<PathBuf>,
+    /// Set while a fault outside its workflow keeps it from moving. `attention` gives the cause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub halt: Option<Halt>,
+    /// The one driver that may store results for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub driver: Option<DriverClaim>,
+    /// It waits its turn for one of the clock's drivers.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub queued: bool,
+    /// Its step has ended in this way, and a driver has yet to work out where that leads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub leaving: Option<Outcome>,
+}
+
+/// How a step ended.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Done,
+    Rejected,
+    TimedOut,
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Halt {
+    /// Its project has been moved or copied.
+    Moved,
+    /// Its drivers cannot start, or cannot get anywhere.
+    Stalled,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DriverClaim {
+    /// Different for each driver.
+    pub id: String,
+    /// `None` if its process could not be started.
+    pub pid: Option<i32>,
+    /// How many drivers have tried, this one included, since the run's last event.
+    pub fruitless_starts: u32,
 }
 
 /// The key that a run was started under. A second start with the same key returns that run.
@@ -219,7 +263,7 @@ pub struct GateRecord {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct GateContent {
-    pub inputs: Value,
+    pub inputs: LazyValue,
     pub absent: Vec<String>,
     pub answer_schema: Option<Value>,
     pub answer: Value,
@@ -271,9 +315,18 @@ impl RunRecord {
         )
     }
 
+    /// Neither a vote nor the clock can move it until it has been repaired.
+    pub fn is_held(&self) -> bool {
+        self.is_held_by_pins() || self.halt.is_some()
+    }
+
     /// A trigger could not start it.
-    pub fn is_stuck(&self) -> bool {
-        self.attention_reason() == Some(Reason::Stuck)
+    pub fn failed_to_start(&self) -> bool {
+        self.attention_reason() == Some(Reason::Stuck) && self.halt.is_none()
+    }
+
+    pub fn driver_id(&self) -> Option<&str> {
+        self.driver.as_ref().map(|driver| driver.id.as_str())
     }
 
     /// It was made by `ask`, and not from a workflow file.
@@ -306,6 +359,9 @@ impl RunRecord {
         let index = self.trace_count;
         self.trace_count += 1;
         self.updated_at = now;
+        if let Some(driver) = &mut self.driver {
+            driver.fruitless_starts = 0;
+        }
         LoggedEvent {
             index,
             at: now,
@@ -339,6 +395,7 @@ impl RunRecord {
             updated_at: self.updated_at,
             failure: self.failure.clone(),
             effects: self.effects.clone(),
+            queued: self.queued && self.status == RunStatus::Running,
             ..Run::default()
         }
     }

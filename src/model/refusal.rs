@@ -46,6 +46,9 @@ pub struct Problem {
     pub line: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub column: Option<u64>,
+    /// The fault is that something is past a limit. It decides the code of the refusal.
+    #[serde(skip)]
+    pub is_too_large: bool,
 }
 
 impl Problem {
@@ -55,6 +58,15 @@ impl Problem {
             message: message.into(),
             line: None,
             column: None,
+            is_too_large: false,
+        }
+    }
+
+    /// `refusal` comes from [`limits::too_large`](super::limits::too_large).
+    pub fn too_large(field: impl Into<String>, refusal: Refusal) -> Self {
+        Self {
+            is_too_large: true,
+            ..Self::new(field, refusal.message)
         }
     }
 }

@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Agent, Attention, Gate, GateId, Offers, Resolution, RunId, RunStatus, Time, schema};
+use super::{
+    Agent, Attention, Gate, GateId, LazyValue, Offers, Resolution, RunId, RunStatus, Time, schema,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -16,8 +18,8 @@ pub struct Run {
     pub workflow: String,
     pub status: RunStatus,
     pub gate: Option<Box<Gate>>,
-    pub params: Value,
-    pub output: Value,
+    pub params: LazyValue,
+    pub output: LazyValue,
     pub error: Option<String>,
     pub attention: Option<Attention>,
     pub started_by: String,
@@ -49,6 +51,9 @@ pub struct Run {
     /// What was decided at its gates, oldest first.
     pub decisions: Vec<Decided>,
     pub actions: Offers,
+    /// It is running, but waits its turn behind other runs that the clock or a trigger has moved.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub queued: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -104,6 +109,13 @@ impl Run {
     /// One line on what the run is doing. Between gates it names the current step, since the last
     /// gate's title may be about something else.
     pub fn headline(&self) -> String {
+        if self.queued {
+            return format!("queued: {}", self.activity());
+        }
+        self.activity()
+    }
+
+    fn activity(&self) -> String {
         if let Some(gate) = &self.gate
             && !gate.title.is_empty()
         {

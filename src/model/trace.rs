@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Decision, EventKind, Time};
+use super::{Decision, EventKind, LazyValue, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -19,7 +19,7 @@ pub struct TraceEntry {
     /// What happened, in a few words.
     pub text: String,
     /// The particulars. A step's result is under `output`, and an answer under `value`.
-    pub data: Value,
+    pub data: LazyValue,
     /// The end of the step's log, on `step_started`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log: Option<String>,
@@ -29,6 +29,11 @@ impl TraceEntry {
     /// `None` for a kind that only an outside engine has.
     pub fn event_kind(&self) -> Option<EventKind> {
         self.kind.parse().ok()
+    }
+
+    /// Roughly how large it is, for bounding a page.
+    pub fn bytes(&self) -> usize {
+        self.text.len() + self.data.text_bytes() + self.log.as_ref().map_or(0, String::len)
     }
 
     /// Which way a decision went. An outside engine may not say.

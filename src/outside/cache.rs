@@ -4,6 +4,9 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+/// More than any inbox needs at once. A console that is open for months starts afresh there.
+const MOST_ENTRIES: usize = 50_000;
+
 pub struct Cache<K, V>(Mutex<HashMap<K, V>>);
 
 impl<K, V> Default for Cache<K, V> {
@@ -18,7 +21,11 @@ impl<K: Eq + Hash, V: Clone> Cache<K, V> {
     }
 
     pub fn insert(&self, key: K, value: V) {
-        lock(&self.0).insert(key, value);
+        let mut entries = lock(&self.0);
+        if entries.len() >= MOST_ENTRIES {
+            entries.clear();
+        }
+        entries.insert(key, value);
     }
 
     pub fn retain(&self, keep: impl Fn(&K, &V) -> bool) {

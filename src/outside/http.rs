@@ -119,10 +119,18 @@ impl Http {
     }
 
     pub fn unreachable(&self, cause: &str) -> Refusal {
-        let hint = format!(
-            "Check that it is running at {}; `holdpoint sources` tests each source.",
-            self.base
-        );
+        let base = &self.base;
+        let hint = match net::proxy(base) {
+            Some(proxy) => format!(
+                "Check the proxy {proxy}, which a *_PROXY variable names, and then {base}. \
+                 NO_PROXY exempts a host."
+            ),
+            None => {
+                format!(
+                    "Check that it is running at {base}; `holdpoint sources` tests each source."
+                )
+            }
+        };
         Refusal::new(
             Code::Unreachable,
             format!("cannot reach {}: {cause}", self.name),

@@ -48,10 +48,13 @@ async fn repeat<F: Future<Output = Result<()>>>(
 async fn keep_schedules(server: &Server) -> Result<()> {
     let mut known_faults = Vec::new();
     loop {
-        let faults = server
+        let (faults, warnings) = server
             .local
             .run_blocking(|engine, _| queue_due_schedules(engine))
             .await?;
+        for warning in &warnings {
+            server.warn(warning);
+        }
         for fault in &faults {
             if !known_faults.contains(fault) {
                 server.warn(&format!("no trigger in this file will fire: {fault}"));
@@ -63,11 +66,12 @@ async fn keep_schedules(server: &Server) -> Result<()> {
     }
 }
 
-/// Returns what is wrong with each workflow file whose triggers cannot be read.
-fn queue_due_schedules(engine: &Engine) -> Result<Vec<String>> {
+/// Returns what is wrong with each workflow file whose triggers cannot be read, and any warnings.
+fn queue_due_schedules(engine: &Engine) -> Result<(Vec<String>, Vec<String>)> {
     let catalog = engine.catalog()?;
-    engine.queue_slots(&catalog, engine.now())?;
-    Ok(catalog.unreadable_files().map(|(_, fault)| fault).collect())
+    let warnings = engine.queue_slots(&catalog)?;
+    let faults = catalog.unreadable_files().map(|(_, fault)| fault);
+    Ok((faults.collect(), warnings))
 }
 
 /// Starts the run of the next queued delivery, or else waits up to a second for one.

@@ -10,6 +10,7 @@ use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
@@ -19,8 +20,9 @@ use tokio_rustls::TlsAcceptor;
 use super::listen::Listener;
 use super::state::Server;
 
-/// Leaves room for the store's own files under the usual limit of 1,024 descriptors.
+/// Under the usual limit of 1,024 descriptors, this leaves room for bodies and the store's own files.
 const MAX_CONNECTIONS: usize = 768;
+const DESCRIPTORS: u64 = 2_048;
 /// The time allowed for a TLS handshake, for a request's headers, and for an idle connection.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(15);
 const BUFFER_BYTES: usize = 64 << 10;
@@ -33,6 +35,7 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Serves connections until the server stops.
 pub async fn accept(server: &Arc<Server>, listener: Listener, router: Router) {
+    raise_descriptor_limit();
     let mut tcp = listener.tcp;
     let mut connections = JoinSet::new();
     loop {
@@ -50,6 +53,17 @@ pub async fn accept(server: &Arc<Server>, listener: Listener, router: Router) {
     drop(tcp);
     let all_closed = async { while connections.join_next().await.is_some() {} };
     let _ = timeout(SHUTDOWN_TIMEOUT, all_closed).await;
+}
+
+/// A long reply waits for its client in a file, so each connection may need a second descriptor.
+fn raise_descriptor_limit() {
+    let mut limit = getrlimit(Resource::Nofile);
+    let wanted = DESCRIPTORS.min(limit.maximum.unwrap_or(u64::MAX));
+    if limit.current.is_some_and(|current| current < wanted) {
+        limit.current = Some(wanted);
+        // The server works under the old limit too.
+        let _ = setrlimit(Resource::Nofile, limit);
+    }
 }
 
 async fn serve_socket(

@@ -47,10 +47,9 @@ impl ListQueue {
             _ => return list.await,
         };
         let permit = self.turn.clone().acquire_owned().await.ok();
-        let task = runtime.spawn(async {
-            let mut json = list.await?;
-            json.permit = permit;
-            Ok(json)
+        let task = runtime.spawn(async move {
+            let _turn = permit;
+            list.await
         });
         task.await.map_err(|error| {
             let message = format!("the list was interrupted: {error}");

@@ -4,6 +4,7 @@
 //! Start at [`routes`], which lists every endpoint and its handler.
 
 mod background;
+mod body;
 mod call;
 mod caller;
 mod change_feed;

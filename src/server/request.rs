@@ -1,37 +1,18 @@
-//! What a handler can take: a query, a JSON body or a file, each bounded in size and time.
-
-use std::fmt::Display;
-use std::time::Duration;
+//! What a handler can take: a query, a JSON body or a file.
 
 use axum::body::Body;
 use axum::http::header::CONTENT_LENGTH;
-use futures_util::StreamExt;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
-use tokio::io::{AsyncWrite, AsyncWriteExt};
 
+use super::body::{LimitedBody, Turn, unreadable};
 use super::call::Call;
 use super::idempotency::RequestId;
 use super::openapi;
-use crate::model::{Code, Refusal, Result, limits, text};
+use crate::model::{Refusal, Result, limits};
 use crate::source::wire;
-
-struct BodyLimit {
-    bytes: u64,
-    time: Duration,
-}
-
-const JSON_LIMIT: BodyLimit = BodyLimit {
-    // The largest value, and room for the fields beside it.
-    bytes: limits::VALUE_BYTES as u64 + (1 << 20),
-    time: Duration::from_secs(30),
-};
-const UPLOAD_LIMIT: BodyLimit = BodyLimit {
-    bytes: limits::ARTIFACT_BYTES,
-    time: Duration::from_secs(900),
-};
 
 /// The second argument of a handler.
 pub trait Input: Sized + Send + 'static {
@@ -64,18 +45,19 @@ pub struct WriteOptions {
     pub detach: bool,
     /// Present if the request has an `Idempotency-Key`.
     pub request_id: Option<RequestId>,
+    pub turn: Turn,
 }
 
 impl<T: DeserializeOwned + JsonSchema + Send + 'static> Input for JsonBody<T> {
     async fn read(call: &Call, body: Body) -> Result<Self> {
         let query: wire::WriteQuery = parse_query(call)?;
-        let mut bytes = Vec::new();
-        receive(call, body, &mut bytes, JSON_LIMIT).await?;
+        let (bytes, turn) = call.server.intake.json(body, declared_length(call)).await?;
         let text = object_text(&bytes)?;
         let body = serde_json::from_str(text).map_err(invalid_json)?;
         let options = WriteOptions {
             detach: query.detach.unwrap_or(false),
             request_id: request_id(call, text)?,
+            turn,
         };
         Ok(Self { body, options })
     }
@@ -94,12 +76,14 @@ pub struct Upload(pub NamedTempFile);
 
 impl Input for Upload {
     async fn read(call: &Call, body: Body) -> Result<Self> {
+        let body = LimitedBody::of_upload(body, declared_length(call))?;
+        let _admitted = call.server.intake.admit_upload()?;
         let begin = call
             .source
             .run_blocking(|engine, _| engine.store.begin_upload());
         let (file, path) = begin.await?.into_parts();
         let mut file = tokio::fs::File::from_std(file);
-        receive(call, body, &mut file, UPLOAD_LIMIT).await?;
+        body.copy_to(&mut file).await?;
         Ok(Self(NamedTempFile::from_parts(file.into_std().await, path)))
     }
 
@@ -149,52 +133,6 @@ fn request_id(call: &Call, body: &str) -> Result<Option<RequestId>> {
     Ok(Some(RequestId::new(call, &key, body)))
 }
 
-/// Copies the body to `out`, within the limit.
-async fn receive(
-    call: &Call,
-    body: Body,
-    out: &mut (impl AsyncWrite + Unpin),
-    limit: BodyLimit,
-) -> Result<()> {
-    if declared_length(call).is_some_and(|length| length > limit.bytes) {
-        return Err(too_large(limit.bytes));
-    }
-    match tokio::time::timeout(limit.time, copy_body(body, out, limit.bytes)).await {
-        Ok(copied) => copied,
-        Err(_) => {
-            let why = format!("it did not arrive within {} seconds", limit.time.as_secs());
-            Err(unreadable("body", why))
-        }
-    }
-}
-
 fn declared_length(call: &Call) -> Option<u64> {
     call.header(CONTENT_LENGTH.as_str())?.parse().ok()
-}
-
-async fn copy_body(body: Body, out: &mut (impl AsyncWrite + Unpin), max_bytes: u64) -> Result<()> {
-    let cannot_write = |error| Refusal::io("keep the request's body", &error);
-    let mut pieces = body.into_data_stream();
-    let mut size = 0;
-    while let Some(piece) = pieces.next().await {
-        let piece = piece.map_err(|error| unreadable("body", error))?;
-        size += piece.len() as u64;
-        if size > max_bytes {
-            return Err(too_large(max_bytes));
-        }
-        out.write_all(&piece).await.map_err(cannot_write)?;
-    }
-    out.flush().await.map_err(cannot_write)
-}
-
-fn too_large(max_bytes: u64) -> Refusal {
-    limits::too_large("the request", &format!("{} MiB", max_bytes >> 20))
-}
-
-fn unreadable(part: &str, error: impl Display) -> Refusal {
-    let error = error.to_string();
-    let error = text::truncate(&error, 300);
-    let message = format!("cannot read the request's {part}: {error}");
-    let hint = "Nothing was recorded. GET /openapi.json describes each route.";
-    Refusal::new(Code::InvalidParams, message, hint)
 }

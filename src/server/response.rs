@@ -1,7 +1,7 @@
 //! What a handler can return: JSON, a file, a stream of events, or a refusal.
 
 use std::convert::Infallible;
-use std::io::{self, BufWriter, Seek};
+use std::io::{self, BufWriter, Seek, Write};
 use std::marker::PhantomData;
 
 use axum::body::Body;
@@ -15,7 +15,6 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tempfile::{SpooledData, SpooledTempFile};
 use tokio::io::AsyncReadExt;
-use tokio::sync::OwnedSemaphorePermit;
 
 use super::openapi;
 use crate::model::{Code, Refusal, Result};
@@ -33,20 +32,45 @@ pub trait Output: Send + 'static {
     fn describe(schemas: &mut SchemaGenerator, operation: &mut Value);
 }
 
+/// A `T`, already written out, so that a slow client keeps no value in memory.
 pub struct Json<T> {
-    value: T,
+    out: io::Result<BufWriter<SpooledTempFile>>,
     headers: HeaderMap,
-    /// A long list's turn in the queue, which lasts for as long as `value` takes up memory.
-    pub permit: Option<OwnedSemaphorePermit>,
+    value: PhantomData<T>,
 }
 
-impl<T> Json<T> {
+impl<T: Serialize> Json<T> {
     pub fn new(value: T) -> Self {
+        let mut json = Self::empty();
+        json.write("", &value);
+        json
+    }
+
+    fn empty() -> Self {
         Self {
-            value,
+            out: Ok(BufWriter::new(SpooledTempFile::new(IN_MEMORY_BYTES))),
             headers: HeaderMap::new(),
-            permit: None,
+            value: PhantomData,
         }
+    }
+
+    /// A failure is kept until the reply is sent.
+    fn write_with(
+        &mut self,
+        write: impl FnOnce(&mut BufWriter<SpooledTempFile>) -> io::Result<()>,
+    ) {
+        if let Ok(out) = &mut self.out
+            && let Err(error) = write(out)
+        {
+            self.out = Err(error);
+        }
+    }
+
+    fn write(&mut self, before: &str, value: &impl Serialize) {
+        self.write_with(|out| {
+            out.write_all(before.as_bytes())?;
+            Ok(serde_json::to_writer(out, value)?)
+        });
     }
 
     pub fn set_header(&mut self, name: &'static str, value: &str) {
@@ -56,17 +80,41 @@ impl<T> Json<T> {
     }
 }
 
+/// Writes a list one item at a time, so that its length costs no memory.
+pub struct JsonList<T> {
+    json: Json<Vec<T>>,
+    pub count: usize,
+}
+
+impl<T: Serialize> JsonList<T> {
+    pub fn new() -> Self {
+        Self {
+            json: Json::empty(),
+            count: 0,
+        }
+    }
+
+    pub fn push(&mut self, item: &T) {
+        let before = if self.count == 0 { "[" } else { "," };
+        self.json.write(before, item);
+        self.count += 1;
+    }
+
+    pub fn finish(mut self) -> Json<Vec<T>> {
+        let end = if self.count == 0 { "[]" } else { "]" };
+        self.json.write_with(|out| out.write_all(end.as_bytes()));
+        self.json
+    }
+}
+
 impl<T: Serialize + JsonSchema + Send + 'static> Output for Json<T> {
     async fn send(self) -> Result<Response> {
-        let body = match json_body(self.value, self.permit).await {
-            Ok(body) => body,
-            Err(error) => {
-                // The work may be done, so this must not read as a refusal of it.
-                let mut refusal = Refusal::io("write the reply", &error);
-                refusal.code = Code::Unconfirmed;
-                return Err(refusal);
-            }
-        };
+        let body = self.out.and_then(spooled_body).map_err(|error| {
+            // The work may be done, so this must not read as a refusal of it.
+            let mut refusal = Refusal::io("write the reply", &error);
+            refusal.code = Code::Unconfirmed;
+            refusal
+        })?;
         let content_type = [(header::CONTENT_TYPE, "application/json")];
         Ok((content_type, self.headers, body).into_response())
     }
@@ -77,21 +125,8 @@ impl<T: Serialize + JsonSchema + Send + 'static> Output for Json<T> {
     }
 }
 
-async fn json_body<T: Serialize + Send + 'static>(
-    value: T,
-    permit: Option<OwnedSemaphorePermit>,
-) -> io::Result<Response> {
-    let serialize = move || {
-        let spool = SpooledTempFile::new(IN_MEMORY_BYTES);
-        let mut out = BufWriter::with_capacity(PIECE_BYTES, spool);
-        serde_json::to_writer(&mut out, &value)?;
-        // In this order, so that the next list is not built until this one's memory is free.
-        drop(value);
-        drop(permit);
-        out.into_inner().map_err(io::Error::from)
-    };
-    let spool = tokio::task::spawn_blocking(serialize).await??;
-    match spool.into_inner() {
+fn spooled_body(out: BufWriter<SpooledTempFile>) -> io::Result<Response> {
+    match out.into_inner()?.into_inner() {
         SpooledData::InMemory(bytes) => Ok(Body::from(bytes.into_inner()).into_response()),
         SpooledData::OnDisk(file) => file_body(file),
     }

@@ -2,6 +2,7 @@
 
 use tokio::sync::{Notify, watch};
 
+use super::body::Intake;
 use super::change_feed::ChangeFeed;
 use super::list_queue::ListQueue;
 use crate::model::Result;
@@ -12,6 +13,7 @@ pub struct Server {
     pub local: Local,
     pub feed: ChangeFeed,
     pub list_queue: ListQueue,
+    pub intake: Intake,
     /// Wakes the task that starts triggered runs, when it may have something to do.
     pub delivery_queued: Notify,
     stopping: watch::Sender<bool>,
@@ -24,6 +26,7 @@ impl Server {
             feed: ChangeFeed::new(&local).await?,
             local,
             list_queue: ListQueue::new()?,
+            intake: Intake::new(),
             delivery_queued: Notify::new(),
             stopping: watch::Sender::new(false),
             log,

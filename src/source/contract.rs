@@ -44,10 +44,15 @@ pub trait Source: Send + Sync {
     /// decided gates refuses with `STALE_GATE`.
     async fn gate(&self, id: &GateId) -> Result<Gate>;
 
-    /// Newest first.
+    /// Newest first. A page may have fewer runs than the limit, and still have a `next`.
     async fn runs(&self, query: &RunQuery) -> Result<RunPage>;
 
     async fn run(&self, id: &RunId) -> Result<Run>;
+
+    /// The run, perhaps without its params, its output and its gate's inputs.
+    async fn brief_run(&self, id: &RunId) -> Result<Run> {
+        self.run(id).await
+    }
 
     /// If `prefix` is the whole id of a gate, pending or not, returns just that. Otherwise returns
     /// a few ids that start with it.
@@ -56,7 +61,8 @@ pub trait Source: Send + Sync {
     /// As [`Source::find_gates`].
     async fn find_runs(&self, prefix: &str) -> Result<Vec<RunId>>;
 
-    /// Up to `limit` entries of what the run did, from the one whose index is `start`.
+    /// Up to `limit` entries of what the run did, from the one whose index is `start`. Large
+    /// entries make a shorter page, so only an empty one means the end.
     async fn trace(&self, run: &RunId, start: u64, limit: usize) -> Result<Vec<TraceEntry>>;
 
     /// Sends the chunks past `after`. With `follow` it waits for more, until the run stops or the

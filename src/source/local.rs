@@ -11,19 +11,17 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use self::changes::Check;
-pub use self::reads::LOCAL;
+pub use self::reads::{LOCAL, brief_gates, full_gate};
 use super::contract::{About, Changes, Content, Inbox, InboxQuery, RunPage, RunQuery, Source};
 use super::lineage;
 use super::native::NativeSource;
 use crate::engine::{Engine, view};
 use crate::model::{
-    Action, Ask, Attempt, Batch, Code, Emit, Emitted, EventKind, Gate, GateId, Refusal, Result,
-    Run, RunId, Start, Ticked, Time, TraceEntry, Trigger, Who,
+    Action, Ask, Attempt, Batch, Code, Emit, Emitted, Gate, GateId, Refusal, Result, Run, RunId,
+    Start, Ticked, Time, TraceEntry, Trigger, Verb, Who,
 };
 use crate::store::{Bell, Tx};
 
-/// How much of each step's log comes with the trace. The rest is at its `log_ref`.
-const LOG_TAIL_BYTES: usize = 16 << 10;
 /// The longest sleep between ticks. It is short because timers stand still while a laptop sleeps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
@@ -139,6 +137,12 @@ impl Source for Local {
             .await
     }
 
+    async fn brief_run(&self, id: &RunId) -> Result<Run> {
+        let id = id.clone();
+        self.read(move |tx, who| reads::brief_run(tx, who, &id))
+            .await
+    }
+
     async fn find_gates(&self, prefix: &str) -> Result<Vec<GateId>> {
         let prefix = prefix.to_owned();
         self.read(move |tx, _| tx.gates_starting(&prefix)).await
@@ -151,17 +155,8 @@ impl Source for Local {
 
     async fn trace(&self, run: &RunId, start: u64, limit: usize) -> Result<Vec<TraceEntry>> {
         let id = run.clone();
-        self.read(move |tx, _| {
-            let run = tx.run(&id)?;
-            let mut entries = tx.trace(&run, start, limit)?;
-            for entry in &mut entries {
-                if entry.event_kind() == Some(EventKind::StepStarted) {
-                    entry.log = Some(tx.log(&run, entry.index, LOG_TAIL_BYTES)?);
-                }
-            }
-            Ok(entries)
-        })
-        .await
+        self.read(move |tx, _| tx.trace(&tx.run(&id)?, start, limit))
+            .await
     }
 
     async fn transcript(
@@ -222,7 +217,15 @@ impl Source for Local {
     }
 
     async fn act(&self, action: Action) -> Result<Run> {
-        self.change_run(|engine, who| engine.act(who, action)).await
+        let is_cancel = action.verb() == Verb::Cancel;
+        let mut run = self
+            .change_run(|engine, who| engine.act(who, action))
+            .await?;
+        if is_cancel && self.engine.has_driver(&run.run_id) {
+            let warning = "Its driver has not stopped yet, so its step may still be running.";
+            run.notes.push(warning.into());
+        }
+        Ok(run)
     }
 
     async fn changes(&self, cursor: Option<&str>) -> Result<Changes> {
@@ -321,7 +324,7 @@ fn audit_line(seq: i64, run_id: Option<RunId>, entry: TraceEntry) -> Value {
         "by": entry.by,
     });
     if let Value::Object(fields) = &mut line
-        && let Value::Object(data) = entry.data
+        && let Value::Object(data) = entry.data.into_value()
     {
         fields.extend(data);
     }

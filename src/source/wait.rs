@@ -10,7 +10,7 @@ const TICK_EVERY: Duration = Duration::from_secs(1);
 /// A run that is queued behind busy drivers does not count, since no tick reports it as `moved`.
 const MAX_DRIVER_RESTARTS: u32 = 10;
 
-/// Returns the run once `done` is true of it.
+/// Returns the run once `done` is true of it. `done` may be shown the run without its values.
 pub async fn wait_until(
     source: &dyn Source,
     mut run: Run,
@@ -22,21 +22,32 @@ pub async fn wait_until(
     let mut cursor = source.changes(None).await?.cursor;
     let mut last_tick = Time::now();
     let mut driver_restarts = 0;
+    let mut may_have_changed = true;
     loop {
-        let latest = source.run(&run.run_id).await?;
-        if latest.trace_count != run.trace_count {
-            driver_restarts = 0;
-        }
-        run = latest;
-        if done(&run) {
-            return Ok(run);
+        if may_have_changed {
+            let latest = source.brief_run(&run.run_id).await?;
+            if latest.trace_count != run.trace_count {
+                driver_restarts = 0;
+            }
+            run = latest;
+            // Its values can be large, so they are read only at the end.
+            if done(&run) {
+                run = source.run(&run.run_id).await?;
+                if done(&run) {
+                    return Ok(run);
+                }
+            }
         }
 
         let next_tick = next_tick(&run, last_tick);
         let longest_wait = next_tick.since(Time::now()).min(TICK_EVERY);
         let next_change = source.changes(Some(&cursor));
+        // An outside engine's polls may not tell of every change.
+        may_have_changed = source.native().is_none();
         if let Ok(changes) = tokio::time::timeout(longest_wait, next_change).await {
-            cursor = changes?.cursor;
+            let changes = changes?;
+            may_have_changed |= changes.runs.is_none_or(|runs| runs.contains(&run.run_id));
+            cursor = changes.cursor;
         }
 
         if Time::now() >= next_tick {

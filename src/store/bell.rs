@@ -13,8 +13,8 @@ use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::watch;
 
 use super::Store;
+use super::database::BELL;
 
-const BELL: &str = "bell";
 /// Listeners poll even while they watch, in case a writer dies between its commit and its ring.
 const WATCHED_POLL: Duration = Duration::from_secs(1);
 /// How often they poll if the file cannot be watched.

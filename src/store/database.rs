@@ -3,21 +3,26 @@
 use std::fs::{DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use rusqlite::{Connection, OpenFlags, Params, Row, TransactionBehavior};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
+use super::identity::DatabaseFile;
+use super::transaction::Tx;
 use super::{errors, migrations};
-use crate::model::{Code, Refusal, Result, RunId, Time};
+use crate::model::{Refusal, Result, RunId, Time};
 
 pub const STORE_DIR: &str = ".holdpoint";
 pub(super) const SCRATCH: &str = "runs";
-const DRIVER_LOGS: &str = "logs";
-const DATABASE: &str = "store.sqlite";
+pub(super) const DRIVER_LOGS: &str = "logs";
+pub(super) const DATABASE: &str = "store.sqlite";
+/// Made at the first commit, so it also shows that the folder has held a database.
+pub(super) const BELL: &str = "bell";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+/// The longest wait that SQLite takes, which is about 24 days.
+const LONGEST_BUSY_TIMEOUT: Duration = Duration::from_millis(i32::MAX as u64);
 const BULK_CACHE_KIB: i32 = 256 << 10;
 const IDLE_CONNECTIONS: usize = 4;
 
@@ -30,19 +35,14 @@ pub type Clock = Box<dyn Fn() -> Time + Send + Sync>;
 
 struct Inner {
     dir: PathBuf,
+    file: DatabaseFile,
     read_only: bool,
+    is_patient: AtomicBool,
     clock: Clock,
     /// Open connections that no transaction is using.
     idle: Mutex<Vec<Connection>>,
     /// Stands in for a store that does not exist yet.
     empty: Mutex<Option<Connection>>,
-}
-
-/// One transaction.
-pub struct Tx<'a> {
-    pub(super) sql: &'a Connection,
-    /// Read after the write lock was taken, so that decisions and the clock agree on their order.
-    pub now: Time,
 }
 
 impl Store {
@@ -53,8 +53,10 @@ impl Store {
 
     pub fn with_clock(dir: PathBuf, read_only: bool, clock: Clock) -> Self {
         Self(Arc::new(Inner {
+            file: DatabaseFile::at(dir.join(DATABASE)),
             dir,
             read_only,
+            is_patient: AtomicBool::new(false),
             clock,
             idle: Mutex::default(),
             empty: Mutex::default(),
@@ -78,14 +80,56 @@ impl Store {
         self.0.read_only
     }
 
+    /// One that has been lost, or cannot be looked at, counts as there. Using it then says why.
     pub fn exists(&self) -> bool {
-        // One that cannot be looked at counts as there, so that opening it reports why.
-        self.dir().join(DATABASE).try_exists().unwrap_or(true)
+        let file = &self.0.file;
+        file.was_opened() || file.path.try_exists().unwrap_or(true) || self.has_been_used()
+    }
+
+    fn has_been_used(&self) -> bool {
+        self.dir().join(BELL).is_file()
+    }
+
+    /// Another store has taken this one's place since it was opened.
+    pub fn was_replaced(&self) -> bool {
+        self.0.file.was_replaced()
+    }
+
+    /// From now on, waits for another process's write lock however long it is held. Call it before
+    /// the first transaction.
+    pub fn never_time_out(&self) {
+        self.0.is_patient.store(true, Ordering::Relaxed);
+    }
+
+    fn check_file(&self) -> Result<()> {
+        let file = &self.0.file;
+        if !file.was_opened() && self.has_been_used() {
+            return file.check_has_content();
+        }
+        file.check_unchanged()
+    }
+
+    /// Refuses if the database cannot be read afresh, or if any query has found it corrupt.
+    pub fn check_health(&self) -> Result<()> {
+        self.check_file()?;
+        if errors::has_found_corruption() {
+            return Err(errors::damaged("a query has found it corrupt"));
+        }
+        // A connection that is in use could answer from its cache.
+        if let Some(connection) = self.open(false)? {
+            self.keep(connection);
+        }
+        Ok(())
     }
 
     /// The folder that the run's steps may keep files in.
     pub fn scratch(&self, run: &RunId) -> PathBuf {
-        self.dir().join(SCRATCH).join(&run.0)
+        Self::scratch_in(self.dir(), run)
+    }
+
+    /// The same, for the store whose folder is `store`.
+    pub fn scratch_in(store: &Path, run: &RunId) -> PathBuf {
+        store.join(SCRATCH).join(&run.0)
     }
 
     /// Where the run's drivers write their diagnostics.
@@ -99,15 +143,18 @@ impl Store {
     }
 
     pub fn read<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        self.check_file()?;
         let mut connection = match self.connection(false) {
             Ok(Some(connection)) => connection,
             Ok(None) => return self.read_nothing(work),
             // Even a reader needs side files, which a full or read-only disk will not take.
-            Err(_) if self.checkpointed() => {
+            Err(refusal) if self.0.file.is_checkpointed() => {
                 let mut snapshot = self.snapshot()?;
-                // Whoever was making the store was killed before it had tables.
-                if migrations::version(&snapshot)? == 0 {
-                    return self.read_nothing(work);
+                match migrations::version(&snapshot)? {
+                    0 if self.has_been_used() => return Err(refusal),
+                    // Whoever was making the store was killed before it had tables.
+                    0 => return self.read_nothing(work),
+                    _ => {}
                 }
                 return self.transact(&mut snapshot, TransactionBehavior::Deferred, work);
             }
@@ -137,21 +184,11 @@ impl Store {
         result
     }
 
-    /// The database file alone holds every commit.
-    fn checkpointed(&self) -> bool {
-        let log = self.dir().join(format!("{DATABASE}-wal")).metadata();
-        match log {
-            Ok(log) => log.len() == 0,
-            Err(error) => error.kind() == std::io::ErrorKind::NotFound,
-        }
-    }
-
     /// Reads without side files. It would not notice a later writer, so it serves one transaction
     /// only.
     fn snapshot(&self) -> Result<Connection> {
-        let path = self.dir().join(DATABASE);
         let path = percent_encoding::percent_encode(
-            path.as_os_str().as_encoded_bytes(),
+            self.0.file.path.as_os_str().as_encoded_bytes(),
             percent_encoding::NON_ALPHANUMERIC,
         );
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
@@ -182,9 +219,7 @@ impl Store {
 
     fn write_with<T>(&self, synchronous: &str, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         self.folder("")?;
-        let mut connection = self
-            .connection(true)?
-            .ok_or_else(|| errors::damaged("it has no tables"))?;
+        let mut connection = self.connection(true)?.ok_or_else(no_tables)?;
         connection.pragma_update(None, "synchronous", synchronous)?;
         let before = connection.total_changes();
         let result = self.transact(&mut connection, TransactionBehavior::Immediate, work);
@@ -192,7 +227,22 @@ impl Store {
             self.ring();
         }
         self.keep(connection);
-        result
+        let value = result?;
+        // A commit to a file that was replaced meanwhile must not be acknowledged.
+        self.check_file()?;
+        Ok(value)
+    }
+
+    /// For a statement that SQLite does not allow inside a transaction.
+    pub(super) fn without_transaction<T>(
+        &self,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T> {
+        self.check_file()?;
+        let connection = self.connection(false)?.ok_or_else(no_tables)?;
+        let result = work(&connection);
+        self.keep(connection);
+        Ok(result?)
     }
 
     /// A folder inside the store, made along with the store itself if need be.
@@ -200,6 +250,7 @@ impl Store {
         if self.read_only() {
             return Err(Refusal::read_only());
         }
+        self.check_file()?;
         let cannot_write = |error| self.cannot_write(&error);
         let make = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
         // A folder that already holds something is the user's, and so is its .gitignore.
@@ -219,11 +270,20 @@ impl Store {
     /// `None` while there is nothing to read.
     fn connection(&self, create: bool) -> Result<Option<Connection>> {
         let idle = self.idle_connections().pop();
-        if let Some(connection) = idle {
-            // A newer release may have migrated the store under a long-lived console.
-            migrations::version(&connection)?;
-            return Ok(Some(connection));
+        let Some(connection) = idle else {
+            return self.open(create);
+        };
+        // A newer release may have migrated the store under a long-lived console.
+        if let Err(refusal) = migrations::version(&connection) {
+            self.keep(connection);
+            return Err(refusal);
         }
+        Ok(Some(connection))
+    }
+
+    fn open(&self, create: bool) -> Result<Option<Connection>> {
+        // Asked first, since another process may be making the store at this moment.
+        let must_have_tables = self.has_been_used();
         if !create && !self.exists() {
             return Ok(None);
         }
@@ -232,19 +292,26 @@ impl Store {
         } else {
             OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE
         };
-        let mut connection = Connection::open_with_flags(
-            self.dir().join(DATABASE),
-            access | OpenFlags::SQLITE_OPEN_NO_MUTEX,
-        )?;
-        connection.busy_timeout(BUSY_TIMEOUT)?;
+        let flags = access | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let mut connection = Connection::open_with_flags(&self.0.file.path, flags)?;
+        if self.0.is_patient.load(Ordering::Relaxed) {
+            connection.busy_timeout(LONGEST_BUSY_TIMEOUT)?;
+        } else {
+            connection.busy_timeout(BUSY_TIMEOUT)?;
+        }
         connection.set_prepared_statement_cache_capacity(48);
+        // Without this, macOS leaves a commit in the drive's cache. Other systems ignore it.
+        connection.pragma_update(None, "fullfsync", true)?;
         match migrations::version(&connection)? {
-            version if migrations::is_current(version) => {}
+            0 if must_have_tables => return Err(no_tables()),
             0 if !create => return Ok(None),
             // Later formats only add to the first, so an older store can be looked at as it is.
             _ if self.read_only() => {}
+            // A restored backup has the right format, but not the right mode.
+            version if migrations::is_current(version) && uses_wal(&connection)? => {}
             _ => self.migrate(&mut connection)?,
         }
+        self.0.file.remember();
         Ok(Some(connection))
     }
 
@@ -258,7 +325,9 @@ impl Store {
                 return Err(error.into());
             }
         }
-        migrations::apply(connection)
+        migrations::apply(connection)?;
+        self.make_reserve();
+        Ok(())
     }
 
     fn idle_connections(&self) -> MutexGuard<'_, Vec<Connection>> {
@@ -288,97 +357,16 @@ impl Store {
     }
 }
 
+fn no_tables() -> Refusal {
+    errors::damaged("its database has no tables")
+}
+
+fn uses_wal(connection: &Connection) -> Result<bool> {
+    let mode: String = connection.pragma_query_value(None, "journal_mode", |row| row.get(0))?;
+    Ok(mode == "wal")
+}
+
 fn has_entries(folder: &Path) -> bool {
     let entries = folder.read_dir();
     entries.is_ok_and(|mut entries| entries.next().is_some())
-}
-
-impl Tx<'_> {
-    /// Undoes `work` alone if it fails. The outer error is a failure of the whole transaction.
-    pub fn savepoint<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<Result<T>> {
-        self.execute("SAVEPOINT attempt", [])?;
-        let result = work();
-        match &result {
-            // SQLite gave up on all of it, as it does on a full disk.
-            Err(refusal) if self.sql.is_autocommit() => return Err(refusal.clone()),
-            Err(_) => {
-                self.execute("ROLLBACK TO attempt", [])?;
-            }
-            Ok(_) => {}
-        }
-        self.execute("RELEASE attempt", [])?;
-        Ok(result)
-    }
-
-    /// `--read-only` leaves an older store as it is, without the tables of later formats.
-    pub(super) fn has_format(&self, format: i64) -> Result<bool> {
-        Ok(self.number("SELECT user_version FROM pragma_user_version", [])? >= format)
-    }
-
-    pub(super) fn execute(&self, sql: &str, params: impl Params) -> Result<usize> {
-        Ok(self.sql.prepare_cached(sql)?.execute(params)?)
-    }
-
-    /// Calls `visit` on each row until it returns false.
-    pub(super) fn each(
-        &self,
-        sql: &str,
-        params: impl Params,
-        mut visit: impl FnMut(&Row) -> Result<bool>,
-    ) -> Result<()> {
-        let mut statement = self.sql.prepare_cached(sql)?;
-        let mut rows = statement.query(params)?;
-        while let Some(row) = rows.next()?
-            && visit(row)?
-        {}
-        Ok(())
-    }
-
-    pub(super) fn all<T>(
-        &self,
-        sql: &str,
-        params: impl Params,
-        read: impl Fn(&Row) -> Result<T>,
-    ) -> Result<Vec<T>> {
-        self.sql
-            .prepare_cached(sql)?
-            .query_and_then(params, read)?
-            .collect()
-    }
-
-    pub(super) fn first<T>(
-        &self,
-        sql: &str,
-        params: impl Params,
-        read: impl Fn(&Row) -> Result<T>,
-    ) -> Result<Option<T>> {
-        self.sql
-            .prepare_cached(sql)?
-            .query_and_then(params, read)?
-            .next()
-            .transpose()
-    }
-
-    /// The first column of the first row.
-    pub(super) fn number(&self, sql: &str, params: impl Params) -> Result<i64> {
-        Ok(self
-            .sql
-            .prepare_cached(sql)?
-            .query_row(params, |row| row.get(0))?)
-    }
-}
-
-pub(super) fn to_json(value: &impl Serialize) -> Result<String> {
-    serde_json::to_string(value).map_err(|error| {
-        Refusal::new(
-            Code::StoreError,
-            format!("this cannot be stored: {error}"),
-            "Use paths and text that are valid UTF-8.",
-        )
-    })
-}
-
-pub(super) fn from_json<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T> {
-    serde_json::from_str(row.get_ref(column)?.as_str().map_err(errors::damaged)?)
-        .map_err(errors::damaged)
 }

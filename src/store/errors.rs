@@ -1,5 +1,8 @@
 //! Turns failures of the database and the disk into refusals that say what to do next.
 
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use rusqlite::{Error, ErrorCode};
 
 use crate::model::{Code, Refusal};
@@ -12,8 +15,19 @@ const CHECK_PERMISSIONS: &str = "Check the folder's permissions, or name another
 const CHECK_DISK: &str = "Check that the disk has space and is writable, then try again.";
 const TRY_AGAIN: &str = "Nothing was recorded. Try again, and look for a stopped process.";
 
+/// Damage may lie in any page, and a health check cannot read them all. So it is remembered once
+/// any query has met it. A process has only one store.
+static FOUND_CORRUPTION: AtomicBool = AtomicBool::new(false);
+
+pub fn has_found_corruption() -> bool {
+    FOUND_CORRUPTION.load(Ordering::Relaxed)
+}
+
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
+        if is_corruption(&error) {
+            FOUND_CORRUPTION.store(true, Ordering::Relaxed);
+        }
         let (cause, hint) = cause_and_hint(&error);
         Self::new(Code::StoreError, format!("{cause} ({error})"), hint)
     }
@@ -43,15 +57,28 @@ fn cause_and_hint(error: &Error) -> (&'static str, &'static str) {
     }
 }
 
+fn is_corruption(error: &Error) -> bool {
+    matches!(
+        error.sqlite_error_code(),
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
+    )
+}
+
 /// Whether the file is corrupt, or a row is missing or has the wrong type.
 fn is_damage(error: &Error) -> bool {
-    match error.sqlite_error_code() {
-        Some(code) => matches!(code, ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase),
-        None => matches!(
-            error,
-            Error::FromSqlConversionFailure(..) | Error::QueryReturnedNoRows
-        ),
-    }
+    let is_bad_row = matches!(
+        error,
+        Error::FromSqlConversionFailure(..) | Error::QueryReturnedNoRows
+    );
+    is_corruption(error) || is_bad_row
+}
+
+/// `fate` is what became of the file, such as "replaced".
+pub fn not_the_same(file: &Path, fate: &str) -> Refusal {
+    let file = file.display();
+    let message = format!("the store's file {file} has been {fate} since it was opened");
+    let hint = "Put the store back, or restart holdpoint to use what is there now.";
+    Refusal::new(Code::StoreError, message, hint)
 }
 
 /// A stored record that does not parse.
@@ -61,7 +88,7 @@ pub fn damaged(error: impl std::fmt::Display) -> Refusal {
 }
 
 /// A failure to write one of the files beside the database.
-pub fn cannot_write(store: &std::path::Path, error: &std::io::Error) -> Refusal {
+pub fn cannot_write(store: &Path, error: &std::io::Error) -> Refusal {
     use std::io::ErrorKind::{
         FileTooLarge, PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull,
     };

@@ -2,9 +2,11 @@
 
 use rusqlite::{Row, params};
 
-use super::database::{Tx, from_json, to_json};
-use crate::model::{LoggedEvent, Result, RunId, RunRecord, Time, TraceEntry};
+use super::transaction::{Tx, from_json, to_json};
+use crate::model::{EventKind, LoggedEvent, Result, RunId, RunRecord, Time, TraceEntry, limits};
 
+/// How much of each step's log comes with the trace. The rest is at its `log_ref`.
+const LOG_TAIL_BYTES: usize = 16 << 10;
 /// Past this many changes, reading everything again is quicker than naming each run.
 const MOST_CHANGES: i64 = 1_000;
 
@@ -48,11 +50,23 @@ impl Tx<'_> {
         Ok(())
     }
 
+    /// Up to `limit` entries, with the end of each step's log. A page of large ones ends early.
     pub fn trace(&self, run: &RunRecord, start: u64, limit: usize) -> Result<Vec<TraceEntry>> {
         let sql = "SELECT entry, at, kind, step, by, text, data FROM events WHERE run = ? AND entry >= ? ORDER BY entry LIMIT ?";
         let start = i64::try_from(start).unwrap_or(i64::MAX);
         let limit = i64::try_from(limit).unwrap_or(i64::MAX);
-        self.all(sql, [run.seq, start, limit], read_entry)
+        let mut entries = Vec::new();
+        let mut bytes = 0;
+        self.each(sql, [run.seq, start, limit], |row| {
+            let mut entry = read_entry(row)?;
+            if entry.event_kind() == Some(EventKind::StepStarted) {
+                entry.log = Some(self.log(run, entry.index, LOG_TAIL_BYTES)?);
+            }
+            bytes += entry.bytes();
+            entries.push(entry);
+            Ok(bytes < limits::PAGE_BYTES)
+        })?;
+        Ok(entries)
     }
 
     /// A page of what someone did, oldest first, each with its place in the log and its run.
@@ -70,13 +84,16 @@ impl Tx<'_> {
             "SELECT entry, at, kind, step, by, text, data, events.seq, runs.id FROM events LEFT JOIN runs ON runs.seq = events.run
              WHERE events.seq > ?1 AND by IS NOT NULL AND {only} ORDER BY events.seq LIMIT 500"
         );
-        self.all(&sql, params![after, run.map(|run| run.seq)], |row| {
-            Ok((
-                row.get(7)?,
-                row.get::<_, Option<String>>(8)?.map(RunId),
-                read_entry(row)?,
-            ))
-        })
+        let mut lines = Vec::new();
+        let mut bytes = 0;
+        self.each(&sql, params![after, run.map(|run| run.seq)], |row| {
+            let run = row.get::<_, Option<String>>(8)?.map(RunId);
+            let entry = read_entry(row)?;
+            bytes += entry.bytes();
+            lines.push((row.get(7)?, run, entry));
+            Ok(bytes < limits::PAGE_BYTES)
+        })?;
+        Ok(lines)
     }
 
     pub fn cursor(&self) -> Result<Cursor> {

@@ -2,8 +2,8 @@
 
 use rusqlite::{Row, params};
 
-use super::database::{Tx, from_json, to_json};
 use super::runs::read_run;
+use super::transaction::{Tx, from_json, to_json};
 use crate::model::{
     GateContent, GateId, GateRecord, GateStatus, Refusal, Result, RunId, RunRecord, Time,
 };

@@ -13,7 +13,8 @@ use super::{Lock, Store, Tx};
 use crate::model::{Lease, Result, RunId, RunRecord};
 
 impl Store {
-    /// Locks the run's scratch folder. The lease lasts until the result is dropped.
+    /// Waits for the lock on the run's scratch folder, and holds it until the result is dropped. An
+    /// ask's script holds it. For any other run, the driver does.
     pub fn take_lease(&self, run: &RunId) -> Result<Lock> {
         let cannot_write = |error| self.cannot_write(&error);
         let folder = File::open(self.scratch(run)).map_err(cannot_write)?;

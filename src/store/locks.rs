@@ -36,6 +36,12 @@ impl Store {
         }
     }
 
+    /// Whether someone holds the lock. Asking makes no file.
+    pub fn is_locked(&self, name: &str) -> bool {
+        let file = File::open(self.dir().join(LOCKS).join(name));
+        file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
     /// Deletes the lock's file. This is safe only for a finished run, which nobody will drive
     /// again.
     pub fn remove_lock(&self, name: &str) {

@@ -5,9 +5,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::database::{Tx, from_json, to_json};
 use super::errors;
-use crate::model::{Reason, Refusal, Result, Run, RunId, RunRecord, ValueKey, digest};
+use super::transaction::{Tx, from_json, to_json};
+use crate::model::{LazyValue, Reason, Refusal, Result, Run, RunId, RunRecord, ValueKey, digest};
 
 /// Reads a run from its `seq`, which is in `column`, and its `state`, which is in the next.
 pub(super) fn read_run(row: &Row, column: usize) -> Result<RunRecord> {
@@ -25,7 +25,7 @@ fn search_words(run: &RunRecord, params: &Value) -> String {
         params.clone()
     };
     Run {
-        params,
+        params: params.into(),
         ..run.outline()
     }
     .search_text()
@@ -57,6 +57,18 @@ impl Tx<'_> {
             [],
             |row| Ok(RunId(row.get(0)?)),
         )
+    }
+
+    /// The process that last took each run that has work to do.
+    pub fn driver_processes(&self) -> Result<Vec<(RunId, i32)>> {
+        let sql = "SELECT id, state ->> '$.driver.pid' AS pid FROM runs
+                   WHERE needs_driver AND CASE WHEN json_valid(state) THEN pid END";
+        self.all(sql, [], |row| Ok((RunId(row.get(0)?), row.get(1)?)))
+    }
+
+    pub fn unfinished_runs(&self) -> Result<Vec<RunId>> {
+        let sql = "SELECT id FROM runs WHERE status IN ('running', 'waiting') ORDER BY seq";
+        self.all(sql, [], |row| Ok(RunId(row.get(0)?)))
     }
 
     pub fn runs_held_by_pins(&self) -> Result<Vec<RunId>> {
@@ -94,7 +106,7 @@ impl Tx<'_> {
         } else {
             run.latest_title = (run.title != title).then(|| title.into());
         }
-        let words = search_words(run, &self.value(run, &ValueKey::Params)?);
+        let words = search_words(run, &*self.value(run, &ValueKey::Params)?);
         self.forget_words(run.seq)?;
         self.execute(
             "UPDATE runs SET words = ? WHERE seq = ?",
@@ -130,17 +142,24 @@ impl Tx<'_> {
     }
 
     /// Null if it was never set.
-    pub fn value(&self, run: &RunRecord, key: &ValueKey) -> Result<Value> {
+    pub fn value(&self, run: &RunRecord, key: &ValueKey) -> Result<LazyValue> {
         let (part, name) = key.path();
         let sql = "SELECT value FROM run_values WHERE run = ? AND part = ? AND name = ?";
         let found = self.first(sql, params![run.seq, part, name], |row| from_json(row, 0))?;
         Ok(found.unwrap_or_default())
     }
 
-    /// Each step's and gate's latest result, under its [`ValueKey::path`].
-    pub fn results(&self, run: &RunRecord) -> Result<Vec<(String, String, Value)>> {
-        let sql = "SELECT part, name, value FROM run_values WHERE run = ? AND name != ''";
-        self.all(sql, [run.seq], |row| {
+    /// Each step's and gate's latest result, under its [`ValueKey::path`]. With `only_steps`, the
+    /// results of other steps are left out.
+    pub fn results(
+        &self,
+        run: &RunRecord,
+        only_steps: Option<&[String]>,
+    ) -> Result<Vec<(String, String, LazyValue)>> {
+        let only_steps = only_steps.map(|ids| to_json(&ids)).transpose()?;
+        let sql = "SELECT part, name, value FROM run_values WHERE run = ?1 AND name != ''
+                   AND (part != 'steps' OR ?2 IS NULL OR name IN (SELECT value FROM json_each(?2)))";
+        self.all(sql, params![run.seq, only_steps], |row| {
             Ok((row.get(0)?, row.get(1)?, from_json(row, 2)?))
         })
     }

@@ -51,7 +51,12 @@ fn invalid_workflow(file: &Path, problems: Vec<Problem>) -> Refusal {
     let problems = in_file_order(problems);
     let message = with_positions(file, &problems).join("\n");
     let hint = "Correct the file; `holdpoint check FILE` shows each problem in place.";
-    Refusal::new(Code::InvalidWorkflow, message, hint).with_problems(problems)
+    let code = if problems.iter().any(|problem| problem.is_too_large) {
+        Code::TooLarge
+    } else {
+        Code::InvalidWorkflow
+    };
+    Refusal::new(code, message, hint).with_problems(problems)
 }
 
 /// Each problem as `FILE:LINE:COLUMN: MESSAGE`.

@@ -8,7 +8,7 @@ mod definition;
 mod parse;
 mod project;
 mod schedule;
-mod template;
+pub mod template;
 mod trigger;
 
 pub use check::{check, load};

@@ -1,9 +1,11 @@
 //! `holdpoint ask`: one gate for a script.
 
 use std::convert::Infallible;
+use std::pin::pin;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
+use tokio::time::Instant;
 
 use crate::cli::context::Context;
 use crate::cli::exit::Exit;
@@ -17,6 +19,8 @@ use crate::source::{Source, wait_until};
 use crate::store::hash_file;
 
 const RECONNECT_EVERY: Duration = Duration::from_secs(1);
+/// How long a server has to answer, once the script's own time is up.
+const LAST_CHANCE: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -80,12 +84,20 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
 
     // Listen before the gate exists, so that no signal can leave one behind.
     let mut signals = StopSignals::listen()?;
-    let run = source.ask(ask.clone()).await?;
+    let deadline = ask
+        .timeout
+        .and_then(|timeout| Instant::now().checked_add(timeout));
+    let mut silence = pin!(silence_after(source, deadline));
+    let run = tokio::select! {
+        asked = source.ask(ask.clone()) => asked?,
+        refusal = &mut silence => return Err(refusal),
+    };
     // The source has its own copies now, and a script that is killed would leave these behind.
     drop(artifacts.copies);
 
     let gave_up = tokio::select! {
         waited = wait_for_end(source, &run) => waited?,
+        refusal = silence => return Err(refusal),
         never = keep_renewing_lease(source, &run), if ask.lease.is_some() => match never {},
         () = signals.received() => Some(GaveUp::Interrupted),
     };
@@ -180,6 +192,24 @@ async fn wait_for_end(source: &dyn Source, run: &Run) -> Result<Option<GaveUp>> 
         }
         tokio::time::sleep(RECONNECT_EVERY).await;
     }
+}
+
+/// Returns only if the source fails to answer after `deadline`. While it answers, its own clock
+/// decides, since the gate may have been extended.
+async fn silence_after(source: &dyn Source, deadline: Option<Instant>) -> Refusal {
+    let Some(deadline) = deadline else {
+        return std::future::pending().await;
+    };
+    tokio::time::sleep_until(deadline).await;
+    while tokio::time::timeout(LAST_CHANCE, source.about())
+        .await
+        .is_ok()
+    {
+        tokio::time::sleep(RECONNECT_EVERY).await;
+    }
+    let message = format!("the time is up, and {} does not answer", source.name());
+    let hint = "Take it as not approved. `holdpoint sources` tests each source.";
+    Refusal::new(Code::Unreachable, message, hint)
 }
 
 fn due_time(gate: &Gate) -> Option<Time> {

@@ -1,10 +1,12 @@
 //! The commands, each with its own arguments. The comments on those arguments are their `--help`.
 
 pub mod actions;
+pub mod adopt;
 pub mod agents;
 pub mod artifact;
 pub mod ask;
 pub mod audit;
+pub mod backup;
 pub mod check;
 pub mod console;
 pub mod demo;

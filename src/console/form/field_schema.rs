@@ -42,7 +42,8 @@ impl FieldSchema {
         let registry = Registry::new()
             .add(DOCUMENT_URI, root.clone())
             .and_then(|registry| registry.prepare())
-            .ok();
+            .ok()
+            .filter(|_| schema::check_bounds(&root).is_ok());
         let subschemas = vec![root.clone()];
         let document = Arc::new(Document {
             root,

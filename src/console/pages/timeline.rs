@@ -6,10 +6,14 @@ use super::log_lines;
 use crate::console::text::Line;
 use crate::console::text::tree::{is_nothing, tree};
 use crate::console::theme::Tone;
-use crate::model::{Decision, EventKind, Run, Time, TraceEntry, text};
+use crate::model::{Decision, EventKind, LazyValue, Run, Time, TraceEntry, limits, text};
 
 /// How many of the latest entries are shown.
 pub const ENTRIES: usize = 400;
+/// How much JSON is parsed for one timeline. It is enough for the largest value.
+const VALUES_BYTES: usize = limits::VALUE_BYTES + (1 << 20);
+/// An entry with less data than this always keeps it.
+const SMALL_DATA_BYTES: usize = 16 << 10;
 const OUTPUT_LINES: usize = 200;
 const LOG_LINES: usize = 400;
 const TEXT_CELLS: usize = 600;
@@ -23,6 +27,20 @@ struct Look(&'static str, Tone, Tone);
 const PLAIN: Look = Look("•", Tone::Muted, Tone::Text);
 const GOOD: Look = Look("✓", Tone::Good, Tone::Text);
 const REFUSED: Look = Look("✗", Tone::Warn, Tone::Text);
+
+/// Keeps the large values of only the latest entries. The others say what was left out.
+pub fn drop_early_values(entries: &mut [TraceEntry]) {
+    let mut total = 0;
+    for entry in entries.iter_mut().rev() {
+        let bytes = entry.data.text_bytes();
+        total += bytes;
+        if total > VALUES_BYTES && bytes >= SMALL_DATA_BYTES {
+            entry.data = LazyValue::default();
+            let size = text::size(bytes as u64);
+            entry.text += &format!(" ({size} not shown; see `holdpoint trace --json`)");
+        }
+    }
+}
 
 pub fn timeline(run: &Run, entries: &[TraceEntry], now: Time, zone: &TimeZone) -> Vec<Line> {
     let Some(first) = entries.first() else {

@@ -152,7 +152,7 @@ impl DetailReader<'_> {
     }
 
     async fn timeline(&self) -> Result<Vec<Line>> {
-        let run = self.source.run(&self.target.run).await?;
+        let run = self.source.brief_run(&self.target.run).await?;
         let first = run.trace_count.saturating_sub(timeline::ENTRIES as u64);
         let mut entries = Vec::new();
         // The run may have added entries since it was counted, so read on, within a limit.
@@ -166,6 +166,7 @@ impl DetailReader<'_> {
                 break;
             }
             entries.extend(page);
+            timeline::drop_early_values(&mut entries);
         }
         Ok(timeline::timeline(&run, &entries, Time::now(), self.zone))
     }

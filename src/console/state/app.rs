@@ -109,6 +109,7 @@ pub struct Draft {
     pub form: Form,
     /// The value that others had approved at the time.
     pub proposal: Value,
+    pub dialog: DialogId,
 }
 
 impl SourceState {

@@ -13,8 +13,12 @@ use crate::console::pages::artifact::OpenedArtifact;
 use crate::console::pages::attempts::AttemptsPage;
 use crate::console::pages::transcript::{TranscriptRenderer, TranscriptUpdate};
 use crate::console::text::{Line, TextFile, Viewport};
+use crate::console::theme::Tone;
 use crate::console::view::Tab;
 use crate::model::{Artifact, Gate, GateId, Refusal, Result, Run, Time};
+
+const MOST_TRANSCRIPT_LINES: usize = 200_000;
+const BLOCKS_KEPT_EACH_WAY: usize = 16;
 
 #[derive(Default)]
 pub struct Detail {
@@ -71,17 +75,41 @@ pub struct Highlights {
     pub requested_blocks: Vec<usize>,
 }
 
+impl Highlights {
+    /// Forgets the blocks that are far from this one. They are coloured again when they are needed.
+    pub fn add(&mut self, block: usize, lines: Vec<Line>) {
+        let is_near = |other: &usize| other.abs_diff(block) <= BLOCKS_KEPT_EACH_WAY;
+        self.blocks.retain(|other, _| is_near(other));
+        self.blocks.insert(block, lines);
+    }
+}
+
 impl Transcript {
-    pub fn apply(&mut self, mut update: TranscriptUpdate) {
+    /// Returns how many lines it removed from the start, to stay within its limit.
+    fn apply(&mut self, mut update: TranscriptUpdate) -> usize {
         if update.restart {
             self.finished.clear();
         }
         self.finished.append(&mut update.finished);
         self.tail = update.tail;
+        if self.finished.len() <= MOST_TRANSCRIPT_LINES {
+            return 0;
+        }
+        // A quarter goes at once, since each removal moves all the rest.
+        let removed = self.finished.len() - MOST_TRANSCRIPT_LINES * 3 / 4;
+        self.finished.drain(..removed);
+        let notice = "… earlier lines are not shown: `holdpoint transcript` prints them all";
+        self.finished[0] = Line::new(notice, Tone::Muted);
+        removed
     }
 }
 
 impl Detail {
+    pub fn update_transcript(&mut self, update: TranscriptUpdate) {
+        let removed = self.transcript.apply(update);
+        self.viewport_mut(Tab::Transcript).forget_lines(removed);
+    }
+
     /// Forgets everything but the chosen tab, and starts a new generation.
     pub fn switch_to(&mut self, target: Option<Target>) {
         *self = Self {

@@ -203,7 +203,7 @@ fn a_rerun_lists_effects_edits_params_and_replaces_the_waiting_attempt() {
     let mut console = Console::with(&["one"]);
     console.change(|world| {
         let run = world.run("one");
-        run.params = json!({"version": "1"});
+        run.params = json!({"version": "1"}).into();
         run.params_schema = Some(json!({"properties": {"version": {"type": "string"}}}));
         run.effects = vec![
             Effect {
@@ -364,4 +364,16 @@ fn each_repair_is_on_a_key_and_carries_what_was_seen() {
         console.press(keys);
         assert_eq!(console.world().acts, [action]);
     }
+}
+
+#[test]
+fn a_partial_vote_keeps_its_row_when_the_run_names_its_other_gate() {
+    let mut console = Console::with(&["one", "two"]);
+    console.press("j a");
+    let dialog = console.app.dialog().unwrap().id;
+    console.held = Some(Vec::new());
+    console.press("enter");
+    console.send(Event::ActionResults(dialog, vec![Ok(waiting("one"))]));
+    assert!(console.app.dialog().is_none());
+    console.shows("Inbox 2");
 }

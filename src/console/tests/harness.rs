@@ -50,7 +50,7 @@ pub fn waiting(id: &str) -> Run {
         workflow: "release".into(),
         status: RunStatus::Waiting,
         gate: Some(Box::new(gate)),
-        params: serde_json::json!({}),
+        params: serde_json::json!({}).into(),
         started_by: "carol".into(),
         attempt: 1,
         title,

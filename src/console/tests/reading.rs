@@ -6,6 +6,10 @@ use super::harness::{Console, waiting};
 use super::scripted::vote;
 use crate::console::draw::draw;
 use crate::console::effect::{Effect, Export, Task, TerminalEffect};
+use crate::console::pages::transcript::TranscriptUpdate;
+use crate::console::text::Line;
+use crate::console::theme::Tone;
+use crate::console::view::Tab;
 use crate::model::*;
 
 pub fn viewing(name: &str, content: impl Into<Vec<u8>>) -> Console {
@@ -31,7 +35,7 @@ fn escape_syntax_in_any_value_stays_text() {
         });
         let gate = world.gate("one");
         gate.title = evil.into();
-        gate.inputs = json!({evil: evil});
+        gate.inputs = json!({evil: evil}).into();
         gate.answer_schema = Some(json!({"enum": [evil]}));
     });
     for key in ["]", "]", "]", "]", "]", "a"] {
@@ -50,7 +54,7 @@ fn inputs_wrap_and_absent_ones_say_so() {
     let mut console = Console::with(&["one"]);
     console.change(|world| {
         let gate = world.gate("one");
-        gate.inputs = json!({"why": "word ".repeat(20) + "end", "n": "12"});
+        gate.inputs = json!({"why": "word ".repeat(20) + "end", "n": "12"}).into();
         gate.absent = vec!["photo".into()];
     });
     console.shows("word end");
@@ -229,7 +233,7 @@ fn attempts_show_each_rejection_and_only_what_changed() {
         for (gate, plan, tests) in [("first", "up\n", 1), ("second", "up\ndown\n", 2)] {
             world.attach(gate, "plan.sql", plan);
             world.attach(gate, "notes.md", "same");
-            world.gate(gate).inputs = json!({"tests": tests});
+            world.gate(gate).inputs = json!({"tests": tests}).into();
         }
         world.decide("first", "", GateStatus::Rejected);
         world.decided[0].resolutions = vec![vote("dana", Decision::Reject, Some("no rollback"))];
@@ -268,4 +272,49 @@ fn a_failed_run_shows_its_step_status_and_log_first() {
     console.press("2");
     console.shows("Step ship exited with status 7");
     console.shows("│ disk full");
+}
+
+#[test]
+fn an_endless_transcript_loses_its_start_and_holds_still_meanwhile() {
+    let lines = |from: usize, to: usize| TranscriptUpdate {
+        finished: (from..to)
+            .map(|number| Line::new(format!("line {number}."), Tone::Text))
+            .collect(),
+        ..TranscriptUpdate::default()
+    };
+    let mut console = Console::with(&["one"]);
+    console.app.detail.tab = Tab::Transcript;
+    console.press("f");
+    console.app.detail.update_transcript(lines(0, 199_000));
+    console.press("k");
+    let before = console.screen();
+    console.shows("line 198990.");
+    console
+        .app
+        .detail
+        .update_transcript(lines(199_000, 201_000));
+    assert_eq!(console.app.detail.transcript.finished.len(), 150_000);
+    let text = |screen: &str| screen.lines().skip(3).take(15).collect::<String>();
+    assert_eq!(text(&console.screen()), text(&before));
+    console.press("g");
+    console.shows("earlier lines are not shown");
+}
+
+#[test]
+fn a_timeline_shows_the_latest_large_outputs_and_names_the_rest() {
+    let entry = |index: u64| {
+        let output = json!({"name": format!("output {index}"), "rows": vec![0; 1 << 20]});
+        TraceEntry {
+            index,
+            text: "finished".into(),
+            data: LazyValue::as_text(&json!({"output": output})),
+            ..TraceEntry::default()
+        }
+    };
+    let mut console = Console::with(&["one"]);
+    console.change(|world| world.trace = (0..3).map(entry).collect());
+    console.app.detail.tab = Tab::Timeline;
+    console.press("f g");
+    console.shows("finished (2.0 MiB not shown");
+    console.shows("output 1");
 }

@@ -24,7 +24,8 @@ fn busy() -> Console {
         gate.inputs = json!({
             "summary": "3 migrations",
             "checks": [{"name": "unit", "passed": true}],
-        });
+        })
+        .into();
         gate.answer_schema = Some(json!({
             "type": "object",
             "required": ["window"],
@@ -67,7 +68,7 @@ fn busy() -> Console {
                 ..step("step_started", "./plan.sh")
             },
             TraceEntry {
-                data: json!({"output": {"summary": "3 migrations"}}),
+                data: json!({"output": {"summary": "3 migrations"}}).into(),
                 ..step("step_finished", "finished")
             },
         ];

@@ -51,7 +51,7 @@ fn an_approval_keeps_the_step_the_params_and_what_follows_in_view_over_a_long_fo
         .map(|n| (format!("field{n}"), json!({"type": "string"})))
         .collect();
     console.change(|world| {
-        world.run("one").params = json!({"version": "1.4.0", "token": "abc123"});
+        world.run("one").params = json!({"version": "1.4.0", "token": "abc123"}).into();
         world.run("one").params_schema =
             Some(json!({"properties": {"token": {"writeOnly": true}}}));
         world.gate("one").then = then(9);
@@ -98,7 +98,7 @@ fn a_repair_names_the_step_that_it_repairs_and_not_an_earlier_gate() {
         run.title = "To staging?".into();
         run.latest_title = Some("To production?".into());
         run.step = Some("deploy-prod".into());
-        run.params = json!({"version": "2"});
+        run.params = json!({"version": "2"}).into();
         run.attention = Some(Attention::new(Reason::Ambiguous, "its driver died"));
         run.actions = run.actions.clone().offer(Verb::Resolve);
     });
@@ -281,9 +281,9 @@ fn the_timeline_ticks_only_what_is_known_to_be_an_approval() {
     };
     console.change(|world| {
         world.trace = vec![
-            entry("yes", json!({"decision": "approve"})),
-            entry("no", json!({"decision": "reject"})),
-            entry("hm", json!({})),
+            entry("yes", json!({"decision": "approve"}).into()),
+            entry("no", json!({"decision": "reject"}).into()),
+            entry("hm", json!({}).into()),
         ];
     });
     console.press("] ] ]");

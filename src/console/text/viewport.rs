@@ -35,6 +35,12 @@ impl Viewport {
         self.top(document, size).line
     }
 
+    /// Holds the view still when `count` lines are removed from the start of the document.
+    pub fn forget_lines(&mut self, count: usize) {
+        self.wanted_top.line = self.wanted_top.line.saturating_sub(count);
+        self.last_match = self.last_match.and_then(|line| line.checked_sub(count));
+    }
+
     pub fn at_end(&self, document: &Document, size: Size) -> bool {
         if self.follow {
             return true;

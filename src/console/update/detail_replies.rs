@@ -29,12 +29,12 @@ impl App {
                 self.detail.attempts = Some(attempts);
                 self.run_deferred_command();
             }
-            DetailReply::Transcript(update) => self.detail.transcript.apply(update),
+            DetailReply::Transcript(update) => self.detail.update_transcript(update),
             DetailReply::Artifact { reference, opened } => self.on_artifact(&reference, opened),
             DetailReply::Highlighted { key, block, lines } => {
                 let highlights = &mut self.detail.artifact.highlights;
                 if highlights.key == Some(key) {
-                    highlights.blocks.insert(block, lines);
+                    highlights.add(block, lines);
                 }
             }
         }

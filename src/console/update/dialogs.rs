@@ -19,6 +19,8 @@ use crate::model::{Code, Result};
 /// For this long after the gate on screen changes, a key was probably meant for the old one.
 const GATE_CHANGE_GUARD_MS: i64 = 700;
 
+const MOST_DRAFTS: usize = 100;
+
 impl App {
     /// Opens the action's dialog, or says in the footer why not.
     pub(super) fn open_dialog(&mut self, action: &'static ActionSpec) {
@@ -103,8 +105,13 @@ impl App {
             let draft = Draft {
                 form: dialog.form,
                 proposal: dialog.proposal,
+                dialog: dialog.id,
             };
             self.drafts.insert(key, draft);
+            if self.drafts.len() > MOST_DRAFTS {
+                let oldest = self.drafts.values().map(|draft| draft.dialog).min();
+                self.drafts.retain(|_, draft| Some(draft.dialog) != oldest);
+            }
         }
     }
 

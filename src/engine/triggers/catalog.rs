@@ -24,6 +24,7 @@ struct CachedHeader {
     header: Option<Arc<Header>>,
 }
 
+#[derive(Default)]
 pub struct Catalog {
     root: PathBuf,
     entries: Vec<Entry>,

@@ -20,6 +20,7 @@ const BACKOFF: [u64; 4] = [1, 2, 4, 8];
 impl Engine {
     /// Tries the delivery that has been due longest. Returns false if none is due.
     pub fn deliver_next(&self) -> Result<bool> {
+        self.check_place()?;
         let Some(delivery) = self.store.read(|tx| tx.due_delivery())? else {
             return Ok(false);
         };
@@ -39,7 +40,7 @@ impl Engine {
             // Look first for a run that this delivery has already started, here or elsewhere.
             if let Some(run) = tx.run_with_key(&key(&delivery))? {
                 // Another server has given up on it, so it now waits for a person.
-                if run.is_stuck() {
+                if run.failed_to_start() {
                     return Ok(());
                 }
                 return tx.finish_delivery(&delivery, &run.id);
@@ -67,11 +68,15 @@ impl Engine {
         let file = catalog.file(&delivery.workflow)?;
         let workflow = self.load_workflow(&file, &prepared.authors)?;
         let params = params(&catalog, &delivery)?;
+        // The project may have moved since the delivery failed.
+        prepared.dir = self.store.project().into();
         let (params, _copier) = self.prepare(&mut prepared, &workflow, params)?;
         self.commit_and_drive(&id, |tx| {
             let run = RunRecord {
                 definition: tx.freeze(&workflow)?,
                 file: Some(file),
+                dir: prepared.dir,
+                home: prepared.home,
                 pins: prepared.pins,
                 secret_params: prepared.secret_params,
                 ..tx.run(&id)?
@@ -92,10 +97,37 @@ impl Engine {
         why: &Refusal,
     ) -> Result<()> {
         let Some(seconds) = BACKOFF.get(delivery.tries as usize) else {
-            return self.give_up_delivery(tx, catalog, delivery, why);
+            let first_line = why.message.lines().next().unwrap_or_default();
+            let detail = format!(
+                "{} could not start this run in {} tries: {}",
+                delivery.cause,
+                BACKOFF.len() + 1,
+                text::truncate(first_line, 500)
+            );
+            return self.give_up_delivery(tx, catalog, delivery, detail);
         };
         let next_try = tx.now.plus(Duration::from_secs(*seconds));
         tx.postpone_delivery(delivery, next_try)
+    }
+
+    /// For a store that has been moved or copied, where the original may start the same runs.
+    pub(in crate::engine) fn give_up_queued_deliveries(
+        &self,
+        tx: &Tx,
+        catalog: &Catalog,
+        why: &str,
+    ) -> Result<()> {
+        for delivery in tx.queued_deliveries()? {
+            // A crash can leave a delivery whose run has started.
+            if let Some(run) = tx.run_with_key(&key(&delivery))? {
+                tx.finish_delivery(&delivery, &run.id)?;
+                continue;
+            }
+            let cause = &delivery.cause;
+            let detail = format!("{cause} was queued while {why}; retry starts its run here");
+            self.give_up_delivery(tx, catalog, &delivery, detail)?;
+        }
+        Ok(())
     }
 
     /// Records a stuck run in place of the one that could not be started.
@@ -104,7 +136,7 @@ impl Engine {
         tx: &Tx,
         catalog: &Catalog,
         delivery: &Delivery,
-        why: &Refusal,
+        detail: String,
     ) -> Result<()> {
         let id = RunId(new_id()?);
         let who = &starter(delivery);
@@ -131,13 +163,6 @@ impl Engine {
             ..Workflow::default()
         };
         let params = params(catalog, delivery).ok().flatten().unwrap_or_default();
-        let first_line = why.message.lines().next().unwrap_or_default();
-        let detail = format!(
-            "{} could not start this run in {} tries: {}",
-            delivery.cause,
-            BACKOFF.len() + 1,
-            text::truncate(first_line, 500)
-        );
         let input = Input::CouldNotStart { who, detail };
         self.insert_run(tx, run, &no_steps, &params, input)?;
         Ok(())
@@ -170,10 +195,7 @@ fn params(catalog: &Catalog, delivery: &Delivery) -> Result<Option<Value>> {
     let params = if templates.is_null() {
         delivery.values["event"]["data"].clone()
     } else {
-        let scope = Scope {
-            values: delivery.values.clone(),
-            literal: false,
-        };
+        let scope = Scope::new(delivery.values.clone(), false);
         scope.expand_value(templates).map_err(|why| {
             let message = format!("the trigger's params: {why}");
             Refusal::new(

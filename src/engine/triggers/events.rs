@@ -13,6 +13,8 @@ impl Engine {
     pub fn emit(&self, who: &Who, event: Emit) -> Result<Emitted> {
         let event_type = check_event(&event)?;
         let catalog = self.catalog()?;
+        // So that a copy made after this knows where the event was queued.
+        self.place()?;
         let mut emitted = Emitted {
             warnings: catalog.unreadable_files().map(|(_, fault)| fault).collect(),
             ..Emitted::default()

@@ -11,8 +11,13 @@ use crate::store::team::Delivery;
 use crate::workflow::TriggerKind;
 
 impl Engine {
-    pub fn queue_slots(&self, catalog: &Catalog, now: Time) -> Result<()> {
+    /// Returns a warning for each schedule that finds the clock has gone back.
+    pub fn queue_slots(&self, catalog: &Catalog) -> Result<Vec<String>> {
+        self.check_place()?;
         let mut stored = self.store.read(|tx| tx.schedule_positions())?;
+        // Read second, so that another server's progress is never taken for a clock that went back.
+        let now = self.now();
+        let mut warnings = Vec::new();
         for trigger in catalog.triggers() {
             let TriggerKind::Cron(schedule) = &trigger.declared.kind else {
                 continue;
@@ -23,7 +28,14 @@ impl Engine {
                     .write(|tx| tx.advance_schedule(&trigger.id, now))?;
                 continue;
             };
-            if let Some(slot) = schedule.due_slot(handled_until, now) {
+            if handled_until > now {
+                self.store
+                    .write(|tx| tx.rewind_schedule(&trigger.id, now))?;
+                let workflow = trigger.workflow;
+                warnings.push(format!(
+                    "the clock has gone back from {handled_until}; {workflow}'s schedule goes on from now"
+                ));
+            } else if let Some(slot) = schedule.due_slot(handled_until, now) {
                 self.queue_slot(&trigger, slot)?;
             }
         }
@@ -31,7 +43,7 @@ impl Engine {
         if catalog.unreadable_files().next().is_none() {
             self.forget_schedules(&stored)?;
         }
-        Ok(())
+        Ok(warnings)
     }
 
     fn queue_slot(&self, trigger: &CatalogTrigger, slot: Time) -> Result<()> {

@@ -245,6 +245,6 @@ fn a_value_past_the_limit_is_given_to_no_step() {
     host.end_command(exited(0, &half)).unwrap();
     assert_eq!(
         host.error(),
-        "step b cannot be given its input: TOO_LARGE: `with` is past the limit of 4 MiB"
+        "step b cannot be given its input: TOO_LARGE: the result is past the limit of 4 MiB"
     );
 }

@@ -200,10 +200,15 @@ impl Host {
     /// Votes on the latest gate.
     pub fn vote(&mut self, who: &Who, decision: Decision, mut vote: Vote) -> Result<()> {
         vote.gate = self.latest_gate_id();
+        let answer = match self.pending() {
+            Some((gate, content)) => check_answer(gate, content, vote.value.take()),
+            None => Ok(Value::Null),
+        };
         self.send(Input::Vote {
             who,
             decision,
             vote,
+            answer,
             files: &self.files(),
         })
     }
@@ -249,7 +254,9 @@ impl Host {
 
     /// A fact from anyone but the driver. It meets the run as stored.
     pub fn send(&mut self, input: Input) -> Result<()> {
-        let mut advanced = advance(&self.workflow, self.load(), input, self.now)?;
+        let needed = results_read_on_leaving(&self.workflow, &self.run);
+        let state = self.load_results(|id| needed.iter().any(|needed| needed == id));
+        let mut advanced = advance(&self.workflow, state, input, self.now)?;
         let refusal = advanced.refusal.take();
         if !advanced.events.is_empty() {
             self.keep(advanced);
@@ -318,11 +325,17 @@ impl Host {
         self.next = advanced.next;
     }
 
-    fn load(&self) -> State {
+    pub fn load(&self) -> State {
+        self.load_results(|_| true)
+    }
+
+    /// The run as stored, with the results of only the steps that `is_wanted` names.
+    fn load_results(&self, is_wanted: impl Fn(&str) -> bool) -> State {
         let params = self.values.get(&ValueKey::Params).cloned();
         let results = self.values.iter().filter_map(|(key, value)| {
             let (group, name) = key.path();
-            (!name.is_empty()).then(|| (group.into(), name.into(), value.clone()))
+            let is_loaded = group == "gates" || (group == "steps" && is_wanted(name));
+            is_loaded.then(|| (group.into(), name.into(), LazyValue::as_text(value)))
         });
         let (gate, content) = self.pending().cloned().unzip();
         State {
@@ -333,7 +346,7 @@ impl Host {
                 &self.workflow,
                 &self.run,
                 "/store/runs/run".into(),
-                params.unwrap_or_default(),
+                params.unwrap_or_default().into(),
                 results.collect(),
             ),
             log: String::new(),

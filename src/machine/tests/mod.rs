@@ -3,6 +3,7 @@
 mod agents;
 mod commands;
 mod flow;
+mod halts;
 mod host;
 mod pins;
 mod property;

@@ -199,7 +199,7 @@ steps:
         ("Ship 0?", GateKind::Approval, &None)
     );
     assert_eq!(
-        (&content.inputs, &content.answer_schema),
+        (&*content.inputs, &content.answer_schema),
         (&json!({"count": 0}), &None)
     );
     assert_eq!(

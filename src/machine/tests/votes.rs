@@ -105,6 +105,7 @@ fn a_vote_that_may_not_count_changes_nothing() {
             gate: GateId("another".into()),
             ..Vote::default()
         },
+        answer: Ok(json!(null)),
         files: &host.files(),
     };
     assert_eq!(

@@ -112,7 +112,7 @@ fn a_quoted_value_is_one_term_whatever_it_holds() {
 #[test]
 fn a_run_is_found_by_its_params() {
     let run = Run {
-        params: json!({"order": {"lines": ["Blue Kettle", 7731]}}),
+        params: json!({"order": {"lines": ["Blue Kettle", 7731]}}).into(),
         ..Run::default()
     };
     let found = ["kettle 7731", "lines"]
@@ -126,7 +126,7 @@ fn the_search_text_keeps_the_layout_that_stores_hold() {
         run_id: RunId("r1".into()),
         title: "Ship\nIt?".into(),
         latest_title: Some("Verify".into()),
-        params: json!({"version": "1.4", "skip": null, "zones": [1, true]}),
+        params: json!({"version": "1.4", "skip": null, "zones": [1, true]}).into(),
         workflow: "Release".into(),
         started_by: "Carol".into(),
         assistant: Some("codex".into()),

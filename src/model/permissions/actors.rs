@@ -62,9 +62,18 @@ pub fn takes_agent(run: &RunRecord, gate: &GateRecord) -> bool {
     is_open_to_agents(gate) && !run.no_agents && run.assistant.is_none()
 }
 
-/// Refuses an assistant or an agent any action but a vote.
-pub fn check_actor(who: &Who, verb: Verb) -> Result<()> {
-    if who.actor == Actor::Person || matches!(verb, Verb::Answer | Verb::Reject) {
+/// Refuses an assistant or an agent any action but a vote, or taking back a question of its own.
+/// `run` is the one that is to be cancelled, and matters for no other verb.
+pub fn check_actor(who: &Who, verb: Verb, run: Option<&RunRecord>) -> Result<()> {
+    let is_own_ask = |run: &RunRecord| {
+        run.is_ask() && run.assistant.is_some() && same_person(&run.started_by, &who.name)
+    };
+    let anyone_may = match verb {
+        Verb::Answer | Verb::Reject => true,
+        Verb::Cancel => run.is_some_and(is_own_ask),
+        _ => false,
+    };
+    if who.actor == Actor::Person || anyone_may {
         return Ok(());
     }
     let hint = "Ask the person you work for.";

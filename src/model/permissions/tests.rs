@@ -124,7 +124,9 @@ fn an_assistant_may_start_only_files_in_the_project() {
 fn only_a_person_may_do_more_than_vote() {
     let allowed = |actor| {
         let mut verbs = Verb::WORDS.to_vec();
-        verbs.retain(|verb| check_actor(&Who::new("alice", actor), verb.parse().unwrap()).is_ok());
+        verbs.retain(|verb| {
+            check_actor(&Who::new("alice", actor), verb.parse().unwrap(), None).is_ok()
+        });
         verbs
     };
     assert_eq!(allowed(Actor::Person), Verb::WORDS);

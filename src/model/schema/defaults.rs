@@ -62,7 +62,7 @@ pub fn fill_defaults(schema: &Value, value: &mut Value) {
 }
 
 fn fill_shared_defaults(schema: &Value, value: &mut Value, shared: &[&Missing]) {
-    let Ok(validator) = jsonschema::validator_for(schema) else {
+    let Ok(validator) = super::validate::validator(schema) else {
         return;
     };
     let with_all = with_defaults(value, shared);

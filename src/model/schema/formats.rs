@@ -4,7 +4,8 @@ use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::Value;
 
-use super::validate::MAX_PROBLEMS;
+use super::bounds::affordable_errors;
+use super::validate::{MAX_PROBLEMS, validator_with};
 use crate::model::Problem;
 
 /// Each format's name, what to call it in a message, and an example.
@@ -40,11 +41,13 @@ struct Mismatch {
 /// checked. No message quotes the value.
 pub fn format_problems(schema: &Value, value: &Value) -> Vec<Problem> {
     let options = jsonschema::options().should_validate_formats(true);
-    let Ok(validator) = options.build(schema) else {
+    let Ok(validator) = validator_with(options, schema) else {
         return Vec::new();
     };
-    let mismatches: Vec<_> = validator
-        .iter_errors(value)
+    let Some(errors) = affordable_errors(&validator, schema, value) else {
+        return Vec::new();
+    };
+    let mismatches: Vec<_> = errors
         .flat_map(|error| mismatches_in(&error))
         .take(MAX_PROBLEMS)
         .collect();

@@ -1,5 +1,6 @@
 //! JSON Schema: validation with errors that name the field, defaults, and secret fields.
 
+mod bounds;
 mod defaults;
 mod formats;
 mod marks;
@@ -7,8 +8,10 @@ mod pointer;
 pub mod resolve;
 #[cfg(test)]
 mod tests;
+mod unique_items;
 mod validate;
 
+pub use bounds::check_bounds;
 pub use defaults::{default_pointers, fill_defaults};
 pub use formats::format_problems;
 pub use marks::{MASK, Mark, masked, secrets, without_secrets};

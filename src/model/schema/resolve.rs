@@ -17,19 +17,21 @@ pub fn expand<'a>(root: &'a Value, schemas: &[&'a Value]) -> Vec<&'a Value> {
 
 /// Like [`expand`], but adds every alternative and conditional branch, whether it applies or not.
 pub fn expand_branches<'a>(root: &'a Value, schemas: &[&'a Value]) -> Vec<&'a Value> {
-    reach(root, schemas, |schema| {
-        let mut branches = Vec::new();
-        for keyword in ["allOf", "anyOf", "oneOf"] {
-            branches.extend(items(&schema[keyword]));
-        }
-        for keyword in ["then", "else"] {
-            branches.extend(schema.get(keyword));
-        }
-        for keyword in ["dependentSchemas", "dependencies"] {
-            branches.extend(members(&schema[keyword]).map(|(_, branch)| branch));
-        }
-        branches
-    })
+    reach(root, schemas, branches)
+}
+
+pub(super) fn branches(schema: &Value) -> Vec<&Value> {
+    let mut branches = Vec::new();
+    for keyword in ["allOf", "anyOf", "oneOf"] {
+        branches.extend(items(&schema[keyword]));
+    }
+    for keyword in ["then", "else"] {
+        branches.extend(schema.get(keyword));
+    }
+    for keyword in ["dependentSchemas", "dependencies"] {
+        branches.extend(members(&schema[keyword]).map(|(_, branch)| branch));
+    }
+    branches
 }
 
 /// Walks depth first from `schemas`, through `$ref` and `children`. Each schema is visited once, so
@@ -46,7 +48,8 @@ pub fn reach<'a>(
         if visited.insert(std::ptr::from_ref(schema)) {
             found.push(schema);
             stack.extend(children(schema).into_iter().rev());
-            stack.extend(resolve_ref(root, schema));
+            let reference = schema["$ref"].as_str();
+            stack.extend(reference.and_then(|reference| resolve(root, reference)));
         }
     }
     found
@@ -136,9 +139,8 @@ fn matches_pattern(pattern: &str, key: &str) -> bool {
         .is_ok_and(|validator| validator.is_valid(&key.into()))
 }
 
-/// Where the schema's `$ref` leads, if that is inside `root`.
-fn resolve_ref<'a>(root: &'a Value, schema: &Value) -> Option<&'a Value> {
-    let reference = schema["$ref"].as_str()?;
+/// Where a `$ref` leads, if that is inside `root`.
+pub(super) fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
     let (id, fragment) = reference.split_once('#').unwrap_or((reference, ""));
     let document = if id.is_empty() {
         root
@@ -146,9 +148,10 @@ fn resolve_ref<'a>(root: &'a Value, schema: &Value) -> Option<&'a Value> {
         find_by_keyword(root, "$id", id)?
     };
     let fragment = percent_decode_str(fragment).decode_utf8().ok()?;
-    document
-        .pointer(&fragment)
-        .or_else(|| find_by_keyword(document, "$anchor", &fragment))
+    if fragment.is_empty() || fragment.starts_with('/') {
+        return document.pointer(&fragment);
+    }
+    find_by_keyword(document, "$anchor", &fragment)
 }
 
 /// The first schema, at any depth, whose `keyword` is `name`.

@@ -201,3 +201,69 @@ fn no_problem_quotes_a_secret() {
         [Problem::new("/n", "2 is greater than the maximum of 1")]
     );
 }
+
+#[test]
+fn unique_items_go_by_value_and_keep_every_digit() {
+    let unique = json!({"uniqueItems": true});
+    let is_unique = |text: &str| problems(&unique, &text.parse().unwrap()).is_empty();
+    for same in [
+        "[1, 1.0]",
+        "[150, 1.5e2]",
+        "[0.015, 15e-3]",
+        "[0, -0.0]",
+        r#"[{"a": 1, "b": [2]}, {"b": [2.0], "a": 1}]"#,
+    ] {
+        assert!(!is_unique(same), "{same}");
+    }
+    for different in [r#"[1, "1", true, -1, 10, 0.1, [1], {"1": 1}]"#, "7"] {
+        assert!(is_unique(different), "{different}");
+    }
+    // As floats these are all one number.
+    let long: Vec<_> = (0..50_000).map(|n| format!("1{n:030}")).collect();
+    assert!(is_unique(&format!("[{}]", long.join(","))));
+    assert_eq!(problems(&json!({"uniqueItems": false}), &json!([1, 1])), []);
+}
+
+#[test]
+fn a_chain_of_references_may_have_100_links_in_any_order() {
+    let chain = |links: usize, reversed: bool, keyword: &str, prefix: &str| {
+        let link =
+            |n: usize| json!({keyword: format!("d{n}"), "$ref": format!("{prefix}d{}", n + 1)});
+        let mut defs: Vec<_> = (0..links).map(|n| (format!("d{n}"), link(n))).collect();
+        defs.push((format!("d{links}"), json!({keyword: format!("d{links}")})));
+        if reversed {
+            defs.reverse();
+        }
+        json!({"$defs": serde_json::Map::from_iter(defs)})
+    };
+    for (keyword, prefix) in [("title", "#/$defs/"), ("$anchor", "#"), ("$id", "./")] {
+        for reversed in [false, true] {
+            assert_eq!(check_bounds(&chain(100, reversed, keyword, prefix)), Ok(()));
+            let refusal = check_bounds(&chain(101, reversed, keyword, prefix)).unwrap_err();
+            assert_eq!(refusal.code, Code::TooLarge);
+        }
+    }
+}
+
+#[test]
+fn faults_that_would_take_too_long_to_list_are_still_refused() {
+    let many_wrong = json!(vec![0; 200_000]);
+    let strings = json!({"items": {"type": "string"}});
+    let fields: Vec<_> = problems(&strings, &many_wrong);
+    assert_eq!((fields.len(), &*fields[0].field), (1, "/0"));
+    let dates = json!({"items": {"format": "date"}});
+    assert_eq!(format_problems(&dates, &json!(vec!["x"; 200_000])).len(), 1);
+
+    let list = json!({"type": "array", "items": {"$ref": "#"}});
+    let deep = format!("{}1{}", "[".repeat(60), "]".repeat(60));
+    for (schema, value) in [
+        (json!({"anyOf": [list, list]}), deep.parse().unwrap()),
+        (json!({"anyOf": [strings, {"type": "null"}]}), many_wrong),
+    ] {
+        assert!(
+            problems(&schema, &value)[0]
+                .message
+                .contains("too large or deep")
+        );
+    }
+}

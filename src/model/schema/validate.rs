@@ -1,19 +1,38 @@
 //! Validates a value against its schema, with messages that name the field and never quote a
 //! secret.
 
-use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Kind;
+use jsonschema::{ValidationError, ValidationOptions, Validator};
 use serde_json::Value;
 
+use super::bounds::{affordable_errors, check_bounds};
 use super::marks::{MASK, masked};
 use super::pointer::{field_name, pointer};
 use super::resolve;
+use super::unique_items::UniqueItems;
 use crate::model::{Code, Problem, Refusal, Result, text};
 
 pub(super) const MAX_PROBLEMS: usize = 20;
 const TYPES: &[&str] = &[
     "array", "boolean", "integer", "null", "number", "object", "string",
 ];
+
+/// The error is a message for a person.
+pub(super) fn validator(schema: &Value) -> Result<Validator, String> {
+    validator_with(jsonschema::options(), schema)
+}
+
+pub(super) fn validator_with(
+    options: ValidationOptions,
+    schema: &Value,
+) -> Result<Validator, String> {
+    check_bounds(schema).map_err(|refusal| refusal.message)?;
+    let options = options.with_keyword("uniqueItems", |_, setting, _| {
+        let required = *setting == true;
+        Ok(Box::new(UniqueItems { required }))
+    });
+    options.build(schema).map_err(|error| error.to_string())
+}
 
 /// Why `schema` is not a usable JSON Schema, if it is not. A remote `$ref` is never fetched.
 pub fn schema_error(schema: &Value) -> Option<Problem> {
@@ -68,7 +87,7 @@ fn find_problems(
     value: &Value,
     explain: fn(&ValidationError, &Value) -> Vec<Problem>,
 ) -> Vec<Problem> {
-    let validator = match jsonschema::validator_for(schema) {
+    let validator = match validator(schema) {
         Ok(validator) => validator,
         Err(error) => {
             let message = format!("its schema cannot be used: {error}");
@@ -78,9 +97,12 @@ fn find_problems(
     if validator.is_valid(value) {
         return Vec::new();
     }
+    let Some(errors) = affordable_errors(&validator, schema, value) else {
+        let message = "it does not fit the schema, and is too large or deep to say where";
+        return vec![Problem::new("", message)];
+    };
     let masked_value = masked(schema, &[schema], value);
-    validator
-        .iter_errors(value)
+    errors
         .flat_map(|error| explain(&error, &masked_value))
         .take(MAX_PROBLEMS)
         .collect()

@@ -5,12 +5,12 @@ use std::collections::HashSet;
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::api::{Api, MOST_THREADS, Thread, ThreadStatus};
 use super::snapshot::{CANCELLED, Snapshot};
 use super::view::{View, outline};
-use crate::model::{Gate, Result, Run, RunStatus};
+use crate::model::{Gate, LazyValue, Result, Run, RunStatus};
 use crate::outside::cache::Cache;
 use crate::outside::contract::{RunList, RunPages, WantedRuns};
 use crate::outside::http::found;
@@ -84,7 +84,7 @@ impl<'a> Lists<'a> {
         };
         let mut view = View::new(&snapshot);
         if brief && !snapshot.busy() && snapshot.unreadable.is_none() {
-            view.run.output = Value::Null;
+            view.run.output = LazyValue::default();
             let entry = (snapshot.thread.updated_at, view.clone());
             self.cache.insert(snapshot.thread.thread_id, entry);
         }

@@ -73,7 +73,7 @@ fn run_entry(run: &GraphRun) -> TraceEntry {
         step: record["step"].string(),
         by: run.started_by(),
         text: with_comment(did, record["comment"].as_str()) + ending,
-        data,
+        data: data.into(),
         ..TraceEntry::default()
     }
 }
@@ -113,7 +113,7 @@ fn checkpoint_entry(state: State) -> TraceEntry {
         kind: kind.into(),
         step: (!names.is_empty()).then(|| names.join(", ")),
         text,
-        data,
+        data: data.into(),
         ..TraceEntry::default()
     }
 }

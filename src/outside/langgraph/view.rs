@@ -53,10 +53,10 @@ impl View {
         let pauses = snapshot.pauses();
         let mut run = outline(&snapshot.thread);
         if let Some(first) = snapshot.runs.last() {
-            run.params = first.kwargs["input"].clone();
+            run.params = first.kwargs["input"].clone().into();
             run.started_by = first.started_by().unwrap_or(run.started_by);
         }
-        run.output = snapshot.state.values.clone();
+        run.output = snapshot.state.values.clone().into();
         run.trace_count = trace::count(snapshot);
         run.attention = attention(snapshot, &pauses);
         run.step = match pauses.first() {
@@ -134,11 +134,11 @@ fn gate(snapshot: &Snapshot, run: &Run, pause: &Pause) -> Gate {
     };
     let Some(question) = &pause.question else {
         gate.title = format!("Continue to {step}?");
-        gate.inputs = json!({"state": snapshot.state.values});
+        gate.inputs = json!({"state": snapshot.state.values}).into();
         return gate;
     };
     gate.title = question.title().unwrap_or_else(|| format!("Answer {step}"));
-    gate.inputs = question.inputs();
+    gate.inputs = question.inputs().into();
     gate.answer_schema = question.schema();
     if let Some(review) = &question.review {
         gate.verdicts = review.verdicts();

@@ -112,7 +112,7 @@ impl Writer<'_> {
     pub async fn rerun(&self, reading: RunReading<Snapshot>, rerun: Rerun) -> Result<Run> {
         let parent = reading.run;
         let Snapshot { thread, runs, .. } = reading.state;
-        let input = rerun.params.unwrap_or(parent.params);
+        let input = rerun.params.unwrap_or(parent.params.into_value());
         limits::check_value("the params", &input)?;
         if input.is_null() {
             let message = "a thread cannot start from null";

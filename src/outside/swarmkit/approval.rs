@@ -66,7 +66,7 @@ impl<'a> Approval<'a> {
             step: item.agent_id.clone(),
             title: title.unwrap_or_else(|| format!("{} {}", item.topology_id, round.run)),
             status: self.status(),
-            inputs: input_object(job.and_then(|job| job.input.as_deref())),
+            inputs: input_object(job.and_then(|job| job.input.as_deref())).into(),
             policy: funnel.and_then(Funnel::policy),
             outstanding,
             progress: progress.filter(|progress| progress.need > 1),

@@ -3,8 +3,6 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::api::{Item, Job, JobStatus};
 use super::approval::Approval;
 use super::approvers::Approvers;
@@ -12,7 +10,7 @@ use super::client::{Client, Jobs};
 use super::polling::Poller;
 use super::queue::{Queue, Round};
 use super::request;
-use crate::model::{Gate, GateStatus, Result, RunId};
+use crate::model::{Gate, GateStatus, LazyValue, Result, RunId};
 use crate::outside::contract::PendingGates;
 
 pub struct Inbox {
@@ -51,7 +49,7 @@ impl Inbox {
             let job = job.as_ref();
             let mut gate = Approval { job, ..approval }.gate();
             // A stored or cached input may be cut short.
-            gate.inputs = Value::Null;
+            gate.inputs = LazyValue::default();
             gate_by_run.insert(run.clone(), pending.gates.len());
             pending.gates.push(gate);
         }

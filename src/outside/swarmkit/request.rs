@@ -90,7 +90,7 @@ impl<'a> Request<'a> {
         if let Some(job) = self.jobs.first() {
             gate.run_id = job.job_id.clone();
             gate.workflow = job.topology.clone();
-            gate.inputs = input_object(job.input.as_deref());
+            gate.inputs = input_object(job.input.as_deref()).into();
             gate.correlation_id = job.correlation_id.clone();
             gate.actions = Phase::AtRequest.actions(approvers);
         }

@@ -124,9 +124,9 @@ pub fn from_job(job: &Job, context: Context, approvers: &Approvers) -> Run {
         run_id: job.job_id.clone(),
         workflow: job.topology.clone(),
         status,
-        params: input_object(job.input.as_deref()),
+        params: input_object(job.input.as_deref()).into(),
         params_schema: Some(params_schema()),
-        output: json!(job.output),
+        output: json!(job.output).into(),
         attention: phase.attention(),
         attempt: 1,
         correlation_id: job.correlation_id.clone(),
@@ -146,7 +146,7 @@ pub fn from_job(job: &Job, context: Context, approvers: &Approvers) -> Run {
         run.attempt = parent.attempt.saturating_add(1);
         let whole_input = job.input.as_deref().unwrap_or_default();
         if let Some((input, critique)) = whole_input.split_once(CRITIQUE_HEADING) {
-            run.params = input_object(Some(input));
+            run.params = input_object(Some(input)).into();
             run.critique = Some(critique.into());
         }
     }

@@ -21,10 +21,11 @@ pub fn entry((index, event): (u64, Event)) -> TraceEntry {
         entry.by = entry.step.replace(agent.into());
     }
     let decision = decision(&event).filter(|_| kind == EventKind::Decision.word());
-    entry.data = event.payload;
-    if let (Some(decision), Some(data)) = (decision, entry.data.as_object_mut()) {
+    let mut data = event.payload;
+    if let (Some(decision), Some(data)) = (decision, data.as_object_mut()) {
         data.insert("decision".into(), decision.word().into());
     }
+    entry.data = data.into();
     entry
 }
 

@@ -113,7 +113,7 @@ async fn write_item(api: &Api, item: &Item, command: &str, body: Value) -> Resul
 }
 
 pub async fn rerun(client: &Client, run: Run, rerun: Rerun) -> Result<Run> {
-    let params = rerun.params.unwrap_or(run.params);
+    let params = rerun.params.unwrap_or(run.params.into_value());
     limits::check_value("the params", &params)?;
     schema::check(&params_schema(), &params, Code::InvalidParams, "the params")?;
     let critique = match rerun.critique {

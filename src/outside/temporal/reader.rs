@@ -60,11 +60,11 @@ impl Reader {
             return Ok(run);
         }
         let history = self.history(execution);
-        run.params = decoded("input", &history.start().await?["input"], &mut run.notes);
+        run.params = decoded("input", &history.start().await?["input"], &mut run.notes).into();
         if run.status.finished()
             && let Some(end) = history.end().await?
         {
-            run.output = decoded("result", &end["result"], &mut run.notes);
+            run.output = decoded("result", &end["result"], &mut run.notes).into();
             run.error = end["failure"]["message"].string().or(run.error);
         }
         if task_is_failing

@@ -108,12 +108,14 @@ fn entry(event: &Event, activity: Option<String>) -> TraceEntry {
         text: own_kind.replace('_', " "),
         ..TraceEntry::default()
     };
+    let mut data = Value::Null;
     for (theirs, ours) in [("input", "input"), ("result", "output")] {
         let value = payload::arguments(&attributes[theirs]).unwrap_or_default();
         if !value.is_null() {
-            entry.data[ours] = value;
+            data[ours] = value;
         }
     }
+    entry.data = data.into();
     let detail = attributes["failure"]["message"]
         .as_str()
         .or(attributes["reason"].as_str())
@@ -147,5 +149,5 @@ fn describe_vote(entry: &mut TraceEntry, vote: &Value) {
     entry.text = with_comment(did, vote["comment"].as_str());
     entry.by = vote["by"].string();
     entry.step = vote["gate"].as_str().map(step_of);
-    entry.data = json!({"decision": vote["decision"], "value": vote["value"]});
+    entry.data = json!({"decision": vote["decision"], "value": vote["value"]}).into();
 }

@@ -139,7 +139,7 @@ impl<'a> View<'a> {
             },
             title: published.title.clone(),
             status: published.status,
-            inputs: published.inputs.clone(),
+            inputs: published.inputs.clone().into(),
             answer_schema: published.schema.clone(),
             answer: approvals
                 .next_back()

@@ -204,7 +204,7 @@ impl OutsideEngine for Wf {
             Some(_) => "the params must be an object",
             None => "wf does not give back a run's input",
         };
-        let input = rerun.params.unwrap_or(params);
+        let input = rerun.params.unwrap_or(params.into_value());
         limits::check_value("the params", &input)?;
         if !input.is_object() {
             let hint = "Give the input with --params, \

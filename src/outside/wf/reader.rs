@@ -107,7 +107,7 @@ impl Reader {
     pub async fn run(&self, id: &RunId, state: &State) -> Result<Run> {
         let gate = self.gate(id, state).await?.map(|(gate, _)| gate);
         let mut run = view::run(id, state, gate, &self.outcomes);
-        run.params = self.stored_input(id).unwrap_or_default();
+        run.params = self.stored_input(id).unwrap_or_default().into();
         Ok(run)
     }
 

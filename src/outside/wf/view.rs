@@ -87,7 +87,7 @@ pub fn gate(
         step: interrupt.step().into(),
         kind,
         title: title(interrupt),
-        inputs: interrupt.payload.clone(),
+        inputs: interrupt.payload.clone().into(),
         answer_schema: forms.answer.as_ref().map(Form::schema),
         reject_schema: reject_form.map(Form::schema),
         opened_at: Time::now(),
@@ -125,7 +125,7 @@ pub fn run(id: &RunId, state: &State, gate: Option<Gate>, outcomes: &Outcomes) -
         ..Run::default()
     };
     if status.finished() {
-        run.output = state.output.clone();
+        run.output = state.output.clone().into();
     } else if let Some(gate) = gate {
         run.title = gate.title.clone();
         run.step = Some(gate.step.clone());
@@ -166,7 +166,7 @@ pub fn trace_entry(index: u64, mut data: Value, outcomes: &Outcomes) -> TraceEnt
         kind: kind.into(),
         step: data["node_id"].string(),
         text,
-        data,
+        data: data.into(),
         ..TraceEntry::default()
     }
 }

@@ -11,15 +11,20 @@ use crate::model::{
 };
 use crate::server::call::Call;
 use crate::server::request::Query;
-use crate::server::response::Json;
+use crate::server::response::{Json, JsonList};
 use crate::server::state::Server;
 use crate::source::wire::{self, Nothing, PAGE_SIZE};
-use crate::source::{About, Content, Inbox, InboxQuery, NativeSource, RunQuery, Source};
+use crate::source::{
+    About, Content, Inbox, InboxQuery, NativeSource, RunQuery, Source, brief_gates, full_gate,
+};
 
 pub async fn health(server: Arc<Server>) -> Result<Json<Value>> {
-    if let Err(mut refusal) = server.local.about().await {
+    let checked = server
+        .local
+        .run_blocking(|engine, _| engine.store.check_health());
+    if let Err(mut refusal) = checked.await {
         // This needs no token, and the store's own message may name paths.
-        refusal.message = "the store cannot be read".into();
+        refusal.message = "the store cannot be read: it is missing, replaced or damaged".into();
         return Err(refusal);
     }
     Ok(Json::new(json!({"status": "ok"})))
@@ -37,11 +42,19 @@ pub async fn gates(call: Call, Query(query): Query<wire::GatesQuery>) -> Result<
     let may_decide = call.caller.permissions.has(Scope::Decide);
     let store_limit = if may_decide { query.limit } else { None };
     let list = async move {
-        let gates = call.source.gates(store_limit).await?;
-        let mut gates = call.caller.restrict_gates(gates);
-        gates.sort_by_cached_key(Gate::inbox_order);
-        gates.truncate(query.limit.unwrap_or(usize::MAX));
-        Ok(Json::new(gates))
+        let read = call.source.read(move |tx, who| {
+            let mut gates = call
+                .caller
+                .restrict_gates(brief_gates(tx, who, store_limit)?);
+            gates.sort_by_cached_key(Gate::inbox_order);
+            gates.truncate(query.limit.unwrap_or(usize::MAX));
+            let mut list = JsonList::new();
+            for gate in gates {
+                list.push(&full_gate(tx, &tx.run(&gate.run_id)?, gate)?);
+            }
+            Ok(list.finish())
+        });
+        read.await
     };
     call.server.list_queue.build(store_limit, list).await
 }
@@ -81,21 +94,32 @@ pub async fn gate(call: Call, _: Query<Nothing>) -> Result<Json<Gate>> {
 }
 
 pub async fn runs(call: Call, Query(query): Query<wire::RunsQuery>) -> Result<Json<Vec<Run>>> {
-    let store_query = RunQuery {
+    let limit = page_size(query.limit);
+    let mut store_query = RunQuery {
         filter: Filter::parse(&query.filter.unwrap_or_default()),
         status: query.status,
         attention: query.attention.unwrap_or(false),
         parent: query.parent,
         after: query.after,
-        limit: page_size(query.limit),
+        limit,
         brief: query.brief.unwrap_or(false),
     };
+    let is_one_page = takes_short_pages(&call);
     let list = async move {
-        let page = call.source.runs(&store_query).await?;
-        let runs = page.runs.into_iter();
-        let runs = runs.map(|run| call.caller.restrict_run(run)).collect();
-        let mut response = Json::new(runs);
-        if let Some(next) = &page.next {
+        let mut list = JsonList::new();
+        loop {
+            let page = call.source.runs(&store_query).await?;
+            for run in page.runs {
+                list.push(&call.caller.restrict_run(run));
+            }
+            store_query.after = page.next;
+            store_query.limit = limit - list.count;
+            if store_query.after.is_none() || store_query.limit == 0 || is_one_page {
+                break;
+            }
+        }
+        let mut response = list.finish();
+        if let Some(next) = &store_query.after {
             response.set_header(wire::NEXT, next);
         }
         Ok(response)
@@ -123,8 +147,18 @@ pub async fn trace(
 ) -> Result<Json<Vec<TraceEntry>>> {
     let start = query.start.unwrap_or(0);
     let limit = page_size(query.limit);
-    let entries = call.source.trace(&call.run_id(), start, limit).await?;
-    Ok(Json::new(entries))
+    let mut list = JsonList::new();
+    loop {
+        let next = start.saturating_add(list.count as u64);
+        let page = call
+            .source
+            .trace(&call.run_id(), next, limit - list.count)
+            .await?;
+        page.iter().for_each(|entry| list.push(entry));
+        if page.is_empty() || list.count >= limit || takes_short_pages(&call) {
+            return Ok(list.finish());
+        }
+    }
 }
 
 pub async fn find_gates(
@@ -160,6 +194,11 @@ pub async fn workflows(call: Call, _: Query<Nothing>) -> Result<Json<Vec<String>
 
 pub async fn triggers(call: Call, _: Query<Nothing>) -> Result<Json<Vec<Trigger>>> {
     call.source.triggers().await.map(Json::new)
+}
+
+/// Any other caller may take a page that is not full for the last one.
+fn takes_short_pages(call: &Call) -> bool {
+    call.header(wire::SHORT_PAGES).as_deref() == Some("true")
 }
 
 fn page_size(limit: Option<usize>) -> usize {

@@ -27,7 +27,7 @@ pub async fn act(
     // For any other action, the scope that the endpoint has checked is the whole rule.
     if permissions::starter_may(route.verb) {
         let started_by = match route.target {
-            Target::Run => call.source.run(&call.run_id()).await?.started_by,
+            Target::Run => call.source.brief_run(&call.run_id()).await?.started_by,
             Target::Gate => call.source.gate(&GateId(call.id.clone())).await?.started_by,
         };
         call.caller
@@ -133,12 +133,15 @@ async fn change_run<F: Future<Output = Result<Run>>>(
     write: impl FnOnce(Local) -> F,
 ) -> Result<Json<Run>> {
     let applied = idempotency::apply_once(call, options.request_id.as_ref(), write).await?;
+    drop(options.turn);
     let mut run = applied.run;
-    if !options.detach {
+    if !options.detach && !run.stopped() {
         tokio::select! {
-            _ = tokio::time::timeout(WAIT_FOR_STOP, follow(call, &mut run)) => {}
+            _ = tokio::time::timeout(WAIT_FOR_STOP, until_stopped(call, &run)) => {}
             () = call.server.stopped() => {}
         }
+        // The write has been applied, so a failure to read the run is no refusal.
+        run = call.source.run(&run.run_id).await.unwrap_or(run);
     }
     let mut response = Json::new(call.caller.restrict_run(run));
     if applied.replayed {
@@ -147,13 +150,11 @@ async fn change_run<F: Future<Output = Result<Run>>>(
     Ok(response)
 }
 
-/// Keeps `run` up to date until it stops. The write has been applied, so a failure to read the run
-/// only ends the wait.
-async fn follow(call: &Call, run: &mut Run) {
+/// Returns when the run has stopped, or cannot be read.
+async fn until_stopped(call: &Call, run: &Run) {
     let mut changes = call.server.feed.subscribe();
-    while let Ok(latest) = call.source.run(&run.run_id).await {
-        *run = latest;
-        if run.stopped() || changes.changed().await.is_err() {
+    while let Ok(latest) = call.source.brief_run(&run.run_id).await {
+        if latest.stopped() || changes.changed().await.is_err() {
             break;
         }
     }

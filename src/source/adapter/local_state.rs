@@ -102,7 +102,7 @@ impl LocalState {
         };
         let entry = Entry {
             critique: rerun.critique.or(ledger.get(&parent.run_id).rejection),
-            params: Some(rerun.params.unwrap_or(parent.params)),
+            params: Some(rerun.params.unwrap_or(parent.params.into_value())),
             earlier: parent.attempt,
             parent: Some(parent.run_id),
             rejection: None,
@@ -134,7 +134,7 @@ impl LocalState {
         run.attempt = entry.earlier.saturating_add(1);
         run.critique = entry.critique;
         if let Some(params) = entry.params {
-            run.params = params;
+            run.params = params.into();
         }
     }
 }

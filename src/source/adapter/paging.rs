@@ -2,10 +2,8 @@
 
 use std::cmp::Reverse;
 
-use serde_json::Value;
-
 use super::local_state::LocalState;
-use crate::model::{Result, Run, RunId, Time};
+use crate::model::{LazyValue, Result, Run, RunId, Time};
 use crate::outside::contract::{OutsideEngine, RunList, RunLoader, RunPages, WantedRuns};
 use crate::source::contract::{RunPage, RunQuery};
 
@@ -76,8 +74,8 @@ impl Pager<'_> {
         }
         if loader.cuts_values() {
             for run in &mut page.runs {
-                run.params = Value::Null;
-                run.output = Value::Null;
+                run.params = LazyValue::default();
+                run.output = LazyValue::default();
             }
         }
         Ok(page)

@@ -1,7 +1,9 @@
 //! Reads gates and runs from the store as one caller sees them, each within one transaction.
 
 use crate::engine::view;
-use crate::model::{Attempt, Code, Gate, GateRow, Result, Run, RunId, RunRecord, Verb, Who};
+use crate::model::{
+    Attempt, Code, Gate, GateRow, Result, Run, RunId, RunRecord, Verb, Who, limits,
+};
 use crate::source::contract::{Inbox, InboxQuery, RunPage, RunQuery};
 use crate::store::{RunSearch, Tx};
 
@@ -14,6 +16,10 @@ pub fn full_run(tx: &Tx, who: &Who, id: &RunId) -> Result<Run> {
     let run = view::run(tx, &record, who)?;
     let run = view::with_values(tx, &record, run)?;
     Ok(label_run(run))
+}
+
+pub fn brief_run(tx: &Tx, who: &Who, id: &RunId) -> Result<Run> {
+    view::run(tx, &tx.run(id)?, who).map(label_run)
 }
 
 /// Adds the gate's inputs and the rest of its content, which a row does not need.
@@ -43,6 +49,11 @@ pub fn attempt(tx: &Tx, who: &Who, run: Run) -> Result<Attempt> {
 
 pub fn pending_gates(tx: &Tx, who: &Who, limit: Option<usize>) -> Result<Vec<Gate>> {
     in_inbox_order(tx, who, limit, |gate, run| full_gate(tx, run, gate))
+}
+
+/// The pending gates, each still to be completed by [`full_gate`].
+pub fn brief_gates(tx: &Tx, who: &Who, limit: Option<usize>) -> Result<Vec<Gate>> {
+    in_inbox_order(tx, who, limit, |gate, _| Ok(gate))
 }
 
 pub fn inbox(tx: &Tx, who: &Who, query: InboxQuery) -> Result<Inbox> {
@@ -131,8 +142,9 @@ pub fn runs(tx: &Tx, who: &Who, query: &RunQuery) -> Result<RunPage> {
         excluded_substrings: query.filter.excluded_substrings().collect(),
         before: query.after.as_ref().and_then(|after| after.parse().ok()),
     };
+    let mut bytes = 0;
     tx.search_runs(&search, |record, words| {
-        if page.runs.len() >= query.limit {
+        if page.runs.len() >= query.limit || bytes >= limits::PAGE_BYTES {
             page.next = Some((record.seq + 1).to_string());
             return Ok(false);
         }
@@ -140,6 +152,7 @@ pub fn runs(tx: &Tx, who: &Who, query: &RunQuery) -> Result<RunPage> {
         if query.admits(&run, words, tx.now) {
             if !query.brief {
                 run = view::with_values(tx, &record, run)?;
+                bytes += limits::json_bytes(&run);
             }
             page.runs.push(run);
         }

@@ -3,9 +3,9 @@
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
-use reqwest::Method;
+use reqwest::{Method, StatusCode};
 
-use super::client::{Client, next_bytes};
+use super::client::{Client, RESEND_DELAYS_MS, accepted, next_bytes};
 use super::wire::{Attachment, Uploaded};
 use crate::model::{Ask, Code, Refusal, Result, digest, limits};
 use crate::store::hash_file;
@@ -45,15 +45,29 @@ pub async fn upload(client: &Client, ask: &Ask) -> Result<Vec<Attachment>> {
         let path = artifact.path(&ask.dir);
         // This refuses the files that a local `ask` would refuse, before anything is sent.
         hash_file(&path)?;
-        let cannot_read = |error| Refusal::io(format_args!("read {}", path.display()), &error);
-        let file = tokio::fs::File::open(&path).await.map_err(cannot_read)?;
-        let request = client.request(Method::POST, &["uploads"])?;
-        let request = request.timeout(UPLOAD_TIMEOUT).body(file);
-        let Uploaded { reference } = client.send(request).await?.json()?;
+        let Uploaded { reference } = upload_file(client, &path).await?;
         let name = attachment_name(&artifact.name, &attachments);
         attachments.push(Attachment { name, reference });
     }
     Ok(attachments)
+}
+
+/// A server that is taking in too many files refuses one more, so it is given a while to make room.
+async fn upload_file(client: &Client, path: &Path) -> Result<Uploaded> {
+    let cannot_read = |error| Refusal::io(format_args!("read {}", path.display()), &error);
+    let mut delays = RESEND_DELAYS_MS.into_iter();
+    loop {
+        let file = tokio::fs::File::open(path).await.map_err(cannot_read)?;
+        let request = client.request(Method::POST, &["uploads"])?;
+        let request = request.timeout(UPLOAD_TIMEOUT).body(file);
+        let reply = client.exchange(request).await?;
+        match delays.next() {
+            Some(delay) if reply.status == StatusCode::SERVICE_UNAVAILABLE => {
+                tokio::time::sleep(Duration::from_millis(delay)).await;
+            }
+            _ => return accepted(reply)?.json(),
+        }
+    }
 }
 
 /// The path without any root or `..`, since the server keeps the file under this name in a folder.

@@ -17,7 +17,7 @@ use crate::outside::http::{Http, Reply, unconfirmed};
 use crate::store::new_id;
 
 /// The waits before an unconfirmed write is sent again. Together they let a server restart.
-const RESEND_DELAYS_MS: [u64; 6] = [100, 400, 1_000, 1_500, 3_000, 4_000];
+pub const RESEND_DELAYS_MS: [u64; 6] = [100, 400, 1_000, 1_500, 3_000, 4_000];
 /// How long a body may send nothing. A server's streams send a keep-alive three times as often.
 const LONGEST_SILENCE: Duration = Duration::from_secs(45);
 /// How much of an error's body is read when a stream or download is refused.
@@ -41,6 +41,7 @@ impl Client {
 
     pub fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
         let mut request = self.http.request(method, path)?;
+        request = request.header(wire::SHORT_PAGES, "true");
         if let Some(name) = &self.assistant {
             request = request.header(wire::ASSISTANT, name);
         }
@@ -49,11 +50,12 @@ impl Client {
 
     /// Sends a request that does no harm if it is lost or repeated.
     pub async fn send(&self, request: RequestBuilder) -> Result<Reply> {
-        let reply = self.http.read(request).await?;
-        match refusal_in(&reply) {
-            Some(refusal) => Err(refusal),
-            None => Ok(reply),
-        }
+        accepted(self.exchange(request).await?)
+    }
+
+    /// Like [`Client::send`], but a refusal comes back as a reply.
+    pub async fn exchange(&self, request: RequestBuilder) -> Result<Reply> {
+        self.http.read(request).await
     }
 
     pub async fn get<T: DeserializeOwned>(
@@ -133,9 +135,14 @@ impl Client {
 }
 
 fn first_outcome<T: DeserializeOwned>(reply: Reply) -> Result<T> {
+    accepted(reply)?.confirmed()
+}
+
+/// The reply, unless it is the server's refusal.
+pub fn accepted(reply: Reply) -> Result<Reply> {
     match refusal_in(&reply) {
         Some(refusal) => Err(refusal),
-        None => reply.confirmed(),
+        None => Ok(reply),
     }
 }
 

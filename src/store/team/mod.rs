@@ -7,3 +7,4 @@ mod uploads;
 
 pub use tokens::Token;
 pub use triggers::{Delivery, Emitter};
+pub(super) use uploads::{ASK_FOLDERS, UPLOADS};

@@ -5,8 +5,8 @@ use serde::Serialize;
 
 use crate::model::permissions::Scope;
 use crate::model::{Code, Refusal, Result, Time, digest, hex, same_person, text};
-use crate::store::database::{from_json, to_json};
 use crate::store::migrations::TEAM_FORMAT;
+use crate::store::transaction::{from_json, to_json};
 use crate::store::{Tx, new_id};
 
 const MAX_NAME_BYTES: usize = 200;

@@ -12,11 +12,15 @@ use serde_json::Value;
 
 use crate::model::{Actor, Result, RunId, Time, Who};
 use crate::store::Tx;
-use crate::store::database::{from_json, to_json};
 use crate::store::migrations::TEAM_FORMAT;
+use crate::store::transaction::{from_json, to_json};
 
 /// How long an event's key is remembered, so that a repeat of it is dropped.
 const EVENT_KEY_LIFETIME: Duration = Duration::from_secs(90 * 86_400);
+/// More than a day's worth, for a schedule that fires every minute.
+const SLOTS_REMEMBERED: i64 = 1_500;
+/// No try is put off for this long, so one that lies further ahead was timed by a wrong clock.
+const LONGEST_POSTPONEMENT: Duration = Duration::from_secs(60);
 const SELECT: &str = "SELECT seq, tries, state FROM deliveries";
 
 /// A run that a trigger has yet to start. It is stored as JSON: add fields, but never rename one.
@@ -90,16 +94,35 @@ impl Tx<'_> {
         Ok(rows.into_iter().collect())
     }
 
-    /// Marks the trigger's slots as handled up to `until`. Returns false if they already were.
+    /// Marks the trigger's slots as handled up to `until`. Returns false if that one already was.
     pub fn advance_schedule(&self, trigger: &str, until: Time) -> Result<bool> {
         let sql = "INSERT INTO triggers (id, settled_at) VALUES (?1, ?2)
                    ON CONFLICT DO UPDATE SET settled_at = ?2
                    WHERE settled_at IS NULL OR settled_at < ?2";
-        let changed = self.execute(sql, params![trigger, until.0])?;
-        Ok(changed > 0)
+        if self.execute(sql, params![trigger, until.0])? == 0 {
+            return Ok(false);
+        }
+        let sql = "INSERT OR IGNORE INTO handled_slots (trigger, slot) VALUES (?, ?)";
+        let is_new = self.execute(sql, params![trigger, until.0])? > 0;
+        let sql = "DELETE FROM handled_slots WHERE seq IN (
+                       SELECT seq FROM handled_slots WHERE trigger = ?
+                       ORDER BY seq DESC LIMIT -1 OFFSET ?
+                   )";
+        self.execute(sql, params![trigger, SLOTS_REMEMBERED])?;
+        Ok(is_new)
+    }
+
+    /// For a clock that has gone back to `now`: returns to the last slot handled by then.
+    pub fn rewind_schedule(&self, trigger: &str, now: Time) -> Result<()> {
+        let sql = "UPDATE triggers SET settled_at = coalesce(
+                       (SELECT max(slot) FROM handled_slots WHERE trigger = ?1 AND slot <= ?2), ?2
+                   ) WHERE id = ?1 AND settled_at > ?2";
+        self.execute(sql, params![trigger, now.0])?;
+        Ok(())
     }
 
     pub fn forget_schedule(&self, trigger: &str) -> Result<()> {
+        self.execute("DELETE FROM handled_slots WHERE trigger = ?", [trigger])?;
         let sql = "UPDATE triggers SET settled_at = NULL WHERE id = ?";
         self.execute(sql, [trigger])?;
         Ok(())
@@ -138,8 +161,17 @@ impl Tx<'_> {
 
     /// The delivery that has been due longest.
     pub fn due_delivery(&self) -> Result<Option<Delivery>> {
-        let sql = format!("{SELECT} WHERE next_at <= ? ORDER BY next_at, seq LIMIT 1");
-        self.first(&sql, [self.now.0], read_delivery)
+        let sql = format!(
+            "{SELECT} WHERE next_at IS NOT NULL AND next_at NOT BETWEEN ? AND ?
+                     ORDER BY next_at, seq LIMIT 1"
+        );
+        let postponed = [self.now.0 + 1, self.now.plus(LONGEST_POSTPONEMENT).0];
+        self.first(&sql, postponed, read_delivery)
+    }
+
+    pub fn queued_deliveries(&self) -> Result<Vec<Delivery>> {
+        let sql = format!("{SELECT} WHERE next_at IS NOT NULL ORDER BY seq");
+        self.all(&sql, [], read_delivery)
     }
 
     pub fn stuck_delivery(&self, run: &RunId) -> Result<Option<Delivery>> {

@@ -17,8 +17,8 @@ use crate::store::{Store, hash_file, new_id};
 
 // Old files in these folders are deleted, and `--store` may name any folder. So they have names
 // that the user's own folders will not.
-const UPLOADS: &str = ".ask-uploads";
-const ASK_FOLDERS: &str = ".ask-folders";
+pub const UPLOADS: &str = ".ask-uploads";
+pub const ASK_FOLDERS: &str = ".ask-folders";
 /// How long a file is kept if no unfinished run uses it.
 const UNUSED_LIFETIME: Duration = Duration::from_secs(3_600);
 

@@ -141,7 +141,9 @@ impl Reader {
         if !field.has_value() {
             return None;
         }
-        if let Some(problem) = schema::schema_error(field.value) {
+        if let Err(refusal) = schema::check_bounds(field.value) {
+            self.add_error(Problem::too_large(&field.pointer, refusal));
+        } else if let Some(problem) = schema::schema_error(field.value) {
             let pointer = format!("{}{}", field.pointer, problem.field);
             let key = field.key();
             let message = format!("`{key}` is not a valid JSON Schema: {}", problem.message);
@@ -194,8 +196,9 @@ impl Reader {
     }
 
     fn check_template(&mut self, field: &Field, text: &str) {
-        if let Some(error) = template::syntax_error(text) {
-            self.error_at_value(field, format!("this template is broken: {error}"));
+        if let Some(problem) = template::syntax_error(text) {
+            let field = field.pointer.clone();
+            self.add_error(Problem { field, ..problem });
         } else if let Some((root, id)) = template::find_hyphenated_id(text, &self.hyphenated_ids) {
             let message = format!("`{root}.{id}` reads as a subtraction; write {root}['{id}']");
             self.error_at_value(field, message);

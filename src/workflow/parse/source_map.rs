@@ -7,7 +7,10 @@ use serde_json::{Map, Number, Value};
 use serde_saphyr::{Location, Spanned};
 
 use super::yaml_node::Node;
-use crate::model::{Problem, schema};
+use crate::model::{Problem, limits, schema};
+
+/// Every value is kept under its whole path, so a long key counts once for each value below it.
+const ALL_PATHS_BYTES: usize = 32 << 20;
 
 /// Each map is keyed by JSON Pointer.
 #[derive(Default)]
@@ -17,17 +20,18 @@ pub struct SourceMap {
     keys: HashMap<String, Location>,
     /// Numbers that JSON cannot spell as the file does, such as `0x1F` and `1e3`.
     original_spellings: HashMap<String, String>,
+    path_bytes: usize,
 }
 
 impl SourceMap {
     /// Splits the tree that was parsed from `source` into plain JSON and its positions.
-    pub fn build(source: &str, root: Spanned<Node>) -> (Value, Self) {
+    pub fn build(source: &str, root: Spanned<Node>) -> Result<(Value, Self), Problem> {
         let mut source_map = Self {
             source: source.into(),
             ..Self::default()
         };
-        let value = source_map.record(root, String::new());
-        (value, source_map)
+        let value = source_map.record(root, String::new())?;
+        Ok((value, source_map))
     }
 
     /// Points the problem at its field's value. If that is not in the file, at its nearest parent.
@@ -86,14 +90,20 @@ impl SourceMap {
     }
 
     /// Converts `node` to JSON, and records where it and everything inside it is.
-    fn record(&mut self, node: Spanned<Node>, pointer: String) -> Value {
+    fn record(&mut self, node: Spanned<Node>, pointer: String) -> Result<Value, Problem> {
+        self.path_bytes += pointer.len();
+        if self.path_bytes > ALL_PATHS_BYTES {
+            let what = "the length of this file's keys, counted once for each value below them,";
+            let problem = Problem::too_large("", limits::too_large(what, "32 MiB"));
+            return Err(with_location(problem, Some(&node.referenced)));
+        }
         let value = match node.value {
             Node::Scalar(value) => value,
             Node::Number(number) => self.record_number(number, &node.defined, &pointer),
             Node::List(items) => {
                 let mut array = Vec::new();
                 for (index, item) in items.into_iter().enumerate() {
-                    array.push(self.record(item, format!("{pointer}/{index}")));
+                    array.push(self.record(item, format!("{pointer}/{index}"))?);
                 }
                 Value::Array(array)
             }
@@ -102,13 +112,13 @@ impl SourceMap {
                 for (key, item) in entries {
                     let item_pointer = schema::pointer(&pointer, &key.value);
                     self.keys.insert(item_pointer.clone(), key.referenced);
-                    object.insert(key.value, self.record(item, item_pointer));
+                    object.insert(key.value, self.record(item, item_pointer)?);
                 }
                 Value::Object(object)
             }
         };
         self.values.insert(pointer, node.referenced);
-        value
+        Ok(value)
     }
 
     /// Reads a number again from the file, since in the parser's float `3.10` has lost its zero.

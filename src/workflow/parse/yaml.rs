@@ -18,7 +18,7 @@ pub fn parse(text: &str) -> Result<(Value, SourceMap), Problem> {
     };
     let root: Spanned<Node> = serde_saphyr::from_str_with_options(text, options)
         .map_err(|error| syntax_error(text, &error))?;
-    Ok(SourceMap::build(text, root))
+    SourceMap::build(text, root)
 }
 
 fn syntax_error(text: &str, error: &serde_saphyr::Error) -> Problem {

@@ -4,6 +4,7 @@
 //! which variables a template reads.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use minijinja::machinery::{self, CodeGenerator, Instruction, Instructions};
@@ -11,8 +12,9 @@ use minijinja::value::Rest;
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, Value};
 
 use super::undefined::{Undefined, is_missing};
-use super::{filters, json, number, operators, predicates, stock};
-use crate::model::limits;
+use super::variables::Group;
+use super::{bounds, filters, json, number, operators, predicates, stock};
+use crate::model::{Code, limits};
 
 const TEMPLATE_NAME: &str = "<template>";
 
@@ -24,6 +26,7 @@ pub struct Compiled<'a> {
 impl<'a> Compiled<'a> {
     /// Compiles text with tags in it, for [`Compiled::render`].
     pub fn template(source: &'a str) -> Result<Self, Error> {
+        bounds::check_source(source, false)?;
         let syntax_tree = machinery::parse(source, TEMPLATE_NAME, Default::default())?;
         let mut generator = CodeGenerator::new(TEMPLATE_NAME, source);
         generator.compile_stmt(&syntax_tree);
@@ -32,6 +35,7 @@ impl<'a> Compiled<'a> {
 
     /// Compiles the inside of one `{{ }}`, for [`Compiled::evaluate`].
     pub fn expression(source: &'a str) -> Result<Self, Error> {
+        bounds::check_source(source, true)?;
         let syntax_tree = machinery::parse_expr(source)?;
         let mut generator = CodeGenerator::new(TEMPLATE_NAME, source);
         generator.compile_expr(&syntax_tree);
@@ -66,10 +70,22 @@ impl<'a> Compiled<'a> {
         paths
     }
 
+    /// Whether it does nothing but print text, constants and variables.
+    pub fn only_prints(&self) -> bool {
+        use Instruction::{Emit, EmitRaw, GetAttr, GetItem, Lookup};
+        let is_plain = |instruction: &Instruction| match instruction {
+            Emit | EmitRaw(_) | Lookup(_) | GetAttr(_) | GetItem => true,
+            // A list among the constants may stand for a huge one, as `[0] * 99999999` does.
+            Instruction::LoadConst(value) => value.as_object().is_none(),
+            _ => false,
+        };
+        self.instructions.iter().all(is_plain)
+    }
+
     /// The value of an expression, or `None` if it is undefined.
     pub fn evaluate(
         &self,
-        values: &serde_json::Value,
+        values: &Arc<Group>,
         undefined: Undefined,
     ) -> Result<Option<serde_json::Value>, Error> {
         let result = self.run(
@@ -84,7 +100,7 @@ impl<'a> Compiled<'a> {
     /// A missing variable is printed as `placeholder`. With no placeholder, it is an error.
     pub fn render(
         &self,
-        values: &serde_json::Value,
+        values: &Arc<Group>,
         undefined: Undefined,
         placeholder: Option<&'static str>,
     ) -> Result<String, Error> {
@@ -96,9 +112,9 @@ impl<'a> Compiled<'a> {
             } else {
                 json::to_text(&json::to_json(value)?.unwrap_or_default())
             };
-            if bytes_written.fetch_add(text.len(), Ordering::Relaxed) > limits::VALUE_BYTES {
-                let message = "TOO_LARGE: the result is past the limit of 4 MiB";
-                return Err(Error::new(ErrorKind::WriteFailure, message));
+            let earlier_bytes = bytes_written.fetch_add(text.len(), Ordering::Relaxed);
+            if earlier_bytes + text.len() > limits::VALUE_BYTES {
+                return Err(bounds::result_too_large());
             }
             Ok(output.write_str(&text)?)
         });
@@ -111,7 +127,7 @@ impl<'a> Compiled<'a> {
     fn run(
         &self,
         environment: Environment<'a>,
-        values: &serde_json::Value,
+        values: &Arc<Group>,
         undefined: Undefined,
         text: &mut String,
     ) -> Result<Option<Value>, Error> {
@@ -121,7 +137,7 @@ impl<'a> Compiled<'a> {
         let (result, _state) = machinery::eval(
             &environment,
             &instructions,
-            json::from_json(values),
+            Value::from_dyn_object(values.clone()),
             &no_blocks,
             &mut output,
             AutoEscape::None,
@@ -157,6 +173,9 @@ impl<'a> Compiled<'a> {
 }
 
 pub fn describe_error(error: &Error) -> String {
+    if let Some(limit) = bounds::describe_limit(error) {
+        return format!("{}: {limit}", Code::TooLarge);
+    }
     match error.detail() {
         Some(detail) => format!("{}: {detail}", error.kind()),
         None => error.kind().to_string(),

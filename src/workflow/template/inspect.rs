@@ -1,18 +1,37 @@
 //! What can be learnt from a template's text, without expanding it.
 
+use super::bounds;
 use super::compile::{Compiled, describe_error};
+use crate::model::Problem;
 
 pub fn is_template(text: &str) -> bool {
     text.contains("{{") || text.contains("{%")
 }
 
+/// Whether `text` does nothing but print variables, so that it costs no more than their size.
+pub fn only_prints(text: &str) -> bool {
+    if !is_template(text) || sole_path(text).is_some() {
+        return true;
+    }
+    Compiled::template(text).is_ok_and(|compiled| compiled.only_prints())
+}
+
 /// Why `text` does not compile. `None` if it does, or if it is not a template.
-pub fn syntax_error(text: &str) -> Option<String> {
+pub fn syntax_error(text: &str) -> Option<Problem> {
     if !is_template(text) {
         return None;
     }
     let error = Compiled::template(text).err()?;
-    Some(describe_error(&error))
+    Some(match bounds::describe_limit(&error) {
+        Some(limit) => Problem {
+            is_too_large: true,
+            ..Problem::new("", limit)
+        },
+        None => {
+            let cause = describe_error(&error);
+            Problem::new("", format!("this template is broken: {cause}"))
+        }
+    })
 }
 
 /// The path of each variable that `text` reads, such as `["steps", "plan", "risk"]`.

@@ -4,8 +4,10 @@
 //!
 //! `scope` expands templates for a run, and `inspect` looks at them for `check`. The other modules
 //! change two things about minijinja: a number keeps its spelling (see `number`), and a missing
-//! variable cannot quietly choose a route (see `undefined`).
+//! variable cannot quietly choose a route (see `undefined`). `bounds` limits what a template may
+//! build.
 
+mod bounds;
 mod coerce;
 mod compile;
 mod filters;
@@ -19,6 +21,7 @@ mod stock;
 #[cfg(test)]
 mod tests;
 mod undefined;
+mod variables;
 
-pub use inspect::{find_hyphenated_id, is_template, syntax_error, variables};
+pub use inspect::{find_hyphenated_id, is_template, only_prints, syntax_error, variables};
 pub use scope::Scope;

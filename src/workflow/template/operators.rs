@@ -8,7 +8,7 @@ use minijinja::value::ValueKind;
 use minijinja::{Environment, Error, State, Value};
 
 use super::undefined::{Undefined, is_missing, is_strict};
-use super::{coerce, number, predicates};
+use super::{bounds, coerce, number, predicates};
 
 // The names of our functions. Each has a space in it, so that no template can call or shadow one.
 const ARITHMETIC: &str = "to calculate";
@@ -19,6 +19,8 @@ const INDEXING: &str = "to look up";
 const SLICING: &str = "to slice";
 const NEGATION: &str = "to negate";
 const CONCATENATION: &str = "join text";
+const BOUNDS: &str = "check bounds";
+const COLLECTING: &str = "collect items";
 
 /// Tells minijinja to look a filter up by its name.
 const NOT_CACHED: u8 = u8::MAX;
@@ -33,6 +35,8 @@ pub fn register(environment: &mut Environment<'static>) {
     environment.add_function(SLICING, slicing_operands);
     environment.add_function(NEGATION, number::for_arithmetic);
     environment.add_function(CONCATENATION, concatenate);
+    environment.add_function(BOUNDS, bounds::checked);
+    environment.add_function(COLLECTING, bounds::collected);
 }
 
 /// The instructions to run in place of `instruction`.
@@ -51,6 +55,14 @@ pub fn rewrite(instruction: Instruction<'_>, undefined: Undefined) -> Vec<Instru
     let strict = undefined == Undefined::Strict;
     let mut instructions = match instruction {
         StringConcat => return vec![CallFunction(CONCATENATION, Some(2))],
+        // Each of these puts values inside another, which a loop could do without end.
+        BuildList(Some(_))
+        | BuildTuple(_)
+        | BuildMap(_)
+        | CallFunction("dict" | "namespace", _)
+        | ApplyFilter("batch" | "slice" | "groupby" | "items" | "dictsort" | "zip", ..) => {
+            return vec![instruction, CallFunction(BOUNDS, Some(1))];
+        }
         Add | Sub | Mul | Div | IntDiv | Rem | Pow => convert_operands(ARITHMETIC),
         Eq | Ne => convert_operands(EQUALITY),
         Lt | Lte | Gt | Gte | CompareAndPreserve(_) => convert_operands(ORDERING),
@@ -77,7 +89,14 @@ pub fn rewrite(instruction: Instruction<'_>, undefined: Undefined) -> Vec<Instru
         }
         _ => Vec::new(),
     };
+    let may_be_lazy = matches!(
+        instruction,
+        Mul | Slice | ApplyFilter("reverse" | "chain", ..)
+    );
     instructions.push(instruction);
+    if may_be_lazy {
+        instructions.push(CallFunction(COLLECTING, Some(1)));
+    }
     instructions
 }
 
@@ -86,12 +105,14 @@ fn operands(left: Value, right: Value) -> Vec<Value> {
     vec![right, left]
 }
 
-fn arithmetic_operands(left: &Value, right: &Value) -> Vec<Value> {
-    if number::is_number(left) || number::is_number(right) {
-        operands(number::for_arithmetic(left), number::for_arithmetic(right))
+fn arithmetic_operands(left: &Value, right: &Value) -> Result<Vec<Value>, Error> {
+    let (left, right) = if number::is_number(left) || number::is_number(right) {
+        (number::for_arithmetic(left), number::for_arithmetic(right))
     } else {
-        operands(left.clone(), right.clone())
-    }
+        (left.clone(), right.clone())
+    };
+    bounds::check_list_arithmetic(&left, &right)?;
+    Ok(operands(left, right))
 }
 
 fn equality_operands(state: &State, left: &Value, right: &Value) -> Result<Vec<Value>, Error> {
@@ -154,14 +175,20 @@ fn slicing_operands(value: &Value, start: &Value, stop: &Value, step: &Value) ->
 
 /// `left ~ right`. If either is missing, so is the result. Otherwise `'builds/' ~ steps.typo` would
 /// quietly be `builds/`.
-fn concatenate(state: &State, left: &Value, right: &Value) -> Value {
+fn concatenate(state: &State, left: &Value, right: &Value) -> Result<Value, Error> {
+    for part in [left, right]
+        .into_iter()
+        .filter(|part| part.as_str().is_none())
+    {
+        bounds::checked(state, part.clone())?;
+    }
     let text = format!("{}{}", coerce::printable(left), coerce::printable(right));
     let has_missing_part = is_missing(left) || is_missing(right);
     // In a lenient template, `name ~ ''` is the way to say that empty text is fine.
     let asks_for_empty = text.is_empty() && !is_strict(state);
     if has_missing_part && !asks_for_empty {
-        Value::UNDEFINED
+        Ok(Value::UNDEFINED)
     } else {
-        Value::from(text)
+        Ok(Value::from(text))
     }
 }

@@ -1,46 +1,139 @@
 //! Expands templates with a run's values.
 
+use std::sync::Arc;
+
+use indexmap::IndexMap;
 use minijinja::{Error, ErrorKind};
 use serde_json::{Map, Value};
 
 use super::compile::{Compiled, describe_error};
 use super::inspect::{is_template, sole_expression, variables};
-use super::json;
 use super::undefined::Undefined;
-use crate::model::{schema, text};
+use super::variables::{Group, Variable};
+use super::{bounds, json};
+use crate::model::{LazyValue, limits, schema, text};
+
+/// Once this much JSON has been parsed for templates, it is freed at the next change.
+const MOST_PARSED_BYTES: usize = 8 << 20;
 
 /// The variables that templates can read. Each method's error is a message for a person.
+#[derive(Default)]
 pub struct Scope {
-    /// An object. In a run it has `params`, `steps`, `gates`, `critique` and `run`.
-    pub values: Value,
+    /// In a run these are `params`, `steps`, `gates`, `critique` and `run`.
+    values: Arc<Group>,
     /// Treat every template as plain text.
-    pub literal: bool,
+    literal: bool,
+}
+
+/// The state of expanding one value, which may hold many templates.
+#[derive(Default)]
+struct Expansion {
+    /// The path of each part that was undefined.
+    absent: Vec<String>,
+    /// The size, as JSON, of what the templates have given so far.
+    bytes: usize,
 }
 
 impl Scope {
-    /// Expands every string in `value`, which is at `path` in the inputs (`""` for the top).
+    /// Each member of the object `values` becomes a variable.
+    pub fn new(values: Value, literal: bool) -> Self {
+        let mut scope = Self {
+            literal,
+            ..Self::default()
+        };
+        if let Value::Object(members) = values {
+            for (name, value) in members {
+                scope.set(&name, value.into());
+            }
+        }
+        scope
+    }
+
+    pub fn set(&mut self, name: &str, value: LazyValue) {
+        self.variables().insert(name.into(), value.into());
+    }
+
+    /// Adds an empty object, whose members [`Scope::set_member`] can change one at a time.
+    pub fn add_group(&mut self, name: &str) {
+        let empty = Variable::Group(Arc::default());
+        self.variables().insert(name.into(), empty);
+    }
+
+    /// `None` removes the member.
+    pub fn set_member(&mut self, group: &str, name: &str, value: Option<LazyValue>) {
+        if let Some(Variable::Group(group)) = self.variables().get_mut(group) {
+            let members = &mut Arc::make_mut(group).0;
+            match value {
+                Some(value) => members.insert(name.into(), value.into()),
+                None => members.shift_remove(name),
+            };
+        }
+    }
+
+    /// The length, as text, of the values that templates have had parsed.
+    pub(super) fn parsed_bytes(&self) -> usize {
+        self.values.parsed_bytes()
+    }
+
+    /// Keeps a long run from holding every step's result in parsed form.
+    pub fn limit_memory(&mut self) {
+        if self.parsed_bytes() > MOST_PARSED_BYTES {
+            Arc::make_mut(&mut self.values).forget_parsed();
+        }
+    }
+
+    fn variables(&mut self) -> &mut IndexMap<String, Variable> {
+        &mut Arc::make_mut(&mut self.values).0
+    }
+
+    /// `None` if there is nothing at `path`, or if that names a whole group.
+    pub fn get(&self, path: &[&str]) -> Option<&Value> {
+        self.values.get(path)
+    }
+
+    /// Expands every string in `value`.
     ///
     /// The path of each undefined part is added to `absent`. That part is left out of an object,
     /// and is null in a list. If `value` itself is undefined, the result is `None`.
     pub fn expand_inputs(
         &self,
         value: &Value,
-        path: &str,
         absent: &mut Vec<String>,
+    ) -> Result<Option<Value>, String> {
+        if self.literal {
+            return Ok(Some(value.clone()));
+        }
+        let mut expansion = Expansion::default();
+        let expanded = self.expand_part(value, "", &mut expansion);
+        absent.append(&mut expansion.absent);
+        expanded
+    }
+
+    /// `value` is at `path` in the whole, which is `""` for the top.
+    fn expand_part(
+        &self,
+        value: &Value,
+        path: &str,
+        expansion: &mut Expansion,
     ) -> Result<Option<Value>, String> {
         match value {
             Value::String(text) => {
                 let expanded = self.expand(text, Undefined::Lenient)?;
-                if expanded.is_none() {
-                    let name = if path.is_empty() { text } else { path };
-                    absent.push(name.into());
+                match &expanded {
+                    Some(value) => expansion.bytes += limits::json_bytes(value),
+                    None if path.is_empty() => expansion.absent.push(text.clone()),
+                    None => expansion.absent.push(path.into()),
+                }
+                if expansion.bytes > limits::VALUE_BYTES {
+                    return Err(describe_error(&bounds::result_too_large()));
                 }
                 Ok(expanded)
             }
             Value::Array(items) => {
                 let mut array = Vec::new();
                 for (index, item) in items.iter().enumerate() {
-                    let expanded = self.expand_inputs(item, &format!("{path}[{index}]"), absent)?;
+                    let expanded =
+                        self.expand_part(item, &format!("{path}[{index}]"), expansion)?;
                     array.push(expanded.unwrap_or(Value::Null));
                 }
                 Ok(Some(Value::Array(array)))
@@ -53,7 +146,7 @@ impl Scope {
                     } else {
                         format!("{path}.{key}")
                     };
-                    if let Some(expanded) = self.expand_inputs(member, &member_path, absent)? {
+                    if let Some(expanded) = self.expand_part(member, &member_path, expansion)? {
                         object.insert(key.clone(), expanded);
                     }
                 }
@@ -65,7 +158,7 @@ impl Scope {
 
     /// Expands every string in `value`, leaving out what is undefined.
     pub fn expand_value(&self, value: &Value) -> Result<Value, String> {
-        let expanded = self.expand_inputs(value, "", &mut Vec::new())?;
+        let expanded = self.expand_inputs(value, &mut Vec::new())?;
         Ok(expanded.unwrap_or(Value::Null))
     }
 
@@ -92,12 +185,13 @@ impl Scope {
 
     /// Expands each `default` in a JSON Schema, and removes those that are undefined.
     pub fn expand_defaults(&self, schema: &mut Value) -> Result<(), String> {
+        let mut expansion = Expansion::default();
         for pointer in schema::default_pointers(schema) {
             let parent = pointer.strip_suffix("/default").unwrap_or_default();
             let Some(Value::Object(keywords)) = schema.pointer_mut(parent) else {
                 continue;
             };
-            match self.expand_inputs(&keywords["default"], "", &mut Vec::new())? {
+            match self.expand_part(&keywords["default"], "", &mut expansion)? {
                 Some(value) => keywords.insert("default".into(), value),
                 None => keywords.shift_remove("default"),
             };
@@ -149,15 +243,18 @@ impl Scope {
         Compiled::template(&source)?.render(&self.values, undefined, placeholder)
     }
 
-    fn look_up<'a>(&self, mut path: impl Iterator<Item = &'a str>) -> Option<&Value> {
-        path.try_fold(&self.values, |value, key| value.get(key))
+    fn look_up<'a>(&self, path: impl Iterator<Item = &'a str>) -> Option<&Value> {
+        self.get(&path.collect::<Vec<_>>())
     }
 
     /// Says which of the template's variables are undefined, which minijinja's error does not.
     fn undefined_message(&self, template: &str) -> String {
         let mut missing = Vec::new();
         for path in variables(template) {
-            let is_defined = self.look_up(path.iter().map(String::as_str)).is_some();
+            let is_defined = match path.as_slice() {
+                [name] => self.values.0.contains_key(name),
+                _ => self.look_up(path.iter().map(String::as_str)).is_some(),
+            };
             let name = format!("`{}`", path.join("."));
             if !is_defined && !missing.contains(&name) {
                 missing.push(name);

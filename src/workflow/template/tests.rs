@@ -3,12 +3,16 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::{Scope, variables};
+use crate::model::LazyValue;
 
 fn scope(steps: &str) -> Scope {
-    Scope {
-        values: json!({"steps": serde_json::from_str::<Value>(steps).unwrap()}),
-        literal: false,
+    let steps: Value = serde_json::from_str(steps).unwrap();
+    let mut scope = Scope::default();
+    scope.add_group("steps");
+    for (id, result) in steps.as_object().unwrap() {
+        scope.set_member("steps", id, Some(LazyValue::as_text(result)));
     }
+    scope
 }
 
 /// Ways to write `steps.v` that should all read the same.
@@ -304,4 +308,81 @@ fn names_are_found_in_either_spelling_and_a_templates_own_are_left_out() {
     assert_eq!(found("{{ params.dry-run }}"), ["params/dry-run"]);
     assert_eq!(found("{{ steps.count-1 }}"), ["steps/count"]);
     assert!(found("steps.a {# steps.b #} {{ 'steps.c' }}").is_empty());
+}
+
+#[test]
+fn whatever_would_exhaust_the_memory_or_the_stack_is_too_large() {
+    let big = json!({"n": 100_000_000, "text": "x".repeat(3 << 20)});
+    let scope = scope(&big.to_string());
+    let looped = |start: &str, step: &str| {
+        format!(
+            "{{% set ns = namespace(v={start}) %}}{{% for _ in range(20000) %}}\
+             {{% set ns.v = {step} %}}{{% endfor %}}{{{{ ns.v }}}}"
+        )
+    };
+    for template in [
+        json!("{{ [0] * steps.n }}"),
+        json!("{{ [0] * 100000000 }}"),
+        json!("{{ ([steps.text] * 1000) ~ '' }}"),
+        json!("{{ ([steps.text] * 1000) | join }}"),
+        json!("{{ ([steps.text] * 1000) | tojson }}"),
+        json!("{{ [steps.text] * 1000 }}"),
+        json!("{{ steps.text }}{{ steps.text }}"),
+        json!(vec!["{{ steps.text }}"; 200]),
+        json!(looped("[]", "[ns.v]")),
+        json!(looped("[]", "{'a': ns.v}")),
+        json!(looped("[]", "dict(a=ns.v)")),
+        json!(looped("[1]", "ns.v | batch(1)")),
+        json!(looped("[]", "(ns.v, ns.v)")),
+        json!(looped("[1]", "ns.v + ns.v")),
+        json!(looped("'a'", "ns.v ~ ns.v")),
+        json!(format!("{{{{ 1{} }}}}", "+1".repeat(20_000))),
+        json!(format!("{{{{ {}1 }}}}", "not ".repeat(20_000))),
+        json!(format!(
+            "{{% if 1 %}}{}{{% endif %}}",
+            "{% elif 1 %}".repeat(20_000)
+        )),
+    ] {
+        let why = scope.expand_value(&template).map(drop).unwrap_err();
+        assert!(why.contains("TOO_LARGE"), "{why}");
+    }
+}
+
+#[test]
+fn a_template_may_come_right_up_to_its_limits() {
+    let scope = scope(r#"{"n": 1}"#);
+    let constants = format!("{{{{ [{}] | length }}}}", "'a', ".repeat(20_000));
+    let sum = format!("{{{{ steps.n{} }}}}", "+1".repeat(990));
+    let branches = format!(
+        "{{% if 0 %}}{}{{% else %}}x{{% endif %}}",
+        "{% elif 0 %}".repeat(300)
+    );
+    let collected = "{% set ns = namespace(v=[]) %}{% for n in range(5000) %}\
+                     {% set ns.v = ns.v + [{'n': n}] %}{% endfor %}{{ ns.v | length }}";
+    let sliced = "{% set ns = namespace(v=[1]) %}{% for _ in range(20000) %}\
+                  {% set ns.v = ns.v[0:] * 1 %}{% endfor %}{{ ns.v }}";
+    let templates = json!([constants, sum, branches, collected, sliced]);
+    assert_eq!(
+        scope.expand_value(&templates),
+        Ok(json!([20_000, 991, "x", "5000", "[1]"]))
+    );
+}
+
+#[test]
+fn only_the_results_that_a_template_reads_are_parsed() {
+    let mut scope = scope(r#"{"a": {"name": "x"}}"#);
+    let large = LazyValue::as_text(&json!("x".repeat(9 << 20)));
+    scope.set_member("steps", "large", Some(large));
+    assert_eq!(
+        scope.expand_text("v{{ steps.a.name | upper }}"),
+        Ok("vX".into())
+    );
+    assert_eq!(scope.parsed_bytes(), r#"{"name":"x"}"#.len());
+    assert_eq!(scope.expand_text("{{ steps.large[:2] }}"), Ok("xx".into()));
+    scope.limit_memory();
+    assert_eq!(scope.parsed_bytes(), 0);
+    assert_eq!(
+        scope.expand_text("{{ steps | list | join }}{{ steps.a.name }}"),
+        Ok("alargex".into())
+    );
 }

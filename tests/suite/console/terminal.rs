@@ -3,7 +3,7 @@ use std::process::Command;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{APPROVAL, assert_restored, with_a_gate};
-use crate::support::{Project, Terminal, eventually};
+use crate::support::{Project, Terminal, eventually, gate_id};
 
 fn signal(terminal: &Terminal, signal: Signal) {
     kill_process(
@@ -215,4 +215,46 @@ fn a_saved_filter_lands_in_the_config_beside_the_users_comments() {
         config,
         "# mine\nmouse = false\n\n[filters]\nsign = \"kind:approval\"\n"
     );
+}
+
+#[test]
+fn every_key_of_a_long_burst_is_acted_on_with_no_further_key() {
+    let project = Project::new();
+    let mut terminal = with_a_gate(&project);
+    terminal.press(&format!("{}a\r", "\x1b[<65;70;19M".repeat(100)));
+    eventually("the step", || {
+        (project.read("log") == "shipped\n").then_some(())
+    });
+    terminal.shows("Approved");
+    terminal.press(&format!("{}q", "j".repeat(1_100)));
+    assert_eq!(terminal.exit_status(), 0);
+}
+
+#[test]
+fn inside_tmux_it_copies_through_tmux_and_wraps_its_notifications() {
+    let project = Project::new();
+    project.write(
+        "bin/tmux",
+        "#!/bin/sh\n{ echo \"$@\"; cat; echo; } > draft; mv draft copied",
+    );
+    project.shell("chmod +x bin/tmux");
+    project.write_config("config.toml", "[notify]\ndesktop = true");
+    let path = format!("{}:/usr/bin:/bin", project.path("bin").display());
+    let project = project
+        .with_env("PATH", &path)
+        .with_env("TMUX", "socket,1,0");
+    let mut terminal = with_a_gate(&project);
+    let gate = project.json(&["gates"])[0].take();
+    terminal.press("y");
+    let copied = eventually("the copy", || {
+        Some(project.read("copied")).filter(|text| !text.is_empty())
+    });
+    assert_eq!(copied, format!("load-buffer -w -\n{}\n", gate_id(&gate)));
+    eventually("a notification", || {
+        project.start(APPROVAL);
+        terminal
+            .output()
+            .contains("\x1bPtmux;\x1b\x1b]9;Waiting for you")
+            .then_some(())
+    });
 }

@@ -1,4 +1,5 @@
 //! Sends SIGKILL to real drivers, deciders and tickers at random moments, then checks the guarantees.
+//! Between the kills it also removes lock files, stops drivers, locks the store and jumps the clock.
 //!
 //! `HOLDPOINT_CRASH_KILLS` and `HOLDPOINT_CRASH_SEED` set how many and which. Drivers are found through `/proc`.
 #![cfg(target_os = "linux")]
@@ -38,7 +39,24 @@ struct Trial {
     acknowledged: Vec<String>,
     killed_commands: usize,
     killed_drivers: usize,
+    /// How often each of [`FAULTS`] has been drawn.
+    faults: [usize; FAULTS.len()],
 }
+
+#[derive(Clone, Copy, Debug)]
+enum Fault {
+    RemovedLocks,
+    StoppedDriver,
+    BusyStore,
+    JumpingClock,
+}
+
+const FAULTS: [Fault; 4] = [
+    Fault::RemovedLocks,
+    Fault::StoppedDriver,
+    Fault::BusyStore,
+    Fault::JumpingClock,
+];
 
 #[test]
 fn crashes_lose_nothing_and_repeat_nothing() {
@@ -49,7 +67,7 @@ fn crashes_lose_nothing_and_repeat_nothing() {
         setting("HOLDPOINT_CRASH_SEED", 1),
     );
     let mut trial = Trial::new(seed as u64);
-    while trial.killed_commands + trial.killed_drivers < kills {
+    while trial.killed_commands + trial.killed_drivers < kills || trial.faults.contains(&0) {
         trial.round();
     }
     let project = &trial.project;
@@ -60,7 +78,7 @@ fn crashes_lose_nothing_and_repeat_nothing() {
     });
     for run in items(&project.json(&["runs", "--status", "waiting"])) {
         assert!(
-            run["gate"]["status"] == "pending" || run["attention"]["reason"] == "ambiguous",
+            run["gate"]["status"] == "pending" || run["attention"].is_object(),
             "{run}"
         );
     }
@@ -98,6 +116,7 @@ fn crashes_lose_nothing_and_repeat_nothing() {
             .filter(|kind| **kind == "resolved")
             .count(),
     );
+    println!("other faults: {FAULTS:?} {:?}", trial.faults);
 }
 
 /// Each step was committed once, by the last process that ran it, and only the safe ones ran twice.
@@ -157,6 +176,7 @@ impl Trial {
             acknowledged: Vec::new(),
             killed_commands: 0,
             killed_drivers: 0,
+            faults: [0; _],
         }
     }
 
@@ -212,11 +232,58 @@ impl Trial {
         if spared {
             self.pace = (self.pace * 3 + began.elapsed()) / 4;
             self.pause(4.0);
-            if let drivers @ [_, ..] = &self.drivers()[..] {
-                let driver = drivers[self.roll(drivers.len())];
-                self.killed_drivers += usize::from(kill_process(driver, Signal::KILL).is_ok());
+            if self.roll(3) == 0 {
+                let fault = self.roll(FAULTS.len());
+                self.faults[fault] += usize::from(self.cause(FAULTS[fault]));
+            } else {
+                self.killed_drivers += usize::from(self.signal_a_driver(Signal::KILL).is_some());
             }
         }
+    }
+
+    fn signal_a_driver(&mut self, signal: Signal) -> Option<Pid> {
+        let drivers = self.drivers();
+        let driver = *drivers.get(self.roll(drivers.len().max(1)))?;
+        kill_process(driver, signal).ok().map(|()| driver)
+    }
+
+    /// Returns false if there was nothing to do it to.
+    fn cause(&mut self, fault: Fault) -> bool {
+        let project = self.project.clone();
+        if project.stored("locks").is_empty() {
+            return false;
+        }
+        match fault {
+            Fault::RemovedLocks => {
+                project.shell("rm -f .holdpoint/locks/*");
+                project.json(&["tick"]);
+            }
+            Fault::StoppedDriver => {
+                let Some(driver) = self.signal_a_driver(Signal::STOP) else {
+                    return false;
+                };
+                // A tick continues it, unless it had yet to claim its run.
+                let tick = project.spawn(&["tick"]);
+                self.pause(8.0);
+                let _ = kill_process(driver, Signal::CONT);
+                assert_eq!(tick.finish().status, 0);
+            }
+            Fault::BusyStore => {
+                let database = project.database();
+                database.execute_batch("BEGIN IMMEDIATE").unwrap();
+                self.pause(8.0);
+            }
+            // The test cannot set the machine's clock, so it moves the due times the other way.
+            Fault::JumpingClock => {
+                let sql = "UPDATE gates SET due_at = unixepoch(?1) * 1000, state = json_set(state, '$.due.at', ?1)
+                           WHERE pending AND state -> 'due' IS NOT NULL";
+                for due in ["2200-01-01T00:00:00Z", "1990-01-01T00:00:00Z"] {
+                    project.database().execute(sql, [due]).unwrap();
+                    project.json(&["tick"]);
+                }
+            }
+        }
+        true
     }
 
     /// What an honest person would do for a waiting run.
@@ -229,6 +296,10 @@ impl Trial {
                     self.labelled(&["resolve", id, "--happened", "--output", mark, "--comment"])
                 }
             };
+        }
+        // Five of its drivers in a row were killed as they started.
+        if run["attention"]["reason"] == "stuck" {
+            return self.labelled(&["retry", id, "--comment"]);
         }
         if run["gate"]["kind"] == "timer" {
             return (vec!["tick".into()], None);

@@ -60,8 +60,8 @@ fn a_driver_that_cannot_go_on_says_why() {
     let damage = "DELETE FROM definitions;
                   UPDATE runs SET needs_driver = 1, state = json_set(state, '$.status', 'running')";
     project.database().execute_batch(damage).unwrap();
-    project.json(&["tick"]);
     let log = eventually("the driver to give up", || {
+        project.json(&["tick", "--detach"]);
         let log = project.read(&log_path(run_id(&run)));
         log.contains("driver gave up").then_some(log)
     });

@@ -44,6 +44,8 @@ fn a_step_that_makes_too_much_fails_its_run() {
     for step in [
         "pure: 'yes'",
         "pure: cat deep.json",
+        "pure: head -c 4000000 /dev/zero",
+        "pure: 'true', env: {A: \"{{ 'x' * 3000000 }}\", B: \"{{ 'x' * 3000000 }}\"}",
         "pure: 'true', with: \"{% for n in range(9999) %}{{ 'x' * 9999 }}{% endfor %}\"",
         "gate: approval, with: [\"{{ 'x' * 3000000 }}\", \"{{ 'x' * 3000000 }}\"]",
     ] {
@@ -120,4 +122,43 @@ fn a_workflow_file_that_is_too_large_or_expands_without_end_is_refused() {
         );
         project.refused("INVALID_WORKFLOW", &["check", "flow.yaml"]);
     }
+}
+
+#[test]
+fn a_file_that_would_exhaust_the_memory_or_the_stack_is_refused_in_place() {
+    let project = Project::new();
+    let long_key = format!(
+        "output:\n  ? {}\n  : [{}]",
+        "k".repeat(100_000),
+        "1,".repeat(20_000)
+    );
+    let long_sum = format!("output: '{{{{ 1{} }}}}'", "+1".repeat(20_000));
+    let links = (0..2_000).map(|n| format!("d{n}: {{$ref: '#/$defs/d{}'}},", n + 1));
+    let long_chain = format!(
+        "params: {{$defs: {{{} d2000: {{}}}}}}",
+        links.collect::<String>()
+    );
+    for part in [long_key, long_sum, long_chain] {
+        project.write(
+            "flow.yaml",
+            format!("steps: [{{id: g, gate: approval}}]\n{part}"),
+        );
+        for command in ["check", "run"] {
+            let refusal = project.refused("TOO_LARGE", &[command, "flow.yaml"]);
+            assert!(refusal["problems"][0]["line"].as_u64() > Some(1));
+        }
+    }
+}
+
+#[test]
+fn an_output_that_is_too_large_fails_its_own_run_and_no_listing() {
+    let project = Project::new();
+    project.write(
+        "flow.yaml",
+        "steps: [{id: t, gate: timer, for: 1h}]\noutput: '{{ [0] * params.n }}'",
+    );
+    let run = project.json(&["run", "flow.yaml", "--params", r#"{"n": 100000000}"#]);
+    project.oversleep();
+    assert_eq!(project.json(&["gates"]), json!([]));
+    mentions(&project.stopped(run_id(&run))["error"], "TOO_LARGE");
 }

@@ -2,6 +2,7 @@
 
 mod approved;
 mod ask;
+mod backup;
 mod check;
 mod clock;
 mod commands;
@@ -14,11 +15,14 @@ mod flow;
 mod limits;
 mod listing;
 mod manual;
+mod ownership;
 mod pins;
+mod places;
 mod policy;
 mod prune;
 mod recovery;
 mod rerun;
+mod stalls;
 mod store;
 mod swaps;
 mod templates;
@@ -86,6 +90,14 @@ impl Project {
         let driver = pid_in(self, "driver");
         kill_process(driver, Signal::KILL).unwrap();
         wait_for_death(driver);
+    }
+
+    /// Runs shell text in the project's folder.
+    #[track_caller]
+    pub(crate) fn shell(&self, script: &str) {
+        let mut shell = std::process::Command::new("/bin/sh");
+        shell.args(["-ec", script]).current_dir(self.dir());
+        assert!(shell.status().unwrap().success(), "{script}");
     }
 
     fn stopped(&self, id: &str) -> Value {

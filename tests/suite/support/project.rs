@@ -9,6 +9,7 @@ use tempfile::TempDir;
 #[derive(Clone)]
 pub struct Project {
     root: Arc<TempDir>,
+    folder: &'static str,
     flags: Vec<String>,
     env: Vec<(String, String)>,
 }
@@ -34,6 +35,7 @@ impl Project {
         ];
         let project = Self {
             root: Arc::new(root),
+            folder: "project",
             flags: Vec::new(),
             env: env.map(|(name, value)| (name.into(), value)).into(),
         };
@@ -62,7 +64,15 @@ impl Project {
     }
 
     pub fn dir(&self) -> PathBuf {
-        self.root.path().join("project")
+        self.root.path().join(self.folder)
+    }
+
+    /// The same user, in the folder of this name beside the project.
+    pub fn beside(&self, folder: &'static str) -> Self {
+        Self {
+            folder,
+            ..self.clone()
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

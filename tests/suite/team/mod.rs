@@ -2,6 +2,7 @@
 
 mod asking;
 mod doors;
+mod faults;
 mod http;
 mod listening;
 mod retries;

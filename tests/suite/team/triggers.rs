@@ -23,7 +23,7 @@ fn rewind(team: &Team) {
         (count(team, "triggers WHERE settled_at") == 1).then_some(())
     });
     team.database()
-        .execute("UPDATE triggers SET settled_at = 0", [])
+        .execute_batch("DELETE FROM handled_slots; UPDATE triggers SET settled_at = 0")
         .unwrap();
 }
 

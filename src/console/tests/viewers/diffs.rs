@@ -1,6 +1,7 @@
 use ratatui::style::Color;
 
 use super::{fixture, reading, reading_fixture};
+use crate::parser_tests::{jumble, seeded};
 
 #[test]
 fn a_coloured_diff_reads_as_the_plain_one_whatever_it_is_called() {
@@ -99,4 +100,44 @@ fn a_change_that_has_no_shape_gets_a_mark() {
     console.shows_rows(&["-→   make", "-a b", "+    make·", "+a⍽b␍-c"]);
     reading("x.diff", format!("{header} a\n-\x1b[32mb\n+\x1b[31mb\n"))
         .shows("Changed lines hold colour codes");
+}
+
+const DIFF: &[&str] = &[
+    "\n",
+    "\n",
+    "\r\n",
+    "diff --git a/x b/x\n",
+    "--- a/x\n",
+    "+++ b/x\n",
+    "@@ -1,2 +1,2 @@\n",
+    "@@ -",
+    "@@@ ",
+    " +",
+    " @@",
+    ",",
+    "+",
+    "-",
+    " ",
+    "\\ No newline at end of file\n",
+    "\"a/\\303",
+    "rename from ",
+    "Binary files ",
+    "\x1b[31m",
+    "\t",
+    "é",
+    "99999999999999999999",
+];
+
+proptest::proptest! {
+    #![proptest_config(seeded(100))]
+
+    #[test]
+    fn any_text_can_be_read_as_a_diff_to_its_last_line(text in jumble(DIFF)) {
+        let start = "--- a/x\n+++ b/x\n@@ -1 +1 @@\n";
+        // A NUL would make it a binary file.
+        let text = text.replace('\0', "");
+        let mut console = reading("change.diff", format!("{start}{text}\n\x1b[0m\n+the-end\n"));
+        console.press("G");
+        console.shows("the-end");
+    }
 }

@@ -109,7 +109,7 @@ fn inputs_logs_outputs_and_transcripts_read_like_artifacts() {
     type Place<'a> = &'a dyn Fn(&mut World);
     let places: [(&str, Place); 5] = [
         ("f", &|world| {
-            world.gate("one").inputs = json!({"plan": output})
+            world.gate("one").inputs = json!({"plan": output}).into()
         }),
         ("f ] ]", &|world| {
             world.say(0, ChunkKind::ToolResult, &output)
@@ -123,7 +123,7 @@ fn inputs_logs_outputs_and_transcripts_read_like_artifacts() {
         }),
         ("f [ [", &|world| {
             world.trace.push(TraceEntry {
-                data: json!({"output": output}),
+                data: json!({"output": output}).into(),
                 ..TraceEntry::default()
             })
         }),
@@ -141,7 +141,7 @@ fn inputs_logs_outputs_and_transcripts_read_like_artifacts() {
 #[test]
 fn a_value_is_quoted_where_it_would_read_as_another() {
     let mut console = Console::with(&["one"]);
-    console.change(|world| world.gate("one").inputs = json!({"a": "prod ", "b": "\x1b[8m"}));
+    console.change(|world| world.gate("one").inputs = json!({"a": "prod ", "b": "\x1b[8m"}).into());
     console.press("f");
     console.shows_rows(&["a  \"prod \"", "b  \"\\u001b[8m\""]);
 }

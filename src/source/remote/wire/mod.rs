@@ -19,6 +19,8 @@ pub const LAST_EVENT_ID: &str = "last-event-id";
 /// On an ask: withdraw it unless it is renewed. This is a header rather than a field, because an
 /// older server would refuse a field that it does not know.
 pub const LEASE: &str = "holdpoint-lease";
+/// On a request for runs or a trace: the reply may end early, once it is large.
+pub const SHORT_PAGES: &str = "holdpoint-short-pages";
 /// On a page of runs: the `after` of the next page.
 pub const NEXT: &str = "holdpoint-next";
 /// The most runs or trace entries in one reply.
