@@ -1,6 +1,7 @@
 //! Benchmarks of the real binary: `cargo bench -- NAME [ARG]…`.
 
 mod console;
+mod memory;
 mod server;
 #[allow(unused, reason = "shared with the tests, which use all of it")]
 #[path = "../../tests/suite/support/mod.rs"]
@@ -18,11 +19,12 @@ fn main() {
     match args.split_first().map(|(name, rest)| (name.as_str(), rest)) {
         None => console::run(&[]),
         Some(("console", rest)) => console::run(rest),
+        Some(("memory", _)) => memory::run(),
         Some(("server", rest)) => server::run(rest),
         Some(("swarmkit", rest)) => swarmkit::run(rest),
         Some(("temporal", rest)) => temporal::run(rest),
         Some((other, _)) => eprintln!(
-            "no benchmark is called {other}; choose console, server, swarmkit or temporal"
+            "no benchmark is called {other}; choose console, memory, server, swarmkit or temporal"
         ),
     }
 }

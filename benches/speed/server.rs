@@ -117,7 +117,7 @@ fn from_everyone(inbox: &Receiver<Report>, run: &str) -> Vec<Report> {
         .collect()
 }
 
-fn serve(project: &Project) -> (Background, String) {
+pub fn serve(project: &Project) -> (Background, String) {
     let mut server = project.spawn(&["--json", "serve", "--listen", "127.0.0.1:0"]);
     let said = BufReader::new(server.0.as_mut().unwrap().stdout.as_mut().unwrap())
         .lines()
