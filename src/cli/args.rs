@@ -78,7 +78,7 @@ pub enum Command {
     Prune(prune::Args),
     /// Copy the local store, with its artifacts, even while it is in use
     Backup(backup::Args),
-    /// After moving or copying a project: let all its held runs go on here
+    /// After moving, copying or restoring a project: let all its held runs go on here
     Adopt,
     /// Print a completion script
     Completions {

@@ -86,6 +86,10 @@ impl Context {
             for refusal in ticks.failures {
                 output::note(&format!("warning: the clock did not tick: {refusal}"));
             }
+        } else if self.local.engine.is_at_new_place() {
+            output::warn(
+                "this store has been moved, copied or restored; without --read-only, its unfinished runs will be held",
+            );
         }
         Ok(sources)
     }

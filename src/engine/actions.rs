@@ -124,18 +124,17 @@ impl Engine {
         gate: Option<GateId>,
         comment: Option<String>,
     ) -> Result<RunId> {
-        self.read_run(&id)?;
-        let driver = self.store.write(|tx| {
+        let (run, _) = self.read_run(&id)?;
+        // This comes first, since a stopped driver may be holding the write lock.
+        if let Some(pid) = run.driver.and_then(|driver| driver.pid) {
+            self.continue_driver(&id, pid);
+        }
+        self.store.write(|tx| {
             let gate = gate.as_ref();
             check_still_pending(tx, gate)?;
             let run = tx.run(&id)?;
-            let driver = run.driver.as_ref().and_then(|driver| driver.pid);
-            self.apply_without_workflow(tx, run, Input::Cancel { who, gate, comment })?;
-            Ok(driver)
+            self.apply_without_workflow(tx, run, Input::Cancel { who, gate, comment })
         })?;
-        if let Some(pid) = driver {
-            self.continue_driver(&id, pid);
-        }
         // The driver sees the new status and stops its step.
         let began = Instant::now();
         while self.has_driver(&id) {

@@ -44,16 +44,26 @@ impl Engine {
              as happens when memory runs out"
         );
         let pid = getpid().as_raw_pid();
-        self.store
-            .write_without_sync(|tx| self.count_start(tx, id, Some(pid), trouble))
+        self.store.write_without_sync(|tx| {
+            let run = self.hold_if_elsewhere(tx, tx.run(id)?)?;
+            self.count_start(tx, run, Some(pid), trouble)
+        })
     }
 
     /// No process could be started for these runs.
     pub(super) fn count_failed_starts(&self, runs: &[RunId], why: &Refusal) -> Result<()> {
+        let count = |tx: &Tx, id| {
+            let run = tx.run(id)?;
+            // A driver whose lock file has been cleaned away is still at work, and keeps its claim.
+            if run.is_ask() || !self.store.lease_is_held(id) {
+                self.count_start(tx, run, None, why.to_string())?;
+            }
+            Ok(())
+        };
         self.store.write(|tx| {
             for id in runs {
                 // A damaged run must not keep the others from being counted.
-                let _ = tx.savepoint(|| self.count_start(tx, id, None, why.to_string()))?;
+                let _ = tx.savepoint(|| count(tx, id))?;
             }
             Ok(())
         })
@@ -63,11 +73,10 @@ impl Engine {
     fn count_start(
         &self,
         tx: &Tx,
-        id: &RunId,
+        mut run: RunRecord,
         pid: Option<i32>,
         trouble: String,
     ) -> Result<RunRecord> {
-        let mut run = tx.run(id)?;
         if !run.needs_driver() {
             return Ok(run);
         }

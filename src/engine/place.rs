@@ -1,5 +1,5 @@
-//! Notices that the project has been moved or copied, and holds its runs until someone says that
-//! this is the place for them.
+//! Notices that the project has been moved, copied or restored, and holds its runs until someone
+//! says that this is the place for them.
 //!
 //! A run has absolute paths. So in a copy, it would otherwise repeat the original's effects, in the
 //! original's folder.
@@ -20,6 +20,12 @@ impl Engine {
         Ok(())
     }
 
+    /// Whether the next command that may write will hold the unfinished runs.
+    pub fn is_at_new_place(&self) -> bool {
+        let places = self.store.read(|tx| tx.places()).unwrap_or_default();
+        places.is_some_and(|places| !is_same_file(&places.latest, self.store.dir()))
+    }
+
     /// The path that the store knows its folder by. If it has not been here before, its unfinished
     /// runs are held first.
     pub(super) fn place(&self) -> Result<PathBuf> {
@@ -36,28 +42,65 @@ impl Engine {
                 return Ok(places.latest.clone());
             }
             tx.add_place(&here)?;
+            let is_restored = earlier.as_ref().is_some_and(Places::is_backup);
             for id in tx.unfinished_runs()? {
                 // A run that is too damaged to be held is too damaged to move.
-                let _ = tx.savepoint(|| self.hold_if_moved(tx, tx.run(&id)?))?;
+                let _ = tx.savepoint(|| self.hold_if_moved(tx, tx.run(&id)?, is_restored))?;
             }
             if let Some(places) = earlier {
-                let why = format!(
-                    "the project was at {}",
-                    project_of(&places.latest).display()
-                );
+                let why = if is_restored {
+                    "the backup was made".into()
+                } else {
+                    format!(
+                        "the project was at {}",
+                        project_of(&places.latest).display()
+                    )
+                };
                 self.give_up_queued_deliveries(tx, &catalog, &why)?;
             }
             Ok(here)
         })
     }
 
-    fn hold_if_moved(&self, tx: &Tx, mut run: RunRecord) -> Result<()> {
+    /// The store's folder, spelled as a run that works in `dir` spells its project. Links can give
+    /// one folder many paths, and only those that begin alike can be moved together.
+    pub(super) fn home_for(&self, dir: &Path) -> Result<PathBuf> {
+        let place = self.place()?;
+        let name = place.file_name().unwrap_or_default();
+        let mut stores = dir.ancestors().map(|folder| folder.join(name));
+        let found = stores.find(|store| is_same_file(store, &place));
+        Ok(found.unwrap_or(place))
+    }
+
+    /// Holds a run whose paths lead to another store than this one. Returns it either way.
+    pub(super) fn hold_if_elsewhere(&self, tx: &Tx, run: RunRecord) -> Result<RunRecord> {
+        let is_elsewhere = |home: &PathBuf| !is_same_file(home, self.store.dir());
+        if run.is_ask() || !run.home.as_ref().is_some_and(is_elsewhere) {
+            return Ok(run);
+        }
+        let relocation = relocation_of(tx, &run)?;
+        self.hold(tx, run, relocation)
+    }
+
+    fn hold(&self, tx: &Tx, mut run: RunRecord, relocation: Relocation) -> Result<RunRecord> {
+        let detail = describe_move(&run, &relocation);
+        run.home = Some(relocation.from);
+        self.halt(tx, run, Halt::Moved, detail)
+    }
+
+    fn hold_if_moved(&self, tx: &Tx, run: RunRecord, is_restored: bool) -> Result<()> {
         let relocation = relocation_of(tx, &run)?;
         let has_moved = !is_same_file(&relocation.from, &relocation.to);
-        if has_moved && !run.is_ask() {
-            let detail = describe_move(&run, &relocation);
-            run.home = Some(relocation.from);
-            self.halt(tx, run, Halt::Moved, detail)?;
+        if is_restored && !run.is_ask() {
+            let detail = "this store was restored from a backup, and the run may have gone further \
+                          since then; retry could repeat its effects";
+            self.halt(tx, run, Halt::Moved, detail.into())?;
+        } else if has_moved && !run.is_ask() {
+            // No driver works in a copy. This one sees the same store by another path, as from a
+            // container. If the store did move under it, its successor holds the run.
+            if !self.store.lease_is_held(&run.id) {
+                self.hold(tx, run, relocation)?;
+            }
         } else if has_moved || run.halt == Some(Halt::Moved) {
             // It is an ask, or its project is back where it was.
             let input = Input::Relocate {

@@ -105,7 +105,7 @@ impl Engine {
             let pin = copier.pin(&run.dir, path);
             run.pins.push(pin.map_err(|why| cannot_pin(path, why))?);
         }
-        run.home = Some(self.place()?);
+        run.home = Some(self.home_for(&run.dir)?);
         Ok((params, copier))
     }
 

@@ -51,6 +51,10 @@ fn a_schedule_outlives_any_jump_of_the_clock_and_fires_no_slot_twice() {
         // Set back to before the schedule was first seen.
         (50, false, true),
         (51, true, false),
+        // A small correction after a time of rest brings back none of the slots that were let go.
+        (80, true, false),
+        (79, false, true),
+        (80, false, false),
     ] {
         millis.store(minute * MINUTE + 1, Ordering::SeqCst);
         let warnings = engine.queue_slots(&catalog).unwrap();
@@ -72,8 +76,12 @@ fn a_run_for_which_no_driver_can_start_says_so_until_it_is_retried() {
     std::fs::write(&start.file, "steps: [{id: a, pure: 'true'}]").unwrap();
     let who = Who::new("carol", Actor::Person);
     let id = engine.start(&who, start).unwrap();
-    while engine.tick().is_err() {}
-    let attention = engine.read_run(&id).unwrap().0.attention.unwrap();
+    // A tick may find the run locked by a process that another test is just starting.
+    let attention = (0..10_000).find_map(|_| {
+        let _ = engine.tick();
+        engine.read_run(&id).unwrap().0.attention
+    });
+    let attention = attention.unwrap();
     assert!(attention.detail.contains("as a driver: Permission denied"));
 
     let retry = Action::Retry {

@@ -1,14 +1,19 @@
 //! Who expands a step's `route` and the workflow's `output`.
 //!
 //! A gate is closed by whoever decides it or ticks the clock. That may be a server, and it holds
-//! the write lock. So it expands only templates that merely print values. Any other is left to the
+//! the write lock. So it expands only templates that merely print a few values. Any other is left to the
 //! run's driver, where even one that takes all the memory hurts only its own run.
+
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
 use super::transition::Transition;
 use crate::model::{Outcome, RunRecord, RunStatus};
 use crate::workflow::{Target, Workflow, template};
+
+/// Each result may be 4 MiB of text, and many times that once it is parsed.
+const MOST_PRINTED_STEPS: usize = 4;
 
 impl Transition<'_> {
     /// Whether leaving the step with this outcome may take a template that does more than print.
@@ -19,11 +24,7 @@ impl Transition<'_> {
             Some(_) => self.step().routes.values().any(|to| *to == completed),
             None => self.fixed_target(outcome) == completed,
         };
-        let mut templates = Vec::from_iter(route);
-        if may_complete {
-            add_strings(&self.workflow.output, &mut templates);
-        }
-        templates.iter().any(|text| printed_steps(text).is_none())
+        printed_steps(route).is_none() || may_complete && printed_by_output(self.workflow).is_none()
     }
 }
 
@@ -31,26 +32,34 @@ impl Transition<'_> {
 /// route or the output prints, and the gates whose answers may hold a secret.
 pub fn results_read_on_leaving(workflow: &Workflow, run: &RunRecord) -> Vec<String> {
     let step = workflow.steps.get(run.step_index);
-    let mut templates = Vec::from_iter(step.and_then(|step| step.route.as_deref()));
-    add_strings(&workflow.output, &mut templates);
-    let printed = templates.into_iter().filter_map(printed_steps).flatten();
+    let route = step.and_then(|step| step.route.as_deref());
+    let printed = [printed_steps(route), printed_by_output(workflow)];
     let with_secrets = super::secrets::gates_with_secrets(workflow).map(|(id, _)| id.to_owned());
+    let printed = printed.into_iter().flatten().flatten();
     printed.chain(with_secrets).collect()
 }
 
-/// The ids of the steps whose results a template prints. `None` if it does more than print, or if
-/// it does not name each step.
-fn printed_steps(text: &str) -> Option<Vec<String>> {
-    if !template::only_prints(text) {
-        return None;
-    }
-    let mut ids = Vec::new();
-    for path in template::variables(text) {
-        if path[0] == "steps" {
-            ids.push(path.get(1)?.clone());
+fn printed_by_output(workflow: &Workflow) -> Option<BTreeSet<String>> {
+    let mut templates = Vec::new();
+    add_strings(&workflow.output, &mut templates);
+    printed_steps(templates)
+}
+
+/// The ids of the steps whose results the templates print. `None` if they do more than print, do
+/// not name each step, or name too many.
+fn printed_steps<'a>(templates: impl IntoIterator<Item = &'a str>) -> Option<BTreeSet<String>> {
+    let mut ids = BTreeSet::new();
+    for text in templates {
+        if !template::only_prints(text) {
+            return None;
+        }
+        for path in template::variables(text) {
+            if path[0] == "steps" {
+                ids.insert(path.get(1)?.clone());
+            }
         }
     }
-    Some(ids)
+    (ids.len() <= MOST_PRINTED_STEPS).then_some(ids)
 }
 
 fn add_strings<'a>(value: &'a Value, strings: &mut Vec<&'a str>) {

@@ -2,7 +2,8 @@
 //! `model/permissions/`.
 
 use crate::model::{
-    Attention, Code, GateRecord, Offers, Reason, Refusal, Result, RunRecord, Verb, permissions,
+    Attention, Code, GateRecord, Halt, Offers, Reason, Refusal, Result, RunRecord, Verb,
+    permissions,
 };
 
 /// Every action but answering and rejecting. `gate` is the pending one.
@@ -109,7 +110,12 @@ pub fn blocked(run: &RunRecord) -> Refusal {
         None => "a pinned file has changed",
     };
     let id = &run.id;
-    let hint = if run.halt.is_some() {
+    let hint = if run.halt == Some(Halt::Moved) {
+        format!(
+            "Nothing was consumed. Cancel the run if it goes on elsewhere, or already has. \
+             Otherwise use `holdpoint retry {id}`, or `holdpoint adopt` for all such runs."
+        )
+    } else if run.halt.is_some() {
         format!(
             "Nothing was consumed. Let the run go on with `holdpoint retry {id}`, or cancel it."
         )

@@ -130,8 +130,12 @@ impl Tools<'_> {
             latest.clone_from(run);
             done(run)
         });
-        let _ = tokio::time::timeout(timeout, waiting).await;
-        latest
+        if let Ok(Ok(run)) = tokio::time::timeout(timeout, waiting).await {
+            return run;
+        }
+        // While it waited, it saw the run without its values.
+        let whole = self.source.run(&latest.run_id).await;
+        whole.unwrap_or(latest)
     }
 
     fn sources(&self) -> Sources {

@@ -8,10 +8,10 @@ use std::path::Path;
 use rusqlite::Connection;
 use serde::Serialize;
 
-use super::Store;
 use super::copies::{COPIES, DRAFT_PREFIX};
 use super::database::{BELL, DATABASE, DRIVER_LOGS, SCRATCH};
 use super::team::{ASK_FOLDERS, UPLOADS};
+use super::{Store, Tx};
 use crate::model::{Code, Refusal, Result};
 
 /// `--store` may name a folder that also holds the user's own files, so only these are copied.
@@ -25,6 +25,8 @@ pub struct Backup {
     /// Beside the database: artifacts, the runs' scratch files and driver logs.
     pub files: usize,
     pub bytes: u64,
+    /// Scratch files that could not be read, such as those that a container left to another user.
+    pub left_out: Vec<String>,
 }
 
 impl Store {
@@ -44,15 +46,15 @@ impl Store {
         }
         self.check_usable()?;
         let is_store = |folder| super::is_same_file(folder, self.dir());
-        let fault = if dir.ancestors().any(is_store) {
-            "is inside the store"
+        let (fault, wanted) = if dir.ancestors().any(is_store) {
+            ("is inside the store", "a folder outside it")
         } else if dir.read_dir().is_ok_and(|mut all| all.next().is_some()) {
-            "is not empty"
+            ("is not empty", "a new folder for each backup")
         } else {
             return Ok(());
         };
         let message = format!("{} {fault}", dir.display());
-        let hint = "Nothing was written. Name a new folder for each backup.";
+        let hint = format!("Nothing was written. Name {wanted}.");
         Err(Refusal::new(Code::IoError, message, hint))
     }
 
@@ -73,10 +75,13 @@ impl Store {
             dir: dir.display().to_string(),
             runs: self.copy_database(&database)?,
             files: 0,
+            left_out: Vec::new(),
             bytes: database.metadata().map_err(cannot_write)?.len(),
         };
         for folder in FOLDERS {
-            backup.copy(&self.dir().join(folder), &dir.join(folder))?;
+            // With a final slash, a link to a folder on another disk is followed.
+            let from = self.dir().join(folder).join("");
+            backup.copy(&from, &dir.join(folder), folder == SCRATCH)?;
         }
         sync(&database).map_err(cannot_write)?;
         fs::rename(database, dir.join(DATABASE)).map_err(cannot_write)?;
@@ -96,19 +101,26 @@ impl Store {
             let hint = "Check that the backup's disk has room, and that the store can be listed.";
             Refusal::new(Code::IoError, message, hint)
         })?;
-        let count = "SELECT count(*) FROM runs";
-        let runs: i64 = Connection::open(to)?.query_row(count, [], |row| row.get(0))?;
-        Ok(runs as usize)
+        let copy = Tx {
+            sql: &Connection::open(to)?,
+            now: self.now(),
+        };
+        copy.mark_as_backup(self.dir())?;
+        Ok(copy.number("SELECT count(*) FROM runs", [])? as usize)
     }
 }
 
 impl Backup {
     /// Copies a file, a link or a whole folder.
-    fn copy(&mut self, from: &Path, to: &Path) -> Result<()> {
+    fn copy(&mut self, from: &Path, to: &Path, is_scratch: bool) -> Result<()> {
         let entries = match self.copy_entry(from, to) {
             Ok(entries) => entries,
             // A step that is running may delete its own files.
             Err(_) if from.symlink_metadata().is_err_and(is_not_found) => return Ok(()),
+            Err(error) if is_scratch && error.kind() == ErrorKind::PermissionDenied => {
+                self.left_out.push(from.display().to_string());
+                return Ok(());
+            }
             Err(error) => {
                 let doing = format!("copy {} to {}", from.display(), to.display());
                 return Err(Refusal::io(doing, &error));
@@ -117,7 +129,7 @@ impl Backup {
         for entry in &entries {
             let name = entry.file_name();
             if !name.as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes()) {
-                self.copy(&entry.path(), &to.join(name))?;
+                self.copy(&entry.path(), &to.join(name), is_scratch)?;
             }
         }
         if !entries.is_empty() {

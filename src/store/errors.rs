@@ -77,7 +77,8 @@ fn is_damage(error: &Error) -> bool {
 pub fn not_the_same(file: &Path, fate: &str) -> Refusal {
     let file = file.display();
     let message = format!("the store's file {file} has been {fate} since it was opened");
-    let hint = "Put the store back, or restart holdpoint to use what is there now.";
+    let hint = "Move that same file back. To use another, such as a restored backup, \
+                restart the holdpoint that has the store open, which may be a server.";
     Refusal::new(Code::StoreError, message, hint)
 }
 

@@ -25,6 +25,9 @@ pub fn run(context: &Context, args: Args) -> Result<Exit> {
         let size = text::size(backup.bytes);
         let dir = args.dir.display();
         output::line(&format!("Backed up {runs} and {files} ({size}) in {dir}."));
+        for path in &backup.left_out {
+            output::line(&format!("Left out {path}, which you may not read."));
+        }
     }
     Ok(Exit::Done)
 }

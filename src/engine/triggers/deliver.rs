@@ -25,11 +25,13 @@ impl Engine {
             return Ok(false);
         };
         let catalog = self.catalog()?;
+        // Templates are expanded before the write lock is taken.
+        let params = params(&catalog, &delivery);
         let started = catalog.file(&delivery.workflow).and_then(|file| {
             let start = Start {
                 file,
                 dir: self.store.project().into(),
-                params: params(&catalog, &delivery)?,
+                params: params.clone()?,
                 trigger: Some(delivery.cause.clone()),
                 key: Some(key(&delivery)),
                 ..Start::default()
@@ -47,7 +49,10 @@ impl Engine {
             }
             match started {
                 Ok(run) => tx.finish_delivery(&delivery, &run),
-                Err(refusal) => self.retry_or_give_up(tx, &catalog, &delivery, &refusal),
+                Err(why) => {
+                    let params = params.unwrap_or_default();
+                    self.retry_or_give_up(tx, &catalog, &delivery, params, &why)
+                }
             }
         })?;
         Ok(true)
@@ -94,6 +99,7 @@ impl Engine {
         tx: &Tx,
         catalog: &Catalog,
         delivery: &Delivery,
+        params: Option<Value>,
         why: &Refusal,
     ) -> Result<()> {
         let Some(seconds) = BACKOFF.get(delivery.tries as usize) else {
@@ -104,7 +110,7 @@ impl Engine {
                 BACKOFF.len() + 1,
                 text::truncate(first_line, 500)
             );
-            return self.give_up_delivery(tx, catalog, delivery, detail);
+            return self.give_up_delivery(tx, catalog, delivery, params, detail);
         };
         let next_try = tx.now.plus(Duration::from_secs(*seconds));
         tx.postpone_delivery(delivery, next_try)
@@ -125,7 +131,7 @@ impl Engine {
             }
             let cause = &delivery.cause;
             let detail = format!("{cause} was queued while {why}; retry starts its run here");
-            self.give_up_delivery(tx, catalog, &delivery, detail)?;
+            self.give_up_delivery(tx, catalog, &delivery, None, detail)?;
         }
         Ok(())
     }
@@ -136,6 +142,7 @@ impl Engine {
         tx: &Tx,
         catalog: &Catalog,
         delivery: &Delivery,
+        params: Option<Value>,
         detail: String,
     ) -> Result<()> {
         let id = RunId(new_id()?);
@@ -162,7 +169,7 @@ impl Engine {
             name: delivery.workflow.clone(),
             ..Workflow::default()
         };
-        let params = params(catalog, delivery).ok().flatten().unwrap_or_default();
+        let params = params.unwrap_or_default();
         let input = Input::CouldNotStart { who, detail };
         self.insert_run(tx, run, &no_steps, &params, input)?;
         Ok(())

@@ -19,6 +19,7 @@ use crate::store::transaction::{from_json, to_json};
 const EVENT_KEY_LIFETIME: Duration = Duration::from_secs(90 * 86_400);
 /// More than a day's worth, for a schedule that fires every minute.
 const SLOTS_REMEMBERED: i64 = 1_500;
+const SMALL_CORRECTION_MS: i64 = 10 * 60 * 1000;
 /// No try is put off for this long, so one that lies further ahead was timed by a wrong clock.
 const LONGEST_POSTPONEMENT: Duration = Duration::from_secs(60);
 const SELECT: &str = "SELECT seq, tries, state FROM deliveries";
@@ -112,12 +113,14 @@ impl Tx<'_> {
         Ok(is_new)
     }
 
-    /// For a clock that has gone back to `now`: returns to the last slot handled by then.
+    /// For a clock that has gone back to `now`. After a long jump it returns to the last slot
+    /// handled by then, so that one missed meanwhile fires. A small correction has missed none.
     pub fn rewind_schedule(&self, trigger: &str, now: Time) -> Result<()> {
         let sql = "UPDATE triggers SET settled_at = coalesce(
-                       (SELECT max(slot) FROM handled_slots WHERE trigger = ?1 AND slot <= ?2), ?2
+                       (SELECT max(slot) FROM handled_slots
+                        WHERE trigger = ?1 AND slot <= ?2 AND settled_at - ?2 > ?3), ?2
                    ) WHERE id = ?1 AND settled_at > ?2";
-        self.execute(sql, params![trigger, now.0])?;
+        self.execute(sql, params![trigger, now.0, SMALL_CORRECTION_MS])?;
         Ok(())
     }
 

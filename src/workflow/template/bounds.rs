@@ -43,6 +43,7 @@ pub fn describe_limit(error: &Error) -> Option<&str> {
 pub fn check_source(source: &str, is_expression: bool) -> Result<(), Error> {
     let mut for_elifs = 0;
     let mut in_tag = 0;
+    let mut begins_item = false;
     // The parser reports a syntax error, when it gets that far.
     let tokens = machinery::tokenize(source, is_expression, Default::default());
     for (token, _) in tokens.map_while(Result::ok) {
@@ -51,8 +52,13 @@ pub fn check_source(source: &str, is_expression: bool) -> Result<(), Error> {
             Token::Ident("elif") => for_elifs += TOKENS_PER_ELIF,
             Token::Str(_) | Token::String(_) | Token::Comma | Token::Colon => {}
             Token::Int(_) | Token::Int128(_) | Token::Float(_) => {}
+            Token::Ident("true" | "false" | "none" | "True" | "False" | "None") => {}
+            Token::BracketClose | Token::BraceClose => {}
+            // The parser limits how deeply lists and maps nest.
+            Token::BracketOpen | Token::BraceOpen | Token::Minus if begins_item => {}
             _ => in_tag += 1,
         }
+        begins_item = matches!(token, Token::Comma | Token::Colon | Token::BracketOpen);
         if for_elifs + in_tag > MOST_TOKENS {
             return Err(too_large(
                 "this template",
@@ -105,10 +111,16 @@ pub fn collected(state: &State, value: Value) -> Result<Value, Error> {
 }
 
 /// Refuses to join or repeat lists if the result would have more items than a template may visit.
-pub fn check_list_arithmetic(left: &Value, right: &Value) -> Result<(), Error> {
+pub fn check_list_arithmetic(state: &State, left: &Value, right: &Value) -> Result<(), Error> {
     let length = |value: &Value| value.len().filter(|_| is_list(value));
     let items = match (length(left), length(right)) {
-        (Some(left), Some(right)) => left.saturating_add(right),
+        (Some(first), Some(second)) => {
+            // The result shares its items, however large they are. Paying for the shorter list
+            // stops one from doubling for free, and keeps adding an item cheap.
+            let shorter = if first < second { left } else { right };
+            walk(state, shorter, DEEPEST, &mut 0)?;
+            first.saturating_add(second)
+        }
         (Some(items), None) => items.saturating_mul(right.as_usize().unwrap_or(0)),
         (None, Some(items)) => items.saturating_mul(left.as_usize().unwrap_or(0)),
         (None, None) => 0,

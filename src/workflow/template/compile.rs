@@ -218,5 +218,10 @@ fn environment(undefined: Undefined) -> Environment<'static> {
 fn range(args: Rest<Value>) -> Result<Value, Error> {
     let args: Vec<_> = args.iter().map(number::ordinary).collect();
     let stock_range = Value::from_function(minijinja::functions::range);
-    stock_range.call(&mut stock::LENIENT.empty_state(), &args)
+    let range = stock_range.call(&mut stock::LENIENT.empty_state(), &args);
+    // minijinja has no kind of error for this, so only its message tells.
+    range.map_err(|error| match error.detail() {
+        Some("range has too many elements") => bounds::too_large("a range", "100,000 numbers"),
+        _ => error,
+    })
 }

@@ -93,9 +93,14 @@ pub fn rewrite(instruction: Instruction<'_>, undefined: Undefined) -> Vec<Instru
         instruction,
         Mul | Slice | ApplyFilter("reverse" | "chain", ..)
     );
+    // One large item can appear in the result any number of times.
+    let repeats_items = matches!(instruction, Mul | ApplyFilter("chain", ..));
     instructions.push(instruction);
     if may_be_lazy {
         instructions.push(CallFunction(COLLECTING, Some(1)));
+    }
+    if repeats_items {
+        instructions.push(CallFunction(BOUNDS, Some(1)));
     }
     instructions
 }
@@ -105,13 +110,13 @@ fn operands(left: Value, right: Value) -> Vec<Value> {
     vec![right, left]
 }
 
-fn arithmetic_operands(left: &Value, right: &Value) -> Result<Vec<Value>, Error> {
+fn arithmetic_operands(state: &State, left: &Value, right: &Value) -> Result<Vec<Value>, Error> {
     let (left, right) = if number::is_number(left) || number::is_number(right) {
         (number::for_arithmetic(left), number::for_arithmetic(right))
     } else {
         (left.clone(), right.clone())
     };
-    bounds::check_list_arithmetic(&left, &right)?;
+    bounds::check_list_arithmetic(state, &left, &right)?;
     Ok(operands(left, right))
 }
 

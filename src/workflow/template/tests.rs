@@ -323,6 +323,15 @@ fn whatever_would_exhaust_the_memory_or_the_stack_is_too_large() {
     for template in [
         json!("{{ [0] * steps.n }}"),
         json!("{{ [0] * 100000000 }}"),
+        json!("{{ (['x' * 1000000] * 1000000) | join }}"),
+        json!("{{ ([steps.text] * 1000000) | pprint }}"),
+        json!("{{ range(100000000) | list }}"),
+        json!(
+            "{% set ns = namespace(v=[steps.text]) %}{% for _ in range(20) %}{% set ns.v = ns.v + ns.v %}{% endfor %}{{ ns.v | join }}"
+        ),
+        json!(
+            "{% set ns = namespace(v=[steps.text]) %}{% for _ in range(20) %}{% set ns.v = ns.v | chain(ns.v) %}{% endfor %}{{ ns.v | join }}"
+        ),
         json!("{{ ([steps.text] * 1000) ~ '' }}"),
         json!("{{ ([steps.text] * 1000) | join }}"),
         json!("{{ ([steps.text] * 1000) | tojson }}"),
@@ -338,6 +347,8 @@ fn whatever_would_exhaust_the_memory_or_the_stack_is_too_large() {
         json!(looped("'a'", "ns.v ~ ns.v")),
         json!(format!("{{{{ 1{} }}}}", "+1".repeat(20_000))),
         json!(format!("{{{{ {}1 }}}}", "not ".repeat(20_000))),
+        json!(format!("{{{{ [{}1] }}}}", "-".repeat(20_000))),
+        json!(format!("{{{{ [1]{} }}}}", "[0]".repeat(20_000))),
         json!(format!(
             "{{% if 1 %}}{}{{% endif %}}",
             "{% elif 1 %}".repeat(20_000)
@@ -351,7 +362,8 @@ fn whatever_would_exhaust_the_memory_or_the_stack_is_too_large() {
 #[test]
 fn a_template_may_come_right_up_to_its_limits() {
     let scope = scope(r#"{"n": 1}"#);
-    let constants = format!("{{{{ [{}] | length }}}}", "'a', ".repeat(20_000));
+    let constant = "{'a': [-1, true, none]}, ";
+    let constants = format!("{{{{ [{}] | length }}}}", constant.repeat(20_000));
     let sum = format!("{{{{ steps.n{} }}}}", "+1".repeat(990));
     let branches = format!(
         "{{% if 0 %}}{}{{% else %}}x{{% endif %}}",
@@ -361,6 +373,8 @@ fn a_template_may_come_right_up_to_its_limits() {
                      {% set ns.v = ns.v + [{'n': n}] %}{% endfor %}{{ ns.v | length }}";
     let sliced = "{% set ns = namespace(v=[1]) %}{% for _ in range(20000) %}\
                   {% set ns.v = ns.v[0:] * 1 %}{% endfor %}{{ ns.v }}";
+    let indexed = format!("{{{{ 'a'{} }}}}", "[0]".repeat(990));
+    assert_eq!(scope.expand_value(&json!(indexed)), Ok(json!("a")));
     let templates = json!([constants, sum, branches, collected, sliced]);
     assert_eq!(
         scope.expand_value(&templates),

@@ -160,6 +160,15 @@ fn approvals_timers_and_policies_are_for_people_and_the_person_is_the_author() {
 }
 
 #[test]
+fn a_wait_that_times_out_still_shows_what_the_gate_asks() {
+    let project = Project::new();
+    let (mut client, run) = start(&project, &gate_of("approval", "with: {version: 7}"));
+    let wait = json!({"run_id": run_id(&run), "wait_seconds": 1});
+    let seen = client.call("inspect_run", wait);
+    assert_eq!(seen["gate"]["inputs"], json!({"version": 7}));
+}
+
+#[test]
 fn files_outside_the_project_are_refused_through_links_too() {
     let project = Project::new();
     for file in [

@@ -25,7 +25,13 @@ fn a_backup_of_a_busy_store_can_be_restored_and_finished() {
     project.json(&["cancel", &busy]);
 
     project.shell("rm -r .holdpoint; mv ../saved .holdpoint; touch go");
-    assert_eq!(project.json(&["runs", "--attention"]), json!([]));
+    // Both runs may have gone further since, so neither goes on by itself.
+    assert_eq!(project.json(&["tick"])["moved"], json!([]));
+    mentions(&project.peek(&busy)["attention"]["detail"], "from a backup");
+    assert_eq!(
+        project.json(&["adopt"]),
+        json!({"adopted": [run_id(&run), busy]})
+    );
     assert_eq!(
         project.json(&["runs", "--filter", "ship"])[0]["run_id"],
         run_id(&run)
@@ -40,6 +46,18 @@ fn a_backup_of_a_busy_store_can_be_restored_and_finished() {
         .database()
         .query_row("PRAGMA journal_mode", [], |row| row.get(0));
     assert_eq!(mode, Ok("wal".to_owned()));
+}
+
+#[test]
+fn a_backup_holds_the_artifacts_that_are_kept_on_another_disk() {
+    let project = Project::new();
+    let run = project.start("steps: [{id: g, gate: approval, artifacts: [flow.yaml]}]");
+    project.shell("mv .holdpoint/artifacts ../disk; ln -s ../../disk .holdpoint/artifacts");
+    project.json(&["backup", "../saved"]);
+    project.shell("rm -r .holdpoint ../disk; mv ../saved .holdpoint");
+    project.json(&["adopt"]);
+    let done = project.json(&["approve", gate_id(&run)]);
+    assert_eq!(done["status"], "completed");
 }
 
 #[test]

@@ -77,8 +77,9 @@ fn crashes_lose_nothing_and_repeat_nothing() {
             .then_some(())
     });
     for run in items(&project.json(&["runs", "--status", "waiting"])) {
+        let is_ambiguous = run["attention"]["reason"] == "ambiguous";
         assert!(
-            run["gate"]["status"] == "pending" || run["attention"].is_object(),
+            run["gate"]["status"] == "pending" || is_ambiguous || lost_five_drivers(run),
             "{run}"
         );
     }
@@ -117,6 +118,12 @@ fn crashes_lose_nothing_and_repeat_nothing() {
             .count(),
     );
     println!("other faults: {FAULTS:?} {:?}", trial.faults);
+}
+
+/// The only way in which a run may get stuck here: they were all killed as they started.
+fn lost_five_drivers(run: &Value) -> bool {
+    let detail = run["attention"]["detail"].as_str();
+    detail.is_some_and(|detail| detail.contains("died 5 times"))
 }
 
 /// Each step was committed once, by the last process that ran it, and only the safe ones ran twice.
@@ -297,8 +304,7 @@ impl Trial {
                 }
             };
         }
-        // Five of its drivers in a row were killed as they started.
-        if run["attention"]["reason"] == "stuck" {
+        if lost_five_drivers(run) {
             return self.labelled(&["retry", id, "--comment"]);
         }
         if run["gate"]["kind"] == "timer" {

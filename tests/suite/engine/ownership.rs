@@ -82,7 +82,7 @@ fn a_stopped_driver_still_keeps_a_cancel_and_a_timeout() {
 }
 
 #[test]
-fn a_locked_store_delays_no_timeout_and_costs_no_result() {
+fn a_locked_store_delays_no_timeout() {
     let project = Project::new();
     let slow = project.launch(
         "steps:
@@ -116,4 +116,24 @@ output: '{{ steps.small }}'",
     assert_eq!(project.json(&["approve", gate_id(&run)])["output"], 2);
     let trace = project.json(&["trace", run_id(&run)]);
     assert_eq!(column(&trace, "kind").last(), Some(&"run_ended"));
+}
+
+#[test]
+fn an_output_that_prints_many_results_is_left_to_the_driver() {
+    let project = Project::new();
+    let steps: String = (1..=5)
+        .map(|n| format!("{{id: s{n}, pure: echo {n}}}, "))
+        .collect();
+    let output: String = (1..=5).map(|n| format!("{{{{ steps.s{n} }}}}")).collect();
+    let run = project.start(&format!(
+        "steps: [{steps}{{id: g, gate: approval}}]\noutput: '{output}'"
+    ));
+    assert_eq!(project.json(&["approve", gate_id(&run)])["output"], "12345");
+    let log = format!(".holdpoint/logs/{}.log", run_id(&run));
+    eventually("its driver to say so", || {
+        project
+            .read(&log)
+            .contains("stored run_ended")
+            .then_some(())
+    });
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{column, items, mentions};
-use crate::support::{Project, gate_id, run_id};
+use crate::support::{Project, eventually, gate_id, run_id};
 
 const RELEASE: &str = r#"
 pins: [flow.yaml]
@@ -32,6 +32,8 @@ fn looking_at_a_copy_repeats_no_effect() {
     project.oversleep();
     project.shell("cp -r . ../copy");
     let copy = project.beside("copy");
+    let look = copy.run(&["--read-only", "runs"]).stderr;
+    assert!(look.contains("moved, copied or restored"), "{look}");
     held(&copy, &run, "a copy of the project at");
     assert_eq!(copy.json(&["tick"])["moved"], json!([]));
     project.run_when(run_id(&run), |run| run["status"] == "completed");
@@ -138,4 +140,49 @@ fn an_event_that_was_queued_before_a_copy_waits_for_a_person_there() {
         gate_id(&copy.json(&["retry", run_id(&stuck[0])])),
     ]);
     assert_eq!([project.read("marks"), copy.read("marks")], ["", "copy\n"]);
+}
+
+#[test]
+fn a_copy_works_in_its_own_folder_whichever_way_the_original_was_reached() {
+    let project = Project::new();
+    project.start(RELEASE);
+    // The store now knows itself by the link's path, and a new run works in the real folder.
+    project.shell("mv ../project ../real; ln -s real ../project");
+    let real = project.beside("real");
+    let run = real.start(RELEASE);
+    real.shell("cp -r . ../copy");
+    let copy = project.beside("copy");
+    copy.json(&["retry", run_id(&run)]);
+    copy.json(&["approve", gate_id(&run)]);
+    assert_eq!([real.read("marks"), copy.read("marks")], ["", "copy\n"]);
+}
+
+#[test]
+fn a_step_is_not_stopped_because_its_store_was_seen_by_another_path() {
+    let project = Project::new();
+    let id = project.launch("steps:\n- id: a\n  effect: touch begun; UNTIL_GO");
+    eventually("the step", || {
+        project.dir().join("begun").exists().then_some(())
+    });
+    // This is how a store that is driven in a container looks from its host.
+    let elsewhere = "UPDATE places SET path = '/app/.holdpoint';
+                     UPDATE runs SET state = json_set(state, '$.home', '/app/.holdpoint')";
+    project.database().execute_batch(elsewhere).unwrap();
+    assert_eq!(project.json(&["runs", "--attention"]), json!([]));
+    project.write("go", "");
+    assert_eq!(project.stopped(&id)["status"], "completed");
+}
+
+#[test]
+fn a_run_that_was_moved_during_a_step_is_held_once_its_driver_has_gone() {
+    let project = Project::new();
+    let id = project.launch("steps:\n- id: a\n  pure: touch begun; UNTIL_GO");
+    eventually("the step", || {
+        project.dir().join("begun").exists().then_some(())
+    });
+    project.shell("mv ../project ../moved");
+    let moved = project.beside("moved");
+    moved.json(&["tick"]);
+    moved.write("go", "");
+    held(&moved, &moved.stopped(&id), "has been moved from");
 }

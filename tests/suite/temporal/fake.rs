@@ -156,10 +156,11 @@ impl World {
                 200,
                 json!({"pollers": [{"lastAccessTime": self.last_poll}]}),
             ),
-            (_, ["workflow-count"]) => (
-                200,
-                json!({"count": self.list(&params["query"]).len().to_string()}),
-            ),
+            (_, ["workflow-count"]) => {
+                let count = self.list(&params["query"]).len().to_string();
+                // Without a group, a run that came and went between two polls would leave no sign.
+                (200, json!({"count": count, "groups": [{"count": count}]}))
+            }
             (_, ["workflows"]) => {
                 let (rows, token) = page(&self.list(&params["query"]), params);
                 (
