@@ -189,6 +189,19 @@ fn every_run_in_format_3_can_be_finished() {
     finish_three_runs(of_format(3), ids);
 }
 
+#[test]
+fn every_run_in_format_4_can_be_finished() {
+    let ids = ["m7gr3bx23fph", "atdywje1p70g", "cn3090zw8dfe"];
+    let project = of_format(4);
+    let here = project.path(".holdpoint").display().to_string();
+    project
+        .database()
+        .execute("UPDATE places SET path = ?", [here])
+        .unwrap();
+    assert_eq!(items(&project.json(&["--read-only", "runs"])).len(), 3);
+    finish_three_runs(project, ids);
+}
+
 /// `ids` are those of an ambiguous run, a blocked one and a half-signed one.
 fn finish_three_runs(project: Project, ids: [&str; 3]) {
     let keys = ids.map(|id| format!("{id}-apply-3\n"));
