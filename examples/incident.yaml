@@ -1,4 +1,5 @@
 name: incident
+description: An agent triages an alert, and a person decides on a rollback.
 params:
   type: object
   properties:
@@ -7,6 +8,7 @@ params:
 triggers:
   - event: {source: monitoring, type: alert}
     params: {alert: "{{ event.data.id }}", service: "{{ event.data.service }}"}
+environment: {}
 steps:
   - id: gather
     pure: [sh, scripts/gather.sh]

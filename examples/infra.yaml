@@ -1,6 +1,7 @@
 # A Terraform-style release: plan, two approvers, a soak, and then an apply of exactly the approved plan.
 # scripts/terraform.sh stands in for Terraform. For the real thing, write `terraform` in its place and drop the pin.
 name: infra
+description: Plans a change, and applies exactly the plan that two people approved.
 shell: [bash, -euo, pipefail, -c]
 params:
   type: object
@@ -8,6 +9,8 @@ params:
     replicas: {type: integer, default: 5}
     soak: {type: string, default: 1h, description: How long an approved plan waits}
 pins: [scripts/terraform.sh]
+environment:
+  keep: [AWS_PROFILE]
 steps:
   - id: plan
     pure: |

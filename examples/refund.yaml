@@ -1,4 +1,5 @@
 name: refund
+description: Pays a customer back, with a second signature for large amounts.
 params:
   type: object
   required: [order, amount]
@@ -7,6 +8,7 @@ params:
     amount: {type: number, minimum: 0}
     reason: {type: string, default: Arrived damaged}
     drill: {type: boolean, description: "Pull the plug half-way through paying, to practise recovery"}
+environment: {}
 steps:
   - id: look_up
     pure: [sh, scripts/order.sh]

@@ -1,10 +1,11 @@
-//! Reads the small files that people write by hand.
+//! Reads and edits the small files that people write by hand.
 
 use std::fs::File;
-use std::io::Read;
-use std::path::Path;
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
+use toml_edit::DocumentMut;
 
 use crate::model::{Code, Refusal, Result, limits};
 
@@ -39,6 +40,45 @@ pub fn parse_toml<T: DeserializeOwned>(text: &str, name: &str) -> Result<T> {
         let hint = "Correct that line and try again.";
         Refusal::new(Code::InvalidConfig, message, hint)
     })
+}
+
+/// Changes a file in place, keeping its comments and layout. One that is not there is made.
+pub fn edit_toml(file: &Path, change: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<()> {
+    // Dotfiles are often links. Write to the file behind one, rather than replace the link.
+    let file = file.canonicalize().unwrap_or(file.into());
+    let text = if file.exists() {
+        read_text(&file)?
+    } else {
+        String::new()
+    };
+    let mut document = text.parse::<DocumentMut>().map_err(|error| {
+        let message = format!("{}: {}", file.display(), error.message());
+        Refusal::new(Code::InvalidConfig, message, "Correct that and try again.")
+    })?;
+    change(&mut document)?;
+    write_atomically(&file, &document.to_string())
+        .map_err(|error| Refusal::io(format_args!("write {}", file.display()), &error))
+}
+
+fn write_atomically(file: &Path, text: &str) -> std::io::Result<()> {
+    let folder = file.parent().unwrap_or(file);
+    std::fs::create_dir_all(folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(text.as_bytes())?;
+    // A project's file may be shared, and a draft is readable by its owner alone.
+    if let Ok(old) = file.metadata() {
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    draft.persist(file)?;
+    Ok(())
+}
+
+/// Reads a leading `~/` as a shell would.
+pub fn in_home(path: &str) -> PathBuf {
+    match (path.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => path.into(),
+    }
 }
 
 fn line_of(error: &toml::de::Error, text: &str) -> usize {

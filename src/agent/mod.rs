@@ -8,6 +8,7 @@ mod anthropic;
 mod chat;
 mod claude;
 mod claude_output;
+mod editing;
 mod endpoint;
 mod error;
 mod http;
@@ -23,6 +24,7 @@ mod tools;
 mod transcript;
 mod wire;
 
+pub use editing::save_profile;
 pub use profile::Provider;
 pub use profiles::Profiles;
 pub use question::Question;

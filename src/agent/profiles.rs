@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use serde_json::{Map, Value, json};
 
 use super::profile::Profile;
 use crate::files;
-use crate::model::{Code, Refusal, Result, text};
+use crate::model::{Code, ProfileEdit, Refusal, Result, text};
 
 /// The key in `[agent_gates]` for gates that no other key matches.
 const DEFAULT_GATE: &str = "default";
@@ -35,6 +36,16 @@ impl Profiles {
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.agents.keys().map(String::as_str)
+    }
+
+    /// Those of the profile's settings that an edit covers, as the file has them.
+    pub fn editable_settings(&self, name: &str) -> Map<String, Value> {
+        let with_value =
+            |key: &str| Some((key.to_owned(), json!(self.agents.get(name)?.get(key)?)));
+        ProfileEdit::SETTINGS
+            .into_iter()
+            .filter_map(with_value)
+            .collect()
     }
 
     /// The name of the profile for a gate, by the most specific key in `[agent_gates]`.

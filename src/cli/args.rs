@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use super::commands::{
-    actions, agents, artifact, ask, audit, backup, check, emit, gates, prune, run, runs, serve,
-    sources, token, trace, transcript,
+    actions, agents, artifact, ask, audit, backup, check, emit, gates, logs, prune, run, runs,
+    serve, sources, token, trace, transcript, wait, workflows,
 };
 use super::flags::GlobalFlags;
 
 const AFTER_HELP: &str = "Exit status: 0 done; 1 refused or error; 2 usage; \
-                          from `run` and `ask`, 3 rejected, timed out, failed or cancelled; \
-                          from `run`, 4 waiting.\n\
+                          from `run`, `wait` and `ask`, 3 rejected, timed out, failed or cancelled; \
+                          from `run` and `wait`, 4 waiting.\n\
                           Any unique prefix of an id will do.";
 
 /// A console for workflow runs that wait on a person. With no command, opens the console.
@@ -32,8 +32,18 @@ pub enum Command {
     Demo,
     /// Find the problems in workflow files, with line and column
     Check(check::Args),
+    /// Print the JSON Schema of workflow files, for an editor
+    Schema,
+    /// List the project's workflows, or show one with its steps
+    Workflows { name: Option<String> },
+    /// Let nothing start a workflow; its runs go on
+    Disable(workflows::SwitchArgs),
+    /// Let a disabled workflow start again
+    Enable(workflows::SwitchArgs),
     /// Start a workflow, and wait until it ends or reaches a gate
     Run(run::Args),
+    /// Wait until a run ends, and exit as `run` does
+    Wait(wait::Args),
     #[command(flatten)]
     Action(actions::Command),
     /// Act on due times and recover crashed runs, once
@@ -50,6 +60,8 @@ pub enum Command {
     Show { run: String },
     /// List what a run did
     Trace(trace::Args),
+    /// Print what a run's steps wrote to stderr
+    Logs(logs::Args),
     /// Print what a run's agents said
     Transcript(transcript::Args),
     /// Print an artifact's bytes

@@ -1,7 +1,7 @@
 //! Exit statuses.
 
 use super::output;
-use crate::model::Refusal;
+use crate::model::{Refusal, RunStatus};
 
 /// The exit status of a command that did not end in a refusal.
 #[derive(Clone, Copy, PartialEq)]
@@ -17,6 +17,14 @@ pub enum Exit {
 impl Exit {
     pub fn failed_if(failed: bool) -> Self {
         if failed { Self::Failed } else { Self::Done }
+    }
+
+    pub fn for_run(status: RunStatus) -> Self {
+        match status {
+            RunStatus::Completed => Self::Done,
+            RunStatus::Running | RunStatus::Waiting => Self::Waiting,
+            RunStatus::Rejected | RunStatus::Failed | RunStatus::Cancelled => Self::NotApproved,
+        }
     }
 
     /// Prints each failure. The command has failed if there is any.

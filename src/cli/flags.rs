@@ -19,6 +19,8 @@ pub struct GlobalFlags {
     pub store: Option<OsString>,
     /// The name to act under [default: the OS user]
     #[arg(
+        // With the usual id, any command's own `name` argument would share this one's value.
+        id = "as",
         long = "as",
         global = true,
         env = "HOLDPOINT_USER",

@@ -21,8 +21,9 @@ use futures_util::FutureExt;
 
 use self::args::{Args, Command};
 use self::commands::{
-    actions, adopt, agents, artifact, ask, audit, backup, check, console, demo, emit, gates,
-    manual, mcp, prune, run, runs, serve, sources, tick, token, trace, transcript, triggers,
+    actions, adopt, agents, artifact, ask, audit, backup, check, console, demo, emit, gates, logs,
+    manual, mcp, prune, run, runs, serve, sources, tick, token, trace, transcript, triggers, wait,
+    workflows,
 };
 use self::context::Context;
 use self::exit::Exit;
@@ -57,6 +58,12 @@ fn dispatch(args: Args) -> Result<Exit> {
         Command::Check(args) => check::run(context, args),
         Command::Run(args) => block_on(run::run(context, args)),
         Command::Action(command) => block_on(actions::run(context, command)),
+        Command::Wait(args) => block_on(wait::run(context, args)),
+        Command::Logs(args) => block_on(logs::run(context, args)),
+        Command::Schema => Ok(workflows::schema()),
+        Command::Workflows { name } => block_on(workflows::list(context, name)),
+        Command::Disable(args) => block_on(workflows::switch(context, args, false)),
+        Command::Enable(args) => block_on(workflows::switch(context, args, true)),
         Command::Tick => block_on(tick::run(context)),
         Command::Ask(args) => block_on(ask::run(context, args)),
         Command::Gates(args) => block_on(gates::list(context, args)),
@@ -67,7 +74,7 @@ fn dispatch(args: Args) -> Result<Exit> {
         Command::Transcript(args) => block_on(transcript::run(context, args)),
         Command::Artifact(args) => block_on(artifact::run(context, args)),
         Command::Audit(args) => block_on(audit::run(context, args)),
-        Command::Agents(args) => agents::run(context, args),
+        Command::Agents(args) => block_on(agents::run(context, args)),
         Command::Mcp => block_on(mcp::run(context)),
         Command::Sources { command } => block_on(sources::run(context, command)),
         Command::Serve(args) => block_on(serve::run(context, args)),

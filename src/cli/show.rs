@@ -221,7 +221,8 @@ fn describe_agent(agent: &Agent) -> String {
 /// The offered actions, spelled as the commands that perform them.
 fn offered_commands(offers: &Offers) -> String {
     let verbs: Vec<_> = offers.offered().map(Verb::word).collect();
-    verbs.join(", ").replace('_', "-")
+    let commands = verbs.join(", ").replace('_', "-");
+    commands.replace(Verb::Continue.word(), "rerun --from-failure")
 }
 
 fn last_lines(log: &str) -> String {

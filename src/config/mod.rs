@@ -5,8 +5,7 @@
 mod source;
 
 use std::collections::BTreeMap;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use etcetera::BaseStrategy;
 use etcetera::base_strategy::Xdg;
@@ -92,33 +91,9 @@ pub fn edit(change: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<()> {
     let Some(file) = file() else {
         return Err(invalid("there is no home folder to keep config.toml in"));
     };
-    // Dotfiles are often links. Write to the file behind one, rather than replace the link.
-    let file = file.canonicalize().unwrap_or(file);
     // A file that already has a mistake is refused, and left as it is.
     Config::load()?;
-    let mut document = read_document(&file)?;
-    change(&mut document)?;
-    write_atomically(&file, &document.to_string())
-        .map_err(|error| Refusal::io(format_args!("write {}", file.display()), &error))
-}
-
-fn read_document(file: &Path) -> Result<DocumentMut> {
-    let text = if file.exists() {
-        files::read_text(file)?
-    } else {
-        String::new()
-    };
-    text.parse::<DocumentMut>()
-        .map_err(|error| invalid(&format!("{}: {}", file.display(), error.message())))
-}
-
-fn write_atomically(file: &Path, text: &str) -> std::io::Result<()> {
-    let folder = file.parent().unwrap_or(file);
-    std::fs::create_dir_all(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(text.as_bytes())?;
-    draft.persist(file)?;
-    Ok(())
+    files::edit_toml(&file, change)
 }
 
 fn invalid(message: &str) -> Refusal {

@@ -11,6 +11,7 @@ use super::view::View;
 pub enum Group {
     Decide,
     Repair,
+    Project,
     Move,
     Find,
     Read,
@@ -74,6 +75,11 @@ commands! {
         Mark "mark" "space" "Mark, to decide many at once",
         MarkAll "mark-all" "*" "Mark every listed gate, or none",
     }
+    Project {
+        New "new" "+" "Start a run; in Agents, add one",
+        SwitchWorkflow "disable" "D" "Disable the workflow, or enable it",
+        EditProfile "edit-profile" "E" "Edit the agent profile",
+    }
     Move {
         Down "down" "j down" "Down",
         Up "up" "k up" "Up",
@@ -86,10 +92,12 @@ commands! {
         OtherPane "other-pane" "tab" "Between list and detail",
         NextTab "next-tab" "]" "Next tab of the detail",
         PreviousTab "previous-tab" "[" "Previous tab",
+        Map "map" "m" "The run's map",
         Inbox "inbox" "1" "The inbox",
         Runs "runs" "2" "All runs",
-        Attention "attention" "3" "Runs that cannot move",
-        Triggers "triggers" "4" "Schedules and events",
+        Attention "attention" "3" "Runs that are stuck or have failed",
+        Workflows "workflows" "4" "Workflows and their triggers",
+        Agents "agents" "5" "Agent profiles",
     }
     Find {
         Find "filter" "/" "Filter the list; search the detail",
@@ -144,13 +152,22 @@ impl Command {
             View::Inbox => Self::Inbox,
             View::Runs => Self::Runs,
             View::Attention => Self::Attention,
-            View::Triggers => Self::Triggers,
+            View::Workflows => Self::Workflows,
+            View::Agents => Self::Agents,
         }
     }
 
     pub fn name(self) -> &'static str {
         let spec = COMMANDS.iter().find(|spec| spec.command == self);
         spec.map_or("", |spec| spec.name)
+    }
+
+    /// Whether it opens a dialog, which a read-only console never does.
+    pub fn writes(self) -> bool {
+        matches!(
+            self,
+            Self::Act(_) | Self::New | Self::SwitchWorkflow | Self::EditProfile
+        )
     }
 
     pub fn action(self) -> Option<&'static ActionSpec> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::actions::Request;
+use super::actions::{ProjectRequest, Request};
 use super::item::{SourceIndex, Target};
 use super::pages::transcript::TranscriptRenderer;
 use super::text::TextFile;
@@ -37,7 +37,12 @@ pub enum Read {
         source: SourceIndex,
         query: RunQuery,
     },
-    Triggers(SourceIndex),
+    /// The rows of the Workflows view or of the Agents view.
+    Project { view: View, source: SourceIndex },
+    LastRuns {
+        source: SourceIndex,
+        workflow: String,
+    },
     Detail {
         generation: Generation,
         target: Target,
@@ -53,6 +58,7 @@ pub enum DetailRequest {
         me: String,
     },
     Timeline,
+    Map,
     /// The renderer remembers how far it has read, so a second request carries on from there.
     Transcript(Arc<Mutex<TranscriptRenderer>>),
     Attempts {
@@ -78,6 +84,7 @@ pub struct HighlightKey {
 pub enum Task {
     /// Send what was confirmed in a dialog, one request after the other.
     Submit(DialogId, Vec<Submission>),
+    ChangeProject(DialogId, SourceIndex, ProjectRequest),
     SaveFile {
         path: String,
         export: Export,

@@ -7,11 +7,12 @@ use super::effect::{DialogId, Generation, HighlightKey};
 use super::item::{Item, SourceIndex};
 use super::pages::artifact::OpenedArtifact;
 use super::pages::attempts::AttemptsPage;
+use super::pages::map::MapPage;
 use super::pages::transcript::TranscriptUpdate;
 use super::text::Line;
 use super::theme::Theme;
 use super::view::View;
-use crate::model::{Gate, Refusal, Result, Run, Trigger};
+use crate::model::{Gate, Refusal, Result, Run};
 use crate::source::{About, Changes, InboxQuery, RunQuery};
 
 pub enum Event {
@@ -25,16 +26,32 @@ pub enum Event {
     SourceChanged(SourceIndex, Changes),
     Inbox(InboxReply),
     Runs(RunsReply),
-    Triggers(SourceIndex, Vec<Trigger>),
+    Project {
+        view: View,
+        source: SourceIndex,
+        items: Result<Vec<Item>>,
+    },
+    LastRuns {
+        source: SourceIndex,
+        workflow: String,
+        runs: Vec<Run>,
+    },
     /// Carries the generation of the request that it answers.
     Detail(Generation, DetailReply),
     /// One result for each request that the dialog submitted, in the same order.
     ActionResults(DialogId, Vec<Result<Run>>),
+    ProjectResult(DialogId, Result<ProjectChanged>),
     /// The text that came back from `$EDITOR`.
     Edited(Result<String>),
     ThemeLoaded(Theme),
     /// News for the footer, good or bad.
     Message(Result<String>),
+}
+
+pub struct ProjectChanged {
+    pub message: String,
+    /// The run, if one was started.
+    pub started: Option<Item>,
 }
 
 pub struct InboxReply {
@@ -60,6 +77,7 @@ pub struct RunItems {
 pub enum DetailReply {
     Overview(Result<Box<LoadedRun>>),
     Timeline(Vec<Line>),
+    Map(MapPage),
     Transcript(TranscriptUpdate),
     Attempts(AttemptsPage),
     Artifact {

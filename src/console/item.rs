@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use crate::model::{Filter, Gate, GateId, GateRow, Run, RunId, Time};
+use super::pages::map;
+use super::text::Line;
+use crate::model::{AgentProfile, Filter, Gate, GateId, GateRow, Run, RunId, Time, WorkflowInfo};
 
 /// A source's position in the list that the console was opened with.
 pub type SourceIndex = usize;
@@ -29,6 +31,21 @@ impl Target {
     pub fn is_gate(&self, gate: &Gate) -> bool {
         self.gate.as_ref() == Some(&gate.gate_id)
     }
+}
+
+/// What the cursor is on.
+#[derive(Clone, Debug, PartialEq)]
+pub enum RowId {
+    Run(Target),
+    Workflow {
+        source: SourceIndex,
+        file: String,
+        name: String,
+    },
+    Agent {
+        source: SourceIndex,
+        name: String,
+    },
 }
 
 /// Identifies a gate among those of every source.
@@ -67,6 +84,14 @@ pub struct Item {
 pub enum Row {
     Gate(Box<GateRow>),
     Run(Box<Run>),
+    Workflow(Box<WorkflowRow>),
+    Agent(Box<AgentProfile>),
+}
+
+pub struct WorkflowRow {
+    pub info: WorkflowInfo,
+    /// Drawn once, since a workflow may have many steps.
+    pub map: Vec<Line>,
 }
 
 impl Item {
@@ -88,13 +113,44 @@ impl Item {
         }
     }
 
-    pub fn target(&self) -> Target {
+    pub fn workflow(source: SourceIndex, info: WorkflowInfo) -> Self {
+        let about = info.description.as_deref().unwrap_or_default();
+        let search_text = format!("{} {about} {}", info.name, info.state()).to_lowercase();
+        let map = map::of_workflow(&info.steps);
+        Self {
+            source,
+            search_text,
+            row: Row::Workflow(Box::new(WorkflowRow { info, map })),
+            gone: false,
+        }
+    }
+
+    pub fn agent(source: SourceIndex, profile: AgentProfile) -> Self {
+        Self {
+            source,
+            search_text: profile.name.to_lowercase(),
+            row: Row::Agent(Box::new(profile)),
+            gone: false,
+        }
+    }
+
+    pub fn id(&self) -> RowId {
+        let source = self.source;
         match &self.row {
-            Row::Gate(row) => Target::of_row(self.source, row),
-            Row::Run(run) => Target {
-                source: self.source,
+            Row::Gate(row) => RowId::Run(Target::of_row(source, row)),
+            Row::Run(run) => RowId::Run(Target {
+                source,
                 run: run.run_id.clone(),
                 gate: None,
+            }),
+            Row::Workflow(row) => RowId::Workflow {
+                source,
+                file: row.info.file.clone(),
+                name: row.info.name.clone(),
+            },
+            Row::Agent(profile) => RowId::Agent {
+                source,
+                name: profile.name.clone(),
             },
         }
     }
@@ -105,7 +161,7 @@ impl Item {
                 source: self.source,
                 row,
             }),
-            Row::Run(_) => None,
+            _ => None,
         }
     }
 
@@ -113,16 +169,22 @@ impl Item {
         match &self.row {
             Row::Gate(row) => row.title.as_str().into(),
             Row::Run(run) => run.headline().into(),
+            Row::Workflow(row) => row.info.name.as_str().into(),
+            Row::Agent(profile) => profile.name.as_str().into(),
         }
     }
 
-    pub fn is(&self, target: &Target) -> bool {
+    pub fn is(&self, id: &RowId) -> bool {
+        let RowId::Run(target) = id else {
+            return self.id() == *id;
+        };
         if self.source != target.source {
             return false;
         }
         match &self.row {
             Row::Gate(row) => target.gate.as_ref() == Some(&row.gate_id),
             Row::Run(run) => target.run == run.run_id,
+            Row::Workflow(_) | Row::Agent(_) => false,
         }
     }
 
@@ -133,15 +195,21 @@ impl Item {
                 filter.is_empty() || filter.matches_gate(source_name, row, &self.search_text, now)
             }
             Row::Run(_) => true,
+            Row::Workflow(_) | Row::Agent(_) => filter
+                .required_substrings()
+                .all(|word| self.search_text.contains(word)),
         }
     }
 
-    /// Gates that need the user come first, and so do newer runs.
+    /// Gates that need the user come first, and so do newer runs. The rest go by name.
     pub fn list_order(&self, other: &Self) -> Ordering {
         match (&self.row, &other.row) {
             (Row::Gate(a), Row::Gate(b)) => a.needs_me_first().cmp(&b.needs_me_first()),
             (Row::Run(a), Row::Run(b)) => b.started_at.cmp(&a.started_at),
-            _ => Ordering::Equal,
+            _ => self
+                .title()
+                .cmp(&other.title())
+                .then(self.source.cmp(&other.source)),
         }
     }
 }

@@ -133,6 +133,10 @@ fn default_bindings() -> Vec<Binding> {
 }
 
 fn command_named(name: &str) -> Result<Command> {
+    // Settings may still have the name that this view had in the first release.
+    if name.eq_ignore_ascii_case("triggers") {
+        return Ok(Command::Workflows);
+    }
     let hyphenated = name.replace('_', "-");
     for spec in COMMANDS.iter() {
         if spec.name.eq_ignore_ascii_case(&hyphenated) {

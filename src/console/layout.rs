@@ -24,6 +24,8 @@ pub struct Layout {
     pub extra_panes: Vec<ExtraPane>,
     pub footer: Rect,
     is_tall: bool,
+    /// A workflow or a profile has only one page.
+    has_tabs: bool,
 }
 
 /// On a large screen, spare room under the list or the overview shows another tab.
@@ -56,8 +58,9 @@ impl Layout {
             extra_panes: Vec::new(),
             footer: Rect::new(0, height - 1, width, 1),
             is_tall: app.is_tall(),
+            has_tabs: !app.view.is_of_project(),
         };
-        if layout.is_tall && !detail.is_empty() {
+        if layout.is_tall && layout.has_tabs && !detail.is_empty() {
             layout.add_pane_under_list(app);
             layout.add_pane_under_overview(app);
         }
@@ -81,9 +84,11 @@ impl Layout {
     }
 
     fn add_pane_under_overview(&mut self, app: &App) {
-        let tab = app.detail.companion_tab();
-        let is_shown_already = self.extra_panes.iter().any(|pane| pane.tab == tab);
-        if app.detail.tab != Tab::Overview || app.detail.loaded.is_none() || is_shown_already {
+        let mut tab = app.detail.companion_tab();
+        if self.extra_panes.iter().any(|pane| pane.tab == tab) {
+            tab = Tab::Map;
+        }
+        if app.detail.tab != Tab::Overview || app.detail.loaded.is_none() {
             return;
         }
         let overview = app.document(Tab::Overview);
@@ -106,13 +111,17 @@ impl Layout {
     }
 
     pub fn detail_tabs(&self) -> Rect {
-        let (first_row, _) = split_rows(inside(self.detail), 1);
+        let (first_row, _) = split_rows(inside(self.detail), self.has_tabs.into());
         first_row
     }
 
     pub fn detail_text(&self) -> Rect {
         // A tall screen has a blank row under the tabs.
-        let rows_above = if self.is_tall { 2 } else { 1 };
+        let rows_above = match (self.has_tabs, self.is_tall) {
+            (false, _) => 0,
+            (true, false) => 1,
+            (true, true) => 2,
+        };
         let (_, text) = split_rows(inside(self.detail), rows_above);
         text
     }
@@ -128,7 +137,7 @@ impl Layout {
 
 fn list_and_detail(app: &App, body: Rect) -> (Rect, Rect) {
     let is_wide = body.width >= SIDE_BY_SIDE_WIDTH;
-    if app.view == View::Triggers || app.detail.target.is_none() {
+    if app.detail.row.is_none() {
         return (body, Rect::ZERO);
     }
     if app.full_screen || (app.focus == Focus::Detail && !is_wide) {

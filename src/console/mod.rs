@@ -15,8 +15,9 @@
 //! effect                    what goes out
 //! keymap
 //! commands                  the table of commands
-//! actions                   the table of what can be done to a run
-//! form  pages  item  view
+//! actions                   the table of what can be done to a run, and the project's forms
+//! item
+//! form  pages  view
 //! text
 //! theme
 //! ```

@@ -10,7 +10,10 @@ use super::theme::Tone;
 use super::view::{Tab, View};
 
 const MIN_WIDTH_FOR_BRAND: u16 = 70;
+const PROJECT_VIEWS_WIDTH: u16 = 22;
 const MIN_WIDTH_FOR_WIDE_GAPS: u16 = 100;
+/// What the detail's tabs need, with their counts and two spaces between them.
+const MIN_WIDTH_FOR_WIDE_TABS: u16 = 60;
 
 pub struct TabBar<T> {
     pub line: Line,
@@ -44,7 +47,15 @@ impl<T: Copy> TabBar<T> {
 
 pub fn views(app: &App) -> TabBar<View> {
     let mut start = Line::default();
-    if app.size.width >= MIN_WIDTH_FOR_BRAND {
+    // Where there is no project, a narrow header leaves its views out. Their keys still work.
+    let is_used = |view: &View| view.is_of_project() && (app.view == *view || app.count(*view) > 0);
+    let shows_project = app.size.width >= MIN_WIDTH_FOR_WIDE_GAPS || View::ALL.iter().any(is_used);
+    let project_width = if shows_project {
+        PROJECT_VIEWS_WIDTH
+    } else {
+        0
+    };
+    if app.size.width >= MIN_WIDTH_FOR_BRAND + project_width {
         start.push(" holdpoint ", Tone::Brand);
     }
     start.push(" ", Tone::Text);
@@ -55,8 +66,7 @@ pub fn views(app: &App) -> TabBar<View> {
     };
     let mut bar = TabBar::starting_with(start);
     for view in View::ALL {
-        let is_hidden = view == View::Triggers && app.view != view && !app.has_triggers();
-        if !is_hidden {
+        if shows_project || !view.is_of_project() {
             bar = bar.with_tab(view, view_label(app, view), gap);
         }
     }
@@ -86,7 +96,12 @@ fn view_label(app: &App, view: View) -> Line {
     }
 }
 
-pub fn detail_tabs(app: &App) -> TabBar<Tab> {
+pub fn detail_tabs(app: &App, width: u16) -> TabBar<Tab> {
+    let gap = if width >= MIN_WIDTH_FOR_WIDE_TABS {
+        "  "
+    } else {
+        " "
+    };
     let artifacts = app.detail.artifacts().len();
     let attempts = app.detail.attempt_count();
     let mut bar = TabBar::starting_with(Line::default());
@@ -103,7 +118,7 @@ pub fn detail_tabs(app: &App) -> TabBar<Tab> {
         if tab == Tab::Attempts && attempts > 1 {
             label.push(&format!(" {attempts}"), Tone::Label);
         }
-        bar = bar.with_tab(tab, label, "  ");
+        bar = bar.with_tab(tab, label, gap);
     }
     bar
 }

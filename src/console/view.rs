@@ -6,18 +6,31 @@ pub enum View {
     Inbox,
     Runs,
     Attention,
-    Triggers,
+    Workflows,
+    Agents,
 }
 
 impl View {
-    pub const ALL: [Self; 4] = [Self::Inbox, Self::Runs, Self::Attention, Self::Triggers];
+    pub const ALL: [Self; 5] = [
+        Self::Inbox,
+        Self::Runs,
+        Self::Attention,
+        Self::Workflows,
+        Self::Agents,
+    ];
+
+    /// Its rows are parts of the project, and not gates or runs.
+    pub fn is_of_project(self) -> bool {
+        matches!(self, Self::Workflows | Self::Agents)
+    }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Inbox => "Inbox",
             Self::Runs => "Runs",
             Self::Attention => "Attention",
-            Self::Triggers => "Triggers",
+            Self::Workflows => "Workflows",
+            Self::Agents => "Agents",
         }
     }
 }
@@ -38,15 +51,17 @@ pub enum Tab {
     Transcript,
     Timeline,
     Attempts,
+    Map,
 }
 
 impl Tab {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Overview,
         Self::Artifacts,
         Self::Transcript,
         Self::Timeline,
         Self::Attempts,
+        Self::Map,
     ];
 
     pub fn name(self) -> &'static str {
@@ -56,6 +71,7 @@ impl Tab {
             Self::Transcript => "Transcript",
             Self::Timeline => "Timeline",
             Self::Attempts => "Attempts",
+            Self::Map => "Map",
         }
     }
 

@@ -13,7 +13,7 @@ use crate::model::{
 };
 use crate::store::{Copier, Tx};
 
-/// A little longer than a driver takes to stop its step by force.
+/// A little longer than a driver takes to stop its step by force, with the usual `grace`.
 const STOP_WAIT: Duration = Duration::from_secs(5);
 
 impl Engine {
@@ -34,6 +34,14 @@ impl Engine {
                 params,
                 critique,
             } => self.rerun(who, &run, params, critique),
+            Action::Continue { run, comment } => self.continue_from_failure(who, &run, comment),
+            Action::Dismiss { run, comment } => {
+                self.read_run(&run)?;
+                let input = Input::Dismiss { who, comment };
+                self.store
+                    .write(|tx| self.apply_without_workflow(tx, tx.run(&run)?, input))?;
+                Ok(run)
+            }
             Action::Retry { run, comment } => self.retry(who, run, comment),
             Action::Repin { run, seen, comment } => self.repin(who, run, seen, comment),
             Action::Extend { gate, by, comment } => {
@@ -144,6 +152,7 @@ impl Engine {
             std::thread::sleep(Duration::from_millis(10));
         }
         self.store.remove_lock(&id.0);
+        self.pass_turns_on();
         Ok(id)
     }
 

@@ -16,7 +16,7 @@ use crate::model::{
     Usage, Vote, Who,
 };
 use crate::store::Tx;
-use crate::workflow::{PROJECT_FILE, Workflow};
+use crate::workflow::Workflow;
 
 /// How often the transcript's new words are stored.
 const STORE_EVERY: Duration = Duration::from_millis(10);
@@ -43,10 +43,6 @@ enum Ending {
 }
 
 impl Engine {
-    pub fn profiles(&self) -> Result<Profiles> {
-        Profiles::load(&self.store.project().join(PROJECT_FILE))
-    }
-
     /// The profile for the agent gate that the run is about to open.
     pub(super) fn profile_for(
         &self,
@@ -214,6 +210,8 @@ impl AgentTry<'_> {
         let usage = self.transcript.usage();
         if usage.input_tokens > 0 || usage.output_tokens > 0 {
             self.notice(&usage.describe());
+            let count = |tx: &Tx| tx.add_agent_usage(&self.agent.profile, usage);
+            self.engine.store.write_without_sync(count)?;
         }
         self.store_progress(Usage::default())?;
         let mut vote = Vote {

@@ -152,6 +152,7 @@ fn one_gate(ask: &Ask, artifacts: Vec<String>, project: Project) -> Workflow {
         next: Target::End(RunStatus::Completed),
         on_failure: Target::End(RunStatus::Failed),
         route: None,
+        caller: None,
         routes: [].into(),
     };
     Workflow {

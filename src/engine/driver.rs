@@ -8,6 +8,8 @@ use tracing::{debug, error, info, warn};
 use super::claim::{DriverLocks, is_still_ours};
 use super::handle::Engine;
 use super::host::save;
+use super::mask::Mask;
+use super::secrets::Fetcher;
 use super::{driver_log, process};
 use crate::machine::{
     self, Advanced, Call, CopyFailure, Ending, GateDraft, GateFacts, Input, Next, State,
@@ -37,6 +39,8 @@ impl Engine {
         if result?.finished() {
             self.store.remove_lock(&id.0);
         }
+        // This is done even if the run seems to wait: it may have been cancelled just now.
+        self.pass_turns_on();
         Ok(())
     }
 
@@ -100,8 +104,23 @@ impl Driver<'_> {
                     Input::Proceed { files }
                 }
                 Next::WriteCopies { copies, work } => {
-                    let result = engine.write_copies(&run.id, copies);
+                    let result = engine.write_copies(run, copies);
                     Input::CopiesWritten { work, result }
+                }
+                Next::FetchSecrets { sources, input } => {
+                    let fetcher = Fetcher {
+                        dir: &run.dir,
+                        locks: self.locks,
+                        is_wanted: &|| self.is_wanted(run),
+                    };
+                    let secrets = fetcher.fetch_all(sources);
+                    let has_approvals = !run.approvals.is_empty();
+                    files = has_approvals.then(|| engine.read_pinned_files(run, None));
+                    Input::SecretsFetched {
+                        input,
+                        secrets,
+                        files: files.as_ref(),
+                    }
                 }
                 Next::RunCommand(call) => {
                     let ending = self.execute(run, &call);
@@ -161,12 +180,16 @@ impl Driver<'_> {
     fn execute(&self, run: &RunRecord, call: &Call) -> Ending {
         let store = &self.engine.store;
         let mut command = Command::new(&call.argv[0]);
+        if let Some(declared) = &call.input.declared {
+            command.env_clear().envs(declared.iter().cloned());
+        }
         command
             .args(&call.argv[1..])
             .current_dir(&run.dir)
+            .envs(call.input.secrets.iter().cloned())
             .envs(call.input.env.iter().cloned())
             .env("HOLDPOINT_RUN_ID", &run.id.0)
-            .env("HOLDPOINT_RUN_DIR", store.scratch(&run.id));
+            .env("HOLDPOINT_RUN_DIR", store.scratch(run.scratch_owner()));
         match &call.operation_key {
             Some(key) => command.env("HOLDPOINT_OPERATION_KEY", key),
             None => command.env_remove("HOLDPOINT_OPERATION_KEY"),
@@ -183,18 +206,29 @@ impl Driver<'_> {
                 warn!(step = run.step, "part of the step's log is lost: {refusal}");
             }
         };
-        let is_wanted = || match store.read(|tx| tx.run(&run.id)) {
-            Ok(stored) => is_still_ours(&stored, run),
-            // Nor is a store that cannot be read. But one that has been replaced gets drivers of
-            // its own, which must not find this step still running.
-            Err(_) => !store.was_replaced(),
+        let mask = match Mask::new(call.input.secrets.iter().map(|(_, value)| value.as_str())) {
+            Ok(mask) => mask,
+            Err(why) => return Ending::CouldNotStart(why),
         };
         let job = process::Job {
             command,
             stdin: format!("{}\n", call.input.with).into_bytes(),
             timeout: call.timeout,
+            grace: call.grace,
+            mask,
         };
-        process::run(job, self.locks, store_log, is_wanted)
+        process::run(job, self.locks, store_log, || self.is_wanted(run))
+    }
+
+    /// Whether the command that was started for the run, as it then stood, should go on.
+    fn is_wanted(&self, run: &RunRecord) -> bool {
+        let store = &self.engine.store;
+        match store.read(|tx| tx.run(&run.id)) {
+            Ok(stored) => is_still_ours(&stored, run),
+            // A store that cannot be read is no reason to stop. But one that has been replaced gets
+            // drivers of its own, which must not find this step still running.
+            Err(_) => !store.was_replaced(),
+        }
     }
 
     /// The outer error is the store's own failure, which is no fault of the step.

@@ -5,7 +5,7 @@ use super::handle::Engine;
 use crate::machine::{
     self, Advanced, Change, CopyFailure, Input, NeededCopy, Next, State, Values, Work,
 };
-use crate::model::{Result, RunId, RunRecord, Time, ValueKey};
+use crate::model::{Result, RunRecord, Time, ValueKey};
 use crate::store::Tx;
 use crate::workflow::Workflow;
 
@@ -20,7 +20,7 @@ impl Engine {
         only_steps: Option<&[String]>,
     ) -> Result<State> {
         let params = tx.value(&run, &ValueKey::Params)?;
-        let scratch = self.store.scratch(&run.id);
+        let scratch = self.store.scratch(run.scratch_owner());
         let results = tx.results(&run, only_steps)?;
         let values = Values::new(workflow, &run, scratch, params, results);
         let content = run.gate.as_ref().map(|gate| tx.gate_content(gate));
@@ -43,7 +43,7 @@ impl Engine {
         Ok(advanced)
     }
 
-    /// Like [`Engine::apply`], for a cancel or a halt. Those must work even if the run's workflow
+    /// Like [`Engine::apply`], for inputs such as a cancel or a halt. Those must work even if the run's workflow
     /// or values are damaged, so neither is read.
     pub(super) fn apply_without_workflow(
         &self,
@@ -78,7 +78,7 @@ impl Engine {
         else {
             return Ok(first);
         };
-        let result = self.write_copies(&first.state.run.id, copies);
+        let result = self.write_copies(&first.state.run, copies);
         let written = Input::CopiesWritten { work, result };
         let last = machine::advance(workflow, first.state, written, now)?;
         first.events.extend(last.events);
@@ -92,11 +92,14 @@ impl Engine {
 
     pub(super) fn write_copies(
         &self,
-        run: &RunId,
+        run: &RunRecord,
         copies: Vec<NeededCopy>,
     ) -> Result<(), CopyFailure> {
         for copy in copies {
-            if let Err(refusal) = self.store.write_approved_copy(run, &copy.pin) {
+            if let Err(refusal) = self
+                .store
+                .write_approved_copy(run.scratch_owner(), &copy.pin)
+            {
                 let name = copy.variable;
                 return Err(CopyFailure { name, refusal });
             }

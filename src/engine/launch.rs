@@ -48,6 +48,9 @@ impl Engine {
             Err(refusal) if refusal.code == Code::NotFound => self.store.remove_lock(&id.0),
             _ => {}
         }
+        if result.is_ok() {
+            self.pass_turns_on();
+        }
         result
     }
 

@@ -12,16 +12,21 @@ mod driver_log;
 mod handle;
 mod host;
 mod launch;
+mod mask;
 mod pins;
 mod place;
 mod process;
+mod profiles;
 mod prune;
+mod queue;
 mod sample_data;
+mod secrets;
 mod start;
 #[cfg(test)]
 mod tests;
 mod tick;
 pub mod triggers;
 pub mod view;
+mod workflows;
 
 pub use handle::Engine;

@@ -13,13 +13,14 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::claim::DriverLocks;
+use super::mask::Mask;
 use crate::machine::Ending;
 use crate::model::limits;
 
 /// How often the log is handed over and the caller is asked whether to stop.
 const PULSE: Duration = Duration::from_millis(40);
-/// The time between SIGTERM and SIGKILL.
-const TERM_GRACE: Duration = Duration::from_secs(2);
+const USUAL_GRACE: Duration = Duration::from_secs(2);
+const LONGEST_GRACE: Duration = Duration::from_hours(24);
 /// How long output may trail the command's exit. A daemon it left behind may never close the pipes.
 const DRAIN_GRACE: Duration = Duration::from_secs(1);
 /// How much of one step's log is kept: its end.
@@ -37,6 +38,21 @@ pub struct Job {
     pub command: Command,
     pub stdin: Vec<u8>,
     pub timeout: Option<Duration>,
+    /// The time between SIGTERM and SIGKILL, if not the usual.
+    pub grace: Option<Duration>,
+    pub mask: Mask,
+}
+
+impl Job {
+    pub fn new(command: Command) -> Self {
+        Self {
+            command,
+            stdin: Vec::new(),
+            timeout: None,
+            grace: None,
+            mask: Mask::default(),
+        }
+    }
 }
 
 /// A process group that is killed when this is dropped or this process dies.
@@ -161,7 +177,7 @@ pub fn run(
     })
 }
 
-fn supervise(job: Job, locks: &DriverLocks, shared: &Shared) -> Ending {
+fn supervise(mut job: Job, locks: &DriverLocks, shared: &Shared) -> Ending {
     let mut running = match Running::start(job.command, job.stdin, locks) {
         Ok(running) => running,
         Err(error) => return Ending::CouldNotStart(error.to_string()),
@@ -177,7 +193,7 @@ fn supervise(job: Job, locks: &DriverLocks, shared: &Shared) -> Ending {
         let has_exited = running.exit.closed();
         let is_last_look = deadline.is_some_and(|deadline| Instant::now() >= deadline);
         running.read();
-        shared.log().add(&mut running.log.bytes);
+        shared.log().add(&mut job.mask.pass(&mut running.log.bytes));
         if cut_short.is_some() {
             running.output.bytes.clear();
         }
@@ -204,9 +220,13 @@ fn supervise(job: Job, locks: &DriverLocks, shared: &Shared) -> Ending {
             continue;
         };
         running.group.signal(Signal::TERM);
-        deadline = Some(Instant::now() + TERM_GRACE);
+        deadline = Some(Instant::now() + job.grace.unwrap_or(USUAL_GRACE).min(LONGEST_GRACE));
     }
-    running.finish(cut_short)
+    shared.log().add(&mut job.mask.finish());
+    match running.finish(cut_short) {
+        Ending::Exited(status, stdout) => Ending::Exited(status, job.mask.hide_in_output(stdout)),
+        other => other,
+    }
 }
 
 struct Running {

@@ -161,12 +161,5 @@ fn remove(tx: &Tx, who: &Who, age: Duration, runs: &[PrunableRun]) -> Result<()>
         runs: runs.len(),
         older_than: time::format_exact(age),
     };
-    let logged = LoggedEvent {
-        index: 0,
-        at: tx.now,
-        step: None,
-        by: Some(who.clone()),
-        event,
-    };
-    tx.insert_event(None, &logged)
+    tx.insert_event(None, &LoggedEvent::without_run(who, event, tx.now))
 }

@@ -7,16 +7,22 @@ use serde_json::{Value, json};
 use super::handle::Engine;
 use super::host::save;
 use super::place::relocation_of;
-use crate::machine::{Input, State, offers};
+use super::queue::group_name;
+use super::workflows::check_enabled;
+use crate::machine::{self, Input, State, offers};
 use crate::model::{
-    Code, Lease, Refusal, Result, RunId, RunRecord, Start, StartKey, ValueKey, Who, limits,
-    permissions, schema,
+    Code, LazyValue, Lease, Refusal, Result, RunId, RunRecord, RunStatus, Start, StartKey,
+    ValueKey, Verb, Who, limits, permissions, schema,
 };
 use crate::store::{Copier, Tx, new_id};
 use crate::workflow::{self, Project, Report, Workflow};
 
 impl Engine {
-    pub fn start(&self, who: &Who, start: Start) -> Result<RunId> {
+    pub fn start(&self, who: &Who, mut start: Start) -> Result<RunId> {
+        if start.by_name {
+            start.file = self.catalog()?.file(&start.file.to_string_lossy())?;
+            start.dir = self.store.project().into();
+        }
         limits::check_comment(start.correlation_id.as_deref())?;
         let authors = vec![who.name.clone()];
         let workflow = self.load_workflow(&start.file, &authors)?;
@@ -30,6 +36,7 @@ impl Engine {
             authors,
             correlation_id: start.correlation_id,
             no_agents: start.no_agents,
+            fast: start.fast,
             // A burst of events must not start a driver each.
             queued: start.trigger.is_some(),
             trigger: start.trigger,
@@ -68,10 +75,52 @@ impl Engine {
             critique: critique.or(parent.rejection),
             correlation_id: parent.correlation_id,
             no_agents: parent.no_agents,
+            fast: parent.fast,
             ..RunRecord::default()
         };
         let params = params.unwrap_or(old_params);
         self.begin(who, run, &workflow, Some(params), None)
+    }
+
+    /// Starts a run at the step where this one failed, with the workflow that it had.
+    pub(super) fn continue_from_failure(
+        &self,
+        who: &Who,
+        parent_id: &RunId,
+        comment: Option<String>,
+    ) -> Result<RunId> {
+        let id = RunId(new_id()?);
+        let run = self.store.read(|tx| {
+            let parent = tx.run(parent_id)?;
+            machine::continuation(&parent, id.clone(), &relocation_of(tx, &parent)?)
+        })?;
+        let files = &self.read_pinned_files(&run, None);
+        self.commit_and_drive(&id, |tx| {
+            let mut parent = tx.run(parent_id)?;
+            // Someone else may have continued it since it was read.
+            offers::check(&parent, None, Verb::Continue)?;
+            let workflow = tx.definition(&parent)?;
+            check_enabled(tx, &workflow)?;
+            let params = tx.value(&parent, &ValueKey::Params)?;
+            let run = self.insert_run(
+                tx,
+                run,
+                &workflow,
+                &params,
+                Input::Continue {
+                    who,
+                    comment,
+                    files,
+                },
+            )?;
+            tx.copy_values(&parent, &run)?;
+            parent.continued_by = Some(id.clone());
+            parent.undismissed = false;
+            tx.save_run(&parent)?;
+            // It is older work, so it must not cancel a newer run.
+            self.join_group(tx, who, &id, false)
+        })?;
+        Ok(id)
     }
 
     /// Reads and checks a workflow file against the project's roles.
@@ -84,8 +133,8 @@ impl Engine {
         workflow::check(file, &Project::load(self.store.project())?.roles, &[])
     }
 
-    /// Checks the params and copies the pins. Returns the params with their defaults, and a copier
-    /// that must be kept until the run is committed.
+    /// Checks the params, names the group and copies the pins. Returns the params with their
+    /// defaults, and a copier that must be kept until the run is committed.
     pub(super) fn prepare(
         &self,
         run: &mut RunRecord,
@@ -99,6 +148,7 @@ impl Engine {
             schema::check(schema, &params, Code::InvalidParams, "the params")?;
             run.secret_params = !schema::secrets(schema, &params).is_empty();
         }
+        run.group = group_name(workflow, &params)?;
         self.store.check_usable()?;
         let copier = self.store.copier();
         for path in &workflow.pins {
@@ -126,13 +176,21 @@ impl Engine {
                 return Ok(earlier);
             }
             if let Some(parent) = &run.parent {
-                // It may have been pruned since it was read.
-                tx.run(parent)?;
+                // This also refuses a parent that has been pruned since it was read.
+                let mut parent = tx.run(parent)?;
+                // Its gates are now asked again, so their old approvals must start nothing more.
+                if parent.status == RunStatus::Failed {
+                    parent.undismissed = false;
+                    parent.resume = None;
+                    tx.save_run(&parent)?;
+                }
             }
             let run = self.insert_run(tx, run, workflow, &params, Input::Start { who })?;
             if let Some(lease) = lease {
                 tx.insert_lease(&run, lease)?;
             }
+            admit(tx, &run, workflow)?;
+            self.join_group(tx, who, &run.id, workflow.supersedes())?;
             Ok(run.id)
         })
     }
@@ -158,6 +216,35 @@ impl Engine {
         tx.keep_copies(&run, &run.pins)?;
         Ok(run)
     }
+}
+
+/// For a run that starts from a file: that must be enabled, and the run takes its starter's variables.
+pub(super) fn admit(tx: &Tx, run: &RunRecord, workflow: &Workflow) -> Result<()> {
+    if run.is_ask() {
+        return Ok(());
+    }
+    check_enabled(tx, workflow)?;
+    keep_variables(tx, run, workflow)
+}
+
+/// A re-run keeps its parent's values, since it may be a reviewer who asks for it.
+fn keep_variables(tx: &Tx, run: &RunRecord, workflow: &Workflow) -> Result<()> {
+    let names = workflow.kept_names();
+    if names.is_empty() {
+        return Ok(());
+    }
+    let of_parent = match &run.parent {
+        Some(parent) => tx.value(&tx.run(parent)?, &ValueKey::Environment)?,
+        None => LazyValue::default(),
+    };
+    let kept = names.into_iter().map(|name| {
+        let value = of_parent.get(name).cloned();
+        (
+            name,
+            value.unwrap_or_else(|| std::env::var(name).ok().into()),
+        )
+    });
+    tx.set_value(run, &ValueKey::Environment, &kept.collect())
 }
 
 fn run_with_same_key(tx: &Tx, run: &RunRecord) -> Result<Option<RunId>> {

@@ -1,4 +1,4 @@
-//! One tick of the clock: wakes timers, times out gates, watches held runs and finds runs that lost
+//! One tick of the clock: wakes timers and tries, times out gates, watches held runs and finds runs that lost
 //! their driver.
 
 use std::collections::HashSet;
@@ -48,6 +48,7 @@ impl Engine {
                 self.tick_batch(&candidates, &mut ticked)?;
             }
         }
+        ticked.moved.extend(self.give_turns()?);
         let moved: HashSet<_> = ticked.moved.iter().cloned().collect();
         let mut driven = self.start_clock_drivers(self.runs_without_a_driver()?)?;
         driven.retain(|id| !moved.contains(id));

@@ -5,14 +5,16 @@ use std::sync::LazyLock;
 use super::launch::CLOCK_DRIVERS;
 use crate::machine::{offers, preview};
 use crate::model::{
-    Artifact, Decided, Gate, GateRecord, GateStatus, Offers, Resolution, Result, Run, RunRecord,
-    Stop, ValueKey, Verb, Who, permissions,
+    Artifact, Decided, Gate, GateRecord, GateStatus, MapStep, Offers, Resolution, Result, Run,
+    RunRecord, Stop, Tracer, ValueKey, Verb, Who, permissions,
 };
 use crate::store::Tx;
 use crate::workflow::Workflow;
 
 /// How many of a run's latest gates its `decisions` cover. The audit has them all.
 const RECENT_GATES: u32 = 200;
+
+const FAST: &str = "It was started with --fast, so its timers wake at once.";
 
 /// The operating system's name for the user of this process.
 pub static OS_USER: LazyLock<String> = LazyLock::new(|| {
@@ -82,6 +84,7 @@ pub fn with_content(tx: &Tx, run: &RunRecord, mut gate: Gate) -> Result<Gate> {
         then.runs_as = Some(OS_USER.clone());
         gate.then = Some(then);
         gate.notes.extend(preview::repin_notes(run));
+        gate.notes.extend(run.fast.then(|| FAST.into()));
         if let Some(newer) = tx.newer_run_past_gate(run)? {
             gate.notes.push(format!(
                 "A newer run of {} has already gone past this gate: {}, \"{}\".",
@@ -102,6 +105,9 @@ pub fn with_content(tx: &Tx, run: &RunRecord, mut gate: Gate) -> Result<Gate> {
 /// The run without its params, its output or its gate's inputs.
 pub fn run(tx: &Tx, record: &RunRecord, who: &Who) -> Result<Run> {
     let mut run = record.outline();
+    if let Some(group) = record.group.as_ref().filter(|_| record.waits_turn) {
+        run.queued_behind = tx.group_members(group, 1)?.pop().map(|first| first.run);
+    }
     if let Some(pending) = tx.pending_gate(record)? {
         let gate = gate(&pending, record, who);
         run.actions = gate.actions.clone();
@@ -118,28 +124,110 @@ pub fn with_values(tx: &Tx, record: &RunRecord, mut run: Run) -> Result<Run> {
     if let Some(gate) = run.gate.take() {
         run.gate = Some(Box::new(with_content(tx, record, *gate)?));
     }
-    let gates = tx.recent_gates(record, RECENT_GATES)?;
+    let mut decided = Vec::new();
+    for one in lineage(tx, record)? {
+        for gate in tx.recent_gates(&one, RECENT_GATES)? {
+            decided.extend(decisions(&gate, one.id != record.id));
+        }
+    }
+    add_notes(tx, record, &mut run)?;
+    Ok(Run {
+        params: tx.value(record, &ValueKey::Params)?,
+        output: tx.value(record, &ValueKey::Output)?,
+        params_schema: workflow.params,
+        warnings: workflow.warnings,
+        decisions: decided,
+        ..run
+    })
+}
+
+/// The run's steps, with the path that it has taken.
+pub fn map(tx: &Tx, record: &RunRecord, who: &Who) -> Result<Vec<MapStep>> {
+    let mut tracer = Tracer::new(tx.definition::<Workflow>(record)?.map());
+    for one in lineage(tx, record)? {
+        tracer.inherit();
+        tx.each_short_entry(&one, |entry| tracer.add(entry))?;
+    }
+    Ok(tracer.finish(&run(tx, record, who)?))
+}
+
+/// The runs that this one continues, oldest first, and then itself.
+fn lineage(tx: &Tx, record: &RunRecord) -> Result<Vec<RunRecord>> {
+    let mut runs = vec![record.clone()];
+    while let Some(RunRecord {
+        origin: Some(_),
+        parent: Some(parent),
+        ..
+    }) = runs.last()
+    {
+        runs.push(tx.run(parent)?);
+    }
+    runs.reverse();
+    Ok(runs)
+}
+
+/// Says in words why the run waits, and how it stands to other runs.
+fn add_notes(tx: &Tx, record: &RunRecord, run: &mut Run) -> Result<()> {
     if run.queued {
         run.notes.push(format!(
             "It waits its turn: at most {CLOCK_DRIVERS} runs that the clock or a trigger has moved \
              take steps at once."
         ));
     }
-    Ok(Run {
-        params: tx.value(record, &ValueKey::Params)?,
-        output: tx.value(record, &ValueKey::Output)?,
-        params_schema: workflow.params,
-        warnings: workflow.warnings,
-        decisions: gates.iter().flat_map(decisions).collect(),
-        ..run
-    })
+    if let (Some(ahead), Some(group)) = (&run.queued_behind, &run.group) {
+        let about = headline(tx, &tx.run(ahead)?)?;
+        run.notes.push(format!(
+            "It waits its turn in {group}, behind run {ahead} ({about})."
+        ));
+    }
+    if let Some(next_try) = run.next_try {
+        let when = next_try.at.max(tx.now).relative(tx.now);
+        run.notes.push(format!(
+            "Step {} has failed, and {} is due {when}.",
+            record.step,
+            next_try.describe()
+        ));
+    }
+    // A pending gate says so itself.
+    if run.fast && run.gate.is_none() {
+        run.notes.push(FAST.into());
+    }
+    if let Some(newer) = &run.superseded_by {
+        run.notes.push(format!("Run {newer} has superseded it."));
+    }
+    if let Some(parent) = &run.inherits_from {
+        run.notes.push(format!(
+            "It continues run {parent}, and inherits its results and approvals."
+        ));
+    }
+    // A run that has had a gate has a title.
+    let has_approval_or_effect = !record.title.is_empty() || !record.effects.is_empty();
+    if let Some(child) = &run.continued_by {
+        run.notes.push(format!("Run {child} has continued it."));
+    } else if run.status.finished()
+        && record.resume.is_some()
+        && has_approval_or_effect
+        && let Some(newer) = tx.newer_run_with_effects(record)?
+    {
+        let about = headline(tx, &newer)?;
+        run.notes.push(format!(
+            "Continuing it could undo the effects of a newer run: {} ({about}).",
+            newer.id
+        ));
+    }
+    Ok(())
 }
 
-fn decisions(gate: &GateRecord) -> Vec<Decided> {
+fn headline(tx: &Tx, record: &RunRecord) -> Result<String> {
+    Ok(run(tx, record, &Who::clock())?.headline())
+}
+
+fn decisions(gate: &GateRecord, inherited: bool) -> Vec<Decided> {
     let decided = |resolution: &Resolution, void| Decided {
         gate_id: gate.id.clone(),
         step: gate.step.clone(),
         void,
+        inherited,
         resolution: resolution.clone(),
     };
     let voided = gate.voided.iter().map(|vote| decided(vote, true));

@@ -93,10 +93,22 @@ pub fn gate_opens(run: &mut RunRecord) {
     }
 }
 
-pub fn effect_begins(run: &mut RunRecord) {
+pub fn effect_begins(run: &mut RunRecord, has_tries: bool) {
+    // After a crash, the try that was cut short has released the files already.
+    let is_recovery = run.in_flight.is_some();
     for approval in &mut run.approvals {
         approval.position = GatePosition::OffTheWay;
-        approval.pinned.clear();
+        let released = std::mem::take(&mut approval.pinned);
+        if has_tries && !is_recovery {
+            approval.released = released;
+        }
+    }
+}
+
+/// The effect has failed. Its next try must find the approved files as the first did.
+pub fn effect_waits(run: &mut RunRecord) {
+    for approval in &mut run.approvals {
+        approval.pinned = std::mem::take(&mut approval.released);
     }
 }
 
@@ -123,6 +135,7 @@ pub fn approved(run: &mut RunRecord, gate: &GateRecord) {
         artifacts: gate.artifacts.clone(),
         position,
         pinned,
+        released: Vec::new(),
         repinned: Vec::new(),
     });
     if !run.approvals.iter().any(Approval::is_void) {

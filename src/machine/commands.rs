@@ -13,11 +13,11 @@ use crate::model::{Code, Event, InFlight, Outcome, Pin, Result, ValueKey, limits
 use crate::workflow::{Command, Program, StepKind};
 
 impl<'a> Transition<'a> {
-    /// The command of the step that the run is at, unless that step is a gate.
+    /// The command of the step that the run is at, if that step is a command.
     pub fn command(&self) -> Option<&'a Command> {
         match &self.step().kind {
             StepKind::Command(command) => Some(command),
-            StepKind::Gate(_) => None,
+            StepKind::Gate(_) | StepKind::Call(_) => None,
         }
     }
 
@@ -47,7 +47,15 @@ impl<'a> Transition<'a> {
             copies.extend(self.copies_named_in(&text, Some(name)));
             env.push((name.clone(), text));
         }
-        Ok((CommandInput { with, env }, copies))
+        let environment = self.workflow.environment_of(self.step());
+        let declared = environment.map(|declared| declared.plain_variables(&self.values.kept));
+        let input = CommandInput {
+            with,
+            env,
+            declared,
+            secrets: Vec::new(),
+        };
+        Ok((input, copies))
     }
 
     pub fn start_command(&mut self, input: CommandInput) {
@@ -55,7 +63,8 @@ impl<'a> Transition<'a> {
             return;
         };
         if command.effect {
-            approvals::effect_begins(&mut self.run);
+            self.note_later_effect();
+            approvals::effect_begins(&mut self.run, command.tries.is_some());
         }
         let entry = self.run.trace_count;
         let earlier_tries = self.run.in_flight.as_ref().map_or(0, |flight| flight.tries);
@@ -90,13 +99,17 @@ impl<'a> Transition<'a> {
             input,
             operation_key: command.effect.then(|| self.operation_key()),
             timeout,
+            grace: command.grace,
         }
     }
 
     /// The same for every try of this visit to this step. Stored runs rely on this exact form.
     pub fn operation_key(&self) -> String {
         let run = &self.run;
-        format!("{}-{}-{}", run.id, run.step, run.steps_taken + 1)
+        // People put the key in file names and URLs, where a called step's slash would do harm.
+        let step = run.step.replace('/', ".");
+        let own_key = || format!("{}-{step}-{}", run.id, run.steps_taken + 1);
+        run.inherited_key.clone().unwrap_or_else(own_key)
     }
 
     /// The command that has started and has no result yet.
@@ -152,7 +165,7 @@ impl<'a> Transition<'a> {
             }
             Ending::Stopped => format!("was stopped{doubt}"),
         };
-        self.fail_step(why, exit_status);
+        self.fail_try(command, why, exit_status);
         Ok(())
     }
 
@@ -182,6 +195,7 @@ impl<'a> Transition<'a> {
     /// The command in flight has succeeded with this output.
     pub fn take_output(&mut self, output: Value) {
         self.clear_command(true);
+        self.note_later_step();
         self.set_value(ValueKey::Step(self.run.step.clone()), Some(output));
         self.leave_step(Outcome::Done);
     }

@@ -9,8 +9,9 @@ use super::files::Files;
 use super::values::Values;
 use crate::model::{
     Decision, GateContent, GateId, GateRecord, Halt, LoggedEvent, Pin, Refusal, Relocation, Result,
-    RunRecord, ValueKey, Vote, Who,
+    RunId, RunRecord, ValueKey, Vote, Who,
 };
+use crate::workflow::SecretSource;
 
 /// All that the machine knows about one run.
 #[derive(Default)]
@@ -46,6 +47,32 @@ pub enum Input<'a> {
         comment: Option<String>,
     },
 
+    /// The run is new, and comes from [`continuation`](super::continuation).
+    Continue {
+        who: &'a Who,
+        comment: Option<String>,
+        files: &'a Files,
+    },
+
+    /// The run has just started, and another of its concurrency group goes first.
+    WaitTurn {
+        behind: RunId,
+    },
+    /// Every run that was before it in its group has ended.
+    TakeTurn,
+    /// A newer run of its group has started, and would take its place.
+    Supersede {
+        who: &'a Who,
+        by: &'a RunId,
+    },
+
+    /// Answers [`Next::FetchSecrets`]. The error names the secret that could not be had, and why.
+    SecretsFetched {
+        input: CommandInput,
+        secrets: Result<Vec<(String, String)>, String>,
+        /// Fetching can take long, so they are read again if any gate has approved them.
+        files: Option<&'a Files>,
+    },
     /// Answers [`Next::Proceed`].
     Proceed {
         files: Option<&'a Files>,
@@ -134,6 +161,10 @@ pub enum Input<'a> {
         comment: Option<String>,
     },
     Repin(Repin<'a>),
+    Dismiss {
+        who: &'a Who,
+        comment: Option<String>,
+    },
     /// `profile` is an error if none could be found, which matters only if asking again is allowed.
     AskAgain {
         who: &'a Who,
@@ -149,6 +180,7 @@ impl Input<'_> {
         matches!(
             self,
             Self::Proceed { .. }
+                | Self::SecretsFetched { .. }
                 | Self::CopiesWritten { .. }
                 | Self::CommandEnded { .. }
                 | Self::RecoverEnded { .. }
@@ -205,6 +237,11 @@ pub enum Next {
         copies: Vec<NeededCopy>,
         work: Work,
     },
+    /// Find the value of each of these secrets, for the command that is about to run.
+    FetchSecrets {
+        sources: Vec<(String, SecretSource)>,
+        input: CommandInput,
+    },
     RunCommand(Call),
     /// Run an effect's `recover` command, which says whether the effect happened.
     RunRecover(Call),
@@ -245,12 +282,18 @@ pub struct Call {
     /// Only an effect has one.
     pub operation_key: Option<String>,
     pub timeout: Option<Duration>,
+    pub grace: Option<Duration>,
 }
 
 /// A command's `with` and `env`, with their templates expanded.
 pub struct CommandInput {
     pub with: Value,
     pub env: Vec<(String, String)>,
+    /// The variables of its `environment`, which are all that it inherits. With none, it inherits
+    /// the driver's.
+    pub declared: Option<Vec<(String, String)>>,
+    /// More variables, whose values the host must keep out of all that it stores.
+    pub secrets: Vec<(String, String)>,
 }
 
 pub enum Ending {

@@ -30,7 +30,7 @@ impl Transition<'_> {
         self.hold(Attention::new(Reason::Stuck, detail));
     }
 
-    fn name_starter(&mut self, who: &Who) {
+    pub fn name_starter(&mut self, who: &Who) {
         self.run.workflow.clone_from(&self.workflow.name);
         self.run.attempt = self.run.attempt.max(1);
         self.run.started_at = self.now;
@@ -63,6 +63,7 @@ impl Transition<'_> {
             None => String::new(),
         };
         self.clear_command(false);
+        self.note_where_to_resume();
         self.run.error = Some(format!("step {step} {why}"));
         self.run.failure = Some(Failure {
             step: step.clone(),
@@ -86,6 +87,12 @@ impl Transition<'_> {
             step: self.run.step.clone(),
             certain,
         };
+        if certain && self.run.failed_tries.is_some() {
+            // This try settles the doubt that those before it left.
+            self.run
+                .effects
+                .retain(|earlier| earlier.step != effect.step);
+        }
         if self.run.has_effect_in_flight() && !self.run.effects.contains(&effect) {
             self.run.effects.push(effect);
         }
@@ -102,19 +109,31 @@ impl Transition<'_> {
             self.forget_earlier_failure();
         }
         self.run.steps_taken += 1;
+        self.run.failed_tries = None;
+        self.run.inherited_key = None;
         self.run.attention = None;
         match self.target_after(outcome) {
             Ok(Target::Step(_)) if self.run.steps_taken >= limits::RUN_STEPS => {
                 let refusal = limits::too_large("this run", "100,000 steps");
-                self.fail_run(as_run_error(&refusal));
+                self.run.error = Some(as_run_error(&refusal));
+                self.run.resume = None;
+                self.end(RunStatus::Failed);
             }
             Ok(Target::Step(index)) => self.move_to(index),
-            Ok(Target::End(RunStatus::Completed)) => self.make_output(),
             Ok(Target::End(RunStatus::Failed)) if self.run.error.is_none() => {
                 self.fail_run(format!("step {} led to `failed`", self.run.step));
             }
-            Ok(Target::End(status)) => self.end(status),
+            Ok(Target::End(status)) => self.end_workflow(status),
             Err(why) => self.fail_run(format!("step {}: {why}", self.run.step)),
+        }
+    }
+
+    /// Ends the workflow that the step belongs to, which is the run's own unless it was called.
+    fn end_workflow(&mut self, status: RunStatus) {
+        match self.step().caller {
+            Some(call_index) => self.return_from_call(call_index, status),
+            None if status == RunStatus::Completed => self.make_output(),
+            None => self.end(status),
         }
     }
 
@@ -124,6 +143,7 @@ impl Transition<'_> {
         if failed_step == Some(&self.run.step) {
             self.run.failure = None;
             self.run.error = None;
+            self.run.resume = None;
             self.values.describe_run(&self.run);
         }
     }
@@ -146,7 +166,7 @@ impl Transition<'_> {
         let step = self.step();
         match (outcome, step.gate()) {
             (Outcome::Done, _) => step.next,
-            (Outcome::Rejected, Some(gate)) => gate.on_reject,
+            (Outcome::Rejected, _) => step.on_reject().unwrap_or(step.on_failure),
             (Outcome::TimedOut, Some(gate)) => gate.on_timeout,
             _ => step.on_failure,
         }
@@ -171,6 +191,8 @@ impl Transition<'_> {
         self.run.step.clone_from(&self.workflow.steps[index].id);
         self.run.status = RunStatus::Running;
         self.run.attention = None;
+        self.run.next_try = None;
+        self.values.look_from(self.workflow, &self.run);
     }
 
     fn make_output(&mut self) {
@@ -203,7 +225,10 @@ impl Transition<'_> {
 
     fn fail_run(&mut self, error: String) {
         self.run.error = Some(error);
-        self.end(RunStatus::Failed);
+        // No step has failed, so there is none to continue at.
+        self.run.resume = None;
+        self.values.describe_run(&self.run);
+        self.end_workflow(RunStatus::Failed);
     }
 
     pub fn end(&mut self, status: RunStatus) {
@@ -213,6 +238,12 @@ impl Transition<'_> {
         self.run.leaving = None;
         self.run.approvals.clear();
         self.run.before_repin = None;
+        self.run.next_try = None;
+        self.run.waits_turn = false;
+        self.run.undismissed = status == RunStatus::Failed;
+        if status != RunStatus::Failed {
+            self.run.resume = None;
+        }
         let error = self.run.error.clone();
         self.record(Event::RunEnded { status, error });
     }

@@ -11,7 +11,7 @@ use crate::model::{
     Due, DueAction, Event, GateContent, GateKind, GateRecord, Result, RunStatus, Summary, Then,
     permissions, schema, text, time,
 };
-use crate::workflow::{GateStep, Target};
+use crate::workflow::{GateStep, Step, Target};
 
 const TITLE_CELLS: usize = 500;
 const SUMMARY_CELLS: usize = 70;
@@ -20,7 +20,8 @@ impl Transition<'_> {
     /// Expands the gate's templates.
     pub fn draft_gate(&self, gate: &GateStep) -> Result<(GateDraft, Vec<NeededCopy>), String> {
         let step = self.step();
-        let then = preview::then(self.workflow, self.run.step_index, self.after_visit());
+        let mut then = preview::then(self.workflow, self.run.step_index, self.after_visit());
+        then.environment = preview::environment(self.workflow, &then, &self.values.kept);
         let mut content = self.gate_content(gate)?;
         let rules = |policy| Rules::new(policy, &self.workflow.roles, &self.run.authors);
         let mut record = GateRecord {
@@ -100,7 +101,13 @@ impl Transition<'_> {
             GateKind::Timer => (DueAction::Wake, step.route.is_none().then_some(step.next)),
             _ => (DueAction::Timeout, Some(gate.on_timeout)),
         };
+        let target = target.and_then(|target| self.workflow.resolve(step, target).ok());
         let then = target.map(|target| self.workflow.name_of(target).into());
+        let at = if self.run.fast && action == DueAction::Wake {
+            self.now
+        } else {
+            at
+        };
         Ok(Some(Due { at, action, then }))
     }
 
@@ -113,8 +120,17 @@ impl Transition<'_> {
     }
 
     fn summary(&self, then: &Then) -> Summary {
+        // Inside a call these are the call's params, which are what tells staging from production.
         let params = self.values.scope.get(&["params"]).unwrap_or_default();
-        let params = schema::without_secrets(self.workflow.params.as_ref(), params);
+        let schema = match self.workflow.caller_of(self.step()).and_then(Step::callee) {
+            Some(callee) => &callee.params,
+            None => &self.workflow.params,
+        };
+        let mut params = schema::without_secrets(schema.as_ref(), params);
+        if self.step().caller.is_some() {
+            // Only the caller may know that one of them is a secret.
+            params = self.values.masked(&params);
+        }
         let commands = text::list(&then.commands(true), "and");
         Summary {
             params: shortened(&text::pairs(&params), SUMMARY_CELLS),
@@ -158,6 +174,8 @@ impl Transition<'_> {
         }
         self.run.status = RunStatus::Waiting;
         self.run.gate = Some(gate.id.clone());
+        // Continuing from an earlier failure would be a way round this gate's decision.
+        self.run.resume = None;
         if let Some(profile) = facts.profile {
             self.queue_agent(profile, None);
         }
@@ -170,6 +188,14 @@ impl Transition<'_> {
         self.content = content.clone();
         let opened = Change::NewGate(Box::new(gate), Box::new(content));
         self.changes.push(opened);
+        if self.run.fast
+            && let Some(timer) = self
+                .gate
+                .clone()
+                .filter(|gate| gate.kind == GateKind::Timer)
+        {
+            self.expire(timer);
+        }
         Ok(())
     }
 

@@ -64,10 +64,17 @@ impl Transition<'_> {
 
 /// A relative path follows the run's folder by itself. An absolute one outside the store stays as
 /// it is, since the steps that use that file still name it so.
-fn move_pins(pins: &mut [Pin], approvals: &mut [Approval], relocation: &Relocation) {
+pub(super) fn move_pins(pins: &mut [Pin], approvals: &mut [Approval], relocation: &Relocation) {
     let approved = approvals
         .iter_mut()
-        .flat_map(|approval| approval.artifacts.iter_mut().chain(&mut approval.pinned));
+        .flat_map(|approval| {
+            [
+                &mut approval.artifacts,
+                &mut approval.pinned,
+                &mut approval.released,
+            ]
+        })
+        .flatten();
     for pin in pins.iter_mut().chain(approved) {
         if let Some(path) = relocation.in_store(pin.path.as_ref()) {
             pin.path = path.to_string_lossy().into();

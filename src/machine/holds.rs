@@ -28,6 +28,7 @@ impl Stopped {
 
 impl Transition<'_> {
     pub fn tick(&mut self, files: &Files) {
+        self.begin_try_if_due();
         if self.gate.is_some() || self.run.is_held_by_pins() {
             // Nobody asked for anything, so there is nobody to refuse.
             let _ = self.catch_up(files);
@@ -50,6 +51,13 @@ impl Transition<'_> {
         let Some(gate) = self.overdue_gate().cloned() else {
             return Ok(());
         };
+        let gate = self.expire(gate);
+        let expired = gate.check_current(&self.run.id, None);
+        expired.map_err(Stopped::Expired)
+    }
+
+    /// The clock decides a gate whose due time has come.
+    pub fn expire(&mut self, gate: GateRecord) -> GateRecord {
         let decision = match gate.due.as_ref().map(|due| due.action) {
             Some(DueAction::Wake) => Decision::Wake,
             _ => Decision::Timeout,
@@ -58,8 +66,7 @@ impl Transition<'_> {
         // A timer wakes with no value, whatever an earlier partial vote was for.
         self.content.answer = Value::Null;
         self.pass_gate(&gate);
-        let expired = gate.check_current(&self.run.id, None);
-        expired.map_err(Stopped::Expired)
+        gate
     }
 
     pub fn overdue_gate(&self) -> Option<&GateRecord> {
@@ -120,12 +127,12 @@ impl Transition<'_> {
         self.run.attention = Some(attention);
     }
 
-    /// Lets a held run go on: to wait at its gate if it has one, else to run.
+    /// Lets a held run go on: to wait again if it was waiting, else to run.
     pub fn release(&mut self) {
         self.run.halt = None;
         // The hold may have taken the place of an agent's failure, which still stands.
         self.run.attention = self.agent_failure();
-        if self.gate.is_none() {
+        if self.gate.is_none() && !self.run.is_paused() {
             self.run.status = RunStatus::Running;
         }
     }

@@ -20,6 +20,10 @@ impl Transition<'_> {
     pub fn computes_on_leaving(&self, outcome: Outcome) -> bool {
         let completed = Target::End(RunStatus::Completed);
         let route = self.route_after(outcome);
+        // Inside a call, a route or an ending needs the results and the output of other files.
+        if self.step().caller.is_some() {
+            return route.is_some() || matches!(self.fixed_target(outcome), Target::End(_));
+        }
         let may_complete = match route {
             Some(_) => self.step().routes.values().any(|to| *to == completed),
             None => self.fixed_target(outcome) == completed,

@@ -6,7 +6,9 @@
 
 mod agents;
 mod approvals;
+mod calls;
 mod commands;
+mod continuing;
 mod contract;
 mod files;
 mod flow;
@@ -16,6 +18,7 @@ mod holds;
 mod leaving;
 pub mod offers;
 pub mod preview;
+mod queue;
 mod recovery;
 mod repairs;
 mod repin;
@@ -24,10 +27,12 @@ mod steps;
 #[cfg(test)]
 mod tests;
 mod transition;
+mod tries;
 mod values;
 mod votes;
 
 pub use approvals::approved_pins;
+pub use continuing::continuation;
 pub use contract::{
     Advanced, Call, Change, CopyFailure, Ending, GateDraft, GateFacts, Input, NeededCopy, Next,
     ProfileChoice, Repin, State, Work,
@@ -53,7 +58,21 @@ pub fn advance(workflow: &Workflow, state: State, input: Input, now: Time) -> Re
         Input::CouldNotStart { who, detail } => transition.could_not_start(who, detail),
         Input::SlotReplaced { who } => transition.slot_replaced(who),
         Input::StartAgain { who, comment } => transition.start_again(who, comment)?,
+        Input::Continue {
+            who,
+            comment,
+            files,
+        } => transition.continue_parent(who, comment, files)?,
 
+        Input::WaitTurn { behind } => transition.wait_turn(behind),
+        Input::TakeTurn => transition.take_turn(),
+        Input::Supersede { who, by } => transition.supersede(who, by)?,
+
+        Input::SecretsFetched {
+            input,
+            secrets,
+            files,
+        } => transition.secrets_fetched(input, secrets, files)?,
         Input::Proceed { files } => transition.proceed(files)?,
         Input::CopiesWritten { work, result } => transition.copies_written(work, result)?,
         Input::CommandEnded { ending, changed } => transition.command_ended(ending, &changed)?,
@@ -97,6 +116,7 @@ pub fn advance(workflow: &Workflow, state: State, input: Input, now: Time) -> Re
             seen,
             comment,
         } => transition.resolve(who, output, seen, comment)?,
+        Input::Dismiss { who, comment } => transition.dismiss(who, comment)?,
         Input::Repin(repin) => transition.repin(repin)?,
         Input::AskAgain {
             who,

@@ -2,9 +2,12 @@
 //! `model/permissions/`.
 
 use crate::model::{
-    Attention, Code, GateRecord, Halt, Offers, Reason, Refusal, Result, RunRecord, Verb,
+    Attention, Code, GateRecord, Halt, Offers, Reason, Refusal, Result, RunRecord, RunStatus, Verb,
     permissions,
 };
+
+pub(super) const NO_FAILED_STEP: &str =
+    "it has no failed step whose inputs and approvals still stand; re-run it instead";
 
 /// Every action but answering and rejecting. `gate` is the pending one.
 pub fn repairs(run: &RunRecord, gate: Option<&GateRecord>) -> Offers {
@@ -19,6 +22,15 @@ pub fn repairs(run: &RunRecord, gate: Option<&GateRecord>) -> Offers {
             let busy = || "an agent is still answering".into();
             offers = offers.unless(Verb::AskAgain, run.needs_driver().then(busy));
         }
+    }
+    if run.status == RunStatus::Failed {
+        let dealt_with = || "this failure has been re-run or dismissed already".into();
+        offers = offers
+            .unless(Verb::Continue, why_no_continue(run))
+            .unless(Verb::Dismiss, (!run.undismissed).then(dealt_with));
+    }
+    if run.next_try.is_some() {
+        offers = offers.offer(Verb::Retry);
     }
     let Some(attention) = &run.attention else {
         return offers;
@@ -48,6 +60,7 @@ pub fn check(run: &RunRecord, gate: Option<&GateRecord>, verb: Verb) -> Result<(
         Verb::Resolve if is_blocked_effect => return Err(blocked(run)),
         Verb::Resolve => "this run has no ambiguous effect",
         Verb::AskAgain => "a profile answers only agent gates with no policy",
+        Verb::Continue | Verb::Dismiss => "this run has not failed",
         _ => "nothing is holding this run",
     };
     repairs(run, gate).check(verb, why_not_listed)
@@ -83,6 +96,13 @@ fn why_no_rerun(run: &RunRecord) -> Option<String> {
     Some(format!(
         "effect {step} {state}, and a re-run could do it twice"
     ))
+}
+
+fn why_no_continue(run: &RunRecord) -> Option<String> {
+    if let Some(child) = &run.continued_by {
+        return Some(format!("run {child} has already continued this one"));
+    }
+    (run.resume.is_none() || run.is_ask()).then(|| NO_FAILED_STEP.into())
 }
 
 fn why_no_repin(run: &RunRecord, attention: &Attention) -> Option<String> {

@@ -39,8 +39,8 @@ impl Transition<'_> {
         Ok(())
     }
 
-    /// Looks at the pins again now, asks an ambiguous effect's `recover` again, or gives a stalled
-    /// run another driver.
+    /// Looks at the pins again now, asks an ambiguous effect's `recover` again, gives a stalled
+    /// run another driver, or cuts short the wait for a step's next try.
     pub fn retry(&mut self, who: &Who, comment: Option<String>, files: &Files) -> Result<()> {
         self.check_request(Verb::Retry, comment.as_deref())?;
         // These need more from the host: `Input::StartAgain` and `Input::Relocate` bring it.
@@ -121,6 +121,13 @@ impl Transition<'_> {
                 self.move_to(self.run.step_index);
             }
         }
+        Ok(())
+    }
+
+    pub fn dismiss(&mut self, who: &Who, comment: Option<String>) -> Result<()> {
+        self.check_request(Verb::Dismiss, comment.as_deref())?;
+        self.run.undismissed = false;
+        self.record_by(who, Event::Dismissed { comment });
         Ok(())
     }
 

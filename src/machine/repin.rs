@@ -64,6 +64,11 @@ impl Transition<'_> {
         if self.run.status != RunStatus::Waiting || self.run.gate.as_ref() != repin.gate {
             return Err(self.moved_on());
         }
+        if self.run.is_paused() {
+            let why =
+                "this run looks at its files when it next moves; repin it if it is blocked then";
+            return Err(Refusal::not_offered(why));
+        }
         if self.run.halt.is_some() {
             return Err(offers::blocked(&self.run));
         }
@@ -95,6 +100,8 @@ impl Transition<'_> {
             }));
         }
         take_new_files(&mut run.pins, changes);
+        // The approvals that it remembers were for the old files.
+        run.resume = None;
         self.values.name_approved_copies(&self.run);
     }
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::model::schema::{self, MASK, Mark};
-use crate::workflow::{Scope, Workflow};
+use crate::workflow::{Scope, Workflow, split_id};
 
 /// A shorter secret is masked only where it is a whole value, or it would eat into ordinary words.
 const SHORTEST_INSIDE_TEXT: usize = 4;
@@ -25,17 +25,29 @@ fn has_secrets(schema: &Value) -> bool {
 }
 
 impl Secrets {
-    pub fn add_all(&mut self, workflow: &Workflow, scope: &Scope) {
-        // A value is parsed only if its schema marks something.
-        if let Some(schema) = workflow
-            .params
-            .as_ref()
-            .filter(|schema| has_secrets(schema))
-        {
-            self.add_marked(schema, scope.get(&["params"]).unwrap_or_default());
+    /// `scope_of` gives the variables inside the call with that id, or for `""` the run's own.
+    pub fn add_all<'a>(
+        &mut self,
+        workflow: &Workflow,
+        scope_of: impl Fn(&str) -> Option<&'a Scope>,
+    ) {
+        let calls = workflow
+            .steps
+            .iter()
+            .filter_map(|step| Some((step.id.as_str(), &step.callee()?.params)));
+        for (call, schema) in calls.chain([("", &workflow.params)]) {
+            // A value is parsed only if its schema marks something.
+            if let Some(schema) = schema.as_ref().filter(|schema| has_secrets(schema))
+                && let Some(scope) = scope_of(call)
+            {
+                self.add_marked(schema, scope.get(&["params"]).unwrap_or_default());
+            }
         }
         for (id, schema) in gates_with_secrets(workflow) {
-            self.add_marked(schema, scope.get(&["steps", id]).unwrap_or_default());
+            let (call, name) = split_id(id);
+            if let Some(scope) = scope_of(call) {
+                self.add_marked(schema, scope.get(&["steps", name]).unwrap_or_default());
+            }
         }
     }
 

@@ -1,13 +1,13 @@
-//! What must hold before a step begins, whether it is a command or a gate.
+//! What must hold before a step begins, whether it is a command, a gate or a call.
 
 use std::fmt::Display;
 
 use super::approvals;
-use super::contract::{CopyFailure, NeededCopy, Next, Work};
+use super::contract::{CommandInput, CopyFailure, NeededCopy, Next, Work};
 use super::files::Files;
 use super::transition::Transition;
 use super::values::as_run_error;
-use crate::model::{Pin, Result};
+use crate::model::{Halt, Pin, Result};
 use crate::workflow::StepKind;
 
 impl Transition<'_> {
@@ -38,6 +38,7 @@ impl Transition<'_> {
                 Ok((draft, copies)) => self.begin_with_copies(Work::Gate(Box::new(draft)), copies),
                 Err(why) => self.fail_opening(&why),
             },
+            StepKind::Call(callee) => self.enter_call(callee),
         }
         Ok(())
     }
@@ -99,10 +100,56 @@ impl Transition<'_> {
 
     fn begin(&mut self, work: Work) {
         match work {
-            Work::Command(input) if self.run.in_flight.is_some() => self.recover(input),
-            Work::Command(input) => self.start_command(input),
+            Work::Command(input) => self.begin_with_secrets(input),
             Work::Gate(draft) => self.wish = Some(Next::PrepareGate(draft)),
             Work::Output(output) => self.complete(output),
+        }
+    }
+
+    fn begin_with_secrets(&mut self, input: CommandInput) {
+        let sources = self
+            .workflow
+            .environment_of(self.step())
+            .unwrap_or_default()
+            .secrets();
+        if sources.is_empty() {
+            self.begin_command(input);
+        } else {
+            self.wish = Some(Next::FetchSecrets { sources, input });
+        }
+    }
+
+    pub fn secrets_fetched(
+        &mut self,
+        input: CommandInput,
+        secrets: Result<Vec<(String, String)>, String>,
+        files: Option<&Files>,
+    ) -> Result<()> {
+        self.check_running()?;
+        if let Some(attention) = files.and_then(|files| self.attention_for(files)) {
+            self.hold(attention);
+            return Ok(());
+        }
+        match secrets {
+            Ok(secrets) => self.begin_command(CommandInput { secrets, ..input }),
+            // Failing the step would lose track of an effect that a crash has left in doubt.
+            Err(why) if self.run.has_effect_in_flight() => {
+                let step = &self.run.step;
+                self.halt(
+                    Halt::Stalled,
+                    format!("effect {step} lost its driver, and cannot be recovered: {why}"),
+                );
+            }
+            Err(why) => self.fail_step(format!("cannot begin: {why}"), None),
+        }
+        Ok(())
+    }
+
+    fn begin_command(&mut self, input: CommandInput) {
+        if self.run.in_flight.is_some() {
+            self.recover(input);
+        } else {
+            self.start_command(input);
         }
     }
 

@@ -72,8 +72,10 @@ impl<'a> Transition<'a> {
             RunStatus::Running => {
                 // Hashing files is slow, so between steps it is done only where an approval depends
                 // on them.
-                let is_approved_effect =
-                    self.step().kind.is_effect() && !self.run.approvals.is_empty();
+                // There is no step to look at if the input needed no workflow.
+                let step = self.workflow.steps.get(self.run.step_index);
+                let is_approved_effect = step.is_some_and(|step| step.kind.is_effect())
+                    && !self.run.approvals.is_empty();
                 let has_approved_pins = approvals::approved_pins(&self.run).next().is_some();
                 Next::Proceed {
                     check_files: is_approved_effect || has_approved_pins,

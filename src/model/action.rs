@@ -52,6 +52,16 @@ pub enum Action {
         profile: Option<String>,
         hint: Option<String>,
     },
+    /// Starts a new run at the step where this one failed.
+    Continue {
+        run: RunId,
+        comment: Option<String>,
+    },
+    /// Takes a failed run out of Attention.
+    Dismiss {
+        run: RunId,
+        comment: Option<String>,
+    },
 }
 
 impl Action {
@@ -66,6 +76,8 @@ impl Action {
             Self::Extend { .. } => Verb::Extend,
             Self::Resolve { .. } => Verb::Resolve,
             Self::AskAgain { .. } => Verb::AskAgain,
+            Self::Continue { .. } => Verb::Continue,
+            Self::Dismiss { .. } => Verb::Dismiss,
         }
     }
 }
@@ -83,11 +95,15 @@ pub struct Vote {
 pub struct Start {
     /// A workflow file; for a server, the name of one of its workflows.
     pub file: PathBuf,
+    /// `file` is the name of one of the project's workflows, whose steps run in the project's root.
+    pub by_name: bool,
     /// Where its steps run.
     pub dir: PathBuf,
     pub params: Option<Value>,
     pub correlation_id: Option<String>,
     pub no_agents: bool,
+    /// Its timers wake at once.
+    pub fast: bool,
     pub trigger: Option<String>,
     /// A second start with the same key returns the first run.
     pub key: Option<String>,
@@ -171,6 +187,6 @@ pub struct Emitted {
     pub duplicate: bool,
     /// The workflow of each trigger that matched.
     pub workflows: Vec<String>,
-    /// Workflow files whose triggers could not be read, and so matched nothing.
+    /// Workflows that matched nothing since they are disabled, or their triggers cannot be read.
     pub warnings: Vec<String>,
 }

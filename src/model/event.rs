@@ -10,8 +10,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    Actor, Decision, GateId, GateKind, GateStatus, Reason, RunId, RunStatus, StepClass, Time, Who,
-    text, time,
+    Actor, Decision, GateId, GateKind, GateStatus, NextTry, Reason, RunId, RunStatus, StepClass,
+    Time, Who, text, time,
 };
 
 super::words! {
@@ -38,6 +38,15 @@ super::words! {
         AgentStarted = "agent_started",
         AgentFailed = "agent_failed",
         Pruned = "pruned",
+        TryFailed = "try_failed",
+        TryDue = "try_due",
+        Called = "called",
+        CallRejected = "call_rejected",
+        Queued = "queued",
+        Dequeued = "dequeued",
+        Dismissed = "dismissed",
+        Disabled = "disabled",
+        Enabled = "enabled",
     }
 }
 
@@ -163,6 +172,42 @@ pub enum Event {
         runs: usize,
         older_than: String,
     },
+    /// The run begins at the step where its parent failed.
+    RunContinued {
+        parent_job_id: RunId,
+        from_failure: bool,
+        comment: Option<String>,
+    },
+    /// A command failed, and will be tried again.
+    TryFailed {
+        #[serde(skip)]
+        why: String,
+        exit_status: Option<i32>,
+        next_try: NextTry,
+    },
+    TryDue {
+        next_try: NextTry,
+    },
+    Called {
+        file: String,
+        input: Value,
+    },
+    CallRejected {},
+    /// Another run of its concurrency group goes first.
+    Queued {
+        group: String,
+        behind: RunId,
+    },
+    Dequeued {},
+    Dismissed {
+        comment: Option<String>,
+    },
+    Switched {
+        workflow: String,
+        #[serde(skip)]
+        enabled: bool,
+        comment: Option<String>,
+    },
 }
 
 /// Why a step that lost its driver may run again.
@@ -244,7 +289,9 @@ struct Credentials<'a> {
 impl Event {
     pub fn kind(&self) -> EventKind {
         match self {
-            Self::RunStarted { .. } | Self::RunTriggered { .. } => EventKind::RunStarted,
+            Self::RunStarted { .. } | Self::RunTriggered { .. } | Self::RunContinued { .. } => {
+                EventKind::RunStarted
+            }
             Self::RunEnded { .. } => EventKind::RunEnded,
             Self::StepStarted { .. } => EventKind::StepStarted,
             Self::StepFinished { .. } => EventKind::StepFinished,
@@ -266,11 +313,31 @@ impl Event {
             Self::AgentStarted { .. } => EventKind::AgentStarted,
             Self::AgentFailed { .. } => EventKind::AgentFailed,
             Self::Pruned { .. } => EventKind::Pruned,
+            Self::TryFailed { .. } => EventKind::TryFailed,
+            Self::TryDue { .. } => EventKind::TryDue,
+            Self::Called { .. } => EventKind::Called,
+            Self::CallRejected {} => EventKind::CallRejected,
+            Self::Queued { .. } => EventKind::Queued,
+            Self::Dequeued {} => EventKind::Dequeued,
+            Self::Dismissed { .. } => EventKind::Dismissed,
+            Self::Switched { enabled: true, .. } => EventKind::Enabled,
+            Self::Switched { .. } => EventKind::Disabled,
         }
     }
 }
 
 impl LoggedEvent {
+    /// An event about the whole store.
+    pub fn without_run(who: &Who, event: Event, at: Time) -> Self {
+        Self {
+            index: 0,
+            at,
+            step: None,
+            by: Some(who.clone()),
+            event,
+        }
+    }
+
     /// The `data` of its trace entry.
     pub fn data(&self) -> impl Serialize {
         let by = self.by.as_ref().map(|who| Credentials {
@@ -339,6 +406,27 @@ impl LoggedEvent {
                 self.done_by(&format!("put to agent {profile}"), comment)
             }
             Event::AgentStarted { description, .. } => description.clone(),
+            Event::RunContinued {
+                parent_job_id,
+                comment,
+                ..
+            } => self.done_by(
+                &format!("run {parent_job_id} continued from its failure"),
+                comment,
+            ),
+            Event::TryFailed { why, next_try, .. } => {
+                let wait = time::format_short(next_try.at.since(self.at));
+                format!("{why}; {} in {wait}", next_try.describe())
+            }
+            Event::TryDue { next_try } => next_try.describe(),
+            Event::Called { file, .. } => format!("calls {file}"),
+            Event::CallRejected {} => "was rejected".into(),
+            Event::Queued { group, behind } => format!("queued behind {behind}, in {group}"),
+            Event::Dequeued {} => "its turn has come".into(),
+            Event::Dismissed { comment } => self.done_by("dismissed", comment),
+            Event::Switched {
+                workflow, comment, ..
+            } => self.done_by(&format!("{workflow} {}", self.event.kind()), comment),
             Event::Pruned { runs, .. } => {
                 self.done_by(&format!("{} pruned", text::count(*runs, "run")), &None)
             }

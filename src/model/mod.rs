@@ -12,9 +12,11 @@ mod gate_row;
 mod ids;
 mod lazy_value;
 pub mod limits;
+mod map;
 mod offers;
 pub mod permissions;
 pub mod policy;
+mod project;
 mod records;
 mod refusal;
 mod relocation;
@@ -40,18 +42,20 @@ pub use gate::{Artifact, Gate, GateKind, GateStatus, Summary};
 pub use gate_row::GateRow;
 pub use ids::{GateId, RunId, digest, hex};
 pub use lazy_value::LazyValue;
+pub use map::{Branch, MapStep, StepState, Tracer, Visit, When};
 pub use offers::{Offers, Verb};
+pub use project::{AgentProfile, Disabled, ProfileEdit, Switch, WorkflowInfo};
 pub use records::{
     Approval, BeforeRepin, DriverClaim, GateContent, GatePosition, GateRecord, Halt, InFlight,
-    Outcome, Pin, RunRecord, StartKey, ValueKey,
+    Outcome, Pin, Resume, RunRecord, StartKey, ValueKey,
 };
 pub use refusal::{Code, Problem, Refusal, Result};
 pub use relocation::Relocation;
-pub use run::{Attempt, Decided, Effect, Failure, Run, Trigger};
+pub use run::{Attempt, Decided, Effect, Failure, NextTry, Run, Trigger};
 pub use run_status::RunStatus;
-pub use then::{NextStep, StepClass, Stop, Then, ThenLine};
+pub use then::{DeclaredEnvironment, NextStep, StepClass, Stop, Then, ThenLine};
 pub use time::Time;
-pub use trace::{Batch, Chunk, ChunkKind, TraceEntry};
+pub use trace::{Batch, Chunk, ChunkKind, LogChunk, TraceEntry};
 pub use who::{Actor, Who, same_person};
 
 /// Declares an enum of the contract's words, so that JSON, the store and the screen spell them alike.

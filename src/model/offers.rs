@@ -18,6 +18,8 @@ super::words! {
         Extend = "extend",
         Resolve = "resolve",
         AskAgain = "ask_again",
+        Continue = "continue",
+        Dismiss = "dismiss",
     }
 }
 
@@ -29,11 +31,25 @@ pub struct Offer {
 }
 
 /// A verb that is left out has no meaning for the gate or run as it stands.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Offers(BTreeMap<Verb, Offer>);
 
+/// A newer server may offer verbs that this release does not know.
+impl<'de> Deserialize<'de> for Offers {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let offers = BTreeMap::<String, Offer>::deserialize(from)?.into_iter();
+        let known = offers.filter_map(|(verb, offer)| Some((verb.parse().ok()?, offer)));
+        Ok(Self(known.collect()))
+    }
+}
+
 impl Offers {
+    pub fn without(mut self, verbs: &[Verb]) -> Self {
+        self.0.retain(|verb, _| !verbs.contains(verb));
+        self
+    }
+
     pub fn offer(self, verb: Verb) -> Self {
         self.unless(verb, None)
     }

@@ -10,8 +10,8 @@ use serde_json::Value;
 use super::policy::{Rules, Standing};
 use super::{
     Agent, Attention, Decision, Due, Effect, Event, Failure, Gate, GateId, GateKind, GateStatus,
-    LazyValue, LoggedEvent, Reason, Repinned, Resolution, Result, Run, RunId, RunStatus, Summary,
-    Then, Time, Who,
+    LazyValue, LoggedEvent, NextTry, Reason, Repinned, Resolution, Result, Run, RunId, RunStatus,
+    Summary, Then, Time, Who,
 };
 
 /// The folder, inside a run's scratch folder, where its steps find copies of approved artifacts.
@@ -111,6 +111,50 @@ pub struct RunRecord {
     /// Its step has ended in this way, and a driver has yet to work out where that leads.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub leaving: Option<Outcome>,
+    /// Its timers wake at once.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub fast: bool,
+    /// How many tries of this visit to its step have failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_tries: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_try: Option<NextTry>,
+    /// The name of its concurrency group.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// Another run of its group goes first.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub waits_turn: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub superseded_by: Option<RunId>,
+    /// It has failed, and nobody has re-run or dismissed it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub undismissed: bool,
+    /// Where a new run could take over from its latest failure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resume: Option<Box<Resume>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub continued_by: Option<RunId>,
+    /// If it continues its parent: the first run of that line, whose scratch folder it shares.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<RunId>,
+    /// The operation key of the step that it continues at, until it has left that step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inherited_key: Option<String>,
+}
+
+/// A run as it stood when one of its steps failed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Resume {
+    pub step_index: usize,
+    pub steps_taken: u64,
+    pub operation_key: String,
+    pub approvals: Vec<Approval>,
+    /// An earlier failure that the run had gone on from, which templates and routes may read.
+    pub error: Option<String>,
+    pub failure: Option<Failure>,
+    /// The steps that have had results since. A new run must not inherit those.
+    pub later_steps: Vec<String>,
 }
 
 /// How a step ended.
@@ -183,6 +227,9 @@ pub struct Approval {
     pub artifacts: Vec<Pin>,
     /// Those of the artifacts that are still pins, as they are pinned now.
     pub pinned: Vec<Pin>,
+    /// Those that the latest effect released. They are pins again while it waits for its next try.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub released: Vec<Pin>,
     #[serde(rename = "lies")]
     pub position: GatePosition,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -282,9 +329,15 @@ pub enum ValueKey {
     Step(String),
     /// The latest decision at the gate with this step id.
     Gate(String),
+    /// The params that the call step with this id gave the workflow that it calls.
+    CallParams(String),
+    /// The variables that were taken from whoever started the run.
+    Environment,
 }
 
 impl ValueKey {
+    pub const CALLS: &str = "calls";
+
     /// Where templates find it, such as `("steps", "plan")`. The store uses the same two words.
     pub fn path(&self) -> (&'static str, &str) {
         match self {
@@ -292,6 +345,8 @@ impl ValueKey {
             Self::Output => ("output", ""),
             Self::Step(id) => ("steps", id),
             Self::Gate(id) => ("gates", id),
+            Self::CallParams(id) => (Self::CALLS, id),
+            Self::Environment => ("starter", "environment"),
         }
     }
 }
@@ -318,6 +373,16 @@ impl RunRecord {
     /// Neither a vote nor the clock can move it until it has been repaired.
     pub fn is_held(&self) -> bool {
         self.is_held_by_pins() || self.halt.is_some()
+    }
+
+    /// It waits for its turn or for its next try, which only the engine brings.
+    pub fn is_paused(&self) -> bool {
+        self.waits_turn || self.next_try.is_some()
+    }
+
+    /// The run whose scratch folder its steps use.
+    pub fn scratch_owner(&self) -> &RunId {
+        self.origin.as_ref().unwrap_or(&self.id)
     }
 
     /// A trigger could not start it.
@@ -347,7 +412,7 @@ impl RunRecord {
     /// The name that people see for a pinned file. One in the run's scratch folder goes by its name
     /// there.
     pub fn shown_path<'a>(&self, path: &'a str) -> &'a str {
-        let scratch = format!("/runs/{}/", self.id);
+        let scratch = format!("/runs/{}/", self.scratch_owner());
         let name = path.split_once(&scratch).map_or(path, |(_, name)| name);
         name.strip_prefix(APPROVED_FOLDER)
             .and_then(|copy| copy.rsplit_once('/'))
@@ -396,6 +461,13 @@ impl RunRecord {
             failure: self.failure.clone(),
             effects: self.effects.clone(),
             queued: self.queued && self.status == RunStatus::Running,
+            fast: self.fast,
+            next_try: self.next_try,
+            group: self.group.clone(),
+            superseded_by: self.superseded_by.clone(),
+            undismissed: self.undismissed,
+            inherits_from: self.origin.as_ref().and(self.parent.clone()),
+            continued_by: self.continued_by.clone(),
             ..Run::default()
         }
     }

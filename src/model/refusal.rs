@@ -62,6 +62,13 @@ impl Problem {
         }
     }
 
+    /// As `FILE:LINE:COLUMN: MESSAGE`.
+    pub fn with_position(&self, file: impl std::fmt::Display) -> String {
+        let line = self.line.unwrap_or(1);
+        let column = self.column.unwrap_or(1);
+        format!("{file}:{line}:{column}: {}", self.message)
+    }
+
     /// `refusal` comes from [`limits::too_large`](super::limits::too_large).
     pub fn too_large(field: impl Into<String>, refusal: Refusal) -> Self {
         Self {

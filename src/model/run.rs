@@ -2,6 +2,8 @@
 //!
 //! Doc comments on these types are published, as descriptions in the API's schemas.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -9,6 +11,9 @@ use serde_json::Value;
 use super::{
     Agent, Attention, Gate, GateId, LazyValue, Offers, Resolution, RunId, RunStatus, Time, schema,
 };
+
+/// A command that follows a run sits out a wait between tries of up to this long.
+const SHORT_WAIT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -54,6 +59,38 @@ pub struct Run {
     /// It is running, but waits its turn behind other runs that the clock or a trigger has moved.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub queued: bool,
+    /// The name of its concurrency group.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// The run of its group that has the turn which it waits for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queued_behind: Option<RunId>,
+    /// The newer run of its group that cancelled it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub superseded_by: Option<RunId>,
+    /// Its step has failed, and waits to be tried again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_try: Option<NextTry>,
+    /// Its timers wake at once.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub fast: bool,
+    /// It has failed, and nobody has re-run or dismissed it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub undismissed: bool,
+    /// The failed run whose results and approvals it began with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inherits_from: Option<RunId>,
+    /// The run that took over from its failure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub continued_by: Option<RunId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NextTry {
+    pub at: Time,
+    /// Counts from 1.
+    pub number: u32,
+    pub of: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -62,6 +99,9 @@ pub struct Decided {
     pub step: String,
     /// A changed value or a repin set it aside.
     pub void: bool,
+    /// It was made in an earlier run, which this one continues.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inherited: bool,
     #[serde(flatten)]
     pub resolution: Resolution,
 }
@@ -100,15 +140,23 @@ pub struct Trigger {
 }
 
 impl Run {
-    /// True if neither a driver nor an agent is working on it.
+    /// True if neither a driver nor an agent is working on it, and no try is about to begin.
     pub fn stopped(&self) -> bool {
         let agent_is_working = self.agent.as_ref().is_some_and(Agent::is_working);
-        self.status != RunStatus::Running && !agent_is_working
+        let is_soon = |next: NextTry| next.at.since(self.updated_at) <= SHORT_WAIT;
+        let tries_soon = self.attention.is_none() && self.next_try.is_some_and(is_soon);
+        self.status != RunStatus::Running && !agent_is_working && !tries_soon
     }
 
     /// One line on what the run is doing. Between gates it names the current step, since the last
     /// gate's title may be about something else.
     pub fn headline(&self) -> String {
+        if let Some(ahead) = &self.queued_behind {
+            return format!("{}, queued behind {ahead}", self.workflow);
+        }
+        if let Some(next_try) = self.next_try {
+            return format!("{}: {}", next_try.describe(), self.activity());
+        }
         if self.queued {
             return format!("queued: {}", self.activity());
         }
@@ -174,11 +222,23 @@ impl Run {
     }
 }
 
+impl NextTry {
+    /// `try 2 of 4`.
+    pub fn describe(self) -> String {
+        format!("try {} of {}", self.number, self.of)
+    }
+}
+
 impl Decided {
     /// `review: approved by bob`.
     pub fn describe(&self) -> String {
         let void = if self.void { " (void)" } else { "" };
-        format!("{}: {}{void}", self.step, self.resolution.describe())
+        let inherited = if self.inherited { " (inherited)" } else { "" };
+        format!(
+            "{}: {}{void}{inherited}",
+            self.step,
+            self.resolution.describe()
+        )
     }
 }
 

@@ -23,6 +23,17 @@ pub struct Then {
     /// local.
     #[serde(skip)]
     pub on_server: bool,
+    /// Only if any of the commands has an `environment`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<DeclaredEnvironment>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DeclaredEnvironment {
+    /// Each as `NAME=value`. A secret's value is `***`.
+    pub variables: Vec<String>,
+    /// False if some of the commands have none, and so get that of whoever moves the run.
+    pub covers_all: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -100,18 +111,25 @@ impl Then {
         let (immediate, _) = self.steps_and_stop(approved);
         let some_follow_a_timer = immediate.len() < command_count;
         let waker = "whoever wakes the timer";
-        Some(if self.on_server {
-            format!("the server's user ({user}) and environment")
+        let declared = self.environment.as_ref();
+        let is_isolated = declared.is_some_and(|declared| declared.covers_all);
+        let and_environment = if is_isolated { "" } else { " and environment" };
+        let runner = if self.on_server {
+            format!("the server's user ({user}){and_environment}")
         } else if immediate.is_empty() {
-            format!("the user and environment of {waker}")
+            format!("the user{and_environment} of {waker}")
         } else if more_votes_needed && some_follow_a_timer {
             format!("whoever approves last, and later {waker}")
         } else if more_votes_needed {
-            "the user and environment of whoever approves last".into()
+            format!("the user{and_environment} of whoever approves last")
         } else if some_follow_a_timer {
-            format!("your user ({user}) and environment; later, {waker}")
+            format!("your user ({user}){and_environment}; later, {waker}")
         } else {
-            format!("your user ({user}) and environment")
+            format!("your user ({user}){and_environment}")
+        };
+        Some(match declared {
+            Some(declared) => format!("{runner}, with {}", declared.describe()),
+            None => runner,
         })
     }
 
@@ -130,6 +148,19 @@ fn push_lines<'a>(lines: &mut Vec<ThenLine<'a>>, steps: &'a [NextStep], stop: &'
     lines.push(ThenLine::Remark(stop.describe()));
     if let Stop::Timer { steps, after, .. } = stop {
         push_lines(lines, steps, after);
+    }
+}
+
+impl DeclaredEnvironment {
+    fn describe(&self) -> String {
+        let mut text = String::from("the workflow's environment");
+        if !self.covers_all {
+            text += " for some steps";
+        }
+        if !self.variables.is_empty() {
+            text += &format!(": {}", self.variables.join(" "));
+        }
+        text
     }
 }
 

@@ -86,3 +86,14 @@ pub struct Batch {
     pub restart: bool,
     pub chunks: Vec<Chunk>,
 }
+
+/// A piece of a step's log.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LogChunk {
+    /// Rises through a run's logs; pass the last one as `after` to continue.
+    pub seq: u64,
+    pub step: String,
+    /// The index of the trace entry with which this try of the step started.
+    pub entry: u64,
+    pub text: String,
+}

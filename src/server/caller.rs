@@ -1,11 +1,11 @@
 //! Finds out who is calling from the request's token.
 
 use axum::http::HeaderMap;
-use axum::http::header::AUTHORIZATION;
+use axum::http::header::{AUTHORIZATION, USER_AGENT};
 use percent_encoding::percent_decode;
 
 use crate::model::permissions::{Permissions, UNNAMED_ASSISTANT};
-use crate::model::{Actor, Gate, Result, Run, Who, text};
+use crate::model::{Actor, Gate, Offers, Result, Run, Verb, Who, text};
 use crate::source::{Local, wire};
 use crate::store::team::Token;
 
@@ -16,6 +16,8 @@ pub struct Caller {
     pub token_id: String,
     pub who: Who,
     pub permissions: Permissions,
+    /// The client of the first release cannot read a run that offers a verb which it does not know.
+    unknown_verbs: &'static [Verb],
 }
 
 impl Caller {
@@ -39,16 +41,30 @@ impl Caller {
             verified: true,
             ..Who::new(&permissions.holder, actor)
         };
+        let is_holdpoint = headers
+            .get(USER_AGENT)
+            .is_some_and(|agent| agent.as_bytes().starts_with(b"holdpoint/"));
+        let is_first_release = is_holdpoint && !headers.contains_key(wire::SHORT_PAGES);
         Self {
+            unknown_verbs: if is_first_release {
+                &[Verb::Continue, Verb::Dismiss]
+            } else {
+                &[]
+            },
             token_id: token.id,
             who,
             permissions,
         }
     }
 
+    fn restrict(&self, offers: Offers, started_by: &str) -> Offers {
+        self.permissions
+            .restrict(offers.without(self.unknown_verbs), started_by)
+    }
+
     /// The gate, offering only the actions that this caller's token allows.
     pub fn restrict_gate(&self, mut gate: Gate) -> Gate {
-        gate.actions = self.permissions.restrict(gate.actions, &gate.started_by);
+        gate.actions = self.restrict(gate.actions, &gate.started_by);
         gate
     }
 
@@ -61,7 +77,7 @@ impl Caller {
 
     /// The run and its gate, offering only the actions that this caller's token allows.
     pub fn restrict_run(&self, mut run: Run) -> Run {
-        run.actions = self.permissions.restrict(run.actions, &run.started_by);
+        run.actions = self.restrict(run.actions, &run.started_by);
         run.gate = run.gate.map(|gate| Box::new(self.restrict_gate(*gate)));
         run
     }

@@ -55,6 +55,12 @@ pub fn table() -> Vec<Endpoint> {
             read::trace,
         ),
         Endpoint::get(
+            "/runs/{id}/map",
+            "The run's steps and branches, with the path that it has taken",
+            read::map,
+        ),
+        Endpoint::get("/runs/{id}/logs", "A page of its steps' logs", read::logs),
+        Endpoint::get(
             "/runs/{id}/transcript",
             "What its agents said: `transcript` events, then `end`",
             stream::transcript,
@@ -83,6 +89,28 @@ pub fn table() -> Vec<Endpoint> {
             "/workflows",
             "The names of the workflows that can be started",
             read::workflows,
+        ),
+        Endpoint::get(
+            "/catalog",
+            "Each workflow, with its steps, triggers and problems",
+            read::catalog,
+        ),
+        Endpoint::post(
+            "/workflows/{id}/disable",
+            Operation::SwitchWorkflow,
+            "Let nothing start this workflow",
+            |call, request| write::switch_workflow(call, request, false),
+        ),
+        Endpoint::post(
+            "/workflows/{id}/enable",
+            Operation::SwitchWorkflow,
+            "Let this workflow start again",
+            |call, request| write::switch_workflow(call, request, true),
+        ),
+        Endpoint::get(
+            "/agents",
+            "Each agent profile, whether it is ready, and what it has spent",
+            read::agents,
         ),
         Endpoint::get(
             "/triggers",

@@ -10,9 +10,13 @@ use tokio::sync::mpsc;
 
 use super::native::NativeSource;
 use crate::model::{
-    Action, Ask, Attempt, Batch, Emit, Emitted, Filter, Gate, GateId, GateRow, Refusal, Result,
-    Run, RunId, RunStatus, Start, Ticked, Time, TraceEntry, Trigger,
+    Action, AgentProfile, Ask, Attempt, Batch, Emit, Emitted, Filter, Gate, GateId, GateRow,
+    LogChunk, MapStep, ProfileEdit, Refusal, Result, Run, RunId, RunStatus, Start, Switch, Ticked,
+    Time, TraceEntry, Tracer, Trigger, WorkflowInfo,
 };
+
+/// How much of an outside engine's trace a map is made from.
+const MAPPED_ENTRIES: usize = 1_000;
 
 /// One engine, as seen by one caller.
 ///
@@ -133,6 +137,49 @@ impl dyn Source + '_ {
         }
     }
 
+    pub async fn workflows(&self) -> Result<Vec<WorkflowInfo>> {
+        match self.native() {
+            Some(native) => native.workflows().await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    pub async fn switch_workflow(&self, switch: Switch) -> Result<()> {
+        let native = self.require_native("keeps its own workflows")?;
+        native.switch_workflow(switch).await
+    }
+
+    pub async fn agent_profiles(&self) -> Result<Vec<AgentProfile>> {
+        match self.native() {
+            Some(native) => native.agent_profiles().await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    pub async fn save_profile(&self, edit: ProfileEdit) -> Result<()> {
+        let native = self.require_native("has no agent profiles")?;
+        native.save_profile(edit).await
+    }
+
+    pub async fn logs(&self, run: &RunId, after: u64) -> Result<Vec<LogChunk>> {
+        let native = self.require_native("keeps its own logs; try `holdpoint trace`")?;
+        native.logs(run, after).await
+    }
+
+    /// An outside engine does not say what lies ahead, so its map has only the steps in its trace.
+    pub async fn map(&self, id: &RunId) -> Result<Vec<MapStep>> {
+        if let Some(native) = self.native() {
+            return native.map(id).await;
+        }
+        let run = self.brief_run(id).await?;
+        let first = run.trace_count.saturating_sub(MAPPED_ENTRIES as u64);
+        let mut tracer = Tracer::new(Vec::new());
+        for entry in self.trace(id, first, MAPPED_ENTRIES).await? {
+            tracer.add(&entry);
+        }
+        Ok(tracer.finish(&run))
+    }
+
     pub async fn tick(&self) -> Result<Ticked> {
         match self.native() {
             Some(native) => native.tick().await,
@@ -186,6 +233,8 @@ pub struct RunQuery {
     pub filter: Filter,
     pub status: Option<RunStatus>,
     pub attention: bool,
+    /// With `attention`: also the failed runs that nobody has re-run or dismissed.
+    pub failures: bool,
     pub parent: Option<RunId>,
     /// The `next` of the page before.
     pub after: Option<String>,
@@ -219,7 +268,8 @@ impl RunQuery {
     /// Whether the run belongs in the list. `words` is the run's [`Run::search_text`].
     pub fn admits(&self, run: &Run, words: &str, now: Time) -> bool {
         let status_fits = self.status.is_none_or(|status| run.status == status);
-        let attention_fits = !self.attention || run.attention.is_some();
+        let attention_fits =
+            !self.attention || run.attention.is_some() || (self.failures && run.undismissed);
         let parent_fits = self.parent.is_none() || self.parent == run.parent_job_id;
         status_fits && attention_fits && parent_fits && self.filter.matches_run(run, words, now)
     }

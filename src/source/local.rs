@@ -17,8 +17,9 @@ use super::lineage;
 use super::native::NativeSource;
 use crate::engine::{Engine, view};
 use crate::model::{
-    Action, Ask, Attempt, Batch, Code, Emit, Emitted, Gate, GateId, Refusal, Result, Run, RunId,
-    Start, Ticked, Time, TraceEntry, Trigger, Verb, Who,
+    Action, AgentProfile, Ask, Attempt, Batch, Code, Emit, Emitted, Gate, GateId, LogChunk,
+    MapStep, ProfileEdit, Refusal, Result, Run, RunId, Start, Switch, Ticked, Time, TraceEntry,
+    Trigger, Verb, Who, WorkflowInfo,
 };
 use crate::store::{Bell, Tx};
 
@@ -285,6 +286,35 @@ impl NativeSource for Local {
 
     async fn triggers(&self) -> Result<Vec<Trigger>> {
         self.run_blocking(|engine, _| engine.triggers()).await
+    }
+
+    async fn workflows(&self) -> Result<Vec<WorkflowInfo>> {
+        self.run_blocking(|engine, _| engine.workflows()).await
+    }
+
+    async fn switch_workflow(&self, switch: Switch) -> Result<()> {
+        self.run_blocking(|engine, who| engine.switch_workflow(who, switch))
+            .await
+    }
+
+    async fn agent_profiles(&self) -> Result<Vec<AgentProfile>> {
+        self.run_blocking(|engine, _| engine.agent_profiles()).await
+    }
+
+    async fn save_profile(&self, edit: ProfileEdit) -> Result<()> {
+        self.run_blocking(move |engine, who| engine.save_profile(who, &edit))
+            .await
+    }
+
+    async fn map(&self, run: &RunId) -> Result<Vec<MapStep>> {
+        let id = run.clone();
+        self.read(move |tx, who| view::map(tx, &tx.run(&id)?, who))
+            .await
+    }
+
+    async fn logs(&self, run: &RunId, after: u64) -> Result<Vec<LogChunk>> {
+        let id = run.clone();
+        self.read(move |tx, _| tx.logs(&tx.run(&id)?, after)).await
     }
 
     async fn tick(&self) -> Result<Ticked> {

@@ -3,7 +3,10 @@
 use async_trait::async_trait;
 use serde_json::Value;
 
-use crate::model::{Ask, Emit, Emitted, Result, Run, RunId, Start, Ticked, Trigger};
+use crate::model::{
+    AgentProfile, Ask, Emit, Emitted, LogChunk, MapStep, ProfileEdit, Result, Run, RunId, Start,
+    Switch, Ticked, Trigger, WorkflowInfo,
+};
 
 /// The second half of the contract. An outside engine does not implement it.
 ///
@@ -28,6 +31,20 @@ pub trait NativeSource: Send + Sync {
     async fn audit(&self, run: Option<&RunId>, after: i64) -> Result<Vec<Value>>;
 
     async fn triggers(&self) -> Result<Vec<Trigger>>;
+
+    async fn workflows(&self) -> Result<Vec<WorkflowInfo>>;
+
+    async fn switch_workflow(&self, switch: Switch) -> Result<()>;
+
+    async fn agent_profiles(&self) -> Result<Vec<AgentProfile>>;
+
+    async fn save_profile(&self, edit: ProfileEdit) -> Result<()>;
+
+    /// The run's steps, with the path that it has taken.
+    async fn map(&self, run: &RunId) -> Result<Vec<MapStep>>;
+
+    /// A page of the steps' logs. Pass the last chunk's `seq` as `after` to get the next page.
+    async fn logs(&self, run: &RunId, after: u64) -> Result<Vec<LogChunk>>;
 
     /// Acts once on the due times that have passed, and recovers crashed runs.
     async fn tick(&self) -> Result<Ticked>;

@@ -63,12 +63,12 @@ pub async fn wait_until(
     }
 }
 
-/// The next regular tick, or the due time of the run's gate if that comes first.
+/// The next regular tick, or the due time of the run's gate or next try if that comes first.
 fn next_tick(run: &Run, last_tick: Time) -> Time {
     let regular = last_tick.plus(TICK_EVERY);
     let due = run.gate.as_ref().and_then(|gate| gate.due.as_ref());
-    match due {
-        Some(due) if due.at > last_tick => regular.min(due.at),
+    match due.map(|due| due.at).or(run.next_try.map(|next| next.at)) {
+        Some(at) if at > last_tick => regular.min(at),
         _ => regular,
     }
 }

@@ -7,7 +7,7 @@
 use rusqlite::{Row, params};
 
 use super::{Tx, errors};
-use crate::model::{Chunk, ChunkKind, Result, RunId, RunRecord};
+use crate::model::{Chunk, ChunkKind, LogChunk, Result, RunId, RunRecord, limits};
 
 const TRANSCRIPT: i64 = -1;
 const INSERT: &str = "INSERT INTO chunks (run, log, block, kind, bytes) VALUES (?, ?, ?, ?, ?)";
@@ -51,6 +51,45 @@ impl Tx<'_> {
         let bytes = chunks.concat();
         let start = size.saturating_sub(max_bytes);
         Ok(String::from_utf8_lossy(&bytes[start..]).into_owned())
+    }
+
+    /// One page of the steps' logs, from just past the chunk whose `seq` is `after`.
+    pub fn logs(&self, run: &RunRecord, after: u64) -> Result<Vec<LogChunk>> {
+        let sql = "SELECT chunks.seq, log, step, bytes
+                   FROM chunks CROSS JOIN events ON events.run = chunks.run AND entry = log
+                   WHERE chunks.run = ?1 AND chunks.seq > ?2
+                   AND log >= coalesce((SELECT log FROM chunks WHERE seq = ?2 AND run = ?1 AND log > 0), 0)
+                   ORDER BY log, chunks.seq";
+        // A step's chunks are joined before they are read as text, since one may end inside a character.
+        let mut pieces: Vec<(LogChunk, Vec<u8>)> = Vec::new();
+        let mut size = 0;
+        self.each(sql, [run.seq, after as i64], |row| {
+            let seq = row.get::<_, i64>(0)? as u64;
+            let entry = row.get::<_, i64>(1)? as u64;
+            let bytes: Vec<u8> = row.get(3)?;
+            size += bytes.len();
+            match pieces.last_mut() {
+                Some((chunk, so_far)) if chunk.entry == entry => {
+                    chunk.seq = seq;
+                    so_far.extend(bytes);
+                }
+                _ => pieces.push((
+                    LogChunk {
+                        seq,
+                        entry,
+                        step: row.get(2)?,
+                        text: String::new(),
+                    },
+                    bytes,
+                )),
+            }
+            Ok(size < limits::PAGE_BYTES)
+        })?;
+        let with_text = |(chunk, bytes): (LogChunk, Vec<u8>)| LogChunk {
+            text: String::from_utf8_lossy(&bytes).into_owned(),
+            ..chunk
+        };
+        Ok(pieces.into_iter().map(with_text).collect())
     }
 
     pub fn append_transcript(

@@ -69,6 +69,22 @@ impl Tx<'_> {
         Ok(entries)
     }
 
+    /// Visits the whole trace, without its logs or any large data.
+    pub fn each_short_entry(
+        &self,
+        run: &RunRecord,
+        mut visit: impl FnMut(&TraceEntry),
+    ) -> Result<()> {
+        let sql = "SELECT entry, at, kind, step, by, text,
+                       CASE WHEN octet_length(data) < 16384 THEN data
+                       ELSE json_remove(data, '$.input', '$.output', '$.value') END
+                   FROM events WHERE run = ? ORDER BY entry";
+        self.each(sql, [run.seq], |row| {
+            visit(&read_entry(row)?);
+            Ok(true)
+        })
+    }
+
     /// A page of what someone did, oldest first, each with its place in the log and its run.
     pub fn audit(
         &self,

@@ -98,15 +98,29 @@ impl Tx<'_> {
         Ok(self.number("SELECT count(*) FROM gates WHERE pending", [])? as usize)
     }
 
+    /// The runs whose gate or next try has fallen due.
     pub fn runs_due(&self) -> Result<Vec<RunId>> {
         let sql = "SELECT runs.id FROM gates CROSS JOIN runs ON runs.seq = gates.run WHERE pending AND due_at <= ? ORDER BY due_at, gates.seq";
-        self.all(sql, [self.now.0], |row| Ok(RunId(row.get(0)?)))
+        let read_id = |row: &Row| Ok(RunId(row.get(0)?));
+        let tries =
+            "SELECT id FROM next_tries CROSS JOIN runs ON seq = run WHERE at <= ? ORDER BY at";
+        Ok([
+            self.all(sql, [self.now.0], read_id)?,
+            self.all(tries, [self.now.0], read_id)?,
+        ]
+        .concat())
     }
 
     /// The first due time still to come.
     pub fn next_due(&self) -> Result<Option<Time>> {
         let sql = "SELECT due_at FROM gates WHERE pending AND due_at > ? AND due_at < ? ORDER BY due_at LIMIT 1";
-        self.first(sql, [self.now.0, i64::MAX], |row| Ok(Time(row.get(0)?)))
+        let read_time = |row: &Row| Ok(Time(row.get(0)?));
+        let of_gate = self.first(sql, [self.now.0, i64::MAX], read_time)?;
+        let sql = "SELECT at FROM next_tries WHERE at > ? ORDER BY at LIMIT 1";
+        Ok(of_gate
+            .into_iter()
+            .chain(self.first(sql, [self.now.0], read_time)?)
+            .min())
     }
 
     pub fn insert_gate(

@@ -16,6 +16,8 @@ const MIGRATIONS: &[&str] = &[
 /// The first format with tables for tokens and triggers. A store that is opened read-only is not
 /// migrated, so it may be older.
 pub const TEAM_FORMAT: i64 = 2;
+/// The first with tables for tries, queues, failures and the project's own state.
+pub const PIPELINE_FORMAT: i64 = 5;
 
 /// How many migrations the database has had. A database from a newer release is refused.
 pub fn version(connection: &Connection) -> Result<usize> {

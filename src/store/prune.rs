@@ -50,7 +50,7 @@ impl Tx<'_> {
                  UNION ALL
                  SELECT runs.seq, runs.id, runs.status, runs.updated_at
                  FROM chain JOIN runs ON parent = chain.id
-             ) SELECT seq, id, {IS_FINISHED} AND updated_at <= ? FROM chain"
+             ) SELECT seq, id, {IS_FINISHED} AND updated_at <= ? AND seq NOT IN (SELECT run FROM queue) FROM chain"
         );
         let members = self.all(&sql, [first, cutoff.0], |row| {
             let run = PrunableRun {
@@ -71,7 +71,14 @@ impl Tx<'_> {
             self.forget_words(run.seq)?;
         }
         for run in runs {
-            for table in ["run_values", "gates", "events", "chunks", "copies"] {
+            for table in [
+                "run_values",
+                "gates",
+                "events",
+                "chunks",
+                "copies",
+                "failures",
+            ] {
                 self.execute(&format!("DELETE FROM {table} WHERE run = ?"), [run.seq])?;
             }
             self.execute("DELETE FROM runs WHERE seq = ?", [run.seq])?;

@@ -138,6 +138,15 @@ impl Tx<'_> {
             run.seq,
         ];
         self.execute(sql, row)?;
+        self.index_run(run)
+    }
+
+    /// Gives `to` all that `from` had when it failed, besides its params.
+    pub fn copy_values(&self, from: &RunRecord, to: &RunRecord) -> Result<()> {
+        let later_steps = to_json(&from.resume.as_ref().map(|resume| &resume.later_steps))?;
+        let sql = "INSERT INTO run_values SELECT ?1, part, name, run_values.value FROM run_values
+                   WHERE run = ?2 AND name != '' AND (part != 'steps' OR name NOT IN (SELECT value FROM json_each(?3)))";
+        self.execute(sql, params![to.seq, from.seq, later_steps])?;
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 use rusqlite::types::Value as SqlValue;
 use rusqlite::{params, params_from_iter};
 
+use super::migrations::PIPELINE_FORMAT;
 use super::runs::read_run;
 use super::{Tx, errors};
 use crate::model::{Result, RunId, RunRecord, RunStatus};
@@ -20,6 +21,8 @@ pub struct RunSearch<'a> {
     pub status: Option<RunStatus>,
     /// Only runs that need attention.
     pub attention: bool,
+    /// With `attention`: also the failed runs that nobody has dealt with.
+    pub failures: bool,
     pub parent: Option<&'a RunId>,
     /// Substrings that the run's search text must contain.
     pub required_substrings: Vec<&'a str>,
@@ -44,7 +47,7 @@ struct Query {
 
 impl Query {
     /// With `full_text`, the query reads from the full-text index, and otherwise from `runs`.
-    fn new(search: &RunSearch, full_text: Option<String>) -> Self {
+    fn new(search: &RunSearch, full_text: Option<String>, has_failures: bool) -> Self {
         let (tables, seq) = if full_text.is_some() {
             (
                 "run_words(?) AS found CROSS JOIN runs ON seq = found.rowid",
@@ -72,7 +75,9 @@ impl Query {
         if let Some(parent) = search.parent {
             query.and("parent = ?", parent.0.clone());
         }
-        if search.attention {
+        if search.attention && has_failures {
+            query.sql += " AND seq IN (SELECT seq FROM runs WHERE attention IS NOT NULL UNION ALL SELECT run FROM failures)";
+        } else if search.attention {
             query.sql += " AND attention IS NOT NULL";
         }
         for substring in search.required_substrings.iter().take(MAX_SUBSTRINGS) {
@@ -106,7 +111,8 @@ impl Tx<'_> {
         } else {
             None
         };
-        let query = Query::new(search, full_text);
+        let has_failures = search.failures && self.has_format(PIPELINE_FORMAT)?;
+        let query = Query::new(search, full_text, has_failures);
         self.each(&query.sql, params_from_iter(query.values), |row| {
             let run = read_run(row, 0)?;
             let search_text = row.get_ref(2)?.as_str().map_err(errors::damaged)?;

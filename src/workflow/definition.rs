@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::environment::Environment;
 use crate::model::policy::{Policy, Roles, Rules};
 use crate::model::{GateKind, Problem, RunStatus, StepClass, text};
 
@@ -30,6 +31,17 @@ pub struct Workflow {
     /// Warnings for `run` to print, each with its line and column.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub concurrency: Option<Concurrency>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub environment: Option<Environment>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Concurrency {
+    /// A template over the params.
+    pub group: String,
+    pub supersede: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,6 +55,9 @@ pub struct Step {
     /// A template whose result picks one of `routes`, in place of `next`.
     pub route: Option<String>,
     pub routes: BTreeMap<String, Target>,
+    /// The index of the call step that it belongs to, if it is a called workflow's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<usize>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,6 +65,7 @@ pub struct Step {
 pub enum StepKind {
     Command(Command),
     Gate(Box<GateStep>),
+    Call(Box<Callee>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -66,6 +82,33 @@ pub struct Command {
     pub repeatable: bool,
     /// Run after a crash, to find out whether the effect happened.
     pub recover: Option<Program>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tries: Option<Tries>,
+    /// The time between SIGTERM and SIGKILL.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grace: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Tries {
+    pub max: u32,
+    /// Before the second try.
+    pub wait: Duration,
+    /// Each further wait is this many times the one before.
+    pub backoff: f64,
+}
+
+/// A called workflow. Its steps follow the call step in the caller's own list, where a target that
+/// would end the run ends only the call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Callee {
+    /// As the caller spells it.
+    pub file: String,
+    pub name: String,
+    pub params: Option<Value>,
+    pub output: Value,
+    pub environment: Option<Environment>,
+    pub on_reject: Target,
 }
 
 /// Command text. It is never a template.
@@ -106,15 +149,7 @@ pub enum Target {
 impl Command {
     /// The program and its arguments, for the step's command or its `recover`.
     pub fn argv(&self, program: &Program) -> Vec<String> {
-        match program {
-            Program::Argv(argv) => argv.clone(),
-            Program::Shell(text) => {
-                let default_shell = || vec!["/bin/sh".into(), "-c".into()];
-                let mut argv = self.shell.clone().unwrap_or_else(default_shell);
-                argv.push(text.clone());
-                argv
-            }
-        }
+        program.argv(self.shell.as_deref())
     }
 
     pub fn class(&self) -> StepClass {
@@ -123,6 +158,34 @@ impl Command {
         } else {
             StepClass::Pure
         }
+    }
+}
+
+impl Program {
+    /// The program and its arguments. Command text goes to `shell`, or else to `sh -c`.
+    pub fn argv(&self, shell: Option<&[String]>) -> Vec<String> {
+        match self {
+            Self::Argv(argv) => argv.clone(),
+            Self::Shell(text) => {
+                let mut argv = shell.map_or_else(|| vec!["/bin/sh".into(), "-c".into()], Vec::from);
+                argv.push(text.clone());
+                argv
+            }
+        }
+    }
+}
+
+impl Tries {
+    /// A longer wait is more likely a slip in `backoff` than a wish.
+    const LONGEST_BACKOFF: Duration = Duration::from_hours(24);
+
+    pub fn wait_after(self, failures: u32) -> Duration {
+        let seconds = self.wait.as_secs_f64() * self.backoff.powf(f64::from(failures - 1));
+        let longest = self.wait.max(Self::LONGEST_BACKOFF);
+        if self.wait.is_zero() {
+            return self.wait;
+        }
+        Duration::try_from_secs_f64(seconds).map_or(longest, |wait| wait.min(longest))
     }
 }
 
@@ -136,8 +199,21 @@ impl Step {
     pub fn gate(&self) -> Option<&GateStep> {
         match &self.kind {
             StepKind::Gate(gate) => Some(gate),
-            StepKind::Command(_) => None,
+            _ => None,
         }
+    }
+
+    pub fn callee(&self) -> Option<&Callee> {
+        match &self.kind {
+            StepKind::Call(callee) => Some(callee),
+            _ => None,
+        }
+    }
+
+    /// Where a rejection leads. `None` for a command.
+    pub fn on_reject(&self) -> Option<Target> {
+        let of_gate = self.gate().map(|gate| gate.on_reject);
+        of_gate.or(self.callee().map(|callee| callee.on_reject))
     }
 }
 
@@ -148,6 +224,62 @@ impl Workflow {
             Target::Step(index) => &self.steps[index].id,
             Target::End(status) => status.word(),
         }
+    }
+
+    pub fn supersedes(&self) -> bool {
+        self.concurrency
+            .as_ref()
+            .is_some_and(|concurrency| concurrency.supersede)
+    }
+
+    /// The call step that `step` belongs to.
+    pub fn caller_of(&self, step: &Step) -> Option<&Step> {
+        Some(&self.steps[step.caller?])
+    }
+
+    /// Where a target of `step` really leads, once any calls that it ends have returned. The error
+    /// is a call whose `route` has yet to choose.
+    pub fn resolve<'a>(&'a self, step: &'a Step, target: Target) -> Result<Target, &'a Step> {
+        let (Target::End(status), Some(call)) = (target, self.caller_of(step)) else {
+            return Ok(target);
+        };
+        let after_call = match status {
+            RunStatus::Completed if call.route.is_some() => return Err(call),
+            RunStatus::Completed => call.next,
+            RunStatus::Rejected => call.on_reject().unwrap_or(target),
+            _ => call.on_failure,
+        };
+        self.resolve(call, after_call)
+    }
+
+    /// Every step or ending that a target of `step` may lead to, each with the label of its route.
+    pub fn destinations<'a>(
+        &'a self,
+        step: &'a Step,
+        target: Target,
+    ) -> Vec<(Option<&'a str>, Target)> {
+        match self.resolve(step, target) {
+            Ok(target) => vec![(None, target)],
+            Err(call) => self.routed_destinations(call),
+        }
+    }
+
+    /// Like [`Workflow::destinations`], for all of a step's `routes`.
+    pub fn routed_destinations<'a>(&'a self, step: &'a Step) -> Vec<(Option<&'a str>, Target)> {
+        let mut all = Vec::new();
+        // Routes that end an outer call in the same way lead to the same places, which is said once.
+        let mut endings_seen = Vec::new();
+        for (label, target) in &step.routes {
+            match self.resolve(step, *target) {
+                Ok(target) => all.push((Some(label.as_str()), target)),
+                Err(_) if endings_seen.contains(target) => {}
+                Err(call) => {
+                    endings_seen.push(*target);
+                    all.extend(self.routed_destinations(call));
+                }
+            }
+        }
+        all
     }
 
     /// Finds policies that name an undefined role, or that could never be met without the votes

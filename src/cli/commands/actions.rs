@@ -10,7 +10,7 @@ use crate::cli::context::Context;
 use crate::cli::exit::Exit;
 use crate::cli::json_argument::json_argument;
 use crate::cli::output;
-use crate::model::{Action, Code, Effect, Refusal, Result, Run, Vote, time};
+use crate::model::{Action, Code, Effect, Refusal, Result, Run, Verb, Vote, time};
 use crate::source::{Source, Sources};
 
 #[derive(clap::Subcommand)]
@@ -38,6 +38,15 @@ pub enum Command {
         /// Do not ask before repeating effects that already happened
         #[arg(long, short)]
         yes: bool,
+        /// Begin at the step that failed, with the parent's results and approvals
+        #[arg(long, conflicts_with_all = ["params", "critique"])]
+        from_failure: bool,
+    },
+    /// Take a failed run out of the console's Attention view
+    Dismiss {
+        run: String,
+        #[command(flatten)]
+        comment: CommentArg,
     },
     /// Say whether an ambiguous effect happened
     #[command(group = clap::ArgGroup::new("verdict").required(true))]
@@ -76,7 +85,7 @@ pub enum Command {
         #[command(flatten)]
         comment: CommentArg,
     },
-    /// Try a held or stopped run again
+    /// Try a held or stopped run again, or begin a step's next try now
     #[command(visible_alias = "resume")]
     Retry {
         run: String,
@@ -118,7 +127,7 @@ pub struct CommentArg {
         value_name = "TEXT",
         allow_hyphen_values = true
     )]
-    text: Option<String>,
+    pub text: Option<String>,
 }
 
 pub async fn run(context: &Context, command: Command) -> Result<Exit> {
@@ -145,9 +154,32 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
         }
         Command::Rerun {
             run,
+            from_failure: true,
+            yes,
+            ..
+        } => {
+            let (source, run) = sources.find_run(&run).await?;
+            confirm_continuing(&source.run(&run).await?, yes || context.flags.json)?;
+            perform(context, source, Action::Continue { run, comment: None }).await
+        }
+        Command::Dismiss { run, comment } => {
+            let (source, run) = sources.find_run(&run).await?;
+            perform(
+                context,
+                source,
+                Action::Dismiss {
+                    run,
+                    comment: comment.text,
+                },
+            )
+            .await
+        }
+        Command::Rerun {
+            run,
             params,
             critique,
             yes,
+            from_failure: false,
         } => {
             let params = json_argument("--params", params, Code::InvalidParams)?;
             let (source, run) = sources.find_run(&run).await?;
@@ -267,6 +299,25 @@ fn confirm_rerun(parent: &Run, skip_question: bool) -> Result<()> {
     let effects = effects.join(", ");
     output::note(&format!("A re-run may repeat these effects: {effects}."));
 
+    ask_to_go_on(skip_question)
+}
+
+/// Only a step that may have half happened, or a newer run, is worth a question.
+fn confirm_continuing(parent: &Run, skip_question: bool) -> Result<()> {
+    let doubtful = parent.effects.iter().filter(|effect| !effect.certain);
+    let doubts: Vec<_> = doubtful
+        .map(|effect| format!("Effect {}.", effect.describe()))
+        .chain(parent.notes.clone())
+        .collect();
+    if doubts.is_empty() || !parent.actions.has(Verb::Continue) {
+        return Ok(());
+    }
+    output::note(&doubts.join("\n"));
+    ask_to_go_on(skip_question)
+}
+
+/// Asks only at a terminal.
+fn ask_to_go_on(skip_question: bool) -> Result<()> {
     let can_ask = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
     if skip_question || !can_ask {
         return Ok(());

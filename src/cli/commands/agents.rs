@@ -1,19 +1,16 @@
 //! `holdpoint agents`.
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
-use serde::Serialize;
-
-use crate::agent::{Profiles, Provider, STARTER_CONFIG};
+use crate::agent::{Provider, STARTER_CONFIG};
 use crate::cli::context::Context;
 use crate::cli::exit::Exit;
 use crate::cli::layout::{self, Facts};
 use crate::cli::output;
 use crate::files;
-use crate::model::{Code, Refusal, Result};
+use crate::model::{AgentProfile, Code, Refusal, Result, Usage};
 use crate::workflow::PROJECT_FILE;
 
 #[derive(clap::Args)]
@@ -23,86 +20,48 @@ pub struct Args {
     init: bool,
 }
 
-#[derive(Default, Serialize)]
-struct ProfileStatus<'a> {
-    name: &'a str,
-    provider: Option<Provider>,
-    model: Option<String>,
-    /// The keys of `[agent_gates]` that name this profile.
-    gates: Vec<&'a str>,
-    ready: bool,
-    /// Why it is not ready.
-    reason: Option<String>,
-}
-
-pub fn run(context: &Context, args: Args) -> Result<Exit> {
+pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     if args.init {
         add_starter(context)?;
     }
-    let profiles = context.local.engine.profiles()?;
-    // A profile that `[agent_gates]` names but nothing defines is listed too, as not ready.
-    let mut names: BTreeSet<&str> = profiles.names().collect();
-    names.extend(profiles.agent_gates.values().map(String::as_str));
-    let statuses: Vec<_> = names
-        .into_iter()
-        .map(|name| status(&profiles, name))
-        .collect();
-
+    let profiles = if context.names_other_source() && !args.init {
+        context.destination()?.agent_profiles().await?
+    } else {
+        context.local.engine.agent_profiles()?
+    };
     if context.flags.json {
-        output::json(&statuses);
-    } else if statuses.is_empty() {
+        output::json(&profiles);
+    } else if profiles.is_empty() {
         output::line("No agent profile is set up. `holdpoint agents --init` writes a starter.");
     } else {
-        print(&statuses);
+        print(&profiles);
     }
     Ok(Exit::Done)
 }
 
-fn status<'a>(profiles: &'a Profiles, name: &'a str) -> ProfileStatus<'a> {
-    let mut status = ProfileStatus {
-        name,
-        ..ProfileStatus::default()
-    };
-    match profiles.get(name) {
-        Ok(profile) => {
-            status.provider = Some(profile.provider);
-            status.model.clone_from(&profile.model);
-            status.reason = profile.check_ready().err();
-        }
-        Err(refusal) => status.reason = Some(refusal.message),
-    }
-    status.ready = status.reason.is_none();
-    for (gate, profile) in &profiles.agent_gates {
-        if profile == name {
-            status.gates.push(gate);
-        }
-    }
-    status
-}
-
-fn print(statuses: &[ProfileStatus]) {
-    let headings = ["PROFILE", "PROVIDER", "MODEL", "ANSWERS", "STATE"];
-    layout::table(headings, statuses.iter().map(table_row));
+fn print(profiles: &[AgentProfile]) {
+    let headings = ["PROFILE", "PROVIDER", "MODEL", "ANSWERS", "STATE", "SPENT"];
+    layout::table(headings, profiles.iter().map(table_row));
     let mut reasons = Facts::default();
-    for status in statuses {
-        reasons.add_optional(&format!("{}:", status.name), status.reason.as_ref());
+    for profile in profiles {
+        reasons.add_optional(&format!("{}:", profile.name), profile.reason.as_ref());
     }
     reasons.print();
 }
 
-fn table_row(status: &ProfileStatus) -> [String; 5] {
-    let provider = match status.provider {
-        Some(Provider::Replay) => "replay (scripted)",
-        Some(provider) => provider.word(),
-        None => "",
-    };
-    let state = if status.ready { "ready" } else { "not ready" };
+fn table_row(profile: &AgentProfile) -> [String; 6] {
+    let mut provider = profile.provider.clone().unwrap_or_default();
+    if provider == Provider::Replay.word() {
+        provider += " (scripted)";
+    }
+    let spent = (profile.usage != Usage::default()).then(|| profile.usage.describe());
     [
-        status.name.into(),
-        provider.into(),
-        status.model.clone().unwrap_or_default(),
-        status.gates.join(", "),
-        state.into(),
+        profile.name.clone(),
+        provider,
+        profile.model.clone().unwrap_or_default(),
+        profile.gates.join(", "),
+        profile.state().into(),
+        spent.unwrap_or_default(),
     ]
 }
 

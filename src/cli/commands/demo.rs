@@ -28,11 +28,13 @@ macro_rules! examples {
 const FILES: &[(&str, &str)] = examples!(
     "holdpoint.toml",
     "release.yaml",
+    "deploy.yaml",
     "infra.yaml",
     "refund.yaml",
     "incident.yaml",
     "triage.jsonl",
     "scripts/plan.sh",
+    "scripts/push.sh",
     "scripts/ship.sh",
     "scripts/terraform.sh",
     "scripts/order.sh",
@@ -85,6 +87,7 @@ impl Demo {
 
     /// Brings runs to every state that is worth seeing.
     async fn create_runs(&self) -> Result<()> {
+        self.failing_release().await?;
         tokio::try_join!(
             self.releases(),
             self.infra(),
@@ -108,7 +111,10 @@ impl Demo {
         };
         let runs = self.local.runs(&all).await.unwrap_or_default().runs;
         let mut cancellations = Vec::new();
-        for run in runs.into_iter().filter(|run| !run.stopped()) {
+        for run in runs
+            .into_iter()
+            .filter(|run| !run.stopped() || run.queued_behind.is_some())
+        {
             let cancel = Action::Cancel {
                 run: run.run_id,
                 gate: None,
@@ -119,16 +125,41 @@ impl Demo {
         join_all(cancellations).await;
     }
 
+    /// It survives a flaky push, passes staging, and fails in production while the console opens.
+    async fn failing_release(&self) -> Result<()> {
+        let params =
+            json!({"version": "2.1.0", "service": "billing", "soak": "1ms", "drill": true});
+        let run = self
+            .start(self.person("carol"), self.workflow("release.yaml", params))
+            .await?;
+        for person in ["bob", "dana"] {
+            let approval = answer(&run, Some(json!({"window": "now"})), "looks right");
+            self.person(person).act(approval).await?;
+        }
+        Ok(())
+    }
+
     async fn releases(&self) -> Result<()> {
         let tonight = || Some(json!({"window": "tonight"}));
 
-        // Fully approved, and on its way.
-        let start = self.workflow("release.yaml", json!({"version": "1.3.2"}));
+        // Fully approved and on its way, with another queued behind it.
+        let start = self.workflow(
+            "release.yaml",
+            json!({"version": "1.3.2", "service": "search"}),
+        );
         let run = self.start(self.person("carol"), start).await?;
         self.act_as("bob", answer(&run, tonight(), "routine"))
             .await?;
         let second_approval = answer(&run, tonight(), "no new endpoints");
         self.person("dana").act(second_approval).await?;
+        let queued = json!({"version": "1.3.4", "service": "search"});
+        self.person("bob")
+            .start(self.workflow("release.yaml", queued))
+            .await?;
+
+        // Superseded by the next one, while it waits for its review.
+        let start = self.workflow("release.yaml", json!({"version": "1.3.9"}));
+        self.start(self.person("carol"), start).await?;
 
         // Started by an assistant, rejected, re-run, and now half signed.
         let mut start = self.workflow("release.yaml", json!({"version": "1.4.0"}));
@@ -198,7 +229,7 @@ impl Demo {
     /// A gate that is overdue and whose pinned script has changed, so the next tick will skip it.
     async fn skipped_release(&self) -> Result<()> {
         let dir = self.folder.path().join(HOTFIX_DIR);
-        let params = json!({"version": "1.3.3-hotfix", "review_within": "1ms"});
+        let params = json!({"version": "1.3.3-hotfix", "service": "cart", "review_within": "1ms"});
         let mut start = self.workflow("release.yaml", params);
         start.dir.clone_from(&dir);
         self.start(self.person("carol"), start).await?;

@@ -18,12 +18,16 @@ pub async fn follow_and_print(context: &Context, source: &dyn Source, mut run: R
             )),
         }
     }
-    if context.flags.json {
-        output::json(&run);
-    } else {
-        show::run(&run, &[], None);
-    }
+    print(context, &run);
     run
+}
+
+pub fn print(context: &Context, run: &Run) {
+    if context.flags.json {
+        output::json(run);
+    } else {
+        show::run(run, &[], None);
+    }
 }
 
 pub fn warn_about_new_run(run: &Run) {

@@ -6,11 +6,11 @@ use super::report;
 use crate::cli::context::Context;
 use crate::cli::exit::Exit;
 use crate::cli::json_argument::json_argument;
-use crate::model::{Code, Result, RunStatus, Start};
+use crate::model::{Code, Result, Start};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A workflow file; with a holdpoint server as the source, a workflow's name
+    /// A workflow file, or the name of one of the project's workflows; a server takes only a name
     file: PathBuf,
     /// JSON, @FILE, or - for stdin
     #[arg(long, value_name = "JSON")]
@@ -21,28 +21,39 @@ pub struct Args {
     /// Leave agent gates to people
     #[arg(long)]
     no_agents: bool,
+    /// Wake its timers at once, to try a workflow out
+    #[arg(long)]
+    fast: bool,
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     context.check_writable()?;
     // A mistake in any source's settings is refused before a run starts.
     context.sources()?;
+    let is_name = || {
+        context
+            .local
+            .engine
+            .catalog()
+            .and_then(|catalog| catalog.file(&args.file.to_string_lossy()))
+            .is_ok()
+    };
     let start = Start {
+        by_name: !args.file.is_file() && is_name(),
         file: args.file,
         dir: context.cwd.clone(),
         params: json_argument("--params", args.params, Code::InvalidParams)?,
         correlation_id: args.correlation_id,
         no_agents: args.no_agents,
+        fast: args.fast,
         ..Start::default()
     };
     let source = context.destination()?;
     let run = source.start(start).await?;
     report::warn_about_new_run(&run);
     let run = report::follow_and_print(context, source.as_ref(), run).await;
-    Ok(match run.status {
-        RunStatus::Completed => Exit::Done,
-        RunStatus::Running | RunStatus::Waiting if context.flags.detach => Exit::Done,
-        RunStatus::Running | RunStatus::Waiting => Exit::Waiting,
-        RunStatus::Rejected | RunStatus::Failed | RunStatus::Cancelled => Exit::NotApproved,
-    })
+    if context.flags.detach && !run.status.finished() {
+        return Ok(Exit::Done);
+    }
+    Ok(Exit::for_run(run.status))
 }

@@ -117,7 +117,7 @@ pub async fn show(context: &Context, prefix: &str) -> Result<Exit> {
 /// failure to read them is ignored.
 async fn other_decisions(source: &dyn Source, run: &Run) -> Vec<String> {
     let mut decisions = Vec::new();
-    if run.parent_job_id.is_some() {
+    if run.parent_job_id.is_some() && run.inherits_from.is_none() {
         let earlier = decisions_of_earlier_attempts(source, run).await;
         decisions.extend(earlier.unwrap_or_default());
     }

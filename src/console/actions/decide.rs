@@ -12,11 +12,14 @@ use crate::console::text::Line;
 use crate::console::theme::Tone;
 use crate::model::{Action, GateKind, Verb, Vote, text};
 
-pub static DECIDE_ACTIONS: &[&ActionSpec] = &[&APPROVE, &REJECT, &CANCEL, &RERUN];
+pub static DECIDE_ACTIONS: &[&ActionSpec] =
+    &[&APPROVE, &REJECT, &CANCEL, &CONTINUE, &RERUN, &DISMISS];
 
 /// The names of the checkboxes that add a second action.
 const ALSO_RERUN: &str = "also_rerun";
 const ALSO_CANCEL: &str = "also_cancel";
+const NOT_FAILED: &str = "this run has not failed";
+
 /// How many lines of a gate's inputs the dialog repeats.
 const INPUT_LINES: usize = 8;
 
@@ -210,6 +213,76 @@ fn rerun_request(confirmed: Confirmed) -> Result<Request, InvalidField> {
     };
     Ok(Request::RerunThenCancel { rerun, cancel })
 }
+
+static CONTINUE: ActionSpec = ActionSpec {
+    name: "continue",
+    keys: "C",
+    help: "Continue from the failed step",
+    wording: Wording::new("continue from here", "Continued", Tone::Focus),
+    verb: Verb::Continue,
+    not_offered: NOT_FAILED,
+    scope: Scope::Run,
+    revision: Revision::None,
+    decides_gate: false,
+    advances_cursor: false,
+    footer_rank: FooterRank::Normal,
+    consequences: continue_consequences,
+    form: reason_form,
+    request: |confirmed| {
+        Ok(Request::Single(Action::Continue {
+            comment: confirmed.comment(),
+            run: confirmed.run,
+        }))
+    },
+};
+
+fn continue_consequences(context: &Context) -> Vec<Line> {
+    let run = context.run;
+    let step = run.failure.as_ref().map_or("", |failure| &failure.step);
+    let mut lines = note(&format!(
+        "A new run begins at {step}, with this one's workflow, results and approvals. Nobody is asked again."
+    ));
+    let decided = run.decisions.iter().filter(|decided| !decided.void);
+    lines.extend(beside_label(
+        "decided",
+        decided.map(|decided| Line::new(decided.describe(), Tone::Text)),
+    ));
+    let effects = run.effects.iter().map(|effect| {
+        Line::new(
+            effect.describe(),
+            if effect.certain {
+                Tone::Text
+            } else {
+                Tone::Warn
+            },
+        )
+    });
+    lines.extend(beside_label("effects", effects));
+    lines.extend(run.notes.iter().map(warning));
+    lines
+}
+
+static DISMISS: ActionSpec = ActionSpec {
+    name: "dismiss",
+    keys: "X",
+    help: "Take the failure out of Attention",
+    wording: Wording::new("dismiss", "Dismissed", Tone::Focus),
+    verb: Verb::Dismiss,
+    not_offered: NOT_FAILED,
+    scope: Scope::Run,
+    revision: Revision::None,
+    decides_gate: false,
+    advances_cursor: false,
+    footer_rank: FooterRank::Normal,
+    consequences: |_| note("It stays in Runs, where it can still be re-run."),
+    form: reason_form,
+    request: |confirmed| {
+        Ok(Request::Single(Action::Dismiss {
+            comment: confirmed.comment(),
+            run: confirmed.run,
+        }))
+    },
+};
 
 fn effects_a_rerun_may_repeat(context: &Context) -> Vec<Line> {
     if context.run.effects.is_empty() {

@@ -5,10 +5,12 @@
 //! follow from that.
 
 mod decide;
+mod project;
 mod repair;
 mod spec;
 
 pub use decide::{DECIDE_ACTIONS, REJECT};
+pub use project::{ProjectForm, ProjectRequest};
 pub use repair::REPAIR_ACTIONS;
 pub use spec::{ActionSpec, COMMENT, Confirmed, Context, FooterRank, Request, Scope, Wording};
 

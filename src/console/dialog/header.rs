@@ -5,7 +5,7 @@ use crate::console::actions::{ActionSpec, Context};
 use crate::console::pages::{beside_label, gate as gate_page};
 use crate::console::text::Line;
 use crate::console::theme::Tone;
-use crate::model::{Verb, text};
+use crate::model::{RunStatus, Verb, text};
 
 pub struct Section {
     pub lines: Vec<Line>,
@@ -21,9 +21,10 @@ pub fn for_one(action: &ActionSpec, title: &str, context: &Context) -> Vec<Secti
         None => format!("run {}", run.run_id),
     };
     let place = format!("{}, {id}, on {} as {me}", run.workflow, run.source);
-    let step = match gate {
-        Some(gate) => gate.step.as_str(),
-        None => run.step.as_deref().unwrap_or_default(),
+    let step = match (gate, &run.failure) {
+        (Some(gate), _) => gate.step.as_str(),
+        (None, Some(failure)) if run.status == RunStatus::Failed => &failure.step,
+        (None, _) => run.step.as_deref().unwrap_or_default(),
     };
     let mut sections = vec![
         Section {
@@ -48,6 +49,14 @@ pub fn for_one(action: &ActionSpec, title: &str, context: &Context) -> Vec<Secti
         sections.push(labelled("run by", &runner, 1));
     }
     sections
+}
+
+pub fn for_project(title: &str, place: String) -> Vec<Section> {
+    let lines = vec![
+        Line::new(title, Tone::Strong),
+        Line::new(place, Tone::Muted),
+    ];
+    vec![Section { lines, min_rows: 2 }]
 }
 
 /// `skipped_timers` counts the timers that were marked too, and that the dialog leaves alone.

@@ -8,10 +8,12 @@ use serde_json::Value;
 
 pub use self::header::Section;
 pub use self::subject::{MarkedGate, Stale, Subject};
-use super::actions::{ActionSpec, COMMENT, Confirmed, Context, REJECT, Scope, Wording};
-use super::effect::{DialogId, Submission};
+use super::actions::{
+    ActionSpec, COMMENT, Confirmed, Context, ProjectForm, ProjectRequest, REJECT, Scope, Wording,
+};
+use super::effect::{DialogId, Submission, Task};
 use super::form::{Form, VALUE};
-use super::item::{SourceIndex, Target};
+use super::item::{RowId, SourceIndex, Target};
 use super::text::Line;
 use crate::model::{Decision, GateKind, Refusal, Verdict, limits};
 
@@ -23,9 +25,16 @@ pub enum Stage {
     Finished(Vec<Line>),
 }
 
+pub enum Purpose {
+    /// An action on each of the dialog's subjects.
+    Act(&'static ActionSpec),
+    /// A change to a source's project. Such a dialog has no subjects.
+    Project(SourceIndex, Box<ProjectRequest>),
+}
+
 pub struct Dialog {
     pub id: DialogId,
-    pub action: &'static ActionSpec,
+    pub purpose: Purpose,
     wording: Wording,
     pub subjects: Vec<Subject>,
     /// It acts on the marked gates, even if only one is marked.
@@ -42,7 +51,7 @@ pub struct Dialog {
     /// The first row shown, once the user has scrolled away from the focused field.
     pub scrolled_to: Option<usize>,
     /// Where the cursor goes once the action is done.
-    pub next_row: Option<Target>,
+    pub next_row: Option<RowId>,
 }
 
 impl Dialog {
@@ -75,7 +84,13 @@ impl Dialog {
             seen: action.revision.current(run, gate).cloned(),
             stale: None,
         };
-        let mut dialog = Self::new(id, action, vec![subject], header);
+        let mut dialog = Self::new(
+            id,
+            Purpose::Act(action),
+            action.wording,
+            vec![subject],
+            header,
+        );
         dialog.consequences = (action.consequences)(&context);
         dialog.form = (action.form)(&context);
         if let Some(gate) = gate {
@@ -97,22 +112,50 @@ impl Dialog {
             .map(|marked| Subject::of_marked(action, marked))
             .collect();
         let header = header::for_marked(subjects.len(), marked.len() - subjects.len());
-        let mut dialog = Self::new(id, action, subjects, header);
+        let mut dialog = Self::new(id, Purpose::Act(action), action.wording, subjects, header);
         dialog.bulk = true;
         dialog.form = Form::default().with_text(COMMENT, "comment", None);
         dialog
     }
 
+    /// `place` says on which source, and as whom.
+    pub fn for_project(
+        id: DialogId,
+        source: SourceIndex,
+        place: String,
+        form: ProjectForm,
+    ) -> Self {
+        let header = header::for_project(&form.title, place);
+        let purpose = Purpose::Project(source, Box::new(form.request));
+        Self {
+            consequences: form.consequences,
+            form: form.form,
+            ..Self::new(id, purpose, form.wording, Vec::new(), header)
+        }
+    }
+
+    pub fn action(&self) -> Option<&'static ActionSpec> {
+        match self.purpose {
+            Purpose::Act(action) => Some(action),
+            Purpose::Project(..) => None,
+        }
+    }
+
+    fn is_approval(&self) -> bool {
+        self.action().is_some_and(ActionSpec::is_approval)
+    }
+
     fn new(
         id: DialogId,
-        action: &'static ActionSpec,
+        purpose: Purpose,
+        wording: Wording,
         subjects: Vec<Subject>,
         header: Vec<Section>,
     ) -> Self {
         Self {
             id,
-            action,
-            wording: action.wording,
+            purpose,
+            wording,
             subjects,
             bulk: false,
             header,
@@ -130,7 +173,7 @@ impl Dialog {
     /// The words for what confirming would do now. They follow the form, because at some gates an
     /// answer can itself be a rejection.
     pub fn wording(&self) -> Wording {
-        if !self.action.is_approval() || self.verdicts.is_empty() {
+        if !self.is_approval() || self.verdicts.is_empty() {
             return self.wording;
         }
         let answer = self.form.value(VALUE).unwrap_or_default();
@@ -152,7 +195,7 @@ impl Dialog {
 
     pub fn can_confirm(&self) -> bool {
         let has_live_subject = self.subjects.iter().any(|subject| subject.stale.is_none());
-        matches!(self.stage, Stage::Editing) && has_live_subject
+        matches!(self.stage, Stage::Editing) && (has_live_subject || self.action().is_none())
     }
 
     pub fn paste(&mut self, pasted: &str) {
@@ -163,14 +206,22 @@ impl Dialog {
         }
     }
 
-    /// Returns what to send, one submission for each subject. If the form has errors, it shows
-    /// them beside their fields and returns `None`.
-    pub fn confirm(&mut self) -> Option<Vec<Submission>> {
+    /// Returns what to send. If the form has errors, it shows them beside their fields and returns
+    /// `None`.
+    pub fn confirm(&mut self) -> Option<Task> {
         self.error = None;
         self.scrolled_to = None;
         if !self.form.validate() {
             return None;
         }
+        let action = match &self.purpose {
+            Purpose::Act(action) => *action,
+            Purpose::Project(source, request) => {
+                self.stage = Stage::Sending;
+                let request = request.clone().filled_from(&self.form);
+                return Some(Task::ChangeProject(self.id, *source, request));
+            }
+        };
         let mut submissions = Vec::new();
         for subject in &self.subjects {
             let Target { source, run, gate } = subject.target.clone();
@@ -181,7 +232,7 @@ impl Dialog {
                 seen: subject.seen.clone(),
                 bulk: self.bulk,
             };
-            match (self.action.request)(confirmed) {
+            match (action.request)(confirmed) {
                 Ok(request) => submissions.push(Submission { source, request }),
                 Err(invalid) => {
                     self.form.show_error(invalid.part, "", &invalid.message);
@@ -190,6 +241,6 @@ impl Dialog {
             }
         }
         self.stage = Stage::Sending;
-        Some(submissions)
+        Some(Task::Submit(self.id, submissions))
     }
 }

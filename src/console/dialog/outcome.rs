@@ -35,7 +35,7 @@ impl Dialog {
         if run.run_id != subject.target.run {
             return format!("Attempt {} has started.", run.attempt);
         }
-        if self.action.is_approval()
+        if self.is_approval()
             && let Some(gate) = &run.gate
             && subject.target.is_gate(gate)
             && !gate.outstanding.is_empty()
@@ -53,10 +53,12 @@ impl Dialog {
         }
     }
 
-    fn show_refusal(&mut self, refusal: Refusal) {
+    pub fn show_refusal(&mut self, refusal: Refusal) {
         self.stage = Stage::Editing;
         match refusal.code {
-            Code::StaleGate => self.subjects[0].stale = Some(Stale::Refused(refusal.message)),
+            Code::StaleGate if !self.subjects.is_empty() => {
+                self.subjects[0].stale = Some(Stale::Refused(refusal.message))
+            }
             // It may have been applied, so a second Enter must not send it again.
             Code::Unconfirmed => {
                 self.stage = Stage::Finished(vec![

@@ -5,10 +5,10 @@ use crate::console::theme::Tone;
 
 /// The columns, from left to right. `KIND` holds a gate's kind or a run's status, and `PROGRESS` a
 /// gate's approvals or a run's attempt.
-const KIND: usize = 0;
-const TITLE: usize = 1;
+pub const KIND: usize = 0;
+pub const TITLE: usize = 1;
 const WORKFLOW: usize = 2;
-const STARTER_CONFIG: usize = 3;
+const STARTER: usize = 3;
 pub const SOURCE: usize = 4;
 pub const TIME: usize = 6;
 const COLUMNS: usize = 7;
@@ -21,7 +21,7 @@ pub type Widths = [usize; COLUMNS];
 const MIN_WIDTHS: Widths = [8, 0, 0, 0, 0, 0, 7];
 const MAX_WIDTHS: Widths = [12, 0, 14, 10, 10, 5, 13];
 /// The columns that can be left out to make room for the title, the least useful first.
-const OPTIONAL_COLUMNS: [usize; 3] = [STARTER_CONFIG, WORKFLOW, SOURCE];
+const OPTIONAL_COLUMNS: [usize; 3] = [STARTER, WORKFLOW, SOURCE];
 const GAP: &str = "  ";
 /// The cursor and the mark on the left, and a space on the right.
 const MARGINS: usize = 3;

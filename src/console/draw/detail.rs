@@ -31,7 +31,8 @@ pub fn draw(canvas: &mut Canvas, app: &App, layout: &Layout) {
         border: Border::titled(title(app), app.focus == Focus::Detail),
     };
     draw_pane(canvas, app, main);
-    canvas.line(layout.detail_tabs(), &tab_bar::detail_tabs(app).line);
+    let tabs = layout.detail_tabs();
+    canvas.line(tabs, &tab_bar::detail_tabs(app, tabs.width).line);
     for extra in &layout.extra_panes {
         let pane = Pane {
             tab: extra.tab,
@@ -58,6 +59,7 @@ fn draw_pane(canvas: &mut Canvas, app: &App, mut pane: Pane) {
     pane.border.bottom_left = match pane.tab {
         Tab::Artifacts => artifact_caption(app),
         Tab::Transcript => transcript_caption(detail),
+        Tab::Map => Line::new(&detail.map.caption, Tone::Muted),
         Tab::Overview | Tab::Timeline | Tab::Attempts => Line::default(),
     };
     let position = scroll_position(detail, pane.tab, &document, size);

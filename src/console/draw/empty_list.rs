@@ -15,10 +15,13 @@ pub fn explanation(app: &App, columns: usize) -> Vec<Line> {
         lines.push(Line::default());
     }
     let any_source_answered = match app.view {
-        View::Inbox | View::Triggers => app.sources.iter().any(SourceState::is_ok),
-        View::Runs | View::Attention => !app.list().has_more_by_source.is_empty(),
+        View::Inbox => app.sources.iter().any(SourceState::is_ok),
+        _ => !app.list().has_more_by_source.is_empty(),
     };
-    if any_source_answered {
+    for refusal in app.list().refusals.values() {
+        lines.extend(refusal_lines(refusal));
+    }
+    if any_source_answered && app.list().refusals.is_empty() {
         lines.extend(why_empty(app));
     }
     lines.iter().flat_map(|line| line.wrap(columns)).collect()
@@ -41,9 +44,13 @@ fn why_empty(app: &App) -> Vec<Line> {
         View::Inbox => return how_to_get_a_gate(),
         View::Runs => "No run has started here yet. Start one with `holdpoint run FILE`.",
         View::Attention => "No run is stuck.",
-        View::Triggers => {
-            "No workflow here has `triggers:`. \
-             With one, `holdpoint serve` starts runs on a schedule or an event."
+        View::Workflows => "There is no workflow file in the project's root or under workflows/.",
+        View::Agents => {
+            let key = app.keymap.key(Command::New);
+            let advice = format!(
+                "No agent profile is set up, so people answer agent gates. Press {key} to add one."
+            );
+            return vec![Line::new(advice, Tone::Text)];
         }
     };
     vec![Line::new(text, Tone::Text)]

@@ -100,11 +100,33 @@ fn other_hints(app: &App) -> impl Iterator<Item = Hint> {
     let has_more_artifacts = artifact.is_some() && detail.artifacts().len() > 1;
     let has_more_files = artifact.is_some_and(|artifact| artifact.diff_file_count() > 1);
     let has_more_attempts = detail.tab == Tab::Attempts && detail.attempt_count() > 1;
-    let can_filter = in_list && app.view != View::Triggers;
+    let is_usable = |command| app.view.is_of_project() && app.why_unavailable(command).is_none();
+    let new_label = if app.view == View::Agents {
+        "add"
+    } else {
+        "start a run"
+    };
+    let is_enabled = app
+        .selected_workflow()
+        .is_some_and(|workflow| workflow.enabled);
+    let switch_label = if is_enabled { "disable" } else { "enable" };
+    let shows_run = has_selection && app.view != View::Inbox && detail.tab != Tab::Map;
     let can_mark = in_list && app.view == View::Inbox && has_selection && !app.read_only;
 
     let when = |applies: bool, command, label| applies.then_some(Hint { command, label });
     let hints = [
+        when(is_usable(Command::New), Command::New, new_label),
+        when(
+            is_usable(Command::SwitchWorkflow),
+            Command::SwitchWorkflow,
+            switch_label,
+        ),
+        when(
+            is_usable(Command::EditProfile),
+            Command::EditProfile,
+            "edit",
+        ),
+        when(shows_run, Command::Map, "map"),
         when(app.marks_are_active(), Command::Back, "unmark"),
         when(has_more_artifacts, Command::NextArtifact, "next artifact"),
         when(has_more_files, Command::NextFile, "next file"),
@@ -113,9 +135,9 @@ fn other_hints(app: &App) -> impl Iterator<Item = Hint> {
         when(in_detail, Command::Find, "search"),
         when(detail.search.is_some(), Command::NextMatch, "next"),
         when(has_selection, Command::NextTab, "tab"),
-        when(can_filter, Command::Find, "filter"),
+        when(in_list, Command::Find, "filter"),
         when(can_mark, Command::Mark, "mark"),
-        when(in_list && has_selection, Command::Open, "open"),
+        when(in_list && detail.row.is_some(), Command::Open, "open"),
         when(in_detail, Command::Wrap, "wrap"),
         when(in_detail, Command::FullScreen, "full screen"),
         when(in_detail, Command::Copy, "copy"),

@@ -3,24 +3,22 @@
 use ratatui::layout::Rect;
 
 use super::canvas::{Border, Canvas};
-use super::columns::{self, Cells, SOURCE, TIME};
-use super::{empty_list, triggers};
+use super::columns::{self, Cells, KIND, SOURCE, TIME, TITLE};
+use super::empty_list;
 use crate::console::item::{Item, Row};
 use crate::console::layout::{self, Layout};
-use crate::console::pages::{due_tone, kind_tone, status_tone};
+use crate::console::pages::{due_tone, kind_tone, project, status_tone};
 use crate::console::state::App;
 use crate::console::text::Line;
 use crate::console::theme::Tone;
 use crate::console::view::{Focus, View};
-use crate::model::{GateRow, Run, Time};
+use crate::model::{AgentProfile, GateRow, Run, Time, WorkflowInfo};
 
 pub fn draw(canvas: &mut Canvas, app: &App, layout: &Layout) {
     canvas.border(layout.list, border(app));
     let inside = layout::inside(layout.list);
     if !app.list().is_empty() {
         draw_rows(canvas, app, layout.list_rows());
-    } else if app.view == View::Triggers && app.has_triggers() {
-        canvas.lines(inside, &triggers::table(app));
     } else {
         canvas.lines(inside, &empty_list::explanation(app, inside.width.into()));
     }
@@ -38,7 +36,7 @@ fn border(app: &App) -> Border {
     }
     // An empty list has room to explain the outage in full.
     if !list.is_empty()
-        && let Some(outage) = app.outages().next()
+        && let Some(outage) = app.outages().chain(list.refusals.values()).next()
     {
         border.bottom_left = Line::new(&outage.message, Tone::Bad);
     }
@@ -85,6 +83,8 @@ fn cells(app: &App, item: &Item) -> Cells {
     let mut cells = match &item.row {
         Row::Gate(row) => gate_cells(row, app.now),
         Row::Run(run) => run_cells(run, app.now),
+        Row::Workflow(row) => workflow_cells(&row.info, app.now),
+        Row::Agent(profile) => agent_cells(profile),
     };
     let source = &app.sources[item.source];
     if app.sources.len() > 1 {
@@ -132,6 +132,7 @@ fn gate_cells(row: &GateRow, now: Time) -> Cells {
 fn run_cells(run: &Run, now: Time) -> Cells {
     let status = match &run.attention {
         Some(attention) => Line::new(attention.reason.word().replace('_', " "), Tone::Bad),
+        None if run.queued_behind.is_some() => Line::new("queued", Tone::Muted),
         None => Line::new(run.status.word(), status_tone(run.status)),
     };
     let title = Line::new(run.headline(), Tone::Text);
@@ -144,6 +145,30 @@ fn run_cells(run: &Run, now: Time) -> Cells {
     }
     let time = age(run.started_at, now);
     [status, title, workflow, starter, source, attempt, time]
+}
+
+fn workflow_cells(workflow: &WorkflowInfo, now: Time) -> Cells {
+    let mut cells = Cells::default();
+    cells[KIND] = project::workflow_state(workflow);
+    cells[TITLE] = Line::new(&workflow.name, Tone::Text);
+    cells[TIME] = match workflow.next_start() {
+        Some(next) => Line::new(next.relative(now), Tone::Muted),
+        None if workflow.enabled && !workflow.triggers.is_empty() => {
+            Line::new("on events", Tone::Muted)
+        }
+        None => Line::default(),
+    };
+    cells
+}
+
+fn agent_cells(profile: &AgentProfile) -> Cells {
+    let mut cells = Cells::default();
+    cells[KIND] = project::agent_state(profile);
+    let model = profile.model.as_ref().or(profile.provider.as_ref());
+    cells[TITLE] = Line::new(&profile.name, Tone::Text)
+        .with("  ", Tone::Text)
+        .with(model.map_or("", String::as_str), Tone::Muted);
+    cells
 }
 
 fn starter(name: &str, through_assistant: bool) -> Line {

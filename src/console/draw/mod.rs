@@ -7,7 +7,6 @@ mod empty_list;
 mod footer;
 mod header;
 mod list;
-mod triggers;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;

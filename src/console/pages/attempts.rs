@@ -117,6 +117,7 @@ fn decisions(attempt: &Attempt) -> Vec<Decided> {
                 gate_id: gate.gate_id.clone(),
                 step: gate.step.clone(),
                 void: false,
+                inherited: false,
                 resolution: resolution.clone(),
             });
         }

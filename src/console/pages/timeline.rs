@@ -114,7 +114,15 @@ fn look(run: &Run, entry: &TraceEntry) -> Look {
         EventKind::Cancelled | EventKind::VotesVoided | EventKind::ApprovalVoided => REFUSED,
         EventKind::Attention => Look("!", Tone::Bad, Tone::Text),
         EventKind::RunEnded => Look("■", super::status_tone(run.status), Tone::Strong),
-        EventKind::RunStarted
+        EventKind::TryFailed | EventKind::CallRejected => REFUSED,
+        EventKind::TryDue
+        | EventKind::Called
+        | EventKind::Queued
+        | EventKind::Dequeued
+        | EventKind::Dismissed
+        | EventKind::Disabled
+        | EventKind::Enabled
+        | EventKind::RunStarted
         | EventKind::Recovered
         | EventKind::Unpinned
         | EventKind::Repinned

@@ -35,8 +35,8 @@ pub struct Jobs {
 /// At most one read of each kind runs at a time.
 #[derive(PartialEq, Eq, Hash)]
 enum ReadKind {
-    Runs(View, SourceIndex),
-    Triggers(SourceIndex),
+    List(View, SourceIndex),
+    LastRuns,
     Detail(Discriminant<DetailRequest>),
 }
 
@@ -46,7 +46,11 @@ enum Topic {
     Runs {
         filter: String,
     },
-    Triggers,
+    Project,
+    LastRuns {
+        source: SourceIndex,
+        workflow: String,
+    },
     Detail {
         generation: Generation,
         artifact: Option<String>,
@@ -122,7 +126,7 @@ impl Jobs {
     fn stop_reads_of_other_rows(&mut self, current: Generation) {
         self.workers.retain(|_, worker| match worker.topic {
             Topic::Detail { generation, .. } => generation == current,
-            Topic::Runs { .. } | Topic::Triggers => true,
+            _ => true,
         });
     }
 
@@ -144,8 +148,10 @@ impl Jobs {
 impl ReadKind {
     fn of(read: &Read) -> Self {
         match read {
-            Read::Runs { view, source, .. } => Self::Runs(*view, *source),
-            Read::Triggers(source) => Self::Triggers(*source),
+            Read::Runs { view, source, .. } | Read::Project { view, source } => {
+                Self::List(*view, *source)
+            }
+            Read::LastRuns { .. } => Self::LastRuns,
             Read::Detail { request, .. } => Self::Detail(discriminant(request)),
         }
     }
@@ -157,7 +163,11 @@ impl Topic {
             Read::Runs { query, .. } => Self::Runs {
                 filter: query.filter.text().into(),
             },
-            Read::Triggers(_) => Self::Triggers,
+            Read::Project { .. } => Self::Project,
+            Read::LastRuns { source, workflow } => Self::LastRuns {
+                source: *source,
+                workflow: workflow.clone(),
+            },
             Read::Detail {
                 generation,
                 request,

@@ -14,14 +14,19 @@ use crate::console::event::{DetailReply, Event, LoadedRun, RunItems, RunsReply};
 use crate::console::item::{Item, SourceIndex, Target};
 use crate::console::pages::attempts::{self, AttemptsPage};
 use crate::console::pages::comparison::{ArtifactPair, Change, Comparison, NamedChange, NoDiff};
+use crate::console::pages::map::{self, MapPage};
 use crate::console::pages::transcript::TranscriptRenderer;
 use crate::console::pages::{capitalise, overview, timeline};
 use crate::console::text::{Line, TextFile};
 use crate::console::theme::Tone;
-use crate::model::{Artifact, Batch, Code, Refusal, Result, Time};
+use crate::console::view::View;
+use crate::model::{Artifact, Batch, Code, Filter, Refusal, Result, Run, Time};
 use crate::source::{RunQuery, Source, Sources};
 
 const MAX_RUNS_PER_REQUEST: usize = 500;
+/// How many runs a workflow's page lists, and among how many it looks for them.
+const LAST_RUNS: usize = 3;
+const RUNS_SEARCHED: usize = 50;
 
 #[derive(Clone)]
 pub struct Reader {
@@ -47,11 +52,22 @@ impl Reader {
                     result,
                 }));
             }
-            Read::Triggers(source) => {
+            Read::Project { view, source } => {
+                let items = self.project_items(view, source).await;
+                self.events.send(Event::Project {
+                    view,
+                    source,
+                    items,
+                });
+            }
+            Read::LastRuns { source, workflow } => {
                 // A failure needs no report, since the source's watcher says when it is down.
-                if let Ok(triggers) = self.sources.0[source].triggers().await {
-                    self.events.send(Event::Triggers(source, triggers));
-                }
+                let runs = self.last_runs(source, &workflow).await.unwrap_or_default();
+                self.events.send(Event::LastRuns {
+                    source,
+                    workflow,
+                    runs,
+                });
             }
             Read::Detail {
                 generation,
@@ -68,6 +84,35 @@ impl Reader {
                 reader.read(request).await;
             }
         }
+    }
+
+    async fn project_items(&self, view: View, index: SourceIndex) -> Result<Vec<Item>> {
+        let source = &self.sources.0[index];
+        if view == View::Agents {
+            let profiles = source.agent_profiles().await?.into_iter();
+            return Ok(profiles
+                .map(|profile| Item::agent(index, profile))
+                .collect());
+        }
+        let workflows = source.workflows().await?.into_iter();
+        Ok(workflows
+            .map(|workflow| Item::workflow(index, workflow))
+            .collect())
+    }
+
+    async fn last_runs(&self, source: SourceIndex, workflow: &str) -> Result<Vec<Run>> {
+        let query = RunQuery {
+            filter: Filter::parse(&format!("workflow:{}", Filter::quote(workflow))),
+            limit: RUNS_SEARCHED,
+            brief: true,
+            ..RunQuery::default()
+        };
+        // The filter also matches longer names.
+        let runs = self.sources.0[source].runs(&query).await?.runs.into_iter();
+        Ok(runs
+            .filter(|run| run.workflow == workflow)
+            .take(LAST_RUNS)
+            .collect())
     }
 
     /// Follows the source's pages until it has `query.limit` runs.
@@ -107,6 +152,16 @@ impl DetailReader<'_> {
             DetailRequest::Timeline => {
                 let lines = self.timeline().await.unwrap_or_else(error_lines);
                 self.reply(DetailReply::Timeline(lines));
+            }
+            DetailRequest::Map => {
+                let page = match self.source.map(&self.target.run).await {
+                    Ok(steps) => map::of_run(&steps, Time::now(), self.zone),
+                    Err(refusal) => MapPage {
+                        lines: error_lines(refusal),
+                        ..MapPage::default()
+                    },
+                };
+                self.reply(DetailReply::Map(page));
             }
             DetailRequest::Attempts { step } => {
                 let page = match self.attempts(step.as_deref()).await {

@@ -6,10 +6,12 @@ use std::path::PathBuf;
 use super::artifacts::read_all;
 use super::blocking::run_blocking;
 use crate::config;
-use crate::console::actions::Request;
+use crate::console::actions::{ProjectRequest, Request};
 use crate::console::effect::{Export, Submission, Task};
-use crate::console::event::Event;
+use crate::console::event::{Event, ProjectChanged};
+use crate::console::item::{Item, SourceIndex};
 use crate::console::theme::Theme;
+use crate::files;
 use crate::model::{Action, Code, Refusal, Result, Run, Vote};
 use crate::source::{Content, Source, Sources};
 
@@ -23,6 +25,9 @@ pub async fn perform(sources: &Sources, task: Task) -> Event {
             }
             Event::ActionResults(dialog, results)
         }
+        Task::ChangeProject(dialog, source, request) => {
+            Event::ProjectResult(dialog, change_project(sources, source, request).await)
+        }
         Task::SaveFile { path, export } => Event::Message(save_file(sources, path, export).await),
         Task::LoadTheme(name) => match run_blocking(move || Theme::load(&name)).await {
             Ok(theme) => Event::ThemeLoaded(theme),
@@ -32,6 +37,32 @@ pub async fn perform(sources: &Sources, task: Task) -> Event {
             Event::Message(run_blocking(move || save_filter(&name, filter)).await)
         }
     }
+}
+
+async fn change_project(
+    sources: &Sources,
+    index: SourceIndex,
+    request: ProjectRequest,
+) -> Result<ProjectChanged> {
+    let source = &sources.0[index];
+    let mut started = None;
+    let message = match request {
+        ProjectRequest::Start(start) => {
+            let run = source.start(start).await?;
+            let message = format!("Started run {} of {}.", run.run_id, run.workflow);
+            started = Some(Item::run(index, run));
+            message
+        }
+        ProjectRequest::Switch(switch) => {
+            source.switch_workflow(switch.clone()).await?;
+            switch.describe_outcome()
+        }
+        ProjectRequest::SaveProfile(edit) => {
+            source.save_profile(edit.clone()).await?;
+            format!("Saved the profile {} in holdpoint.toml.", edit.name)
+        }
+    };
+    Ok(ProjectChanged { message, started })
 }
 
 /// Returns the run as it then stands or, after a re-run, the new attempt.
@@ -51,6 +82,10 @@ async fn send_request(source: &dyn Source, request: Request) -> Result<Run> {
             let new_attempt = source.act(rerun).await?;
             match source.act(cancel).await {
                 Ok(_) => Ok(new_attempt),
+                // It has ended anyway, as it does when the new attempt supersedes it.
+                Err(refusal) if refusal.code == Code::NotOffered && new_attempt.group.is_some() => {
+                    Ok(new_attempt)
+                }
                 Err(refusal) => Err(half_done("re-run", refusal)),
             }
         }
@@ -94,11 +129,7 @@ async fn save_file(sources: &Sources, path: String, export: Export) -> Result<St
 
 /// Never overwrites a file. Returns the absolute path.
 fn write_new_file(path: &str, bytes: &[u8]) -> io::Result<PathBuf> {
-    let path = match (path.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
-        _ => path.into(),
-    };
-    let path = std::path::absolute(path)?;
+    let path = std::path::absolute(files::in_home(path))?;
     std::fs::File::create_new(&path)?.write_all(bytes)?;
     Ok(path)
 }

@@ -14,11 +14,12 @@ use crate::console::commands::Command;
 use crate::console::dialog::Dialog;
 use crate::console::effect::{DialogId, Effect, TerminalEffect};
 use crate::console::form::{Editor, Form};
-use crate::console::item::{GateKey, Item, SourceIndex, Target};
+use crate::console::item::{GateKey, Item, Row, SourceIndex, Target};
 use crate::console::keymap::Keymap;
 use crate::console::theme::{Theme, Tone};
 use crate::console::view::{Focus, View};
-use crate::model::{Refusal, Time, Trigger};
+use crate::model::{AgentProfile, Refusal, Time, WorkflowInfo};
+use crate::source::LOCAL;
 
 /// What the console is opened with.
 pub struct Settings {
@@ -52,8 +53,6 @@ pub struct App {
     /// The detail pane fills the screen.
     pub full_screen: bool,
     pub lists: Lists,
-    /// How many rows of the Triggers view are scrolled out of sight.
-    pub triggers_scrolled: usize,
     pub detail: Detail,
     pub overlay: Option<Overlay>,
     pub message: Option<Message>,
@@ -75,7 +74,6 @@ pub struct SourceState {
     pub health: Health,
     /// The user's name at this source, if it is not the name that the console was opened with.
     pub user: Option<String>,
-    pub triggers: Vec<Trigger>,
     /// How many pending gates did not fit in the first page of its inbox.
     pub unlisted_gates: usize,
     /// Its whole inbox has been read once, so any gate that appears from now on is new.
@@ -118,7 +116,7 @@ impl SourceState {
             name,
             health: Health::Connecting,
             user: None,
-            triggers: Vec::new(),
+
             unlisted_gates: 0,
             fully_listed: false,
             warning_shown: false,
@@ -157,7 +155,7 @@ impl App {
             focus: Focus::List,
             full_screen: false,
             lists: Lists::default(),
-            triggers_scrolled: 0,
+
             detail: Detail::default(),
             overlay: None,
             message: None,
@@ -189,16 +187,22 @@ impl App {
         fetched + unlisted.sum::<usize>()
     }
 
-    /// Every trigger, with the name of its source.
-    pub fn triggers(&self) -> impl Iterator<Item = (&str, &Trigger)> {
-        self.sources.iter().flat_map(|source| {
-            let name = source.name.as_str();
-            source.triggers.iter().map(move |trigger| (name, trigger))
-        })
+    pub fn selected_workflow(&self) -> Option<&WorkflowInfo> {
+        match &self.list().selected()?.row {
+            Row::Workflow(row) => Some(&row.info),
+            _ => None,
+        }
     }
 
-    pub fn has_triggers(&self) -> bool {
-        self.triggers().next().is_some()
+    pub fn selected_agent(&self) -> Option<&AgentProfile> {
+        match &self.list().selected()?.row {
+            Row::Agent(profile) => Some(profile),
+            _ => None,
+        }
+    }
+
+    pub fn local_source(&self) -> Option<SourceIndex> {
+        self.sources.iter().position(|source| source.name == LOCAL)
     }
 
     pub fn is_marked(&self, item: &Item) -> bool {

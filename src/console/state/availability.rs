@@ -17,6 +17,7 @@ pub enum Unavailable<'a> {
     Loading,
     GateClosed(&'a Gate),
     NoGate,
+    Because(&'static str),
     NotOffered(Refusal),
 }
 
@@ -29,6 +30,7 @@ impl fmt::Display for Unavailable<'_> {
             Self::LoadFailed(refusal) => write!(f, "{refusal}"),
             Self::Loading => write!(f, "it is still loading"),
             Self::GateClosed(gate) => write!(f, "this gate {}", gate.describe_status()),
+            Self::Because(why) => write!(f, "{why}"),
             Self::NoGate => write!(f, "this run is not waiting at a gate"),
             Self::NotOffered(refusal) => write!(f, "{}", refusal.message),
         }
@@ -56,12 +58,38 @@ impl App {
 
     /// A read-only console leaves the actions out of its help and its palette.
     pub fn hides(&self, command: Command) -> bool {
-        self.read_only && command.action().is_some()
+        self.read_only && command.writes()
     }
 
-    /// Only an action can be unavailable.
+    /// Only a command that writes can be unavailable.
     pub fn why_unavailable(&self, command: Command) -> Option<Unavailable<'_>> {
-        self.check_available(command.action()?).err()
+        match command.action() {
+            Some(action) => self.check_available(action).err(),
+            None if self.hides(command) => Some(Unavailable::ReadOnly),
+            None => self.why_no_project_form(command).map(Unavailable::Because),
+        }
+    }
+
+    fn why_no_project_form(&self, command: Command) -> Option<&'static str> {
+        const ON_A_SERVER: &str = "a server's profiles are changed on that server";
+        match (command, self.view) {
+            (Command::New, View::Agents) => self.local_source().is_none().then_some(ON_A_SERVER),
+            (Command::New, View::Workflows) => match self.selected_workflow() {
+                None => Some("there is no workflow to start"),
+                Some(workflow) => {
+                    (!workflow.enabled).then_some("this workflow is disabled; enable it first")
+                }
+            },
+            (Command::SwitchWorkflow, _) => self
+                .selected_workflow()
+                .is_none()
+                .then_some("no workflow is selected"),
+            (Command::EditProfile, _) => match self.selected_agent() {
+                None => Some("no agent profile is selected"),
+                Some(profile) => profile.settings.is_none().then_some(ON_A_SERVER),
+            },
+            _ => None,
+        }
     }
 
     pub fn check_available(&self, action: &ActionSpec) -> Result<(), Unavailable<'_>> {
@@ -76,6 +104,9 @@ impl App {
             };
         }
         let Some(target) = &self.detail.target else {
+            if self.view.is_of_project() {
+                return Err(Unavailable::Because("no gate or run is selected"));
+            }
             return Err(Unavailable::NothingSelected);
         };
         // What is on screen may be out of date, and nothing would reach the source anyway.

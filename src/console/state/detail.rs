@@ -8,9 +8,10 @@ use tokio::sync::Mutex;
 
 use crate::console::effect::{Generation, HighlightKey};
 use crate::console::event::LoadedRun;
-use crate::console::item::Target;
+use crate::console::item::{RowId, Target};
 use crate::console::pages::artifact::OpenedArtifact;
 use crate::console::pages::attempts::AttemptsPage;
+use crate::console::pages::map::MapPage;
 use crate::console::pages::transcript::{TranscriptRenderer, TranscriptUpdate};
 use crate::console::text::{Line, TextFile, Viewport};
 use crate::console::theme::Tone;
@@ -22,9 +23,13 @@ const BLOCKS_KEPT_EACH_WAY: usize = 16;
 
 #[derive(Default)]
 pub struct Detail {
+    pub row: Option<RowId>,
+    /// Set if the row is a gate or a run.
     pub target: Option<Target>,
     pub generation: Generation,
     pub tab: Tab,
+    /// How wide its text is.
+    pub columns: usize,
     pub loaded: Option<Box<LoadedRun>>,
     /// Why the latest attempt to load the run failed. `loaded` may still hold an older copy.
     pub error: Option<Refusal>,
@@ -32,6 +37,11 @@ pub struct Detail {
     pub artifact: ArtifactViewer,
     pub attempts: Option<AttemptsPage>,
     pub timeline: Vec<Line>,
+    pub map: MapPage,
+    /// The line that the map was last scrolled to by itself.
+    pub map_top: usize,
+    /// Those of the workflow, if the row is one.
+    pub last_runs: Vec<Run>,
     pub transcript: Transcript,
     /// The tabs whose content is up to date or on its way. Remove a tab to have it fetched again.
     pub requested: HashSet<Tab>,
@@ -111,8 +121,13 @@ impl Detail {
     }
 
     /// Forgets everything but the chosen tab, and starts a new generation.
-    pub fn switch_to(&mut self, target: Option<Target>) {
+    pub fn switch_to(&mut self, row: Option<RowId>) {
+        let target = match &row {
+            Some(RowId::Run(target)) => Some(target.clone()),
+            _ => None,
+        };
         *self = Self {
+            row,
             target,
             generation: self.generation + 1,
             tab: self.tab,
@@ -121,6 +136,8 @@ impl Detail {
         for tab in Tab::ALL {
             self.viewport_mut(tab).follow = tab.is_stream();
         }
+        // Wrapping would break the map's lines.
+        self.viewport_mut(Tab::Map).no_wrap = true;
     }
 
     pub fn set_loaded(&mut self, loaded: Box<LoadedRun>, now: Time) {
@@ -136,6 +153,11 @@ impl Detail {
         }
         self.loaded = Some(loaded);
         self.error = None;
+    }
+
+    /// A workflow or a profile has its text as soon as it is selected.
+    pub fn has_text(&self) -> bool {
+        self.loaded.is_some() || (self.row.is_some() && self.target.is_none())
     }
 
     pub fn is_loading(&self) -> bool {

@@ -3,7 +3,8 @@
 use super::app::App;
 use super::detail::Detail;
 use crate::console::event::LoadedRun;
-use crate::console::pages::{overview, refusal_lines};
+use crate::console::item::{Row, WorkflowRow};
+use crate::console::pages::{overview, project, refusal_lines};
 use crate::console::text::{Document, Line};
 use crate::console::theme::Tone;
 use crate::console::view::Tab;
@@ -23,6 +24,11 @@ impl App {
     pub fn document(&self, tab: Tab) -> Document<'_> {
         let detail = &self.detail;
         let mut document = Document::default();
+        match self.list().selected().map(|item| &item.row) {
+            Some(Row::Workflow(workflow)) => return self.workflow_page(workflow),
+            Some(Row::Agent(profile)) => return document.with(project::agent(profile)),
+            _ => {}
+        }
         if let Some(refusal) = &detail.error
             && (tab == Tab::Overview || detail.loaded.is_none())
         {
@@ -35,12 +41,27 @@ impl App {
             Tab::Overview => self.add_overview(document, loaded),
             Tab::Artifacts => artifact(detail),
             Tab::Transcript => transcript(detail),
+            Tab::Map => document.with(&detail.map.lines),
             Tab::Timeline => document.with(&detail.timeline),
             Tab::Attempts => match &detail.attempts {
                 Some(attempts) => document.with(&attempts.lines),
                 None => document,
             },
         }
+    }
+
+    fn workflow_page(&self, workflow: &WorkflowRow) -> Document<'_> {
+        let mut top =
+            project::workflow(&workflow.info, &self.detail.last_runs, self.now, &self.zone);
+        if !self.is_tall() {
+            top.retain(|line| !line.is_empty());
+        }
+        // The text above wraps, but the map's rows must not.
+        let cut = workflow
+            .map
+            .iter()
+            .map(|row| row.clone().truncate(self.detail.columns));
+        Document::default().with(top).with(cut.collect::<Vec<_>>())
     }
 
     fn add_overview<'a>(&self, document: Document<'a>, loaded: &'a LoadedRun) -> Document<'a> {

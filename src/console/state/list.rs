@@ -1,11 +1,11 @@
-//! A list of gates or runs. Its cursor holds an id, so it stays on its row when the list changes.
+//! A view's list. Its cursor holds an id, so it stays on its row when the list changes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::{Index, IndexMut};
 
-use crate::console::item::{Item, ListedGate, SourceIndex, Target};
+use crate::console::item::{Item, ListedGate, Row, RowId, SourceIndex};
 use crate::console::view::View;
-use crate::model::{Filter, Time};
+use crate::model::{Filter, Refusal, Time};
 
 /// Runs are fetched this many at a time.
 const PAGE_SIZE: usize = 150;
@@ -36,7 +36,7 @@ pub struct List {
     visible: Vec<usize>,
     /// How many items have not gone, whatever the filter.
     pub live_count: usize,
-    cursor: Option<Target>,
+    cursor: Option<RowId>,
     /// The cursor's position.
     pub position: usize,
     /// The position of the first row on screen.
@@ -48,6 +48,8 @@ pub struct List {
     pub requested: HashSet<SourceIndex>,
     /// For each source that has answered, whether it has more runs than it sent.
     pub has_more_by_source: HashMap<SourceIndex, bool>,
+    /// Why a source could not give its workflows or its profiles.
+    pub refusals: BTreeMap<SourceIndex, Refusal>,
 }
 
 impl List {
@@ -108,14 +110,14 @@ impl List {
     /// Replaces the outdated rows with `fresh`. If that would remove the cursor's row, the row is
     /// marked as gone instead. Positions are invalid until [`List::apply_filter`] is called.
     pub fn replace(&mut self, is_outdated: impl Fn(&Item) -> bool, mut fresh: Vec<Item>) {
-        let is_in_fresh = |target: &Target| fresh.iter().any(|item| item.is(target));
+        let is_in_fresh = |id: &RowId| fresh.iter().any(|item| item.is(id));
         let must_stay = self.cursor.as_ref().filter(|cursor| !is_in_fresh(cursor));
         self.items.retain_mut(|item| {
             if !is_outdated(item) {
                 return true;
             }
             item.gone = true;
-            must_stay.is_some_and(|target| item.is(target))
+            must_stay.is_some_and(|id| item.is(id))
         });
         self.items.append(&mut fresh);
         self.items.sort_by(Item::list_order);
@@ -142,7 +144,7 @@ impl List {
             }
         }
         self.live_count = self.live().count();
-        self.cursor = self.selected().map(Item::target);
+        self.cursor = self.selected().map(Item::id);
     }
 
     fn cursor_index(&self) -> Option<usize> {
@@ -156,7 +158,7 @@ impl List {
         self.cursor = None;
         self.extra_pages = 0;
         self.items
-            .retain(|item| !item.gone && item.as_gate().is_some());
+            .retain(|item| !item.gone && !matches!(item.row, Row::Run(_)));
         self.requested.clear();
         self.has_more_by_source.clear();
     }
@@ -173,7 +175,7 @@ impl List {
             }
         }
         self.position = to.min(self.last_position());
-        self.cursor = self.selected().map(Item::target);
+        self.cursor = self.selected().map(Item::id);
     }
 
     fn remove(&mut self, position: usize) {
@@ -189,9 +191,8 @@ impl List {
     }
 
     /// `None` if the row is filtered out or has gone.
-    pub fn position_of(&self, target: &Target) -> Option<usize> {
-        self.visible()
-            .position(|item| item.is(target) && !item.gone)
+    pub fn position_of(&self, id: &RowId) -> Option<usize> {
+        self.visible().position(|item| item.is(id) && !item.gone)
     }
 
     /// Scrolls as little as it can to show the cursor in a pane of `rows` rows.

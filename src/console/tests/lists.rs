@@ -5,6 +5,8 @@ use crossterm::event::{KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use super::harness::{Console, NOW, due_in, waiting};
 use crate::console::effect::{Effect, TerminalEffect};
 use crate::console::event::Event;
+use crate::console::item::Item;
+use crate::console::view::View;
 use crate::model::*;
 
 fn titles(console: &Console) -> Vec<String> {
@@ -185,17 +187,25 @@ fn triggers_are_listed_with_their_next_and_last_firing() {
     console.press("4");
     let next = Some(Time(NOW.0 + 7_200_000));
     let last = Some(Time(NOW.0 - 300_000));
-    console.send(Event::Triggers(
-        0,
-        vec![Trigger {
-            workflow: "nightly".into(),
-            on: "cron 0 * * * *".into(),
-            next,
-            last,
-            last_run: None,
-        }],
-    ));
-    console.shows("nightly  │ cron 0 * * * * │ 14:00, in 2h │ 11:55, 5m ago");
+    let triggers = vec![Trigger {
+        workflow: "nightly".into(),
+        on: "cron 0 * * * *".into(),
+        next,
+        last,
+        last_run: None,
+    }];
+    let info = WorkflowInfo {
+        name: "nightly".into(),
+        enabled: true,
+        triggers,
+        ..WorkflowInfo::default()
+    };
+    console.send(Event::Project {
+        view: View::Workflows,
+        source: 0,
+        items: Ok(vec![Item::workflow(0, info)]),
+    });
+    console.shows("cron 0 * * * *  next 14:00, in 2h  last 5m ago");
 }
 
 #[test]

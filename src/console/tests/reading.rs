@@ -238,7 +238,7 @@ fn attempts_show_each_rejection_and_only_what_changed() {
         world.decide("first", "", GateStatus::Rejected);
         world.decided[0].resolutions = vec![vote("dana", Decision::Reject, Some("no rollback"))];
     });
-    console.press("enter [");
+    console.press("enter [ [");
     for text in [
         "rejected by dana: \"no rollback\"",
         "▸ Attempt 2",

@@ -17,6 +17,7 @@ fn then(commands: usize) -> Option<Then> {
     Some(Then {
         approve: (1..=commands).map(command).collect(),
         reject: Vec::new(),
+        environment: None,
         after_approve: Stop::End {
             status: RunStatus::Completed,
         },
@@ -300,11 +301,12 @@ fn attempts_list_approvals_too() {
         world.run("one").decisions = vec![Decided {
             gate_id: GateId("old".into()),
             step: "staging".into(),
+            inherited: false,
             void: false,
             resolution,
         }];
     });
-    console.press("[");
+    console.press("[ [");
     console.shows("✓ staging: approved by bob");
 }
 

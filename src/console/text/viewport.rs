@@ -35,6 +35,11 @@ impl Viewport {
         self.top(document, size).line
     }
 
+    /// The line that was last scrolled to, whether or not it can be at the top.
+    pub fn wanted_line(&self) -> usize {
+        self.wanted_top.line
+    }
+
     /// Holds the view still when `count` lines are removed from the start of the document.
     pub fn forget_lines(&mut self, count: usize) {
         self.wanted_top.line = self.wanted_top.line.saturating_sub(count);

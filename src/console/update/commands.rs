@@ -8,13 +8,16 @@ use crate::console::layout::Layout;
 use crate::console::state::{App, Overlay, Palette, Prompt};
 use crate::console::text::Direction::{Backward, Forward};
 use crate::console::theme::Tone;
-use crate::console::view::{Focus, View};
+use crate::console::view::{Focus, Tab, View};
 
 impl App {
     pub(super) fn run_command(&mut self, command: Command) {
         let in_list = self.focus == Focus::List;
         match command {
             Command::Act(action) => self.open_dialog(action),
+            Command::New | Command::SwitchWorkflow | Command::EditProfile => {
+                self.open_project_dialog(command)
+            }
             Command::Mark => self.mark_selected(),
             Command::MarkAll => self.mark_all(),
 
@@ -34,11 +37,11 @@ impl App {
             Command::Inbox => self.switch_view(View::Inbox),
             Command::Runs => self.switch_view(View::Runs),
             Command::Attention => self.switch_view(View::Attention),
-            Command::Triggers => self.switch_view(View::Triggers),
+            Command::Workflows => self.switch_view(View::Workflows),
+            Command::Agents => self.switch_view(View::Agents),
+            Command::Map if self.detail.tab == Tab::Map => self.detail.tab = Tab::Overview,
+            Command::Map => self.detail.tab = Tab::Map,
 
-            Command::Find | Command::SavedFilters if self.view == View::Triggers => {
-                self.show_message("Triggers cannot be filtered.", Tone::Muted);
-            }
             Command::Find if in_list => {
                 let filter = self.list().filter.text().to_owned();
                 self.open_prompt(Prompt::Filter, filter);

@@ -2,7 +2,9 @@
 
 use crate::console::effect::Generation;
 use crate::console::event::DetailReply;
+use crate::console::layout::Layout;
 use crate::console::pages::artifact::OpenedArtifact;
+use crate::console::pages::map::MapPage;
 use crate::console::state::{App, Highlights};
 use crate::console::view::Tab;
 use crate::model::Result;
@@ -25,6 +27,7 @@ impl App {
                 self.mark_stale_subjects();
             }
             DetailReply::Timeline(lines) => self.detail.timeline = lines,
+            DetailReply::Map(map) => self.on_map(map),
             DetailReply::Attempts(attempts) => {
                 self.detail.attempts = Some(attempts);
                 self.run_deferred_command();
@@ -38,6 +41,18 @@ impl App {
                 }
             }
         }
+    }
+
+    /// The map follows the run from step to step, until the user scrolls it.
+    fn on_map(&mut self, map: MapPage) {
+        let rows = usize::from(Layout::of(self).detail_text().height);
+        let top = map.focus.saturating_sub(rows * 2 / 3);
+        let viewport = self.detail.viewport(Tab::Map);
+        if !viewport.follow && viewport.wanted_line() == self.detail.map_top {
+            self.detail.viewport_mut(Tab::Map).go_to(top);
+            self.detail.map_top = top;
+        }
+        self.detail.map = map;
     }
 
     fn on_artifact(&mut self, reference: &str, opened: Result<OpenedArtifact>) {

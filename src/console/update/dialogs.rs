@@ -7,7 +7,7 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use crate::console::actions::{ActionSpec, Context};
 use crate::console::commands::Command;
 use crate::console::dialog::{Dialog, MarkedGate, Stage, Stale};
-use crate::console::effect::{Effect, Task, TerminalEffect};
+use crate::console::effect::{Effect, TerminalEffect};
 use crate::console::item::Item;
 use crate::console::popup;
 use crate::console::state::{App, Detail, Draft, DraftKey, List, Overlay};
@@ -41,7 +41,7 @@ impl App {
         };
         if let Some(mut dialog) = dialog {
             self.restore_draft(&mut dialog);
-            dialog.next_row = self.list().next_to_cursor().map(Item::target);
+            dialog.next_row = self.list().next_to_cursor().map(Item::id);
             self.overlay = Some(Overlay::Dialog(Box::new(dialog)));
         }
     }
@@ -157,10 +157,7 @@ impl App {
     }
 
     fn submit(&mut self, dialog: &mut Dialog) {
-        if let Some(submissions) = dialog.confirm() {
-            self.effects
-                .push(Effect::Task(Task::Submit(dialog.id, submissions)));
-        }
+        self.effects.extend(dialog.confirm().map(Effect::Task));
     }
 
     pub(super) fn on_edited(&mut self, edited: Result<String>) {
@@ -194,7 +191,7 @@ impl App {
 fn draft_key(dialog: &Dialog) -> Option<DraftKey> {
     Some(DraftKey {
         target: dialog.single_subject()?.target.clone(),
-        action_name: dialog.action.name,
+        action_name: dialog.action()?.name,
     })
 }
 
@@ -217,7 +214,7 @@ fn compare_with_inbox(dialog: &mut Dialog, inbox: &List) {
 }
 
 fn compare_with_detail(dialog: &mut Dialog, detail: &Detail) {
-    let Some(subject) = dialog.subjects.first_mut() else {
+    let (Some(action), Some(subject)) = (dialog.action(), dialog.subjects.first_mut()) else {
         return;
     };
     if let Some(refusal) = &detail.error
@@ -225,7 +222,7 @@ fn compare_with_detail(dialog: &mut Dialog, detail: &Detail) {
     {
         subject.stale = Some(Stale::Refused(refusal.to_string()));
     } else if let Some(run) = detail.run()
-        && let Some(stale) = subject.staleness(dialog.action, run, detail.gate())
+        && let Some(stale) = subject.staleness(action, run, detail.gate())
     {
         subject.stale = Some(stale);
     }

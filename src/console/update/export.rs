@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::console::effect::{Effect, Export, Task, TerminalEffect};
+use crate::console::item::{RowId, Target};
 use crate::console::state::{App, Prompt};
 use crate::console::text::TextFile;
 use crate::console::theme::Tone;
@@ -15,16 +16,19 @@ const MAX_COPY_BYTES: usize = 512 << 10;
 impl App {
     /// Copies the selected row's id from the list, and the tab's text from the detail pane.
     pub(super) fn copy(&mut self) {
-        let Some(target) = &self.detail.target else {
+        let Some(row) = &self.detail.row else {
             return;
         };
         if self.focus == Focus::Detail {
             self.copy_tab();
             return;
         }
-        let id = match &target.gate {
-            Some(gate) => gate.to_string(),
-            None => target.run.to_string(),
+        let id = match row {
+            RowId::Run(Target {
+                gate: Some(gate), ..
+            }) => gate.to_string(),
+            RowId::Run(target) => target.run.to_string(),
+            RowId::Workflow { name, .. } | RowId::Agent { name, .. } => name.clone(),
         };
         self.send_to_clipboard(id.clone(), &id);
     }
@@ -66,7 +70,7 @@ impl App {
     }
 
     pub(super) fn ask_where_to_save(&mut self) {
-        if self.detail.loaded.is_none() {
+        if !self.detail.has_text() {
             return;
         }
         let suggestion = match self.artifact_on_screen() {
@@ -110,7 +114,9 @@ impl App {
                 opened.verbatim.clone()
             };
         }
-        self.detail.loaded.as_ref()?;
+        if !self.detail.has_text() {
+            return None;
+        }
         let text = self.document(self.detail.tab).text();
         Some(Arc::new(TextFile::verbatim("", text)))
     }

@@ -18,12 +18,7 @@ impl App {
             self.fetch_runs(View::Runs);
         }
         self.fetch_detail();
-    }
-
-    pub(super) fn fetch_triggers(&mut self) {
-        for source in 0..self.sources.len() {
-            self.effects.push(Effect::Read(Read::Triggers(source)));
-        }
+        self.fetch_last_runs();
     }
 
     fn fetch_runs(&mut self, view: View) {
@@ -34,6 +29,7 @@ impl App {
                 let query = RunQuery {
                     filter: list.filter.clone(),
                     attention: view == View::Attention,
+                    failures: true,
                     limit: list.fetch_limit(),
                     brief: true,
                     ..RunQuery::default()
@@ -70,6 +66,7 @@ impl App {
         }
         match tab {
             Tab::Overview => {}
+            Tab::Map => self.request_once(tab, |_| DetailRequest::Map),
             Tab::Attempts => self.fetch_attempts(),
             Tab::Timeline => self.request_once(tab, |_| DetailRequest::Timeline),
             Tab::Transcript => {

@@ -26,7 +26,10 @@ impl App {
             state.warning_shown = true;
             self.show_message(warning, Tone::Warn);
         }
-        self.effects.push(Effect::Read(Read::Triggers(source)));
+        for view in [View::Workflows, View::Agents] {
+            self.effects
+                .push(Effect::Read(Read::Project { view, source }));
+        }
     }
 
     pub(super) fn on_source_down(&mut self, source: SourceIndex, refusal: Refusal) {
@@ -107,6 +110,9 @@ impl App {
         }
 
         let detail = &mut self.detail;
+        if self.view == View::Workflows && !no_run_changed {
+            detail.requested.clear();
+        }
         let run = match &detail.target {
             Some(target) if target.source == source => &target.run,
             _ => return,
@@ -122,8 +128,12 @@ impl App {
             // Another attempt of the same run may have moved.
             detail.requested.remove(&Tab::Attempts);
         }
-        // The gate's account of what follows it says whether a newer run has already gone past.
-        if !no_run_changed && detail.gate().is_some_and(|gate| gate.then.is_some()) {
+        // A gate's notes say whether a newer run has gone past, and a queued run says whom it is behind.
+        let tells_of_others = detail.gate().is_some_and(|gate| gate.then.is_some())
+            || detail
+                .run()
+                .is_some_and(|run| run.queued_behind.is_some() || run.undismissed);
+        if !no_run_changed && tells_of_others {
             detail.requested.remove(&Tab::Overview);
         }
     }

@@ -11,6 +11,7 @@ mod keys;
 mod list_replies;
 mod mouse;
 mod navigate;
+mod project;
 mod results;
 mod scroll;
 
@@ -20,7 +21,7 @@ use super::item::Item;
 use super::layout::Layout;
 use super::state::App;
 use super::theme::Tone;
-use super::view::View;
+use super::view::Tab;
 use crate::model::Time;
 
 /// How long a message stays in the footer.
@@ -40,7 +41,17 @@ impl App {
             Event::SourceChanged(source, changes) => self.on_source_changed(source, &changes),
             Event::Inbox(reply) => self.on_inbox(reply),
             Event::Runs(reply) => self.on_runs(reply),
-            Event::Triggers(source, triggers) => self.sources[source].triggers = triggers,
+            Event::Project {
+                view,
+                source,
+                items,
+            } => self.on_project(view, source, items),
+            Event::LastRuns {
+                source,
+                workflow,
+                runs,
+            } => self.on_last_runs(source, &workflow, runs),
+            Event::ProjectResult(dialog, result) => self.on_project_result(dialog, result),
             Event::Detail(generation, reply) => self.on_detail_reply(generation, reply),
             Event::ActionResults(dialog, results) => self.on_action_results(dialog, &results),
             Event::Edited(edited) => self.on_edited(edited),
@@ -67,23 +78,28 @@ impl App {
         if self.list().filter.depends_on_time() {
             self.apply_filter(self.view);
         }
-        if self.view == View::Triggers {
-            self.fetch_triggers();
+        if self.view.is_of_project() {
+            self.fetch_project(self.view);
         }
         self.alert_nearly_due();
     }
 
     /// Keeps the detail pane on the row under the cursor, and that row on the screen.
     fn follow_cursor(&mut self) {
-        let target = self.list().selected().map(Item::target);
-        if target != self.detail.target {
-            self.detail.switch_to(target);
+        let row = self.list().selected().map(Item::id);
+        if row != self.detail.row {
+            self.detail.switch_to(row);
             self.deferred_command = None;
         }
-        if self.detail.target.is_none() {
+        if self.view.is_of_project() {
+            self.detail.tab = Tab::Overview;
+        }
+        if self.detail.row.is_none() {
             self.focus_list();
         }
-        let rows = Layout::of(self).list_rows().height;
+        let layout = Layout::of(self);
+        self.detail.columns = layout.detail_text().width.into();
+        let rows = layout.list_rows().height;
         self.list_mut().scroll_to_cursor(rows.into());
     }
 }

@@ -35,7 +35,8 @@ impl App {
                 self.switch_view(view);
             }
         } else if tabs.contains(pointer) {
-            if let Some(tab) = tab_bar::detail_tabs(self).at_column(pointer.x - tabs.x) {
+            if let Some(tab) = tab_bar::detail_tabs(self, tabs.width).at_column(pointer.x - tabs.x)
+            {
                 self.detail.tab = tab;
             }
         } else if rows.contains(pointer) {

@@ -2,13 +2,9 @@
 
 use crate::console::commands::Command;
 use crate::console::item::{GateKey, Item};
-use crate::console::layout::Layout;
 use crate::console::state::App;
 use crate::console::theme::Tone;
 use crate::console::view::{Focus, Tab, View};
-
-/// The table of triggers starts with a heading and a rule.
-const TRIGGER_HEADING_ROWS: usize = 2;
 
 #[derive(Clone, Copy)]
 pub enum Relation {
@@ -19,12 +15,6 @@ pub enum Relation {
 
 impl App {
     pub(super) fn move_cursor(&mut self, rows: isize) {
-        if self.view == View::Triggers {
-            let table_rows = self.triggers().count() + TRIGGER_HEADING_ROWS;
-            let pane_rows = usize::from(Layout::of(self).list_rows().height);
-            let wanted = self.triggers_scrolled.saturating_add_signed(rows);
-            self.triggers_scrolled = wanted.min(table_rows.saturating_sub(pane_rows));
-        }
         let position = self.list().position.saturating_add_signed(rows);
         self.list_mut().go_to(position);
     }
@@ -33,7 +23,7 @@ impl App {
         self.view = view;
         self.focus_list();
         match view {
-            View::Triggers => self.fetch_triggers(),
+            View::Workflows | View::Agents => self.fetch_project(view),
             // The overview is the tab that says what is wrong.
             View::Attention => self.detail.tab = Tab::Overview,
             View::Inbox | View::Runs => {}

@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use crate::console::dialog::Dialog;
 use crate::console::effect::DialogId;
-use crate::console::item::{GateKey, ListedGate, Target};
+use crate::console::item::{GateKey, Item, ListedGate, RowId, Target};
 use crate::console::state::{App, Overlay};
 use crate::console::theme::Tone;
 use crate::console::view::View;
-use crate::model::{Gate, Result, Run};
+use crate::model::{Gate, Result, Run, Verb};
 
 impl App {
     pub(super) fn on_action_results(&mut self, id: DialogId, results: &[Result<Run>]) {
@@ -35,6 +35,12 @@ impl App {
             self.marks.clear();
         }
         self.advance_cursor(&dialog);
+        let verb = dialog.action().map(|action| action.verb);
+        if let (Some(Verb::Continue), Some(subject), [Ok(run)]) =
+            (verb, dialog.single_subject(), results)
+        {
+            self.show_new_run(Item::run(subject.target.source, run.clone()));
+        }
     }
 
     /// The user did not wait and is doing something else, so only the footer tells them.
@@ -53,7 +59,7 @@ impl App {
     fn apply_results(&mut self, dialog: &Dialog, results: &[Result<Run>]) {
         self.detail.requested.clear();
         for (subject, result) in dialog.subjects.iter().zip(results) {
-            if dialog.action.decides_gate
+            if dialog.action().is_some_and(|action| action.decides_gate)
                 && let Ok(run) = result
             {
                 self.forget_decided_gate(&subject.target, run, dialog.bulk);
@@ -90,7 +96,8 @@ impl App {
         };
         let targets = || dialog.subjects.iter().map(|subject| &subject.target);
         let is_on_subject = targets().any(|target| target.run == selected.run);
-        if !is_on_subject || self.view != View::Inbox || !dialog.action.advances_cursor {
+        let advances = dialog.action().is_some_and(|action| action.advances_cursor);
+        if !is_on_subject || self.view != View::Inbox || !advances {
             return;
         }
         self.focus_list();
@@ -98,7 +105,7 @@ impl App {
         let next = if dialog.bulk {
             let done: HashSet<_> = targets().collect();
             list.visible()
-                .position(|item| !done.contains(&item.target()))
+                .position(|item| !matches!(item.id(), RowId::Run(target) if done.contains(&target)))
         } else {
             dialog
                 .next_row

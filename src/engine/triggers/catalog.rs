@@ -137,6 +137,13 @@ impl Catalog {
         names
     }
 
+    /// Each workflow's name, with its file from the project's root.
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &Path)> {
+        self.entries
+            .iter()
+            .map(|entry| (entry.name.as_str(), entry.file.as_path()))
+    }
+
     /// The file of the workflow called `name`. The name is only compared, never used as a path, so
     /// it is safe to take it from a remote caller.
     pub fn file(&self, name: &str) -> Result<PathBuf> {

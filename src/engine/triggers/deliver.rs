@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::catalog::Catalog;
 use crate::engine::Engine;
+use crate::engine::start::admit;
 use crate::machine::Input;
 use crate::model::{Code, Refusal, Result, RunId, RunRecord, Start, StartKey, ValueKey, Who, text};
 use crate::store::team::Delivery;
@@ -24,6 +25,15 @@ impl Engine {
         let Some(delivery) = self.store.read(|tx| tx.due_delivery())? else {
             return Ok(false);
         };
+        if self
+            .store
+            .read(|tx| tx.disabled(&delivery.workflow))?
+            .is_some()
+        {
+            self.store
+                .write(|tx| tx.drop_queued_deliveries_to(&delivery.workflow))?;
+            return Ok(true);
+        }
         let catalog = self.catalog()?;
         // Templates are expanded before the write lock is taken.
         let params = params(&catalog, &delivery);
@@ -83,12 +93,16 @@ impl Engine {
                 dir: prepared.dir,
                 home: prepared.home,
                 pins: prepared.pins,
+                group: prepared.group,
                 secret_params: prepared.secret_params,
                 ..tx.run(&id)?
             };
             tx.set_value(&run, &ValueKey::Params, &params)?;
             tx.keep_copies(&run, &run.pins)?;
-            self.apply(tx, run, Input::StartAgain { who, comment })?;
+            let advanced = self.apply(tx, run, Input::StartAgain { who, comment })?;
+            admit(tx, &advanced.state.run, &workflow)?;
+            // It is older work, so it must not cancel a newer run.
+            self.join_group(tx, who, &id, false)?;
             tx.finish_delivery(&delivery, &id)
         })?;
         Ok(id)

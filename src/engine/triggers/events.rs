@@ -32,6 +32,14 @@ impl Engine {
                 if let TriggerKind::Event(wanted) = &trigger.declared.kind
                     && *wanted == event_type
                 {
+                    if let Some(disabled) = tx.disabled(trigger.workflow)? {
+                        emitted.warnings.push(format!(
+                            "{} was {}",
+                            trigger.workflow,
+                            disabled.describe()
+                        ));
+                        continue;
+                    }
                     delivery.trigger = trigger.id;
                     delivery.workflow = trigger.workflow.into();
                     delivery.params.clone_from(&trigger.declared.params);

@@ -334,7 +334,7 @@ impl Host {
         let params = self.values.get(&ValueKey::Params).cloned();
         let results = self.values.iter().filter_map(|(key, value)| {
             let (group, name) = key.path();
-            let is_loaded = group == "gates" || (group == "steps" && is_wanted(name));
+            let is_loaded = !name.is_empty() && (group != "steps" || is_wanted(name));
             is_loaded.then(|| (group.into(), name.into(), LazyValue::as_text(value)))
         });
         let (gate, content) = self.pending().cloned().unzip();

@@ -1,6 +1,7 @@
 //! What must hold for any workflow and any order of events.
 
 use std::collections::{HashMap, HashSet};
+use std::time::Duration;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -12,7 +13,7 @@ use super::host::Do::*;
 use super::host::*;
 use crate::model::policy::{Policy, Quorum};
 use crate::model::{Event, GateKind, GateStatus, RunStatus, SafeToRepeat, StepClass, digest};
-use crate::workflow::{Command, GateStep, Program, Step, StepKind, Target, Workflow};
+use crate::workflow::{Command, GateStep, Program, Step, StepKind, Target, Tries, Workflow};
 
 const STEPS: usize = 6;
 
@@ -25,7 +26,12 @@ fn target() -> impl Strategy<Value = Target> {
 }
 
 fn command() -> impl Strategy<Value = StepKind> {
-    any::<[bool; 3]>().prop_map(|[effect, repeatable, recover]| {
+    any::<[bool; 4]>().prop_map(|[effect, repeatable, recover, has_tries]| {
+        let tries = Tries {
+            max: 3,
+            wait: Duration::from_secs(1),
+            backoff: 2.0,
+        };
         let program = Program::Shell("run".into());
         StepKind::Command(Command {
             recover: (effect && recover).then(|| program.clone()),
@@ -34,6 +40,8 @@ fn command() -> impl Strategy<Value = StepKind> {
             effect,
             env: [].into(),
             timeout: None,
+            grace: None,
+            tries: (has_tries && (repeatable || !effect)).then_some(tries),
             repeatable: effect && repeatable,
         })
     })
@@ -79,6 +87,7 @@ fn workflow() -> impl Strategy<Value = Workflow> {
             on_failure,
             route: None,
             routes: [].into(),
+            caller: None,
         });
         Workflow {
             pins: vec!["ship.sh".into()],
@@ -150,6 +159,9 @@ fn no_effect_runs_twice(host: &Host) {
             Event::Recovered { because }
                 if is_repeatable || *because == SafeToRepeat::DidNotHappen =>
             {
+                maybe_done.remove(latest.unwrap());
+            }
+            Event::TryFailed { .. } if is_repeatable => {
                 maybe_done.remove(latest.unwrap());
             }
             Event::Resolved {

@@ -73,7 +73,14 @@ pub fn check_actor(who: &Who, verb: Verb, run: Option<&RunRecord>) -> Result<()>
         Verb::Cancel => run.is_some_and(is_own_ask),
         _ => false,
     };
-    if who.actor == Actor::Person || anyone_may {
+    if anyone_may {
+        return Ok(());
+    }
+    check_person(who)
+}
+
+pub fn check_person(who: &Who) -> Result<()> {
+    if who.actor == Actor::Person {
         return Ok(());
     }
     let hint = "Ask the person you work for.";

@@ -22,17 +22,17 @@ fn allowed_actions(scopes: &[Scope], started_by: &str) -> String {
 
 #[test]
 fn each_scope_allows_its_own_actions() {
-    let repairs = "cancel retry repin extend resolve ask_again";
+    let repairs = "cancel retry repin extend resolve ask_again continue dismiss";
     // The scope, what it allows on someone else's run, and on one's own.
     let cases = [
         (Scope::Read, "", ""),
         (Scope::Decide, "answer reject", "answer reject"),
-        (Scope::Start, "rerun", "cancel rerun"),
+        (Scope::Start, "rerun", "cancel rerun continue dismiss"),
         (Scope::Operate, repairs, repairs),
         (
             Scope::Assistant,
             "answer reject rerun",
-            "answer reject cancel rerun",
+            "answer reject cancel rerun continue dismiss",
         ),
     ];
     for (scope, on_others, on_own) in cases {

@@ -25,6 +25,8 @@ pub enum Operation {
     /// Opening a gate for a script, sending its files, or renewing its lease.
     Ask,
     EmitEvent,
+    /// Enabling or disabling a workflow.
+    SwitchWorkflow,
     Act(Verb),
 }
 
@@ -34,6 +36,7 @@ impl Operation {
     pub fn minimum_scope(self) -> Scope {
         match self {
             Self::Read => Scope::Read,
+            Self::SwitchWorkflow => Scope::Operate,
             Self::StartRun | Self::Ask | Self::EmitEvent => Scope::Start,
             Self::Act(verb) if starter_may(verb) => Scope::Read,
             Self::Act(verb) => rule_for(verb).scope,
@@ -60,8 +63,8 @@ fn rule_for(verb: Verb) -> ActionRule {
         Verb::Retry | Verb::Repin | Verb::Extend | Verb::Resolve | Verb::AskAgain => {
             needs(Scope::Operate)
         }
-        // `ask` cancels its own run when its job is stopped.
-        Verb::Cancel => ActionRule {
+        // `ask` cancels its own run when its job is stopped, and a pipeline sees to its own failures.
+        Verb::Cancel | Verb::Continue | Verb::Dismiss => ActionRule {
             scope: Scope::Operate,
             starter_may: true,
         },

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use crate::config::SourceKind;
 use crate::model::permissions::Scope;
 use crate::model::{
-    Attempt, Filter, Gate, GateId, GateRow, Result, Run, RunId, TraceEntry, Trigger,
+    AgentProfile, Attempt, Filter, Gate, GateId, GateRow, LogChunk, MapStep, Result, Run, RunId,
+    TraceEntry, Trigger, WorkflowInfo,
 };
 use crate::server::call::Call;
 use crate::server::request::Query;
@@ -99,6 +100,7 @@ pub async fn runs(call: Call, Query(query): Query<wire::RunsQuery>) -> Result<Js
         filter: Filter::parse(&query.filter.unwrap_or_default()),
         status: query.status,
         attention: query.attention.unwrap_or(false),
+        failures: call.header(wire::FAILURES).as_deref() == Some("true"),
         parent: query.parent,
         after: query.after,
         limit,
@@ -190,6 +192,25 @@ pub async fn workflows(call: Call, _: Query<Nothing>) -> Result<Json<Vec<String>
         .source
         .run_blocking(|engine, _| Ok(engine.catalog()?.names()));
     names.await.map(Json::new)
+}
+
+pub async fn catalog(call: Call, _: Query<Nothing>) -> Result<Json<Vec<WorkflowInfo>>> {
+    call.source.workflows().await.map(Json::new)
+}
+
+pub async fn agents(call: Call, _: Query<Nothing>) -> Result<Json<Vec<AgentProfile>>> {
+    call.source.agent_profiles().await.map(Json::new)
+}
+
+pub async fn map(call: Call, _: Query<Nothing>) -> Result<Json<Vec<MapStep>>> {
+    NativeSource::map(&call.source, &call.run_id())
+        .await
+        .map(Json::new)
+}
+
+pub async fn logs(call: Call, Query(query): Query<wire::LogsQuery>) -> Result<Json<Vec<LogChunk>>> {
+    let after = query.after.unwrap_or(0);
+    call.source.logs(&call.run_id(), after).await.map(Json::new)
 }
 
 pub async fn triggers(call: Call, _: Query<Nothing>) -> Result<Json<Vec<Trigger>>> {

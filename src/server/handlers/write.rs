@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::engine::Engine;
 use crate::model::{
-    Action, Ask, AskedFile, Emit, Emitted, GateId, Lease, Result, Run, Start, permissions,
+    Action, Ask, AskedFile, Emit, Emitted, GateId, Lease, Result, Run, Start, Switch, permissions,
 };
 use crate::server::call::Call;
 use crate::server::idempotency;
@@ -39,24 +39,32 @@ pub async fn act(
 }
 
 pub async fn start(call: Call, request: JsonBody<wire::NewRun>) -> Result<Json<Run>> {
-    let write = |source| start_workflow(source, request.body);
-    change_run(&call, request.options, write).await
-}
-
-async fn start_workflow(source: Local, body: wire::NewRun) -> Result<Run> {
-    let name = body.workflow;
-    let file = source
-        .run_blocking(move |engine, _| engine.catalog()?.file(&name))
-        .await?;
+    let body = request.body;
     let start = Start {
-        file,
-        dir: source.engine.store.project().into(),
+        file: body.workflow.into(),
+        by_name: true,
         params: body.params,
         correlation_id: body.correlation_id,
         no_agents: body.no_agents,
         ..Start::default()
     };
-    source.start(start).await
+    let write = |source: Local| async move { source.start(start).await };
+    change_run(&call, request.options, write).await
+}
+
+/// It needs no receipt, since doing it twice changes nothing.
+pub async fn switch_workflow(
+    call: Call,
+    request: JsonBody<wire::Reason>,
+    enabled: bool,
+) -> Result<Json<Nothing>> {
+    let switch = Switch {
+        workflow: call.id,
+        enabled,
+        comment: request.body.comment,
+    };
+    call.source.switch_workflow(switch).await?;
+    Ok(Json::new(Nothing {}))
 }
 
 pub async fn upload(call: Call, Upload(file): Upload) -> Result<Json<wire::Uploaded>> {

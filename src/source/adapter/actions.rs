@@ -29,6 +29,8 @@ impl<E: OutsideEngine> Actions<'_, E> {
             Action::Repin { .. } => Self::refuse(Verb::Repin),
             Action::Resolve { .. } => Self::refuse(Verb::Resolve),
             Action::AskAgain { .. } => Self::refuse(Verb::AskAgain),
+            Action::Continue { .. } => Self::refuse(Verb::Continue),
+            Action::Dismiss { .. } => Self::refuse(Verb::Dismiss),
         }
     }
 

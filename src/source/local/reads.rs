@@ -137,6 +137,7 @@ pub fn runs(tx: &Tx, who: &Who, query: &RunQuery) -> Result<RunPage> {
     let search = RunSearch {
         status: query.status.or_else(|| query.filter.required_status()),
         attention: query.attention || query.filter.requires_attention(),
+        failures: query.failures,
         parent: query.parent.as_ref(),
         required_substrings: query.filter.required_substrings().collect(),
         excluded_substrings: query.filter.excluded_substrings().collect(),

@@ -19,8 +19,9 @@ use super::contract::{About, Changes, Content, Inbox, InboxQuery, RunPage, RunQu
 use super::native::NativeSource;
 use crate::config::SourceSpec;
 use crate::model::{
-    Action, Ask, Attempt, Batch, Emit, Emitted, Gate, GateId, Result, Run, RunId, Start, Ticked,
-    TraceEntry, Trigger, Who, time,
+    Action, AgentProfile, Ask, Attempt, Batch, Code, Emit, Emitted, Gate, GateId, LogChunk,
+    MapStep, ProfileEdit, Refusal, Result, Run, RunId, Start, Switch, Ticked, TraceEntry, Trigger,
+    Who, WorkflowInfo, time,
 };
 
 /// How many run ids go in one URL. Proxies commonly allow 8 KiB.
@@ -64,6 +65,22 @@ impl Remote {
         run.source.clone_from(&self.name);
         run.gate = run.gate.map(|gate| Box::new(self.label_gate(*gate)));
         run
+    }
+
+    /// That server gives only its workflows' names and triggers.
+    async fn workflows_of_first_release(&self) -> Result<Vec<WorkflowInfo>> {
+        let names: Vec<String> = self.client.get(&["workflows"], &Nothing {}).await?;
+        let triggers = self.triggers().await?;
+        let describe = |name: String| {
+            let own = triggers.iter().filter(|trigger| trigger.workflow == name);
+            WorkflowInfo {
+                triggers: own.cloned().collect(),
+                name,
+                enabled: true,
+                ..WorkflowInfo::default()
+            }
+        };
+        Ok(names.into_iter().map(describe).collect())
     }
 
     async fn inbox_top(&self, first: Option<usize>) -> Result<Inbox> {
@@ -123,6 +140,7 @@ impl Source for Remote {
         if !query.filter.admits_source(&self.name) {
             return Ok(RunPage::default());
         }
+        let wants_failures = query.failures;
         let query = wire::RunsQuery {
             status: query.status,
             attention: Some(query.attention),
@@ -133,7 +151,10 @@ impl Source for Remote {
             limit: Some(query.limit),
             brief: Some(query.brief),
         };
-        let request = self.client.request(Method::GET, &["runs"])?.query(&query);
+        let mut request = self.client.request(Method::GET, &["runs"])?.query(&query);
+        if wants_failures {
+            request = request.header(wire::FAILURES, "true");
+        }
         let reply = self.client.send(request).await?;
         let runs: Vec<Run> = reply.json()?;
         let next = reply.headers.get(wire::NEXT);
@@ -224,6 +245,14 @@ impl Source for Remote {
 #[async_trait]
 impl NativeSource for Remote {
     async fn start(&self, start: Start) -> Result<Run> {
+        if start.fast {
+            let message = "--fast works only on a local store";
+            return Err(Refusal::new(
+                Code::NotOffered,
+                message,
+                "Leave it out. A timer can still be skipped by approving it.",
+            ));
+        }
         let body = wire::NewRun {
             workflow: start.file.display().to_string(),
             params: start.params,
@@ -277,6 +306,50 @@ impl NativeSource for Remote {
 
     async fn triggers(&self) -> Result<Vec<Trigger>> {
         self.client.get(&["triggers"], &Nothing {}).await
+    }
+
+    async fn workflows(&self) -> Result<Vec<WorkflowInfo>> {
+        match self.client.get(&["catalog"], &Nothing {}).await {
+            Err(refusal) if refusal.code == Code::NotFound => {
+                self.workflows_of_first_release().await
+            }
+            listed => listed,
+        }
+    }
+
+    async fn switch_workflow(&self, switch: Switch) -> Result<()> {
+        let verb = if switch.enabled { "enable" } else { "disable" };
+        let body = wire::Reason {
+            comment: switch.comment,
+        };
+        let _: Nothing = self
+            .client
+            .post(&["workflows", &switch.workflow, verb], &body)
+            .await?;
+        Ok(())
+    }
+
+    async fn agent_profiles(&self) -> Result<Vec<AgentProfile>> {
+        self.client.get(&["agents"], &Nothing {}).await
+    }
+
+    /// A profile can name a program to run, so no token may write one.
+    async fn save_profile(&self, _edit: ProfileEdit) -> Result<()> {
+        let message = "a server's profiles cannot be changed from here";
+        Err(Refusal::new(
+            Code::NotOffered,
+            message,
+            "Edit holdpoint.toml on the server.",
+        ))
+    }
+
+    async fn map(&self, run: &RunId) -> Result<Vec<MapStep>> {
+        self.client.get(&["runs", &run.0, "map"], &Nothing {}).await
+    }
+
+    async fn logs(&self, run: &RunId, after: u64) -> Result<Vec<LogChunk>> {
+        let query = wire::LogsQuery { after: Some(after) };
+        self.client.get(&["runs", &run.0, "logs"], &query).await
     }
 
     /// The server keeps its own clock.

@@ -162,6 +162,12 @@ impl Tx<'_> {
         Ok(())
     }
 
+    pub fn drop_queued_deliveries_to(&self, workflow: &str) -> Result<()> {
+        let sql = "DELETE FROM deliveries WHERE next_at IS NOT NULL AND state ->> 'workflow' = ?";
+        self.execute(sql, [workflow])?;
+        Ok(())
+    }
+
     /// The delivery that has been due longest.
     pub fn due_delivery(&self) -> Result<Option<Delivery>> {
         let sql = format!(

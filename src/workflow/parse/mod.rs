@@ -5,11 +5,14 @@
 
 mod command;
 mod document;
+mod environment;
 mod field;
 mod gate;
 mod header;
 mod policy;
 mod reader;
+#[cfg(test)]
+mod schema_tests;
 mod shell;
 mod source_map;
 mod step_keys;

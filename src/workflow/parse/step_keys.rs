@@ -6,6 +6,7 @@
 //! 2. Add a field to `Step`, `Command` or `GateStep` in `definition.rs`. Runs store these as JSON,
 //!    so give it `#[serde(default)]`.
 //! 3. Read it where that struct is built: in `steps.rs`, `command.rs` or `gate.rs`.
+//! 4. Describe it in `workflow/schema.json`.
 
 use super::field::Field;
 use super::reader::Reader;
@@ -29,6 +30,7 @@ const KEYS: &[(&str, AllowedOn)] = &[
     ("pure", AnyStep),
     ("effect", AnyStep),
     ("gate", AnyStep),
+    ("call", AnyStep),
     ("with", AnyStep),
     ("next", AnyStep),
     ("route", AnyStep),
@@ -36,6 +38,8 @@ const KEYS: &[(&str, AllowedOn)] = &[
     ("on_failure", AnyStep),
     ("env", COMMANDS),
     ("shell", COMMANDS),
+    ("tries", COMMANDS),
+    ("grace", COMMANDS),
     (
         "timeout",
         Only(&["pure", "effect", "approval", "input", "agent"]),
@@ -46,21 +50,27 @@ const KEYS: &[(&str, AllowedOn)] = &[
     ("artifacts", GATES),
     ("answer", GATES),
     ("policy", GATES),
-    ("on_reject", GATES),
+    (
+        "on_reject",
+        Only(&["approval", "input", "agent", "timer", "call"]),
+    ),
     ("on_timeout", Only(&["approval", "input", "agent"])),
     ("for", Only(&["timer"])),
     ("until", Only(&["timer"])),
     ("agent", Only(&["agent"])),
 ];
 
+pub fn all() -> Vec<&'static str> {
+    KEYS.iter().map(|(key, _)| *key).collect()
+}
+
 /// Reports each key that no step may have.
 pub fn check_known(reader: &mut Reader, step: &Field) {
-    let known: Vec<_> = KEYS.iter().map(|(key, _)| *key).collect();
-    reader.check_keys(step, &known);
+    reader.check_keys(step, &all());
 }
 
 /// Reports each key that is meant for another type of step.
-/// `step_type` is `pure`, `effect` or a kind of gate.
+/// `step_type` is `pure`, `effect`, `call` or a kind of gate.
 pub fn check_allowed(reader: &mut Reader, step: &Field, step_type: &str) {
     for (key, allowed_on) in KEYS {
         let field = step.get(key);

@@ -2,31 +2,38 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
 use super::field::Field;
 use super::reader::Reader;
 use super::targets::Targets;
 use super::{command, gate, step_keys};
 use crate::model::{RunStatus, StepClass, text};
-use crate::workflow::definition::{Step, StepKind, Target};
+use crate::workflow::definition::{Callee, Step, StepKind, Target};
+
+const CALL_ID_BYTES: usize = 100;
 
 /// What a step is. Each class has a key of its own, and a step must have exactly one of them.
 #[derive(Clone, Copy)]
 enum Class {
     Command(StepClass),
     Gate,
+    Call,
 }
 
 impl Class {
-    const ALL: [Self; 3] = [
+    const ALL: [Self; 4] = [
         Self::Command(StepClass::Pure),
         Self::Command(StepClass::Effect),
         Self::Gate,
+        Self::Call,
     ];
 
     fn key(self) -> &'static str {
         match self {
             Self::Command(class) => class.word(),
             Self::Gate => "gate",
+            Self::Call => "call",
         }
     }
 }
@@ -90,6 +97,7 @@ impl StepReader<'_> {
             on_failure: on_failure.unwrap_or(Target::End(RunStatus::Failed)),
             route,
             routes,
+            caller: None,
         }
     }
 
@@ -103,19 +111,22 @@ impl StepReader<'_> {
             Some(Class::Gate) => {
                 StepKind::Gate(Box::new(gate::read(self.reader, step, &self.targets)))
             }
+            Some(Class::Call) => StepKind::Call(Box::new(self.read_call(step, id))),
             Some(Class::Command(class)) => self.read_command(step, id, Some(*class)),
             None => self.read_command(step, id, None),
         };
         match classes.as_slice() {
             [] => {
-                let message =
-                    format!("step `{id}` has no class; give it one of `pure`, `effect` or `gate`");
+                let message = format!(
+                    "step `{id}` has no class; give it one of `pure`, `effect`, `gate` or `call`"
+                );
                 self.reader.error_at_value(step, message);
             }
             [_] => {
                 let step_type = match &kind {
                     StepKind::Command(command) => command.class().word(),
                     StepKind::Gate(gate) => gate.kind.word(),
+                    StepKind::Call(_) => Class::Call.key(),
                 };
                 step_keys::check_allowed(self.reader, step, step_type);
             }
@@ -132,6 +143,24 @@ impl StepReader<'_> {
     fn read_command(&mut self, step: &Field, id: &str, class: Option<StepClass>) -> StepKind {
         let command = command::read(self.reader, step, id, class, self.default_shell);
         StepKind::Command(command)
+    }
+
+    /// The rest of it comes from the called file, once that has been read.
+    fn read_call(&mut self, step: &Field, id: &str) -> Callee {
+        if id.len() > CALL_ID_BYTES {
+            let message =
+                "a call's id is part of each called step's, so it may have at most 100 bytes";
+            self.reader.error_at_value(&step.get("id"), message);
+        }
+        let on_reject = self.targets.read(self.reader, &step.get("on_reject"));
+        Callee {
+            file: self.reader.text(&step.get("call")).unwrap_or_default(),
+            name: String::new(),
+            params: None,
+            output: Value::Null,
+            environment: None,
+            on_reject: on_reject.unwrap_or(Target::End(RunStatus::Rejected)),
+        }
     }
 
     /// A step may have `next`, or else both `route` and `routes`.

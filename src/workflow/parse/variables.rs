@@ -85,6 +85,8 @@ fn first_unknown_segment<'a>(
         let parent = &path[..depth];
         let known = if variable.pointer.starts_with("/triggers") {
             names_in_trigger(parent)?
+        } else if variable.pointer.starts_with("/concurrency") && parent.is_empty() {
+            KnownNames::new("name", &["params"], Severity::Error)
         } else {
             names_in_run(workflow, parent)?
         };

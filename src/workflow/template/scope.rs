@@ -70,6 +70,11 @@ impl Scope {
         }
     }
 
+    /// Parses nothing.
+    pub fn has_member(&self, group: &str, name: &str) -> bool {
+        matches!(self.values.0.get(group), Some(Variable::Group(group)) if group.0.contains_key(name))
+    }
+
     /// The length, as text, of the values that templates have had parsed.
     pub(super) fn parsed_bytes(&self) -> usize {
         self.values.parsed_bytes()
@@ -78,8 +83,12 @@ impl Scope {
     /// Keeps a long run from holding every step's result in parsed form.
     pub fn limit_memory(&mut self) {
         if self.parsed_bytes() > MOST_PARSED_BYTES {
-            Arc::make_mut(&mut self.values).forget_parsed();
+            self.forget_parsed();
         }
+    }
+
+    pub fn forget_parsed(&mut self) {
+        Arc::make_mut(&mut self.values).forget_parsed();
     }
 
     fn variables(&mut self) -> &mut IndexMap<String, Variable> {

@@ -116,7 +116,7 @@ fn the_demo_has_real_runs_in_every_state_and_leaves_nothing_behind() {
         "approved by bob",
         "Refund order 1042",
         "Canary soak",
-        "Attention 2",
+        "Attention 3",
     ] {
         terminal.shows(text);
     }
@@ -125,10 +125,17 @@ fn the_demo_has_real_runs_in_every_state_and_leaves_nothing_behind() {
     terminal.press("j");
     terminal.shows("waiting for the bank to reply");
     terminal.press("d\r");
-    terminal.shows("Attention 1");
+    terminal.shows("Attention 2");
     // The count can change before the dialog has closed, and a dialog takes no view key.
     terminal.shows("The run is ");
-    terminal.press("4");
+    terminal.press("j");
+    terminal.shows("the load balancer refused");
+    terminal.press("C");
+    terminal.shows("Nobody is asked again");
+    terminal.press("\r");
+    terminal.shows("inherited");
+    terminal.shows("ends completed ✓");
+    terminal.press("m4/incident\r");
     terminal.shows("monitoring");
     terminal.press("2/4411\r]]");
     terminal.shows("What the numbers say");

@@ -2,6 +2,7 @@
 
 mod journey;
 mod notifications;
+mod project;
 mod terminal;
 
 use crate::support::{Project, Terminal};

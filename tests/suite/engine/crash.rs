@@ -14,19 +14,26 @@ use super::{column, items};
 use crate::support::{Project, eventually, gate_id, run_id, text};
 
 const WORKFLOW: &str = "
+concurrency: one
+environment: {secrets: {TOKEN: {file: recover.sh}}}
 steps:
   - {id: plan, pure: sh step.sh plan}
   - {id: plain, effect: sh step.sh plain}
   - {id: review, gate: approval, artifacts: [step.sh], policy: {quorum: 2}}
-  - {id: checked, effect: sh step.sh checked, recover: sh recover.sh checked}
-  - {id: soak, gate: timer, for: 10ms}
+  - {id: inner, call: inner.yaml}
   - {id: repeatable, effect: sh step.sh repeatable, repeatable: true}
   - {id: confirm, gate: approval}
   - {id: report, pure: sh step.sh report}";
+/// `flaky` fails each of its tries in a first run, and none in a run that continues that one.
+const INNER: &str = "
+steps:
+  - {id: checked, effect: sh step.sh checked, recover: sh recover.sh checked}
+  - {id: flaky, pure: test $ATTEMPT = 2, env: {ATTEMPT: '{{ run.attempt }}'}, tries: {max: 2, wait: 10ms}}
+  - {id: soak, gate: timer, for: 10ms}";
 
 /// Leaves its mark on the world half-way through, and prints the mark as its output.
-const STEP: &str = r#"sleep 0.005; echo $$ >> "$HOLDPOINT_RUN_ID.$1"; sleep 0.005; echo $$"#;
-const RECOVER: &str = r#"mark=$(cat "$HOLDPOINT_RUN_ID.$1")
+const STEP: &str = r#"sleep 0.005; echo $$ >> "${HOLDPOINT_RUN_DIR##*/}.$1"; sleep 0.005; echo $$"#;
+const RECOVER: &str = r#"mark=$(cat "${HOLDPOINT_RUN_DIR##*/}.$1")
 if [ -n "$mark" ]; then echo "{\"happened\": true, \"output\": $mark}"; else echo '{"happened": false}'; fi"#;
 
 struct Trial {
@@ -79,7 +86,10 @@ fn crashes_lose_nothing_and_repeat_nothing() {
     for run in items(&project.json(&["runs", "--status", "waiting"])) {
         let is_ambiguous = run["attention"]["reason"] == "ambiguous";
         assert!(
-            run["gate"]["status"] == "pending" || is_ambiguous || lost_five_drivers(run),
+            run["gate"]["status"] == "pending"
+                || is_ambiguous
+                || lost_five_drivers(run)
+                || is_paused(run),
             "{run}"
         );
     }
@@ -87,19 +97,22 @@ fn crashes_lose_nothing_and_repeat_nothing() {
     let (project, audit) = (&trial.project, trial.project.audit(&[]));
     let runs = project.json(&["runs"]);
     for label in &trial.acknowledged {
-        let records = items(&audit)
-            .iter()
-            .map(|line| &line["comment"])
-            .chain(items(&runs).iter().map(|run| &run["correlation_id"]));
+        let records = items(&audit).iter().map(|line| &line["comment"]).chain(
+            items(&runs)
+                .iter()
+                .filter(|run| run["attempt"] == 1)
+                .map(|run| &run["correlation_id"]),
+        );
         assert_eq!(
             records.filter(|record| *record == label).count(),
             1,
             "{label} was acknowledged"
         );
     }
-    items(&runs)
-        .iter()
-        .for_each(|run| check_steps(project, run_id(run)));
+    for run in items(&runs).iter().filter(|run| run["attempt"] == 1) {
+        check_steps(project, run);
+    }
+    check_turns(project);
     assert_eq!(
         project
             .database()
@@ -120,6 +133,20 @@ fn crashes_lose_nothing_and_repeat_nothing() {
     println!("other faults: {FAULTS:?} {:?}", trial.faults);
 }
 
+fn is_paused(run: &Value) -> bool {
+    run["queued_behind"].is_string() || run["next_try"].is_object()
+}
+
+/// The runs took their steps one run at a time, in the order in which they started.
+fn check_turns(project: &Project) {
+    let sql = "SELECT count(*) FROM (SELECT run, lag(run) OVER (ORDER BY seq) AS before FROM events
+               WHERE kind LIKE 'step_%' OR kind = 'decision') WHERE run < before";
+    assert_eq!(
+        project.database().query_row(sql, [], |row| row.get(0)),
+        Ok(0)
+    );
+}
+
 /// The only way in which a run may get stuck here: they were all killed as they started.
 fn lost_five_drivers(run: &Value) -> bool {
     let detail = run["attention"]["detail"].as_str();
@@ -127,8 +154,10 @@ fn lost_five_drivers(run: &Value) -> bool {
 }
 
 /// Each step was committed once, by the last process that ran it, and only the safe ones ran twice.
-fn check_steps(project: &Project, id: &str) {
-    let trace = project.json(&["trace", id]);
+fn check_steps(project: &Project, first: &Value) {
+    let id = run_id(first);
+    let traces = [id, text(&first["continued_by"])].map(|id| project.json(&["trace", id]));
+    let trace = Value::from_iter(traces.iter().flat_map(items).cloned());
     for (step, may_repeat) in [
         ("plan", true),
         ("plain", false),
@@ -143,7 +172,7 @@ fn check_steps(project: &Project, id: &str) {
             .collect();
         let results = items(&trace)
             .iter()
-            .filter(|entry| entry["step"] == step)
+            .filter(|entry| text(&entry["step"]).trim_start_matches("inner/") == step)
             .filter_map(|entry| entry["data"].get("output"));
         assert_eq!(
             results.map(Value::to_string).collect::<Vec<_>>(),
@@ -159,7 +188,7 @@ fn check_steps(project: &Project, id: &str) {
         .collect();
     assert_eq!(
         json!(decided),
-        json!(["review", "review", "soak", "confirm"]),
+        json!(["review", "review", "inner/soak", "confirm"]),
         "{trace}"
     );
 }
@@ -169,6 +198,7 @@ impl Trial {
         let project = Project::new().with_flags(&["--detach"]);
         for (name, content) in [
             ("flow.yaml", WORKFLOW),
+            ("inner.yaml", INNER),
             ("step.sh", STEP),
             ("recover.sh", RECOVER),
         ] {
@@ -202,12 +232,13 @@ impl Trial {
 
     /// Starts one command, and then tries to kill either it or a driver.
     fn round(&mut self) {
-        let waiting = self
-            .project
-            .json(&["--read-only", "runs", "--status", "waiting"]);
-        let (args, label) = match items(&waiting) {
+        let mut open = self.open_runs();
+        let has_room = open.len() < 2;
+        open.retain(|run| run["status"] != "running" && run["queued_behind"].is_null());
+        let (args, label) = match open.as_slice() {
+            _ if has_room => self.labelled(&["run", "flow.yaml", "--correlation-id"]),
+            [] => (vec!["tick".into()], None),
             _ if self.roll(4) == 0 => (vec!["tick".into()], None),
-            [] => self.labelled(&["run", "flow.yaml", "--correlation-id"]),
             runs => {
                 let run = &runs[self.roll(runs.len())];
                 self.next_move(run)
@@ -246,6 +277,13 @@ impl Trial {
                 self.killed_drivers += usize::from(self.signal_a_driver(Signal::KILL).is_some());
             }
         }
+    }
+
+    /// The runs that have yet to end, or to be continued.
+    fn open_runs(&self) -> Vec<Value> {
+        let runs = self.project.json(&["--read-only", "runs", "--limit", "20"]);
+        let is_open = |run: &&Value| run["status"] != "completed" && run["continued_by"].is_null();
+        items(&runs).iter().filter(is_open).cloned().collect()
     }
 
     fn signal_a_driver(&mut self, signal: Signal) -> Option<Pid> {
@@ -297,7 +335,9 @@ impl Trial {
     fn next_move(&mut self, run: &Value) -> (Vec<String>, Option<String>) {
         let id = run_id(run);
         if let Some(step) = run["attention"]["effect"]["step"].as_str() {
-            return match self.project.read(&format!("{id}.{step}")).trim() {
+            let first = run["parent_job_id"].as_str().unwrap_or(id);
+            let step = step.trim_start_matches("inner/");
+            return match self.project.read(&format!("{first}.{step}")).trim() {
                 "" => self.labelled(&["resolve", id, "--not-happened", "--comment"]),
                 mark => {
                     self.labelled(&["resolve", id, "--happened", "--output", mark, "--comment"])
@@ -307,7 +347,13 @@ impl Trial {
         if lost_five_drivers(run) {
             return self.labelled(&["retry", id, "--comment"]);
         }
-        if run["gate"]["kind"] == "timer" {
+        if run["status"] == "failed" {
+            return (
+                ["rerun", id, "--from-failure"].map(String::from).into(),
+                None,
+            );
+        }
+        if run["gate"]["kind"] == "timer" || is_paused(run) {
             return (vec!["tick".into()], None);
         }
         let name = format!("person{}", self.commands);
@@ -353,20 +399,15 @@ impl Trial {
     /// With no more kills, every run can be brought to its end.
     fn finish(&mut self) {
         eventually("every run to complete", || {
-            let unfinished = self
-                .project
-                .json(&["runs", "--filter", "!status:completed"]);
-            for run in items(&unfinished)
-                .iter()
-                .filter(|run| run["status"] != "running")
-            {
-                assert_eq!(text(&run["status"]), "waiting", "{run}");
+            self.project.json(&["tick"]);
+            let unfinished = self.open_runs();
+            for run in unfinished.iter().filter(|run| run["status"] != "running") {
                 let (args, label) = self.next_move(run);
                 self.project
                     .json(&args.iter().map(String::as_str).collect::<Vec<_>>());
                 self.acknowledged.extend(label);
             }
-            items(&unfinished).is_empty().then_some(())
+            unfinished.is_empty().then_some(())
         });
     }
 }

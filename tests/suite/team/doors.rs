@@ -41,7 +41,7 @@ fn the_console_follows_a_server_through_a_restart_and_decides_on_it() {
         alice.get(&format!("/gates/{}", gate_id(&second)))["distinct_approvers"],
         json!(["bob"])
     );
-    console.press("4");
+    console.press("4/leap\r");
     console.shows("cron 0 0 29 2 * UTC");
 }
 

@@ -228,3 +228,45 @@ fn a_bad_token_and_an_absent_server_are_told_apart() {
     });
     remote.refused("UNREACHABLE", &["run", "review"]);
 }
+
+#[test]
+fn a_pipeline_is_operated_through_a_server() {
+    let team = Team::new();
+    team.host.write(
+        "flaky.yaml",
+        "steps: [{id: a, pure: 'true'}, {id: b, pure: echo tried >&2; test -e mended}]",
+    );
+    let remote = team.alice().laptop();
+    remote.refused("NOT_OFFERED", &["run", "flaky", "--fast"]);
+    let failed = remote.json(&["run", "flaky"]);
+    let id = run_id(&failed);
+    assert_eq!(remote.run(&["logs", id]).stdout, "== b ==\ntried\n");
+    let first_release = team
+        .alice()
+        .getting(&format!("/runs/{id}"))
+        .header("user-agent", "holdpoint/0.1.0");
+    let offers = super::rig::done(first_release)["actions"].take();
+    assert_eq!(
+        Vec::from_iter(offers.as_object().unwrap().keys()),
+        ["cancel", "rerun"]
+    );
+
+    let starter = team.member("bob", "start").laptop();
+    starter.refused("NOT_ALLOWED", &["disable", "flaky"]);
+    starter.refused("NOT_ALLOWED", &["rerun", id, "--from-failure"]);
+    remote.json(&["disable", "flaky"]);
+    assert_eq!(remote.json(&["workflows", "flaky"])[0]["enabled"], false);
+    remote.refused("NOT_ALLOWED", &["rerun", id, "--from-failure"]);
+    remote.json(&["enable", "flaky"]);
+
+    team.host.write("mended", "");
+    let child = remote.json(&["rerun", id, "--from-failure", "--detach"]);
+    assert_eq!(
+        remote.json(&["wait", run_id(&child)])["status"],
+        "completed"
+    );
+    let map = team.alice().get(&format!("/runs/{}/map", run_id(&child)));
+    let visits =
+        [0, 1].map(|step| json!([map[step]["visit"]["state"], map[step]["visit"]["inherited"]]));
+    assert_eq!(visits, [json!(["done", true]), json!(["done", false])]);
+}

@@ -115,13 +115,13 @@ fn inputs_logs_outputs_and_transcripts_read_like_artifacts() {
             world.say(0, ChunkKind::ToolResult, &output)
         }),
         ("f ] ]", &|world| world.say(0, ChunkKind::Text, &output)),
-        ("f [ [", &|world| {
+        ("f [ [ [", &|world| {
             world.trace.push(TraceEntry {
                 log: Some(output.clone()),
                 ..TraceEntry::default()
             })
         }),
-        ("f [ [", &|world| {
+        ("f [ [ [", &|world| {
             world.trace.push(TraceEntry {
                 data: json!({"output": output}).into(),
                 ..TraceEntry::default()

@@ -82,7 +82,7 @@ fn attempts_are_compared_as_the_viewer_reads_them() {
         let gate = world.runs[0].gate.take().unwrap();
         world.decided.push(*gate);
     });
-    console.press("f [");
+    console.press("f [ [");
     console.shows("+Plan: 1 to destroy.");
     console.shows("has the same text, saved in another encoding");
     console.shows("it is not UTF-8");

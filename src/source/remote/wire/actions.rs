@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::Reason;
 use crate::model::{Action, Code, GateId, Refusal, Result, RunId, Verb, Vote, time};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -143,6 +144,26 @@ pub fn add_routes(routes: &mut impl Routes) {
         },
     );
     routes.add(
+        Route::on_run(Verb::Continue),
+        "Start a new run at the step where this one failed",
+        |id, body: Reason| {
+            Ok(Action::Continue {
+                run: RunId(id),
+                comment: body.comment,
+            })
+        },
+    );
+    routes.add(
+        Route::on_run(Verb::Dismiss),
+        "Take a failed run out of Attention",
+        |id, body: Reason| {
+            Ok(Action::Dismiss {
+                run: RunId(id),
+                comment: body.comment,
+            })
+        },
+    );
+    routes.add(
         Route::on_run(Verb::Repin),
         "Accept a run's changed files",
         |id, body: Repin| {
@@ -191,6 +212,10 @@ pub fn request(action: Action) -> Request {
             critique,
         } => Request::on_run(Verb::Rerun, run, Rerun { params, critique }),
         Action::Retry { run, comment } => Request::on_run(Verb::Retry, run, Retry { comment }),
+        Action::Continue { run, comment } => {
+            Request::on_run(Verb::Continue, run, Reason { comment })
+        }
+        Action::Dismiss { run, comment } => Request::on_run(Verb::Dismiss, run, Reason { comment }),
         Action::Repin { run, seen, comment } => {
             Request::on_run(Verb::Repin, run, Repin { seen, comment })
         }

@@ -21,6 +21,8 @@ pub const LAST_EVENT_ID: &str = "last-event-id";
 pub const LEASE: &str = "holdpoint-lease";
 /// On a request for runs or a trace: the reply may end early, once it is large.
 pub const SHORT_PAGES: &str = "holdpoint-short-pages";
+/// On a request for the runs that need attention: also the failed ones that nobody has dealt with.
+pub const FAILURES: &str = "holdpoint-failures";
 /// On a page of runs: the `after` of the next page.
 pub const NEXT: &str = "holdpoint-next";
 /// The most runs or trace entries in one reply.
@@ -91,6 +93,19 @@ pub struct TraceQuery {
 pub struct TranscriptQuery {
     /// Keep sending until the run stops.
     pub follow: Option<bool>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LogsQuery {
+    /// The last `seq` of the page before.
+    pub after: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Reason {
+    pub comment: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
