@@ -1,6 +1,7 @@
 //! Benchmarks of the real binary: `cargo bench -- NAME [ARG]…`.
 
 mod console;
+mod engine;
 mod memory;
 mod server;
 #[allow(unused, reason = "shared with the tests, which use all of it")]
@@ -19,12 +20,13 @@ fn main() {
     match args.split_first().map(|(name, rest)| (name.as_str(), rest)) {
         None => console::run(&[]),
         Some(("console", rest)) => console::run(rest),
+        Some(("engine", _)) => engine::run(),
         Some(("memory", _)) => memory::run(),
         Some(("server", rest)) => server::run(rest),
         Some(("swarmkit", rest)) => swarmkit::run(rest),
         Some(("temporal", rest)) => temporal::run(rest),
         Some((other, _)) => eprintln!(
-            "no benchmark is called {other}; choose console, memory, server, swarmkit or temporal"
+            "no benchmark is called {other}; choose console, engine, memory, server, swarmkit or temporal"
         ),
     }
 }
