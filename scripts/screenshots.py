@@ -120,18 +120,22 @@ def paint(pen: ImageDraw.ImageDraw, x: int, y: int, cell: pyte.screens.Char, bac
 
 def stills(demo: list[str]) -> None:
     console = Console(demo, (170, 48), "dark")
-    console.press(until="Attention 2")
+    console.press(until="Attention 3")
     console.save("inbox")
-    console.press("[", until="Since attempt 1")
+    console.press("[", "[", until="Since attempt 1")
     console.save("attempts")
     console.press("3", until="Skipped:")
     console.save("attention")
+    console.press("G", "m", until="steps done")
+    console.save("map")
+    console.press("4", "G", until="if rejected")
+    console.save("workflows")
     console.press("1", "/", "triage", "Enter", until="Likely cause")
     console.save("transcript")
     console.close()
 
     console = Console(demo, (80, 24), "terminal")
-    console.press(until="Attention 2")
+    console.press(until="Attention 3")
     console.save("small")
     console.press("/", "scale", "Enter", "a", until="enter approve")
     console.save("approve")
@@ -140,7 +144,7 @@ def stills(demo: list[str]) -> None:
     console.close()
 
     console = Console(demo, (120, 28), "light")
-    console.press(until="Attention 2")
+    console.press(until="Attention 3")
     console.press("/", "refund order", "Enter", "a", until="In euros")
     console.save("form")
     console.close()
@@ -148,10 +152,11 @@ def stills(demo: list[str]) -> None:
 
 def recording(demo: list[str]) -> None:
     console = Console(demo, (132, 29), "dark")
-    console.press(until="Attention 2")
+    console.press(until="Attention 3")
     frames = [(console.picture(), 2200)]
-    steps = [("]", 1800), ("[", 300), ("[", 2200), ("]", 400), ("a", 1200), ("Tab", 300), ("rollback is there", 1200)]
-    steps += [("Enter", 1600), ("j", 900), ("]", 200), ("]", 400), *[("", 300)] * 8, ("3", 2200), ("j", 2600)]
+    steps = [("]", 1800), ("[", 300), ("[", 1800), ("[", 2200), ("]", 100), ("]", 400), ("a", 1200), ("Tab", 300), ("rollback is there", 1200)]
+    steps += [("Enter", 1600), ("j", 900), ("]", 200), ("]", 400), *[("", 300)] * 8, ("3", 2200), ("G", 2200)]
+    steps += [("C", 2200), ("Enter", 600), *[("", 500)] * 4, ("", 2600)]
     for key, milliseconds in steps:
         console.press(*filter(None, [key]))
         frames.append((console.picture(), milliseconds))
