@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use super::copies::{COPIES, DRAFT_PREFIX};
 use super::database::SCRATCH;
 use super::ids::is_id;
+use super::migrations::PIPELINE_FORMAT;
 use super::{Store, Tx};
 use crate::model::{Refusal, Result, RunId, Time};
 
@@ -44,13 +45,19 @@ impl Tx<'_> {
 
     /// A first attempt and all its re-runs, or `None` unless every one of them ended by `cutoff`.
     pub fn old_chain(&self, first: i64, cutoff: Time) -> Result<Option<Vec<PrunableRun>>> {
+        // A run that has ended stays in its group until it has passed its turn on.
+        let has_left_group = if self.has_format(PIPELINE_FORMAT)? {
+            "seq NOT IN (SELECT run FROM queue)"
+        } else {
+            "true"
+        };
         let sql = format!(
             "WITH RECURSIVE chain (seq, id, status, updated_at) AS (
                  SELECT seq, id, status, updated_at FROM runs WHERE seq = ?
                  UNION ALL
                  SELECT runs.seq, runs.id, runs.status, runs.updated_at
                  FROM chain JOIN runs ON parent = chain.id
-             ) SELECT seq, id, {IS_FINISHED} AND updated_at <= ? AND seq NOT IN (SELECT run FROM queue) FROM chain"
+             ) SELECT seq, id, {IS_FINISHED} AND updated_at <= ? AND {has_left_group} FROM chain"
         );
         let members = self.all(&sql, [first, cutoff.0], |row| {
             let run = PrunableRun {

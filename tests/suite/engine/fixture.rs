@@ -144,6 +144,9 @@ fn every_run_in_format_2_can_be_read_and_finished() {
             ["soak", "ask", "review"]
         );
         assert_eq!(column(&project.json(&["token", "list"]), "name"), ["ci"]);
+        let prunable = project.json(&["prune", "--older-than", "0s", "--dry-run"]);
+        assert_eq!(prunable["runs"], 1);
+        assert_eq!(project.json(&["workflows"])[0]["enabled"], true);
     }
     let older = labelled(&project, "half-signed");
     mentions(&older["gate"]["notes"][0], "Deploy done?");
