@@ -43,8 +43,8 @@ impl Engine {
         Ok(advanced)
     }
 
-    /// Like [`Engine::apply`], for inputs such as a cancel or a halt. Those must work even if the run's workflow
-    /// or values are damaged, so neither is read.
+    /// Like [`Engine::apply`], for inputs such as a cancel or a halt. Those must work even if the
+    /// run's workflow or values are damaged, so neither is read.
     pub(super) fn apply_without_workflow(
         &self,
         tx: &Tx,

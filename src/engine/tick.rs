@@ -1,5 +1,5 @@
-//! One tick of the clock: wakes timers and tries, times out gates, watches held runs and finds runs that lost
-//! their driver.
+//! One tick of the clock: wakes timers and tries, times out gates, watches held runs and finds runs
+//! that lost their driver.
 
 use std::collections::HashSet;
 

@@ -14,7 +14,7 @@ impl Engine {
     /// Sorted by name. Each file is read and checked as it is now.
     pub fn workflows(&self) -> Result<Vec<WorkflowInfo>> {
         let catalog = self.catalog()?;
-        let triggers = self.triggers()?;
+        let triggers = self.triggers_in(&catalog)?;
         let mut workflows = Vec::new();
         for (name, file) in catalog.entries() {
             let mut info = self.read_info(file)?;

@@ -1,11 +1,11 @@
 //! Enters a called workflow, and comes back from it. Its steps follow the call step in the run's
 //! own list, so nothing but the step that the run is at says which calls are under way.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::transition::Transition;
 use super::values::as_run_error;
-use crate::model::{Code, Event, Outcome, RunStatus, ValueKey, schema};
+use crate::model::{Code, Event, Outcome, RunStatus, ValueKey, is_inside_call, schema};
 use crate::workflow::Callee;
 
 impl Transition<'_> {
@@ -29,10 +29,7 @@ impl Transition<'_> {
     }
 
     fn call_params(&self, callee: &Callee) -> Result<Value, String> {
-        let mut params = match &self.step().with {
-            Value::Null => json!({}),
-            template => self.values.expand(template, "`with`")?,
-        };
+        let mut params = self.expanded_with()?;
         if let Some(schema) = &callee.params {
             schema::fill_defaults(schema, &mut params);
             let checked = schema::check(schema, &params, Code::InvalidParams, "its params");
@@ -44,11 +41,11 @@ impl Transition<'_> {
     /// A loop has come back to this call, which must not see what it did the time before.
     fn forget_earlier_call(&mut self, call_index: usize) {
         // If the failure lay outside it, a result that this call gives again is noticed then.
-        let call = format!("{}/", self.run.step);
+        let call = &self.run.step;
         let steps = &self.workflow.steps;
         self.run
             .resume
-            .take_if(|resume| steps[resume.step_index].id.starts_with(&call));
+            .take_if(|resume| is_inside_call(&steps[resume.step_index].id, call));
         for step in &self.workflow.steps {
             if step.caller == Some(call_index) {
                 self.set_value(ValueKey::Step(step.id.clone()), None);

@@ -21,15 +21,19 @@ impl<'a> Transition<'a> {
         }
     }
 
+    pub fn expanded_with(&self) -> Result<Value, String> {
+        match &self.step().with {
+            Value::Null => Ok(json!({})),
+            template => self.values.expand(template, "`with`"),
+        }
+    }
+
     /// Made only from stored values, so that a second try gets what the first one did.
     pub fn command_input(
         &self,
         command: &Command,
     ) -> Result<(CommandInput, Vec<NeededCopy>), String> {
-        let with = match &self.step().with {
-            Value::Null => json!({}),
-            template => self.values.expand(template, "`with`")?,
-        };
+        let with = self.expanded_with()?;
         let mut copies = self.copies_named_in(&with, None);
         let mut env = Vec::new();
         let mut bytes = 0;

@@ -1,8 +1,8 @@
 //! Who expands a step's `route` and the workflow's `output`.
 //!
 //! A gate is closed by whoever decides it or ticks the clock. That may be a server, and it holds
-//! the write lock. So it expands only templates that merely print a few values. Any other is left to the
-//! run's driver, where even one that takes all the memory hurts only its own run.
+//! the write lock. So it expands only templates that merely print a few values. Any other is left
+//! to the run's driver, where even one that takes all the memory hurts only its own run.
 
 use std::collections::BTreeSet;
 

@@ -12,6 +12,12 @@ use super::{Decision, EventKind, Run, Time, TraceEntry, text};
 
 const RESULT_CELLS: usize = 120;
 
+/// A called step's id is its call's id, a slash, and its own.
+pub fn is_inside_call(step_id: &str, call_id: &str) -> bool {
+    let rest = step_id.strip_prefix(call_id);
+    rest.is_some_and(|rest| rest.starts_with('/'))
+}
+
 super::words! {
     When {
         /// The step succeeds. With a `label`, its `route` must give that too.
@@ -187,8 +193,7 @@ impl Tracer {
 
     fn leave(&mut self, id: &str, entry: &TraceEntry, when: When, result: String) {
         // A call that ends was left by one of its own steps, whose branches say where that leads.
-        let is_inside =
-            |(left, _): (usize, When)| self.steps[left].id.starts_with(&format!("{id}/"));
+        let is_inside = |(left, _): (usize, When)| is_inside_call(&self.steps[left].id, id);
         let is_call = self.left.is_some_and(is_inside);
         let index = if is_call {
             self.index_of(id)
@@ -238,7 +243,7 @@ impl Tracer {
         for step in &mut self.steps {
             // A call is under way for as long as one of its steps is.
             let is_current =
-                current.is_some_and(|id| id == step.id || id.starts_with(&format!("{}/", step.id)));
+                current.is_some_and(|id| id == step.id || is_inside_call(id, &step.id));
             let visit = step.visit.get_or_insert_default();
             if is_current && run.queued_behind.is_none() {
                 visit.state = StepState::Current;

@@ -42,7 +42,7 @@ pub use gate::{Artifact, Gate, GateKind, GateStatus, Summary};
 pub use gate_row::GateRow;
 pub use ids::{GateId, RunId, digest, hex};
 pub use lazy_value::LazyValue;
-pub use map::{Branch, MapStep, StepState, Tracer, Visit, When};
+pub use map::{Branch, MapStep, StepState, Tracer, Visit, When, is_inside_call};
 pub use offers::{Offers, Verb};
 pub use project::{AgentProfile, Disabled, ProfileEdit, Switch, WorkflowInfo};
 pub use records::{

@@ -47,6 +47,11 @@ impl Call {
         Some(String::from_utf8_lossy(value.as_bytes()).into_owned())
     }
 
+    /// Whether the caller has opted in to what this header names.
+    pub fn opts_in(&self, header: &str) -> bool {
+        self.header(header).as_deref() == Some("true")
+    }
+
     pub fn run_id(&self) -> RunId {
         RunId(self.id.clone())
     }

@@ -29,7 +29,7 @@ impl Report {
 /// `authors` are the people whose votes `exclude_author` would not count in this run.
 pub fn load(file: &Path, roles: &Roles, authors: &[String]) -> Result<Workflow> {
     let report = Loader::new(roles, authors).read(file)?;
-    if !report.errors.is_empty() {
+    if !report.can_run() {
         return Err(invalid_workflow(file, report.errors));
     }
     // Leave the folder out, since a server's paths mean nothing to its callers.

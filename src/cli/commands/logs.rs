@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use crate::cli::context::Context;
 use crate::cli::exit::Exit;
 use crate::cli::output;
-use crate::model::{Code, LogChunk, Refusal, Result, RunId, text};
+use crate::model::{Code, LogChunk, Refusal, Result, RunId, is_inside_call, text};
 use crate::source::{Source, wait_until};
 
 #[derive(clap::Args)]
@@ -103,30 +103,18 @@ impl Printer<'_> {
     }
 
     fn print(&mut self, chunk: LogChunk) {
-        let only_step = self.only_step.as_ref();
-        let is_only_step = only_step == Some(&chunk.step);
-        if !is_only_step
-            && only_step.is_some_and(|call| !chunk.step.starts_with(&format!("{call}/")))
+        if let Some(only) = &self.only_step
+            && chunk.step != *only
+            && !is_inside_call(&chunk.step, only)
         {
             return;
         }
         if self.as_json {
             output::json(&chunk);
         } else {
-            if self
-                .previous
-                .as_ref()
-                .is_none_or(|previous| previous.entry != chunk.entry)
-            {
-                self.end_line();
-                if !is_only_step {
-                    let is_again = self
-                        .previous
-                        .as_ref()
-                        .is_some_and(|previous| previous.step == chunk.step);
-                    let again = if is_again { ", again" } else { "" };
-                    output::line(&format!("== {}{again} ==", chunk.step));
-                }
+            let previous_entry = self.previous.as_ref().map(|previous| previous.entry);
+            if previous_entry != Some(chunk.entry) {
+                self.begin_step(&chunk.step);
             }
             let plain = text::without_styles(&chunk.text)
                 .replace("\r\n", "\n")
@@ -134,6 +122,18 @@ impl Printer<'_> {
             output::raw(text::clean(&plain).as_bytes());
         }
         self.previous = Some(chunk);
+    }
+
+    fn begin_step(&self, step: &str) {
+        self.end_line();
+        if self.only_step.as_deref() == Some(step) {
+            return;
+        }
+        let again = match &self.previous {
+            Some(previous) if previous.step == step => ", again",
+            _ => "",
+        };
+        output::line(&format!("== {step}{again} =="));
     }
 
     fn end_line(&self) {

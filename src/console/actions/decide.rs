@@ -7,7 +7,7 @@ use super::spec::{
     Revision, Scope, Wording, note, reason_form, warning,
 };
 use crate::console::form::{Form, VALUE};
-use crate::console::pages::{beside_label, gate as gate_page, signatures};
+use crate::console::pages::{beside_label, effect_lines, gate as gate_page, signatures};
 use crate::console::text::Line;
 use crate::console::theme::Tone;
 use crate::model::{Action, GateKind, Verb, Vote, text};
@@ -247,17 +247,7 @@ fn continue_consequences(context: &Context) -> Vec<Line> {
         "decided",
         decided.map(|decided| Line::new(decided.describe(), Tone::Text)),
     ));
-    let effects = run.effects.iter().map(|effect| {
-        Line::new(
-            effect.describe(),
-            if effect.certain {
-                Tone::Text
-            } else {
-                Tone::Warn
-            },
-        )
-    });
-    lines.extend(beside_label("effects", effects));
+    lines.extend(beside_label("effects", effect_lines(run)));
     lines.extend(run.notes.iter().map(warning));
     lines
 }

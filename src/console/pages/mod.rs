@@ -16,7 +16,7 @@ pub mod transcript;
 
 use super::text::{Line, output_lines};
 use super::theme::Tone;
-use crate::model::{Decided, Decision, Due, DueAction, GateKind, Refusal, RunStatus, Time};
+use crate::model::{Decided, Decision, Due, DueAction, GateKind, Refusal, Run, RunStatus, Time};
 
 /// The most lines that are shown of one JSON value.
 const MAX_VALUE_LINES: usize = 50_000;
@@ -86,6 +86,18 @@ pub fn beside_label(label: &str, lines: impl IntoIterator<Item = Line>) -> Vec<L
         );
     }
     out
+}
+
+/// One line for each of the run's effects. One that may not have happened is a warning.
+pub fn effect_lines(run: &Run) -> impl Iterator<Item = Line> {
+    run.effects.iter().map(|effect| {
+        let tone = if effect.certain {
+            Tone::Text
+        } else {
+            Tone::Warn
+        };
+        Line::new(effect.describe(), tone)
+    })
 }
 
 fn heading(out: &mut Vec<Line>, title: &str) {

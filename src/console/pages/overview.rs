@@ -6,7 +6,8 @@ use serde_json::Value;
 use super::gate::{artifacts, inputs, next_steps, repin_warning};
 use super::signatures::signatures;
 use super::{
-    MAX_VALUE_LINES, capitalise, decision_line, due_tone, heading, log_lines, status_tone,
+    MAX_VALUE_LINES, capitalise, decision_line, due_tone, effect_lines, heading, log_lines,
+    status_tone,
 };
 use crate::console::text::tree::{is_nothing, tree};
 use crate::console::text::{Line, diff, output_lines};
@@ -215,16 +216,9 @@ fn add_next_steps(out: &mut Vec<Line>, gate: &Gate) {
 }
 
 fn effects(run: &Run) -> Vec<Line> {
-    let mut lines = Vec::new();
-    for effect in &run.effects {
-        let tone = if effect.certain {
-            Tone::Text
-        } else {
-            Tone::Warn
-        };
-        lines.push(Line::new(format!("  {}", effect.describe()), tone));
-    }
-    lines
+    effect_lines(run)
+        .map(|line| Line::indent(2).then(line))
+        .collect()
 }
 
 fn ids(run: &Run, gate: Option<&Gate>) -> Line {

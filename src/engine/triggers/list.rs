@@ -1,6 +1,6 @@
 //! Lists the project's triggers, with when each last fired and will next fire.
 
-use super::catalog::CatalogTrigger;
+use super::catalog::{Catalog, CatalogTrigger};
 use crate::engine::Engine;
 use crate::model::{Result, Trigger};
 use crate::store::Tx;
@@ -9,7 +9,10 @@ use crate::workflow::TriggerKind;
 impl Engine {
     /// Every declared trigger, then a row for each file whose triggers cannot be read.
     pub fn triggers(&self) -> Result<Vec<Trigger>> {
-        let catalog = self.catalog()?;
+        self.triggers_in(&self.catalog()?)
+    }
+
+    pub(in crate::engine) fn triggers_in(&self, catalog: &Catalog) -> Result<Vec<Trigger>> {
         let mut rows: Vec<_> = self.store.read(|tx| {
             let triggers = catalog.triggers();
             triggers.map(|trigger| trigger_row(tx, &trigger)).collect()

@@ -100,7 +100,7 @@ pub async fn runs(call: Call, Query(query): Query<wire::RunsQuery>) -> Result<Js
         filter: Filter::parse(&query.filter.unwrap_or_default()),
         status: query.status,
         attention: query.attention.unwrap_or(false),
-        failures: call.header(wire::FAILURES).as_deref() == Some("true"),
+        failures: call.opts_in(wire::FAILURES),
         parent: query.parent,
         after: query.after,
         limit,
@@ -219,7 +219,7 @@ pub async fn triggers(call: Call, _: Query<Nothing>) -> Result<Json<Vec<Trigger>
 
 /// Any other caller may take a page that is not full for the last one.
 fn takes_short_pages(call: &Call) -> bool {
-    call.header(wire::SHORT_PAGES).as_deref() == Some("true")
+    call.opts_in(wire::SHORT_PAGES)
 }
 
 fn page_size(limit: Option<usize>) -> usize {

@@ -78,7 +78,7 @@ pub async fn upload(call: Call, Upload(file): Upload) -> Result<Json<wire::Uploa
 pub async fn ask(call: Call, request: JsonBody<wire::Question>) -> Result<Json<Run>> {
     let question = request.body;
     let timeout = question.timeout.as_deref();
-    let wants_lease = call.header(wire::LEASE).as_deref() == Some("true");
+    let wants_lease = call.opts_in(wire::LEASE);
     let ask = Ask {
         title: question.title,
         with: question.with,
