@@ -195,14 +195,24 @@ fn every_run_in_format_3_can_be_finished() {
 #[test]
 fn every_run_in_format_4_can_be_finished() {
     let ids = ["m7gr3bx23fph", "atdywje1p70g", "cn3090zw8dfe"];
-    let project = of_format(4);
+    finish_three_runs(at_its_place(of_format(4)), ids);
+}
+
+#[test]
+fn every_run_in_format_5_can_be_finished() {
+    let ids = ["x3azpmehmah2", "995724b9zg5w", "bwchq7qvs4qx"];
+    finish_three_runs(at_its_place(of_format(5)), ids);
+}
+
+/// From format 4, a store that finds itself in another folder holds its runs.
+fn at_its_place(project: Project) -> Project {
     let here = project.path(".holdpoint").display().to_string();
     project
         .database()
         .execute("UPDATE places SET path = ?", [here])
         .unwrap();
     assert_eq!(items(&project.json(&["--read-only", "runs"])).len(), 3);
-    finish_three_runs(project, ids);
+    project
 }
 
 /// `ids` are those of an ambiguous run, a blocked one and a half-signed one.
