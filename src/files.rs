@@ -44,10 +44,8 @@ pub fn parse_toml<T: DeserializeOwned>(text: &str, name: &str) -> Result<T> {
 
 /// Changes a file in place, keeping its comments and layout. One that is not there is made.
 pub fn edit_toml(file: &Path, change: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<()> {
-    // Dotfiles are often links. Write to the file behind one, rather than replace the link.
-    let file = file.canonicalize().unwrap_or(file.into());
     let text = if file.exists() {
-        read_text(&file)?
+        read_text(file)?
     } else {
         String::new()
     };
@@ -56,7 +54,14 @@ pub fn edit_toml(file: &Path, change: impl FnOnce(&mut DocumentMut) -> Result<()
         Refusal::new(Code::InvalidConfig, message, "Correct that and try again.")
     })?;
     change(&mut document)?;
-    write_atomically(&file, &document.to_string())
+    replace(file, &document.to_string())
+}
+
+/// Gives a file new content all at once. One that is not there is made.
+pub fn replace(file: &Path, text: &str) -> Result<()> {
+    // Dotfiles are often links. Write to the file behind one, rather than replace the link.
+    let file = file.canonicalize().unwrap_or(file.into());
+    write_atomically(&file, text)
         .map_err(|error| Refusal::io(format_args!("write {}", file.display()), &error))
 }
 

@@ -10,6 +10,7 @@ mod console;
 mod diagnostics;
 mod engine;
 mod files;
+mod hook;
 mod machine;
 mod mcp;
 mod model;

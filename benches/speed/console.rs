@@ -3,7 +3,7 @@
 mod content;
 mod floor;
 mod lists;
-mod pty;
+pub mod pty;
 
 use std::path::Path;
 use std::time::Duration;

@@ -2,6 +2,7 @@
 
 mod console;
 mod engine;
+mod hooks;
 mod memory;
 mod server;
 #[allow(unused, reason = "shared with the tests, which use all of it")]
@@ -21,12 +22,13 @@ fn main() {
         None => console::run(&[]),
         Some(("console", rest)) => console::run(rest),
         Some(("engine", _)) => engine::run(),
+        Some(("hooks", _)) => hooks::run(),
         Some(("memory", _)) => memory::run(),
         Some(("server", rest)) => server::run(rest),
         Some(("swarmkit", rest)) => swarmkit::run(rest),
         Some(("temporal", rest)) => temporal::run(rest),
         Some((other, _)) => eprintln!(
-            "no benchmark is called {other}; choose console, engine, memory, server, swarmkit or temporal"
+            "no benchmark is called {other}; choose console, engine, hooks, memory, server, swarmkit or temporal"
         ),
     }
 }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use super::commands::{
-    actions, agents, artifact, ask, audit, backup, check, emit, gates, logs, prune, run, runs,
-    serve, sources, token, trace, transcript, wait, workflows,
+    actions, agents, artifact, ask, audit, backup, check, emit, gates, hook, logs, prune, rules,
+    run, runs, serve, sources, token, trace, transcript, wait, workflows,
 };
 use super::flags::GlobalFlags;
 
@@ -70,6 +70,12 @@ pub enum Command {
     Audit(audit::Args),
     /// List the project's agent profiles, and say whether each is ready
     Agents(agents::Args),
+    /// Bring coding assistants' permission requests into the inbox
+    #[command(subcommand)]
+    Hook(hook::Command),
+    /// Manage the standing answers to those requests
+    #[command(subcommand)]
+    Rules(rules::Command),
     /// Serve an assistant over MCP, on stdin and stdout
     Mcp,
     /// List the sources and check each: reachable, version, who you are there

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use super::flags::GlobalFlags;
 use super::output;
-use crate::config::{Config, SourceSettings, SourceSpec};
+use crate::config::{self, Config, SourceKind, SourceSettings, SourceSpec};
 use crate::engine::{Engine, view};
 use crate::model::{Actor, Code, Refusal, Result, Who, text};
-use crate::source::{self, LOCAL, Local, Source, Sources};
-use crate::store::{STORE_DIR, Store};
+use crate::source::{self, ASSISTANTS, LOCAL, Local, Source, Sources};
+use crate::store::{STORE_DIR, Store, is_same_file};
 use crate::workflow::PROJECT_FILE;
 
 const NAME_BYTES: usize = 200;
@@ -32,9 +32,10 @@ impl Context {
         }
         let cwd = std::env::current_dir()
             .map_err(|error| Refusal::io("find the current folder", &error))?;
+        flags.store = flags.store.filter(|dir| !dir.is_empty());
         let store_dir = match &flags.store {
-            Some(dir) if !dir.is_empty() => cwd.join(dir),
-            _ => find_store(&cwd),
+            Some(dir) => cwd.join(dir),
+            None => find_store(&cwd),
         };
         let who = person(flags.name.as_deref())?;
         let engine = Engine::new(Store::at(store_dir, flags.read_only))?;
@@ -45,6 +46,19 @@ impl Context {
             who,
             local,
         })
+    }
+
+    /// The same, as this person's assistant sees it.
+    pub fn for_assistant(&self, name: &str) -> Self {
+        let mut context = self.clone();
+        context.who.actor = Actor::Assistant;
+        context.who.assistant = Some(name.into());
+        context.local = context.local.for_caller(context.who.clone());
+        context
+    }
+
+    pub fn names_store(&self) -> bool {
+        self.flags.store.is_some()
     }
 
     /// Call this before any change, to any source.
@@ -71,9 +85,88 @@ impl Context {
         self.flags.sources.iter().any(|source| source != LOCAL)
     }
 
-    /// The sources named by `--source`, or else the local store and every configured source.
+    /// The sources named by `--source`, or else the local store, every configured source, and the
+    /// user's store of permission requests if there is one.
     pub fn sources(&self) -> Result<Sources> {
-        self.connect(&self.flags.sources)
+        self.sources_with_requests(Store::exists)
+    }
+
+    /// The same, for the console, which may be open before the first request makes that store.
+    pub fn sources_to_watch(&self) -> Result<Sources> {
+        self.sources_with_requests(|_| true)
+    }
+
+    fn sources_with_requests(&self, is_wanted: fn(&Store) -> bool) -> Result<Sources> {
+        let mut sources = self.connect(&self.flags.sources)?;
+        if self.flags.sources.is_empty()
+            && let Ok(requests) = self.user_store()
+            && is_wanted(&requests.engine.store)
+            && !is_same_file(requests.engine.store.dir(), self.local.engine.store.dir())
+        {
+            let is_taken = sources.0.iter().any(|source| source.name() == ASSISTANTS);
+            let name = if is_taken { "assistants-2" } else { ASSISTANTS };
+            sources.0.push(Arc::new(requests.named(name)));
+        }
+        Ok(sources)
+    }
+
+    /// The store that hooks use when they are given none.
+    pub fn user_store(&self) -> Result<Local> {
+        let Some(state) = config::state_dir() else {
+            let message = "there is no home folder to keep permission requests in";
+            return Err(Refusal::new(
+                Code::InvalidConfig,
+                message,
+                "Set HOME, or give --store.",
+            ));
+        };
+        let store = Store::at(state.join(ASSISTANTS).join(STORE_DIR), self.flags.read_only);
+        Ok(Local::new(Engine::new(store)?, self.who.clone()).named(ASSISTANTS))
+    }
+
+    /// Where permission requests and their rules go.
+    pub fn home_of_requests(&self) -> Result<Arc<dyn Source>> {
+        let local = match self.source_for_assistants()? {
+            None if !self.names_store() => self.user_store()?,
+            None | Some(LOCAL) => self.local.clone(),
+            Some(_) => return Ok(self.sources()?.first().clone()),
+        };
+        Ok(Arc::new(local.frugal()))
+    }
+
+    /// Checks `--source`, and returns its one value if it has any. It must be a store or a holdpoint
+    /// server: any other engine would take an assistant for the person it works for, and let it approve.
+    pub fn source_for_assistants(&self) -> Result<Option<&str>> {
+        let hint = "Leave --source out, or name one holdpoint server.";
+        let flag = match self.flags.sources.as_slice() {
+            [] => return Ok(None),
+            [one] => one,
+            _ => {
+                let message = "an assistant is served by one source";
+                return Err(Refusal::new(Code::InvalidConfig, message, hint));
+            }
+        };
+        if let Some(spec) = self.spec_of(flag)?
+            && spec.kind != SourceKind::Holdpoint
+        {
+            let message = format!("{} cannot tell an assistant from a person", spec.kind);
+            return Err(Refusal::new(Code::NotAllowed, message, hint));
+        }
+        Ok(Some(flag))
+    }
+
+    /// `None` for a store, and for an unknown name, which connecting will refuse.
+    pub fn spec_of(&self, flag: &str) -> Result<Option<SourceSpec>> {
+        if flag == LOCAL {
+            return Ok(None);
+        }
+        if is_inline_source(flag) {
+            return SourceSpec::parse(flag).map(Some);
+        }
+        let settings = Config::load()?.sources.remove(flag);
+        settings
+            .map(|settings| SourceSpec::new(flag, settings))
+            .transpose()
     }
 
     /// The sources, for a command that reads. They are ticked first, so that what is shown is not
@@ -126,6 +219,8 @@ impl Context {
             } else if let Some(settings) = configured.get(flag) {
                 let spec = SourceSpec::new(flag, settings.clone())?;
                 source::connect(&spec, &self.who)?
+            } else if flag == ASSISTANTS {
+                Arc::new(self.user_store()?)
             } else if is_inline_source(flag) {
                 let mut spec = SourceSpec::parse(flag)?;
                 if is_taken(&spec.name) || spec.name == LOCAL {

@@ -21,9 +21,9 @@ use futures_util::FutureExt;
 
 use self::args::{Args, Command};
 use self::commands::{
-    actions, adopt, agents, artifact, ask, audit, backup, check, console, demo, emit, gates, logs,
-    manual, mcp, prune, run, runs, serve, sources, tick, token, trace, transcript, triggers, wait,
-    workflows,
+    actions, adopt, agents, artifact, ask, audit, backup, check, console, demo, emit, gates, hook,
+    logs, manual, mcp, prune, rules, run, runs, serve, sources, tick, token, trace, transcript,
+    triggers, wait, workflows,
 };
 use self::context::Context;
 use self::exit::Exit;
@@ -34,7 +34,15 @@ use crate::model::{Refusal, Result, RunId};
 ///
 /// Drivers are started as copies of the current executable, so call this first thing in `main`.
 pub fn main() -> ExitCode {
-    let args = Args::parse();
+    let words: Vec<_> = std::env::args_os().collect();
+    let args = match Args::try_parse_from(&words) {
+        Ok(args) => args,
+        Err(usage) if usage.use_stderr() && hook::is_call(&Args::command(), &words) => {
+            hook::abstain(&words, &usage);
+            return ExitCode::SUCCESS;
+        }
+        Err(usage) => usage.exit(),
+    };
     let as_json = args.flags.json;
     let exit = dispatch(args).unwrap_or_else(|refusal| {
         if as_json {
@@ -48,6 +56,10 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(args: Args) -> Result<Exit> {
+    // It reports its own faults, even those of making a context.
+    if let Some(Command::Hook(command)) = args.command {
+        return hook::run(args.flags, command);
+    }
     diagnostics::to_stderr_if_asked()?;
     let context = &Context::new(args.flags)?;
     let Some(command) = args.command else {
@@ -75,6 +87,8 @@ fn dispatch(args: Args) -> Result<Exit> {
         Command::Artifact(args) => block_on(artifact::run(context, args)),
         Command::Audit(args) => block_on(audit::run(context, args)),
         Command::Agents(args) => block_on(agents::run(context, args)),
+        Command::Hook(command) => hook::run(context.flags.clone(), command),
+        Command::Rules(command) => block_on(rules::run(context, command)),
         Command::Mcp => block_on(mcp::run(context)),
         Command::Sources { command } => block_on(sources::run(context, command)),
         Command::Serve(args) => block_on(serve::run(context, args)),

@@ -53,14 +53,22 @@ pub fn error(refusal: &Refusal) {
 
 /// One line of JSON. Control characters that JSON itself allows are escaped as well.
 pub fn json(value: &impl Serialize) {
+    raw(json_line(value).as_bytes());
+}
+
+/// The same, but a reader that has gone away does not change the exit status.
+pub fn json_unless_gone(value: &impl Serialize) {
+    let _ = std::io::stdout().write_all(json_line(value).as_bytes());
+}
+
+fn json_line(value: &impl Serialize) -> String {
     let mut line = serde_json::to_string(value).unwrap_or_default();
     // A quick test first: the only ASCII control that serde_json leaves unescaped is DEL.
     let may_have_controls = !line.is_ascii() || line.contains('\x7f');
     if may_have_controls && line.contains(text::is_unsafe) {
         line = escape_controls(&line);
     }
-    line.push('\n');
-    raw(line.as_bytes());
+    line + "\n"
 }
 
 fn escape_controls(json: &str) -> String {

@@ -186,6 +186,10 @@ fn with_signers(gate: &Gate, need: &str) -> String {
 }
 
 fn add_inputs_and_artifacts(facts: &mut Facts, gate: &Gate) {
+    if let Some(call) = &gate.tool_call {
+        facts.add("tool", &call.tool);
+        facts.add_optional("folder", call.cwd.as_ref());
+    }
     facts.add("inputs", readable(&gate.inputs));
     facts.add("absent", gate.absent.join(", "));
     for artifact in &gate.artifacts {

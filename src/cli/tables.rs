@@ -3,6 +3,7 @@
 use jiff::tz::TimeZone;
 
 use super::layout;
+use crate::model::tool_call::workflow_or_project;
 use crate::model::{GateRow, Run, Time, TraceEntry, text};
 
 const TITLE_WIDTH: usize = 50;
@@ -27,7 +28,7 @@ pub fn gates(rows: &[SourcedRow], with_source: bool) {
             text::truncate(&gate.title, TITLE_WIDTH).into_owned(),
             signed,
             gate.describe_wait(now),
-            gate.workflow.clone(),
+            workflow_or_project(&gate.workflow, gate.project.as_deref()).into(),
             source_cell(source, with_source),
         ]
     });
@@ -47,7 +48,7 @@ pub fn runs(runs: &[Run], with_source: bool) {
         [
             run.run_id.to_string(),
             status,
-            run.workflow.clone(),
+            workflow_or_project(&run.workflow, run.project.as_deref()).into(),
             run.started_at.relative(now),
             run.started_by.clone(),
             source_cell(&run.source, with_source),
@@ -69,7 +70,11 @@ fn about_run(run: &Run) -> String {
         Some(error) if !run.went_on_after_failure() => error.clone(),
         _ => run.headline(),
     };
-    text::truncate(&about, TITLE_WIDTH).into_owned()
+    let about = text::truncate(&about, TITLE_WIDTH);
+    match run.earlier_requests() {
+        0 => about.into_owned(),
+        earlier => format!("{about} (and {earlier} earlier)"),
+    }
 }
 
 /// Empty unless `with_source`, and so left out of the table.

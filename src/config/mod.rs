@@ -12,7 +12,7 @@ use etcetera::base_strategy::Xdg;
 use serde::Deserialize;
 use toml_edit::DocumentMut;
 
-pub use source::{SourceKind, SourceSettings, SourceSpec};
+pub use source::{SourceKind, SourceSettings, SourceSpec, TokenPlace};
 
 use crate::files;
 use crate::model::{Code, Refusal, Result};

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use reqwest::Url;
 
+use crate::files;
 use crate::model::{Code, Refusal, Result, text, time};
 
 crate::model::words! {
@@ -29,12 +30,30 @@ pub struct SourceSpec {
     pub name: String,
     pub kind: SourceKind,
     pub url: Url,
-    /// The name of the variable that holds the token, never the token.
-    pub token_env: Option<String>,
+    pub token: Option<TokenPlace>,
     /// How long to wait for a reply, if the user has said.
     pub timeout: Option<Duration>,
     /// The other settings, which each kind checks for itself.
     pub options: SourceSettings,
+}
+
+/// Where a source's token is kept. Settings never hold the token itself.
+#[derive(Clone, Debug)]
+pub enum TokenPlace {
+    Variable(String),
+    File(PathBuf),
+}
+
+impl TokenPlace {
+    /// Empty if it is not there. It is read for each request, so a token can be replaced at any time.
+    pub fn read(&self) -> String {
+        let token = match self {
+            Self::Variable(name) => std::env::var(name).ok(),
+            Self::File(path) => files::read_text(path).ok(),
+        };
+        let token = token.unwrap_or_default();
+        token.trim_start_matches('\u{feff}').trim().into()
+    }
 }
 
 impl SourceSpec {
@@ -71,20 +90,14 @@ impl SourceSpec {
             kind: take_kind(name, &mut settings)?,
             url: take_url(name, &mut settings)?,
             timeout: take_timeout(name, &mut settings)?,
-            token_env: take_token_env(name, &mut settings)?,
+            token: take_token_place(name, &mut settings)?,
             options: settings,
         })
     }
 
     /// An option that names a folder. A leading `~/` is expanded here, since no shell has done so.
     pub fn folder(&self, option: &str) -> Option<PathBuf> {
-        let path = self.options.get(option)?;
-        if let Some(rest) = path.strip_prefix("~/")
-            && let Some(home) = std::env::home_dir()
-        {
-            return Some(home.join(rest));
-        }
-        Some(path.into())
+        self.options.get(option).map(|path| files::in_home(path))
     }
 
     /// An option that is `true` or `false`, and false unless given.
@@ -101,7 +114,7 @@ impl SourceSpec {
     pub fn allow_options(&self, known: &[&str]) -> Result<()> {
         for option in self.options.keys() {
             if !known.contains(&option.as_str()) {
-                let choices = [known, &["token_env", "timeout", "name"]].concat();
+                let choices = [known, &["token_env", "token_file", "timeout", "name"]].concat();
                 let suggestion = text::suggest(option, &choices);
                 let why = format!("unknown option `{option}`; {suggestion}");
                 return Err(invalid_source(&self.name, &why));
@@ -162,16 +175,24 @@ fn take_timeout(name: &str, settings: &mut SourceSettings) -> Result<Option<Dura
     Ok(Some(timeout))
 }
 
-fn take_token_env(name: &str, settings: &mut SourceSettings) -> Result<Option<String>> {
-    let Some(variable) = settings.remove("token_env") else {
-        return Ok(None);
+fn take_token_place(name: &str, settings: &mut SourceSettings) -> Result<Option<TokenPlace>> {
+    let variable = match (settings.remove("token_env"), settings.remove("token_file")) {
+        (None, None) => return Ok(None),
+        (None, Some(file)) => return Ok(Some(TokenPlace::File(files::in_home(&file)))),
+        (Some(variable), None) => variable,
+        (Some(_), Some(_)) => {
+            return Err(invalid_source(
+                name,
+                "give token_env or token_file, not both",
+            ));
+        }
     };
     let is_name_char = |c: char| c.is_ascii_alphanumeric() || c == '_';
     if variable.is_empty() || !variable.chars().all(is_name_char) {
         let why = "token_env must be the name of a variable, not the token";
         return Err(invalid_source(name, why));
     }
-    Ok(Some(variable))
+    Ok(Some(TokenPlace::Variable(variable)))
 }
 
 fn invalid_source(name: &str, why: &str) -> Refusal {

@@ -79,6 +79,7 @@ commands! {
         New "new" "+" "Start a run; in Agents, add one",
         SwitchWorkflow "disable" "D" "Disable the workflow, or enable it",
         EditProfile "edit-profile" "E" "Edit the agent profile",
+        RemoveRule "remove-rule" "-" "Remove the standing rule",
     }
     Move {
         Down "down" "j down" "Down",
@@ -98,6 +99,7 @@ commands! {
         Attention "attention" "3" "Runs that are stuck or have failed",
         Workflows "workflows" "4" "Workflows and their triggers",
         Agents "agents" "5" "Agent profiles",
+        Rules "rules" "6" "Standing rules for assistants",
     }
     Find {
         Find "filter" "/" "Filter the list; search the detail",
@@ -154,6 +156,7 @@ impl Command {
             View::Attention => Self::Attention,
             View::Workflows => Self::Workflows,
             View::Agents => Self::Agents,
+            View::Rules => Self::Rules,
         }
     }
 
@@ -166,7 +169,7 @@ impl Command {
     pub fn writes(self) -> bool {
         matches!(
             self,
-            Self::Act(_) | Self::New | Self::SwitchWorkflow | Self::EditProfile
+            Self::Act(_) | Self::New | Self::SwitchWorkflow | Self::EditProfile | Self::RemoveRule
         )
     }
 

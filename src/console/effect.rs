@@ -37,7 +37,7 @@ pub enum Read {
         source: SourceIndex,
         query: RunQuery,
     },
-    /// The rows of the Workflows view or of the Agents view.
+    /// The rows of the Workflows, Agents or Rules view.
     Project { view: View, source: SourceIndex },
     LastRuns {
         source: SourceIndex,

@@ -96,6 +96,8 @@ pub struct LoadedRun {
     pub run: Run,
     /// The selected gate, or else the run's pending one.
     pub gate: Option<Gate>,
+    /// The diff of the edit that a permission request asks about.
+    pub change: Option<String>,
     /// The part of the Overview tab that does not change with the time.
     pub overview: Vec<Line>,
 }

@@ -5,7 +5,9 @@ use std::cmp::Ordering;
 
 use super::pages::map;
 use super::text::Line;
-use crate::model::{AgentProfile, Filter, Gate, GateId, GateRow, Run, RunId, Time, WorkflowInfo};
+use crate::model::{
+    AgentProfile, Filter, Gate, GateId, GateRow, Rule, Run, RunId, Time, WorkflowInfo,
+};
 
 /// A source's position in the list that the console was opened with.
 pub type SourceIndex = usize;
@@ -45,6 +47,10 @@ pub enum RowId {
     Agent {
         source: SourceIndex,
         name: String,
+    },
+    Rule {
+        source: SourceIndex,
+        id: String,
     },
 }
 
@@ -86,6 +92,7 @@ pub enum Row {
     Run(Box<Run>),
     Workflow(Box<WorkflowRow>),
     Agent(Box<AgentProfile>),
+    Rule(Box<Rule>),
 }
 
 pub struct WorkflowRow {
@@ -134,6 +141,15 @@ impl Item {
         }
     }
 
+    pub fn rule(source: SourceIndex, rule: Rule) -> Self {
+        Self {
+            source,
+            search_text: rule.reason().to_lowercase(),
+            row: Row::Rule(Box::new(rule)),
+            gone: false,
+        }
+    }
+
     pub fn id(&self) -> RowId {
         let source = self.source;
         match &self.row {
@@ -147,6 +163,10 @@ impl Item {
                 source,
                 file: row.info.file.clone(),
                 name: row.info.name.clone(),
+            },
+            Row::Rule(rule) => RowId::Rule {
+                source,
+                id: rule.id.clone(),
             },
             Row::Agent(profile) => RowId::Agent {
                 source,
@@ -171,6 +191,7 @@ impl Item {
             Row::Run(run) => run.headline().into(),
             Row::Workflow(row) => row.info.name.as_str().into(),
             Row::Agent(profile) => profile.name.as_str().into(),
+            Row::Rule(rule) => rule.terms.subject().into(),
         }
     }
 
@@ -184,7 +205,7 @@ impl Item {
         match &self.row {
             Row::Gate(row) => target.gate.as_ref() == Some(&row.gate_id),
             Row::Run(run) => target.run == run.run_id,
-            Row::Workflow(_) | Row::Agent(_) => false,
+            Row::Workflow(_) | Row::Agent(_) | Row::Rule(_) => false,
         }
     }
 
@@ -195,7 +216,7 @@ impl Item {
                 filter.is_empty() || filter.matches_gate(source_name, row, &self.search_text, now)
             }
             Row::Run(_) => true,
-            Row::Workflow(_) | Row::Agent(_) => filter
+            Row::Workflow(_) | Row::Agent(_) | Row::Rule(_) => filter
                 .required_substrings()
                 .all(|word| self.search_text.contains(word)),
         }

@@ -11,6 +11,7 @@ use super::view::{Tab, View};
 
 const MIN_WIDTH_FOR_BRAND: u16 = 70;
 const PROJECT_VIEWS_WIDTH: u16 = 22;
+const RULES_VIEW_WIDTH: u16 = 10;
 const MIN_WIDTH_FOR_WIDE_GAPS: u16 = 100;
 /// What the detail's tabs need, with their counts and two spaces between them.
 const MIN_WIDTH_FOR_WIDE_TABS: u16 = 60;
@@ -50,11 +51,10 @@ pub fn views(app: &App) -> TabBar<View> {
     // Where there is no project, a narrow header leaves its views out. Their keys still work.
     let is_used = |view: &View| view.is_of_project() && (app.view == *view || app.count(*view) > 0);
     let shows_project = app.size.width >= MIN_WIDTH_FOR_WIDE_GAPS || View::ALL.iter().any(is_used);
-    let project_width = if shows_project {
-        PROJECT_VIEWS_WIDTH
-    } else {
-        0
-    };
+    // Only those who use assistants have rules, so that view is left out until then at any width.
+    let shows_rules = is_used(&View::Rules);
+    let project_width =
+        u16::from(shows_project) * PROJECT_VIEWS_WIDTH + u16::from(shows_rules) * RULES_VIEW_WIDTH;
     if app.size.width >= MIN_WIDTH_FOR_BRAND + project_width {
         start.push(" holdpoint ", Tone::Brand);
     }
@@ -66,7 +66,11 @@ pub fn views(app: &App) -> TabBar<View> {
     };
     let mut bar = TabBar::starting_with(start);
     for view in View::ALL {
-        if shows_project || !view.is_of_project() {
+        let is_shown = match view {
+            View::Rules => shows_rules,
+            _ => shows_project || !view.is_of_project(),
+        };
+        if is_shown {
             bar = bar.with_tab(view, view_label(app, view), gap);
         }
     }

@@ -8,20 +8,22 @@ pub enum View {
     Attention,
     Workflows,
     Agents,
+    Rules,
 }
 
 impl View {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Inbox,
         Self::Runs,
         Self::Attention,
         Self::Workflows,
         Self::Agents,
+        Self::Rules,
     ];
 
     /// Its rows are parts of the project, and not gates or runs.
     pub fn is_of_project(self) -> bool {
-        matches!(self, Self::Workflows | Self::Agents)
+        matches!(self, Self::Workflows | Self::Agents | Self::Rules)
     }
 
     pub fn name(self) -> &'static str {
@@ -31,6 +33,7 @@ impl View {
             Self::Attention => "Attention",
             Self::Workflows => "Workflows",
             Self::Agents => "Agents",
+            Self::Rules => "Rules",
         }
     }
 }

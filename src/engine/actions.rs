@@ -42,6 +42,15 @@ impl Engine {
                     .write(|tx| self.apply_without_workflow(tx, tx.run(&run)?, input))?;
                 Ok(run)
             }
+            Action::HandBack { gate, comment } => {
+                let (_, run) = self.store.read(|tx| tx.gate(&gate))?;
+                let input = Input::HandBack {
+                    who,
+                    gate: &gate,
+                    comment,
+                };
+                self.request(run.id, Some(&gate), input)
+            }
             Action::Retry { run, comment } => self.retry(who, run, comment),
             Action::Repin { run, seen, comment } => self.repin(who, run, seen, comment),
             Action::Extend { gate, by, comment } => {

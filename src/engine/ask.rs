@@ -47,26 +47,49 @@ impl Engine {
         self.store.check_usable()?;
         let copier = self.store.copier();
         keep_piped(&copier, &id, &ask.artifacts)?;
-        if ask.lease == Some(Lease::Process) {
-            copier.scratch(&id)?;
-            let lease = self.store.take_lease(&id)?;
-            let mut leases = self.leases.lock().unwrap_or_else(PoisonError::into_inner);
-            leases.push(lease);
-        }
-        let key = ask.key.map(|key| format!("ask:{key}"));
         let run = RunRecord {
             id,
-            key: key.map(|key| StartKey::new(key, content)),
-            dir: ask.dir,
+            dir: ask.dir.clone(),
             authors,
             ..RunRecord::default()
+        };
+        if let Some(request) = &ask.request {
+            return self.begin_request(who, run, &workflow, &ask, request);
+        }
+        self.hold_lease(&copier, &run.id, ask.lease)?;
+        let key = ask.key.map(|key| format!("ask:{key}"));
+        let run = RunRecord {
+            key: key.map(|key| StartKey::new(key, content)),
+            ..run
         };
         self.begin(who, run, &workflow, None, ask.lease)
     }
 
+    /// If this process is the one that waits, it takes the lock that says so.
+    pub(super) fn hold_lease(
+        &self,
+        copier: &Copier,
+        run: &RunId,
+        lease: Option<Lease>,
+    ) -> Result<()> {
+        if lease == Some(Lease::Process) {
+            copier.scratch(run)?;
+            let lock = self.store.take_lease(run)?;
+            let mut leases = self.leases.lock().unwrap_or_else(PoisonError::into_inner);
+            leases.push(lock);
+        }
+        Ok(())
+    }
+
     /// Cancels an ask that nobody waits for any more.
     pub fn withdraw(&self, run: RunId) -> Result<()> {
-        let why = Some("the script that asked has gone".into());
+        let (record, _) = self.read_run(&run)?;
+        let asker = if record.request.is_some() {
+            "assistant"
+        } else {
+            "script"
+        };
+        let why = Some(format!("the {asker} that asked has gone"));
         match self.cancel(&Who::clock(), run, None, why) {
             Ok(_) => Ok(()),
             // It has ended in some other way meanwhile.
@@ -93,7 +116,7 @@ impl Engine {
     }
 }
 
-fn invalid(message: String) -> Refusal {
+pub(super) fn invalid(message: String) -> Refusal {
     Refusal::new(Code::InvalidWorkflow, message, "Correct it and ask again.")
 }
 

@@ -19,6 +19,8 @@ mod process;
 mod profiles;
 mod prune;
 mod queue;
+mod requests;
+mod rules;
 mod sample_data;
 mod secrets;
 mod start;

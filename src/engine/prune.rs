@@ -8,13 +8,15 @@ use serde::Serialize;
 use super::driver_log;
 use super::handle::Engine;
 use crate::model::{Event, LoggedEvent, Result, Time, Who, time};
-use crate::store::{PrunableRun, Tx, UnusedCopy};
+use crate::store::{PrunableRun, Pruning, Tx, UnusedCopy};
 
 /// Chains removed in one transaction, so that nobody waits long to decide a gate.
 const BATCH: usize = 1_000;
 /// About the most that removing one chain adds to the write-ahead log. On a disk that is nearly
 /// full, batches shrink to fit.
 const ROOM_PER_CHAIN: u64 = 128 << 10;
+const DAY: Duration = Duration::from_hours(24);
+const KEEP_REQUESTS: Duration = Duration::from_hours(7 * 24);
 
 #[derive(Default, Serialize)]
 pub struct Pruned {
@@ -43,18 +45,37 @@ impl Engine {
                 ..Pruned::default()
             });
         }
-        let age_millis = age.as_millis().try_into().unwrap_or(i64::MAX);
-        let cutoff = Time(self.now().0.saturating_sub(age_millis));
+        let pruning = Pruning {
+            cutoff: self.now().minus(age),
+            only_requests: false,
+            keep_audit: false,
+        };
         if dry_run {
-            return self.count_prunable(cutoff, progress);
+            return self.count_prunable(pruning, progress);
         }
         self.store.release_reserve();
-        let pruned = self.remove_prunable(who, age, cutoff, progress);
+        let pruned = self.remove_prunable(who, age, pruning, progress);
         self.store.make_reserve();
         pruned
     }
 
-    fn count_prunable(&self, cutoff: Time, mut progress: impl FnMut(usize)) -> Result<Pruned> {
+    /// Removes the permission requests of more than a week ago, and leaves their lines in the audit.
+    /// It waits until a day's worth is due, so that the tick which calls it seldom has work to do.
+    pub(super) fn prune_old_requests(&self) -> Result<()> {
+        let cutoff = self.now().minus(KEEP_REQUESTS);
+        let oldest = self.store.read(|tx| tx.oldest_request())?;
+        if oldest.is_some_and(|oldest| oldest < cutoff.minus(DAY)) {
+            let pruning = Pruning {
+                cutoff,
+                only_requests: true,
+                keep_audit: true,
+            };
+            self.remove_prunable(&Who::clock(), KEEP_REQUESTS, pruning, |_| {})?;
+        }
+        Ok(())
+    }
+
+    fn count_prunable(&self, pruning: Pruning, mut progress: impl FnMut(usize)) -> Result<Pruned> {
         let store = &self.store;
         let mut pruned = Pruned {
             dry_run: true,
@@ -63,10 +84,10 @@ impl Engine {
         let mut leaving = HashSet::new();
         let mut after = 0;
         loop {
-            let firsts = store.read(|tx| tx.old_first_attempts(cutoff, after, BATCH))?;
+            let firsts = store.read(|tx| tx.old_first_attempts(pruning, after, BATCH))?;
             let Some(&last) = firsts.last() else { break };
             after = last;
-            let batch = store.read(|tx| Batch::find(tx, &firsts, cutoff))?;
+            let batch = store.read(|tx| Batch::find(tx, &firsts, pruning.cutoff))?;
             leaving.extend(batch.runs.iter().map(|run| run.seq));
             pruned.add(&batch);
             progress(pruned.runs);
@@ -78,7 +99,7 @@ impl Engine {
         &self,
         who: &Who,
         age: Duration,
-        cutoff: Time,
+        pruning: Pruning,
         mut progress: impl FnMut(usize),
     ) -> Result<Pruned> {
         let store = &self.store;
@@ -87,12 +108,13 @@ impl Engine {
         loop {
             let size = (store.free_bytes() / ROOM_PER_CHAIN).clamp(1, BATCH as u64) as usize;
             // The search may pass over many runs, so it is done without the write lock.
-            let firsts = store.read(|tx| tx.old_first_attempts(cutoff, after, size))?;
+            let firsts = store.read(|tx| tx.old_first_attempts(pruning, after, size))?;
             let Some(&last) = firsts.last() else { break };
             let began = Instant::now();
             let batch = store.write(|tx| {
-                let batch = Batch::find(tx, &firsts, cutoff)?;
-                remove(tx, who, age, &batch.runs)?;
+                let batch = Batch::find(tx, &firsts, pruning.cutoff)?;
+                tx.remove_runs(&batch.runs, pruning.keep_audit)?;
+                record(tx, who, age, &batch.runs)?;
                 Ok(batch)
             })?;
             after = last;
@@ -152,11 +174,10 @@ impl Pruned {
     }
 }
 
-fn remove(tx: &Tx, who: &Who, age: Duration, runs: &[PrunableRun]) -> Result<()> {
+fn record(tx: &Tx, who: &Who, age: Duration, runs: &[PrunableRun]) -> Result<()> {
     if runs.is_empty() {
         return Ok(());
     }
-    tx.remove_runs(runs)?;
     let event = Event::Pruned {
         runs: runs.len(),
         older_than: time::format_exact(age),

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use super::Engine;
-use crate::model::{Action, Actor, RunId, RunStatus, Start, Time, Who};
+use crate::model::{
+    Action, Actor, Ask, PermissionRequest, RuleTerms, RunId, RunStatus, Start, Time, Who,
+};
 use crate::store::Store;
 
 const WEEK: i64 = 7 * 86_400_000;
@@ -125,4 +127,65 @@ fn every_time_comes_from_the_injected_clock() {
     assert_eq!(engine.prune(&who, day, true, |_| {}).unwrap().runs, 0);
     millis.store(2 * WEEK, Ordering::SeqCst);
     assert_eq!(engine.prune(&who, day, true, |_| {}).unwrap().runs, 1);
+}
+
+fn request(engine: &Engine, command: &str) -> RunId {
+    let request = PermissionRequest {
+        tool: "Bash".into(),
+        ..PermissionRequest::default()
+    };
+    let ask = Ask {
+        title: command.into(),
+        with: Some(serde_json::json!({"command": command})),
+        request: Some(request),
+        ..Ask::default()
+    };
+    engine.ask(&Who::new("ana", Actor::Assistant), ask).unwrap()
+}
+
+#[test]
+fn rules_expire_and_old_requests_are_pruned_but_stay_in_the_audit() {
+    let (_project, engine, millis) = engine_with_clock();
+    let ana = Who::new("ana", Actor::Person);
+    let terms = RuleTerms {
+        pattern: Some("make".into()),
+        until: Some(Time(WEEK)),
+        ..RuleTerms::default()
+    };
+    engine.add_rule(&ana, terms).unwrap();
+    let old = request(&engine, "make old");
+    let waiting = request(&engine, "ls");
+    let ask = Ask {
+        title: "Not a request".into(),
+        ..Ask::default()
+    };
+    let other = engine.ask(&ana, ask).unwrap();
+    engine.cancel(&ana, other.clone(), None, None).unwrap();
+    millis.store(WEEK - 1, Ordering::SeqCst);
+    let recent = request(&engine, "make recent");
+    millis.store(WEEK, Ordering::SeqCst);
+    let late = request(&engine, "make late");
+
+    let status = |id| engine.read_run(id).ok().map(|(run, _)| run.status);
+    engine.tick().unwrap();
+    assert_eq!(status(&old), Some(RunStatus::Completed));
+    millis.store(WEEK * 3 / 2, Ordering::SeqCst);
+    engine.tick().unwrap();
+    let expected = [
+        None,
+        Some(RunStatus::Waiting),
+        Some(RunStatus::Cancelled),
+        Some(RunStatus::Completed),
+        Some(RunStatus::Waiting),
+    ];
+    assert_eq!(
+        [&old, &waiting, &other, &recent, &late].map(status),
+        expected
+    );
+    let audit = engine.store.read(|tx| tx.audit(None, 0)).unwrap();
+    assert!(
+        audit
+            .iter()
+            .any(|(_, _, line)| line.data["title"] == "make old" && line.data["actor"] == "rule")
+    );
 }

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use tracing::debug;
+use tracing::{debug, warn};
 
 use super::handle::Engine;
 use crate::machine::{Files, Input};
@@ -53,6 +53,9 @@ impl Engine {
         let mut driven = self.start_clock_drivers(self.runs_without_a_driver()?)?;
         driven.retain(|id| !moved.contains(id));
         ticked.moved.extend(driven);
+        if let Err(refusal) = self.prune_old_requests() {
+            warn!("old permission requests were not pruned: {refusal}");
+        }
         if !ticked.moved.is_empty() {
             debug!(runs = ticked.moved.len(), "the clock moved runs");
         }

@@ -46,6 +46,7 @@ pub fn gate(gate: &GateRecord, run: &RunRecord, who: &Who) -> Gate {
         agent: run.agent_at(&gate.id).cloned(),
         attention: run.attention.clone().filter(|_| pending),
         summary: gate.summary.clone(),
+        project: run.project(),
         ..gate.outline(&run.id)
     };
     if let Some(standing) = gate.standing() {
@@ -62,7 +63,11 @@ pub fn gate(gate: &GateRecord, run: &RunRecord, who: &Who) -> Gate {
         _ => why_not(permissions::check_voter(who, gate)),
     };
     let already_approved = || why_not(permissions::check_first_approval(who, gate));
-    view.actions = repairs_for(who, run, pending.then_some(gate))
+    let mut repairs = repairs_for(who, run, pending.then_some(gate));
+    if repairs.has(Verb::HandBack) {
+        repairs = repairs.unless(Verb::HandBack, why_no_vote.clone());
+    }
+    view.actions = repairs
         .unless(Verb::Answer, why_no_vote.clone().or_else(already_approved))
         .unless(Verb::Reject, why_no_vote);
     view
@@ -71,7 +76,10 @@ pub fn gate(gate: &GateRecord, run: &RunRecord, who: &Who) -> Gate {
 /// Adds the bulky parts of a gate, which lists leave unread.
 pub fn with_content(tx: &Tx, run: &RunRecord, mut gate: Gate) -> Result<Gate> {
     let content = tx.gate_content(&gate.gate_id)?;
-    if gate.status == GateStatus::Pending {
+    if let Some(request) = &run.request {
+        gate.tool_call = Some(request.tool_call(content.inputs.clone()));
+        gate.notes.clone_from(&request.notes);
+    } else if gate.status == GateStatus::Pending {
         let mut then = match content.then {
             Some(then) => then,
             None => preview::then(&tx.definition(run)?, run.step_index, None),

@@ -161,6 +161,12 @@ pub enum Input<'a> {
         comment: Option<String>,
     },
     Repin(Repin<'a>),
+    /// A permission request is left to the assistant's own prompt.
+    HandBack {
+        who: &'a Who,
+        gate: &'a GateId,
+        comment: Option<String>,
+    },
     Dismiss {
         who: &'a Who,
         comment: Option<String>,

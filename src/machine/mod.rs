@@ -98,6 +98,7 @@ pub fn advance(workflow: &Workflow, state: State, input: Input, now: Time) -> Re
         } => transition.relocate(who, comment, relocation)?,
 
         Input::Cancel { who, gate, comment } => transition.cancel(who, gate, comment)?,
+        Input::HandBack { who, gate, comment } => transition.hand_back(who, gate, comment)?,
         Input::Retry {
             who,
             comment,

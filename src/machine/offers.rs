@@ -18,6 +18,9 @@ pub fn repairs(run: &RunRecord, gate: Option<&GateRecord>) -> Offers {
     if let Some(gate) = gate {
         let never_due = || "this gate has no due time".into();
         offers = offers.unless(Verb::Extend, gate.due.is_none().then(never_due));
+        if run.request.is_some() {
+            offers = offers.offer(Verb::HandBack);
+        }
         if permissions::is_open_to_agents(gate) {
             let busy = || "an agent is still answering".into();
             offers = offers.unless(Verb::AskAgain, run.needs_driver().then(busy));

@@ -9,7 +9,9 @@ use super::files::Files;
 use super::holds::Stopped;
 use super::offers;
 use super::transition::Transition;
-use crate::model::{Decision, Event, GateId, Halt, Result, RunStatus, Verb, Who, limits};
+use crate::model::{
+    Decision, Event, GateId, Halt, Result, RunStatus, Verb, Who, limits, permissions,
+};
 
 impl Transition<'_> {
     /// Reads neither the workflow nor the values, so that a run whose definition is damaged can be
@@ -35,6 +37,16 @@ impl Transition<'_> {
         } else {
             self.record_by(who, Event::Cancelled { comment });
         }
+        self.end(RunStatus::Cancelled);
+        Ok(())
+    }
+
+    /// Whoever sits at the assistant then decides, so it takes someone who could have decided here.
+    pub fn hand_back(&mut self, who: &Who, id: &GateId, comment: Option<String>) -> Result<()> {
+        let gate = self.current_gate(id, None)?;
+        self.check_request(Verb::HandBack, comment.as_deref())?;
+        permissions::check_voter(who, &gate)?;
+        self.decide(gate, who, Decision::HandBack, comment, Value::Null);
         self.end(RunStatus::Cancelled);
         Ok(())
     }

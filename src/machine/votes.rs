@@ -189,13 +189,13 @@ pub fn add_decision(
         Decision::Approve | Decision::Wake => GateStatus::Approved,
         Decision::Reject => GateStatus::Rejected,
         Decision::Timeout => GateStatus::TimedOut,
-        Decision::Cancel => GateStatus::Cancelled,
+        Decision::Cancel | Decision::HandBack => GateStatus::Cancelled,
     };
-    // A model is given a gate's inputs and never its files, so the record must not say that it
-    // judged them.
+    // A model or a rule is given a gate's inputs and never its files, so the record must not say
+    // that it judged them.
     let artifacts = digests(run, &gate.artifacts);
     let (artifacts, unseen_artifacts) = match who.actor {
-        Actor::Agent | Actor::Assistant => (Vec::new(), artifacts),
+        Actor::Agent | Actor::Assistant | Actor::Rule => (Vec::new(), artifacts),
         Actor::Person | Actor::Clock => (artifacts, Vec::new()),
     };
     DecisionMade {

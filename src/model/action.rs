@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{GateId, RunId, Verb};
+use super::{GateId, PermissionRequest, RunId, Verb};
 
 /// `seen` is the `revision` that was on the screen; if it has moved on, the action is refused.
 #[derive(Clone, Debug, PartialEq)]
@@ -62,6 +62,11 @@ pub enum Action {
         run: RunId,
         comment: Option<String>,
     },
+    /// Leaves a permission request to the assistant's own prompt.
+    HandBack {
+        gate: GateId,
+        comment: Option<String>,
+    },
 }
 
 impl Action {
@@ -78,6 +83,7 @@ impl Action {
             Self::AskAgain { .. } => Verb::AskAgain,
             Self::Continue { .. } => Verb::Continue,
             Self::Dismiss { .. } => Verb::Dismiss,
+            Self::HandBack { .. } => Verb::HandBack,
         }
     }
 }
@@ -124,6 +130,8 @@ pub struct Ask {
     pub key: Option<String>,
     /// With none, the gate stays whatever becomes of the script that asked.
     pub lease: Option<Lease>,
+    /// Set by a coding assistant's hook. A standing rule may then answer at once.
+    pub request: Option<PermissionRequest>,
 }
 
 #[derive(Clone, Debug)]

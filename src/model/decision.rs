@@ -13,6 +13,7 @@ super::words! {
         Wake = "wake",
         Timeout = "timeout",
         Cancel = "cancel",
+        HandBack = "hand_back",
     }
 }
 
@@ -52,6 +53,7 @@ impl Decision {
             Self::Wake => "woken",
             Self::Timeout => "timed out",
             Self::Cancel => "cancelled",
+            Self::HandBack => "handed back",
         }
     }
 }
@@ -65,6 +67,7 @@ impl Resolution {
             Actor::Assistant => format!(" by {}'s assistant", self.by),
             Actor::Agent => format!(" by agent {}", self.by),
             Actor::Clock => " by the clock".into(),
+            Actor::Rule => format!(" by {}'s rule", self.by),
         };
         let comment = match &self.comment {
             Some(comment) => format!(": \"{comment}\""),

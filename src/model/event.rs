@@ -10,8 +10,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    Actor, Decision, GateId, GateKind, GateStatus, NextTry, Reason, RunId, RunStatus, StepClass,
-    Time, Who, text, time,
+    Actor, Decision, GateId, GateKind, GateStatus, NextTry, Reason, Rule, RunId, RunStatus,
+    StepClass, Time, Who, text, time,
 };
 
 super::words! {
@@ -47,6 +47,8 @@ super::words! {
         Dismissed = "dismissed",
         Disabled = "disabled",
         Enabled = "enabled",
+        RuleAdded = "rule_added",
+        RuleRemoved = "rule_removed",
     }
 }
 
@@ -208,6 +210,12 @@ pub enum Event {
         enabled: bool,
         comment: Option<String>,
     },
+    RuleAdded {
+        rule: Box<Rule>,
+    },
+    RuleRemoved {
+        rule: Box<Rule>,
+    },
 }
 
 /// Why a step that lost its driver may run again.
@@ -322,6 +330,8 @@ impl Event {
             Self::Dismissed { .. } => EventKind::Dismissed,
             Self::Switched { enabled: true, .. } => EventKind::Enabled,
             Self::Switched { .. } => EventKind::Disabled,
+            Self::RuleAdded { .. } => EventKind::RuleAdded,
+            Self::RuleRemoved { .. } => EventKind::RuleRemoved,
         }
     }
 }
@@ -427,6 +437,10 @@ impl LoggedEvent {
             Event::Switched {
                 workflow, comment, ..
             } => self.done_by(&format!("{workflow} {}", self.event.kind()), comment),
+            Event::RuleAdded { rule } => self.done_by(&format!("{}: added", rule.reason()), &None),
+            Event::RuleRemoved { rule } => {
+                self.done_by(&format!("{}: removed", rule.reason()), &None)
+            }
             Event::Pruned { runs, .. } => {
                 self.done_by(&format!("{} pruned", text::count(*runs, "run")), &None)
             }

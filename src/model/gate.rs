@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use super::policy::{Policy, Signoff};
 use super::{
-    Actor, Agent, Attention, Code, Due, GateId, LazyValue, Offers, Progress, Refusal, Repinned,
-    Resolution, Result, RunId, Then, Time, Verdict, limits, same_person, schema,
+    Actor, Agent, Attention, Code, Decision, Due, GateId, LazyValue, Offers, Progress, Refusal,
+    Repinned, Resolution, Result, RunId, Then, Time, ToolCall, Verdict, limits, same_person,
+    schema,
 };
 
 super::words! {
@@ -75,6 +76,15 @@ pub struct Gate {
     /// Each repin of its files since it opened, or since it approved them before.
     pub repinned: Vec<Repinned>,
     pub summary: Summary,
+    /// The tool call that it asks about, if there is exactly one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool_call: Option<ToolCall>,
+    /// The calls, if it asks about several at once.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tool_calls: Vec<ToolCall>,
+    /// Only on a coding assistant's permission request: the folder of the project that it works in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
     /// What the caller may do, to the gate and to its run.
     pub actions: Offers,
 }
@@ -136,6 +146,11 @@ impl Gate {
         schema::without_secrets(self.answer_schema.as_ref(), &self.answer)
     }
 
+    /// The tool calls that it asks about, however many there are.
+    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.tool_call.iter().chain(&self.tool_calls)
+    }
+
     pub fn takes_value(&self) -> bool {
         self.answer_schema.is_some() || self.kind != GateKind::Approval
     }
@@ -183,6 +198,17 @@ impl Gate {
             (GateStatus::TimedOut, _) => "timed out: the clock decided it".into(),
             (GateStatus::Approved, Some(last)) if last.actor == Actor::Clock => {
                 "was woken by the clock".into()
+            }
+            (_, Some(last)) if last.decision == Decision::HandBack || last.actor == Actor::Rule => {
+                format!("was already {}", last.describe())
+            }
+            (GateStatus::Cancelled, Some(last))
+                if last.actor != Actor::Person && self.project.is_some() =>
+            {
+                format!(
+                    "was withdrawn: {}",
+                    last.comment.as_deref().unwrap_or("nobody waits for it")
+                )
             }
             (status, Some(last)) if !last.by.is_empty() => {
                 format!("was already {status} by {}", last.by)

@@ -31,6 +31,8 @@ pub struct GateRow {
     pub step: String,
     #[serde(default)]
     pub summary: Summary,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
 }
 
 impl Gate {
@@ -53,6 +55,7 @@ impl Gate {
             revision: self.revision.clone(),
             step: self.step.clone(),
             summary: self.summary.clone(),
+            project: self.project.clone(),
         }
     }
 

@@ -20,12 +20,14 @@ mod project;
 mod records;
 mod refusal;
 mod relocation;
+pub mod rules;
 mod run;
 mod run_status;
 pub mod schema;
 pub mod text;
 mod then;
 pub mod time;
+pub mod tool_call;
 mod trace;
 mod who;
 
@@ -51,11 +53,13 @@ pub use records::{
 };
 pub use refusal::{Code, Problem, Refusal, Result};
 pub use relocation::Relocation;
+pub use rules::{Rule, RuleAnswer, RuleTerms};
 pub use run::{Attempt, Decided, Effect, Failure, NextTry, Run, Trigger};
 pub use run_status::RunStatus;
 pub use then::{DeclaredEnvironment, NextStep, StepClass, Stop, Then, ThenLine};
 pub use time::Time;
-pub use trace::{Batch, Chunk, ChunkKind, LogChunk, TraceEntry};
+pub use tool_call::{PermissionRequest, ToolCall};
+pub use trace::{Batch, Chunk, ChunkKind, LogChunk, Passage, TraceEntry};
 pub use who::{Actor, Who, same_person};
 
 /// Declares an enum of the contract's words, so that JSON, the store and the screen spell them alike.

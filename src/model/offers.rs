@@ -20,6 +20,7 @@ super::words! {
         AskAgain = "ask_again",
         Continue = "continue",
         Dismiss = "dismiss",
+        HandBack = "hand_back",
     }
 }
 

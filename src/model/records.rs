@@ -10,8 +10,8 @@ use serde_json::Value;
 use super::policy::{Rules, Standing};
 use super::{
     Agent, Attention, Decision, Due, Effect, Event, Failure, Gate, GateId, GateKind, GateStatus,
-    LazyValue, LoggedEvent, NextTry, Reason, Repinned, Resolution, Result, Run, RunId, RunStatus,
-    Summary, Then, Time, Who,
+    LazyValue, LoggedEvent, NextTry, PermissionRequest, Reason, Repinned, Resolution, Result, Run,
+    RunId, RunStatus, Summary, Then, Time, Who, same_person,
 };
 
 /// The folder, inside a run's scratch folder, where its steps find copies of approved artifacts.
@@ -141,6 +141,9 @@ pub struct RunRecord {
     /// The operation key of the step that it continues at, until it has left that step.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inherited_key: Option<String>,
+    /// Set if it is an ask that a coding assistant's hook made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<Box<PermissionRequest>>,
 }
 
 /// A run as it stood when one of its steps failed.
@@ -399,6 +402,20 @@ impl RunRecord {
         self.file.is_none()
     }
 
+    pub fn is_ask_of(&self, name: &str) -> bool {
+        self.is_ask() && same_person(&self.started_by, name)
+    }
+
+    /// Only a permission request has one.
+    pub fn project(&self) -> Option<String> {
+        self.request.as_ref().map(|request| request.project.clone())
+    }
+
+    /// Its transcript may yet grow.
+    pub fn may_say_more(&self) -> bool {
+        self.needs_driver() || (self.request.is_some() && !self.status.finished())
+    }
+
     pub fn has_effect_in_flight(&self) -> bool {
         self.in_flight.as_ref().is_some_and(|flight| flight.effect)
     }
@@ -468,6 +485,7 @@ impl RunRecord {
             undismissed: self.undismissed,
             inherits_from: self.origin.as_ref().and(self.parent.clone()),
             continued_by: self.continued_by.clone(),
+            project: self.project(),
             ..Run::default()
         }
     }

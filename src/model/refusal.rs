@@ -105,6 +105,11 @@ impl Refusal {
         Self::new(Code::NotFound, format!("there is no gate `{id}`"), hint)
     }
 
+    pub fn no_rule(id: &str) -> Self {
+        let hint = "It may have expired. List them with `holdpoint rules list`.";
+        Self::new(Code::NotFound, format!("there is no rule `{id}`"), hint)
+    }
+
     pub fn stale_gate(message: impl Into<String>, run: impl std::fmt::Display) -> Self {
         let hint =
             format!("Nothing was recorded. See where the run is with `holdpoint show {run}`.");

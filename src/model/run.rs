@@ -83,6 +83,12 @@ pub struct Run {
     /// The run that took over from its failure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub continued_by: Option<RunId>,
+    /// Only on a coding assistant's permission request: the folder of the project that it works in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
+    /// In a grouped list: how many requests of its conversation it stands for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requests: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -140,6 +146,15 @@ pub struct Trigger {
 }
 
 impl Run {
+    /// Marks it and its gate as coming from this source.
+    pub fn of_source(mut self, source: &str) -> Self {
+        self.source = source.into();
+        if let Some(gate) = &mut self.gate {
+            gate.source = source.into();
+        }
+        self
+    }
+
     /// True if neither a driver nor an agent is working on it, and no try is about to begin.
     pub fn stopped(&self) -> bool {
         let agent_is_working = self.agent.as_ref().is_some_and(Agent::is_working);
@@ -187,6 +202,11 @@ impl Run {
             return None;
         }
         self.step.as_deref().filter(|step| !step.is_empty())
+    }
+
+    /// How many other requests of its conversation a grouped list leaves out.
+    pub fn earlier_requests(&self) -> u64 {
+        self.requests.unwrap_or(0).saturating_sub(1)
     }
 
     /// The params, without what their schema marks as secret.

@@ -40,6 +40,18 @@ impl Time {
         Self(sum.min(Timestamp::MAX.as_millisecond()))
     }
 
+    pub fn minus(self, duration: Duration) -> Self {
+        let millis = i64::try_from(duration.as_millis()).unwrap_or(i64::MAX);
+        Self(self.0.saturating_sub(millis))
+    }
+
+    /// The next midnight in `zone`.
+    pub fn end_of_day(self, zone: &TimeZone) -> Self {
+        let now = Timestamp::from(self).to_zoned_datetime(zone.clone());
+        let midnight = now.tomorrow().and_then(|tomorrow| tomorrow.start_of_day());
+        midnight.map_or(self, |midnight| midnight.timestamp().into())
+    }
+
     /// Zero if `earlier` is in fact later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(u64::try_from(self.0 - earlier.0).unwrap_or(0))

@@ -80,6 +80,13 @@ pub struct Chunk {
     pub text: String,
 }
 
+/// One whole message or tool call of an assistant's conversation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Passage {
+    pub kind: ChunkKind,
+    pub text: String,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Batch {
     /// The source cannot continue from `after`: forget earlier chunks, these start over.

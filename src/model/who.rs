@@ -1,12 +1,18 @@
 //! Who is acting.
 
 super::words! {
-    Actor { Person = "person", Assistant = "assistant", Agent = "agent", Clock = "clock" }
+    Actor {
+        Person = "person",
+        Assistant = "assistant",
+        Agent = "agent",
+        Clock = "clock",
+        Rule = "rule",
+    }
 }
 
 #[derive(Clone, Debug)]
 pub struct Who {
-    /// A person, the person an assistant works for, or an agent profile.
+    /// A person, the person an assistant works for or who added a rule, or an agent profile.
     pub name: String,
     pub actor: Actor,
     /// The assistant's own name, when `actor` is an assistant.

@@ -1,4 +1,4 @@
-//! HTTP for sources: bounded in time and size, with tokens from the environment and no redirects.
+//! HTTP for sources: bounded in time and size, with tokens kept outside the settings, and no redirects.
 
 use std::collections::HashSet;
 use std::sync::OnceLock;
@@ -9,7 +9,7 @@ use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::config::SourceSpec;
+use crate::config::{SourceSpec, TokenPlace};
 use crate::model::{Code, Refusal, Result, digest, text};
 use crate::net;
 
@@ -24,7 +24,7 @@ pub struct Http {
     /// The source's name, for messages.
     pub name: String,
     base: Url,
-    token_env: Option<String>,
+    token: Option<TokenPlace>,
     timeout: Option<Duration>,
     /// Where the token goes, if not in `Authorization: Bearer`.
     pub token_header: Option<String>,
@@ -48,7 +48,7 @@ impl Http {
         Self {
             name: spec.name.clone(),
             base: spec.url.clone(),
-            token_env: spec.token_env.clone(),
+            token: spec.token.clone(),
             timeout: spec.timeout,
             token_header: None,
             client: OnceLock::new(),
@@ -71,11 +71,11 @@ impl Http {
         }
         let client = self.client.get_or_init(|| net::client(&self.base));
         let request = client.clone()?.request(method, url);
-        let Some(variable) = &self.token_env else {
+        let Some(place) = &self.token else {
             return Ok(request);
         };
         let header = self.token_header.as_deref().unwrap_or("authorization");
-        Ok(request.header(header, self.token_value(variable)?))
+        Ok(request.header(header, self.token_value(place)?))
     }
 
     pub async fn get(&self, path: &[&str], query: Query<'_>) -> Result<Reply> {
@@ -140,12 +140,13 @@ impl Http {
 
     /// Empty if there is none.
     fn token(&self) -> String {
-        let variable = self.token_env.as_ref();
-        let token = variable.and_then(|variable| std::env::var(variable).ok());
-        token.unwrap_or_default().trim().into()
+        self.token
+            .as_ref()
+            .map(TokenPlace::read)
+            .unwrap_or_default()
     }
 
-    fn token_value(&self, variable: &str) -> Result<HeaderValue> {
+    fn token_value(&self, place: &TokenPlace) -> Result<HeaderValue> {
         let token = self.token();
         let text = match self.token_header {
             Some(_) => token.clone(),
@@ -157,11 +158,24 @@ impl Http {
             value.set_sensitive(true);
             return Ok(value);
         }
+        let (place, hint) = match place {
+            TokenPlace::Variable(variable) => (
+                format!("${variable}, which is unset"),
+                format!(
+                    "Set {variable} and try again. \
+                     An assistant may pass it to `holdpoint mcp` only if that server's settings name it: \
+                     `env_vars` in Codex, `env` in Gemini CLI."
+                ),
+            ),
+            TokenPlace::File(path) => (
+                format!("{}, which is missing, unreadable", path.display()),
+                "Put the token in that file, and nothing else.".into(),
+            ),
+        };
         let message = format!(
-            "{} needs a token in ${variable}, which is unset or not one line of text",
+            "{} needs a token in {place} or not one line of text",
             self.name
         );
-        let hint = format!("Set {variable} and try again.");
         Err(Refusal::new(Code::NotAllowed, message, hint))
     }
 

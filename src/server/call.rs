@@ -7,6 +7,7 @@ use axum::http::request::Parts;
 
 use super::caller::Caller;
 use super::state::Server;
+use crate::model::permissions::Scope;
 use crate::model::{Result, RunId};
 use crate::source::Local;
 
@@ -50,6 +51,19 @@ impl Call {
     /// Whether the caller has opted in to what this header names.
     pub fn opts_in(&self, header: &str) -> bool {
         self.header(header).as_deref() == Some("true")
+    }
+
+    /// Refuses a token that only asks any run but its own, without saying whether that run exists.
+    pub async fn check_may_see(&self, run: &RunId) -> Result<()> {
+        if self
+            .caller
+            .visible_runs(&self.source, vec![run.clone()])
+            .await?
+            .is_empty()
+        {
+            self.caller.permissions.check_scope(Scope::Read)?;
+        }
+        Ok(())
     }
 
     pub fn run_id(&self) -> RunId {

@@ -5,13 +5,15 @@ use axum::http::header::{AUTHORIZATION, USER_AGENT};
 use percent_encoding::percent_decode;
 
 use crate::model::permissions::{Permissions, UNNAMED_ASSISTANT};
-use crate::model::{Actor, Gate, Offers, Result, Run, Verb, Who, text};
+use crate::model::{Actor, Gate, Offers, Result, Run, RunId, Verb, Who, text};
 use crate::source::{Local, wire};
+use crate::store::Tx;
 use crate::store::team::Token;
 
 /// The widest name that is recorded for an assistant, in terminal cells.
 const ASSISTANT_CELLS: usize = 60;
 
+#[derive(Clone)]
 pub struct Caller {
     pub token_id: String,
     pub who: Who,
@@ -47,7 +49,7 @@ impl Caller {
         let is_first_release = is_holdpoint && !headers.contains_key(wire::SHORT_PAGES);
         Self {
             unknown_verbs: if is_first_release {
-                &[Verb::Continue, Verb::Dismiss]
+                &[Verb::Continue, Verb::Dismiss, Verb::HandBack]
             } else {
                 &[]
             },
@@ -55,6 +57,19 @@ impl Caller {
             who,
             permissions,
         }
+    }
+
+    /// Those of `runs` that this caller may know of.
+    pub async fn visible_runs(&self, local: &Local, mut runs: Vec<RunId>) -> Result<Vec<RunId>> {
+        if !self.permissions.only_asks() || runs.is_empty() {
+            return Ok(runs);
+        }
+        let permissions = self.permissions.clone();
+        let keep_own = move |tx: &Tx, _: &Who| {
+            runs.retain(|id| tx.run(id).is_ok_and(|run| permissions.may_see(&run)));
+            Ok(runs)
+        };
+        local.read(keep_own).await
     }
 
     fn restrict(&self, offers: Offers, started_by: &str) -> Offers {

@@ -20,7 +20,7 @@ use super::openapi::Description;
 use super::request::Input;
 use super::response::{Output, refuse};
 use super::state::Server;
-use crate::model::permissions::{Operation, Scope};
+use crate::model::permissions::Operation;
 use crate::model::{Code, Refusal, Result, text};
 
 /// How long a handler has, from when its request has arrived whole.
@@ -35,13 +35,22 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// A read, which any token allows.
+    /// A read, which any token allows unless it only asks.
     pub fn get<I: Input, O: Output, F: Future<Output = Result<O>> + Send + 'static>(
         path: &str,
         summary: &'static str,
         handle: fn(Call, I) -> F,
     ) -> Self {
         Self::with_token(Method::GET, path, Operation::Read, summary, handle)
+    }
+
+    /// A read whose handler keeps a token that only asks to its own runs.
+    pub fn watch<I: Input, O: Output, F: Future<Output = Result<O>> + Send + 'static>(
+        path: &str,
+        summary: &'static str,
+        handle: fn(Call, I) -> F,
+    ) -> Self {
+        Self::with_token(Method::GET, path, Operation::Watch, summary, handle)
     }
 
     pub fn post<I: Input, O: Output, F: Future<Output = Result<O>> + Send + 'static>(
@@ -84,7 +93,7 @@ impl Endpoint {
         handle: impl Fn(Call, I) -> F + Copy + Send + Sync + 'static,
     ) -> Self {
         let scope = operation.minimum_scope();
-        let respond = move |call, body| run_handler(call, body, scope, handle);
+        let respond = move |call, body| run_handler(call, body, operation, handle);
         let handler: Handler =
             Arc::new(move |server, request| authenticated(server, request, respond).boxed());
         let description = Description {
@@ -148,10 +157,10 @@ async fn authenticated<F: Future<Output = Result<Response>>>(
 async fn run_handler<I: Input, O: Output, F: Future<Output = Result<O>> + Send + 'static>(
     call: Call,
     body: Body,
-    scope: Scope,
+    operation: Operation,
     handle: impl Fn(Call, I) -> F,
 ) -> Result<Response> {
-    call.caller.permissions.check_scope(scope)?;
+    call.caller.permissions.check_operation(operation)?;
     let input = I::read(&call, body).await?;
     // A body can take a while to arrive, so the token may have been revoked since it was checked.
     if call.server.feed.is_revoked(&call.caller.token_id) {

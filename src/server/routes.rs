@@ -22,7 +22,7 @@ pub fn table() -> Vec<Endpoint> {
             read::health,
         ),
         Endpoint::get("/openapi.json", "This document", openapi_document),
-        Endpoint::get(
+        Endpoint::watch(
             "/about",
             "The server's version, and who the token stands for",
             read::about,
@@ -33,7 +33,7 @@ pub fn table() -> Vec<Endpoint> {
             "Pending gates as short rows, and how many there are",
             read::inbox,
         ),
-        Endpoint::get(
+        Endpoint::watch(
             "/gates/{id}",
             "One gate; its status is the verdict, with the policy applied",
             read::gate,
@@ -43,8 +43,8 @@ pub fn table() -> Vec<Endpoint> {
             "Runs, newest first; a Holdpoint-Next header continues the list",
             read::runs,
         ),
-        Endpoint::get("/runs/{id}", "One run", read::run),
-        Endpoint::get(
+        Endpoint::watch("/runs/{id}", "One run", read::run),
+        Endpoint::watch(
             "/runs/{id}/attempts",
             "The run's chain of re-runs, oldest first",
             read::attempts,
@@ -117,7 +117,7 @@ pub fn table() -> Vec<Endpoint> {
             "Triggers, with their next and last firing",
             read::triggers,
         ),
-        Endpoint::get(
+        Endpoint::watch(
             "/events",
             "Which runs have changed: `changes` events",
             stream::changes,
@@ -151,6 +151,29 @@ pub fn table() -> Vec<Endpoint> {
             Operation::Ask,
             "Keep open an ask that was sent with `Holdpoint-Lease: true`",
             write::renew_lease,
+        ),
+        Endpoint::post(
+            "/asks/{id}/transcript",
+            Operation::Ask,
+            "Add to the conversation that a permission request shows",
+            write::add_to_transcript,
+        ),
+        Endpoint::get(
+            "/rules",
+            "The standing rules for permission requests",
+            read::rules,
+        ),
+        Endpoint::post(
+            "/rules",
+            Operation::ChangeRules,
+            "Add a standing rule",
+            write::add_rule,
+        ),
+        Endpoint::post(
+            "/rules/{id}/remove",
+            Operation::ChangeRules,
+            "Remove a standing rule",
+            write::remove_rule,
         ),
     ];
     // The actions have a table of their own, which the client shares.

@@ -11,8 +11,8 @@ use tokio::sync::mpsc;
 use super::native::NativeSource;
 use crate::model::{
     Action, AgentProfile, Ask, Attempt, Batch, Emit, Emitted, Filter, Gate, GateId, GateRow,
-    LogChunk, MapStep, ProfileEdit, Refusal, Result, Run, RunId, RunStatus, Start, Switch, Ticked,
-    Time, TraceEntry, Tracer, Trigger, WorkflowInfo,
+    LogChunk, MapStep, Passage, ProfileEdit, Refusal, Result, Rule, RuleTerms, Run, RunId,
+    RunStatus, Start, Switch, Ticked, Time, TraceEntry, Tracer, Trigger, WorkflowInfo,
 };
 
 /// How much of an outside engine's trace a map is made from.
@@ -130,6 +130,26 @@ impl dyn Source + '_ {
         }
     }
 
+    pub async fn add_to_transcript(&self, run: &RunId, passages: Vec<Passage>) -> Result<()> {
+        let native = self.require_native("keeps its own transcripts")?;
+        native.add_to_transcript(run, passages).await
+    }
+
+    pub async fn rules(&self) -> Result<Vec<Rule>> {
+        match self.native() {
+            Some(native) => native.rules().await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    pub async fn add_rule(&self, terms: RuleTerms) -> Result<Rule> {
+        self.require_native("keeps no rules")?.add_rule(terms).await
+    }
+
+    pub async fn remove_rule(&self, id: &str) -> Result<Rule> {
+        self.require_native("keeps no rules")?.remove_rule(id).await
+    }
+
     pub async fn triggers(&self) -> Result<Vec<Trigger>> {
         match self.native() {
             Some(native) => native.triggers().await,
@@ -241,6 +261,8 @@ pub struct RunQuery {
     pub limit: usize,
     /// Params, output and the gate's inputs may be left out.
     pub brief: bool,
+    /// Each conversation's permission requests may be listed as just the latest. Any filter undoes this.
+    pub grouped: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -11,15 +11,15 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use self::changes::Check;
-pub use self::reads::{LOCAL, brief_gates, full_gate};
+pub use self::reads::{ASSISTANTS, LOCAL, brief_gates, full_gate};
 use super::contract::{About, Changes, Content, Inbox, InboxQuery, RunPage, RunQuery, Source};
 use super::lineage;
 use super::native::NativeSource;
 use crate::engine::{Engine, view};
 use crate::model::{
     Action, AgentProfile, Ask, Attempt, Batch, Code, Emit, Emitted, Gate, GateId, LogChunk,
-    MapStep, ProfileEdit, Refusal, Result, Run, RunId, Start, Switch, Ticked, Time, TraceEntry,
-    Trigger, Verb, Who, WorkflowInfo,
+    MapStep, Passage, ProfileEdit, Refusal, Result, Rule, RuleTerms, Run, RunId, Start, Switch,
+    Ticked, Time, TraceEntry, Trigger, Verb, Who, WorkflowInfo,
 };
 use crate::store::{Bell, Tx};
 
@@ -29,6 +29,7 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub struct Local {
     pub engine: Engine,
+    name: &'static str,
     who: Who,
     bell: Arc<Bell>,
 }
@@ -38,8 +39,19 @@ impl Local {
         Self {
             bell: Arc::new(Bell::new(engine.store.clone())),
             engine,
+            name: LOCAL,
             who,
         }
+    }
+
+    pub fn named(self, name: &'static str) -> Self {
+        Self { name, ..self }
+    }
+
+    /// For a process of which dozens may be waiting, each for as long as a person takes.
+    pub fn frugal(self) -> Self {
+        let bell = Arc::new(Bell::frugal(self.engine.store.clone()));
+        Self { bell, ..self }
     }
 
     /// The same store and the same watch on it, for another caller.
@@ -94,7 +106,7 @@ impl Local {
 #[async_trait]
 impl Source for Local {
     fn name(&self) -> &str {
-        LOCAL
+        self.name
     }
 
     async fn about(&self) -> Result<About> {
@@ -109,7 +121,8 @@ impl Source for Local {
     }
 
     async fn gates(&self, limit: Option<usize>) -> Result<Vec<Gate>> {
-        self.read(move |tx, who| reads::pending_gates(tx, who, limit))
+        let name = self.name;
+        self.read(move |tx, who| reads::pending_gates(tx, who, name, limit))
             .await
     }
 
@@ -119,29 +132,32 @@ impl Source for Local {
 
     async fn gate(&self, id: &GateId) -> Result<Gate> {
         let id = id.clone();
+        let name = self.name;
         self.read(move |tx, who| {
             let (record, run) = tx.gate(&id)?;
             let gate = view::gate(&record, &run, who);
-            reads::full_gate(tx, &run, gate)
+            reads::full_gate(tx, name, &run, gate)
         })
         .await
     }
 
     async fn runs(&self, query: &RunQuery) -> Result<RunPage> {
         let query = query.clone();
-        self.read(move |tx, who| reads::runs(tx, who, &query)).await
+        let name = self.name;
+        self.read(move |tx, who| reads::runs(tx, who, name, &query))
+            .await
     }
 
     async fn run(&self, id: &RunId) -> Result<Run> {
         let id = id.clone();
-        self.read(move |tx, who| reads::full_run(tx, who, &id))
-            .await
+        let run = self.read(move |tx, who| reads::full_run(tx, who, &id));
+        Ok(run.await?.of_source(self.name))
     }
 
     async fn brief_run(&self, id: &RunId) -> Result<Run> {
         let id = id.clone();
-        self.read(move |tx, who| reads::brief_run(tx, who, &id))
-            .await
+        let run = self.read(move |tx, who| reads::brief_run(tx, who, &id));
+        Ok(run.await?.of_source(self.name))
     }
 
     async fn find_gates(&self, prefix: &str) -> Result<Vec<GateId>> {
@@ -173,7 +189,7 @@ impl Source for Local {
             let read = self.read(move |tx, _| {
                 let run = tx.run(&id)?;
                 let chunks = tx.transcript(&run, after)?;
-                Ok((chunks, run.needs_driver()))
+                Ok((chunks, run.may_say_more()))
             });
             let (chunks, may_say_more) = read.await?;
             if let Some(last) = chunks.last() {
@@ -261,6 +277,27 @@ impl NativeSource for Local {
     /// The engine watches a local script's process, so there is no lease to renew.
     async fn renew_lease(&self, _run: &RunId) -> Result<()> {
         Ok(())
+    }
+
+    async fn add_to_transcript(&self, run: &RunId, passages: Vec<Passage>) -> Result<()> {
+        let id = run.clone();
+        self.run_blocking(move |engine, who| engine.add_to_transcript(who, &id, &passages))
+            .await
+    }
+
+    async fn rules(&self) -> Result<Vec<Rule>> {
+        self.read(|tx, _| tx.rules()).await
+    }
+
+    async fn add_rule(&self, terms: RuleTerms) -> Result<Rule> {
+        self.run_blocking(|engine, who| engine.add_rule(who, terms))
+            .await
+    }
+
+    async fn remove_rule(&self, id: &str) -> Result<Rule> {
+        let id = id.to_owned();
+        self.run_blocking(move |engine, who| engine.remove_rule(who, &id))
+            .await
     }
 
     async fn emit(&self, event: Emit) -> Result<Emitted> {

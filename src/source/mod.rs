@@ -14,8 +14,8 @@ pub use connect::connect;
 #[cfg(test)]
 pub use contract::RunPage;
 pub use contract::{About, Changes, Content, Inbox, InboxQuery, RunQuery, Source};
-pub use local::{LOCAL, Local, brief_gates, full_gate};
+pub use local::{ASSISTANTS, LOCAL, Local, brief_gates, full_gate};
 pub use native::NativeSource;
 pub use remote::wire;
 pub use sources::{Replies, Sources};
-pub use wait::wait_until;
+pub use wait::{keep_renewing_lease, wait_until};

@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use crate::model::{
-    AgentProfile, Ask, Emit, Emitted, LogChunk, MapStep, ProfileEdit, Result, Run, RunId, Start,
-    Switch, Ticked, Trigger, WorkflowInfo,
+    AgentProfile, Ask, Emit, Emitted, LogChunk, MapStep, Passage, ProfileEdit, Result, Rule,
+    RuleTerms, Run, RunId, Start, Switch, Ticked, Trigger, WorkflowInfo,
 };
 
 /// The second half of the contract. An outside engine does not implement it.
@@ -22,6 +22,16 @@ pub trait NativeSource: Send + Sync {
 
     /// Reports that the script which asked is still waiting for its answer.
     async fn renew_lease(&self, run: &RunId) -> Result<()>;
+
+    /// Adds to the conversation that a waiting permission request shows.
+    async fn add_to_transcript(&self, run: &RunId, passages: Vec<Passage>) -> Result<()>;
+
+    /// The standing rules that have not expired, oldest first.
+    async fn rules(&self) -> Result<Vec<Rule>>;
+
+    async fn add_rule(&self, terms: RuleTerms) -> Result<Rule>;
+
+    async fn remove_rule(&self, id: &str) -> Result<Rule>;
 
     /// Publishes an event for triggers to match.
     async fn emit(&self, event: Emit) -> Result<Emitted>;

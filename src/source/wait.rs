@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::contract::Source;
-use crate::model::{Code, Refusal, Result, Run, Time};
+use crate::model::{Code, Lease, Refusal, Result, Run, RunId, Time};
+use std::convert::Infallible;
 
 const TICK_EVERY: Duration = Duration::from_secs(1);
 /// How many drivers in a row may die without recording anything before we stop waiting.
@@ -78,4 +79,13 @@ fn no_driver(run: &Run) -> Refusal {
     let id = &run.run_id;
     let hint = format!("Nothing is lost. Check the store's disk, then `holdpoint show {id}`.");
     Refusal::new(Code::StoreError, message, hint)
+}
+
+/// Tells a server that whoever asked is still waiting.
+pub async fn keep_renewing_lease(source: &dyn Source, run: &RunId) -> Infallible {
+    loop {
+        tokio::time::sleep(Lease::RENEW_EVERY).await;
+        // A renewal that is lost or slow does no harm, as long as the next one is on time.
+        let _ = tokio::time::timeout(Lease::RENEW_EVERY, source.renew_lease(run)).await;
+    }
 }

@@ -17,8 +17,12 @@ use super::database::BELL;
 
 /// Listeners poll even while they watch, in case a writer dies between its commit and its ring.
 const WATCHED_POLL: Duration = Duration::from_secs(1);
+/// The same, for a process of which dozens may be waiting.
+const FRUGAL_POLL: Duration = Duration::from_secs(15);
 /// How often they poll if the file cannot be watched.
 const UNWATCHED_POLL: Duration = Duration::from_millis(100);
+/// How often they look for a store that does not exist yet.
+const ABSENT_POLL: Duration = Duration::from_millis(250);
 
 impl Store {
     pub(super) fn ring(&self) {
@@ -38,6 +42,7 @@ pub struct Bell {
     rings: watch::Sender<()>,
     /// `None` until the bell file exists. Watching it is tried only once.
     watcher: Mutex<Option<notify::Result<RecommendedWatcher>>>,
+    watched_poll: Duration,
 }
 
 pub struct Listener<'a> {
@@ -52,6 +57,15 @@ impl Bell {
             store,
             rings: watch::Sender::new(()),
             watcher: Mutex::default(),
+            watched_poll: WATCHED_POLL,
+        }
+    }
+
+    /// It polls less often, and so may take longer to find a commit whose writer died.
+    pub fn frugal(store: Store) -> Self {
+        Self {
+            watched_poll: FRUGAL_POLL,
+            ..Self::new(store)
         }
     }
 
@@ -99,11 +113,15 @@ impl Listener<'_> {
     /// Returns when something may have changed: after a ring, or when it is time to poll.
     pub async fn wait(&mut self) {
         let poll_interval = if self.watched {
-            WATCHED_POLL
+            self.bell.watched_poll
         } else {
             UNWATCHED_POLL
         };
         let _ = tokio::time::timeout(poll_interval, self.rings.changed()).await;
+        // Most users never have a store for assistants, and reading an absent one tells nothing.
+        while !self.watched && !self.bell.store.exists() {
+            tokio::time::sleep(ABSENT_POLL).await;
+        }
         if !self.watched {
             self.watched = self.bell.ensure_watching();
         }
@@ -118,6 +136,7 @@ mod tests {
     async fn a_store_that_cannot_be_watched_is_polled_and_says_so() {
         let folder = tempfile::tempdir().unwrap();
         let bell = Bell::new(Store::at(folder.path().into(), false));
+        bell.store.write(|tx| tx.freeze(&1)).unwrap();
         *bell.watcher.lock().unwrap() =
             Some(Err(notify::Error::new(notify::ErrorKind::MaxFilesWatch)));
         let mut listener = bell.listen();

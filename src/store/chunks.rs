@@ -105,6 +105,16 @@ impl Tx<'_> {
         Ok(())
     }
 
+    /// How many chunks the transcript has, and how many bytes.
+    pub fn transcript_size(&self, run: &RunRecord) -> Result<(u64, usize)> {
+        let sql = "SELECT count(*), coalesce(sum(length(bytes)), 0) FROM chunks WHERE run = ? AND log = ?";
+        let sizes = self.first(sql, [run.seq, TRANSCRIPT], |row| {
+            Ok((row.get::<_, i64>(0)?, row.get::<_, i64>(1)?))
+        })?;
+        let (chunks, bytes) = sizes.unwrap_or_default();
+        Ok((chunks as u64, bytes as usize))
+    }
+
     /// One page of the transcript, from just past the chunk whose `seq` is `after`.
     pub fn transcript(&self, run: &RunRecord, after: u64) -> Result<Vec<Chunk>> {
         let sql = "SELECT seq, block, kind, bytes FROM chunks

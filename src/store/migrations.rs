@@ -11,7 +11,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/003_asks_and_passed_gates.sql"),
     include_str!("migrations/004_places_and_slots.sql"),
     include_str!("migrations/005_pipelines.sql"),
-include_str!("migrations/006_requests_and_rules.sql"),
+    include_str!("migrations/006_requests_and_rules.sql"),
 ];
 
 /// The first format with tables for tokens and triggers. A store that is opened read-only is not
@@ -19,6 +19,8 @@ include_str!("migrations/006_requests_and_rules.sql"),
 pub const TEAM_FORMAT: i64 = 2;
 /// The first with tables for tries, queues, failures and the project's own state.
 pub const PIPELINE_FORMAT: i64 = 5;
+/// The first with tables for permission requests and rules.
+pub const REQUEST_FORMAT: i64 = 6;
 
 /// How many migrations the database has had. A database from a newer release is refused.
 pub fn version(connection: &Connection) -> Result<usize> {

@@ -12,7 +12,17 @@ use super::migrations::PIPELINE_FORMAT;
 use super::{Store, Tx};
 use crate::model::{Refusal, Result, RunId, Time};
 
-const IS_FINISHED: &str = "status NOT IN ('running', 'waiting')";
+pub(super) const IS_FINISHED: &str = "status NOT IN ('running', 'waiting')";
+
+/// Which runs to delete, and how much of them.
+#[derive(Clone, Copy)]
+pub struct Pruning {
+    /// Only those that ended by then.
+    pub cutoff: Time,
+    pub only_requests: bool,
+    /// Their lines stay in the audit.
+    pub keep_audit: bool,
+}
 
 /// A run that may be deleted. Its record is not parsed, so a damaged run can be deleted too.
 pub struct PrunableRun {
@@ -32,15 +42,27 @@ struct FolderEntry {
 }
 
 impl Tx<'_> {
-    /// The `seq` of up to `limit` runs, past `after`, that are not re-runs and ended by `cutoff`.
-    pub fn old_first_attempts(&self, cutoff: Time, after: i64, limit: usize) -> Result<Vec<i64>> {
+    /// The `seq` of up to `limit` runs, past `after`, that are old enough and are not re-runs.
+    pub fn old_first_attempts(
+        &self,
+        pruning: Pruning,
+        after: i64,
+        limit: usize,
+    ) -> Result<Vec<i64>> {
+        let is_wanted = if pruning.only_requests {
+            "seq IN (SELECT run FROM requests)"
+        } else {
+            "true"
+        };
         // The `+` stops SQLite from using the index on `parent`.
         let sql = format!(
             "SELECT seq FROM runs
-             WHERE seq > ? AND +parent IS NULL AND {IS_FINISHED} AND updated_at <= ?
+             WHERE seq > ? AND +parent IS NULL AND {IS_FINISHED} AND updated_at <= ? AND {is_wanted}
              ORDER BY seq LIMIT ?"
         );
-        self.all(&sql, [after, cutoff.0, limit as i64], |row| Ok(row.get(0)?))
+        self.all(&sql, [after, pruning.cutoff.0, limit as i64], |row| {
+            Ok(row.get(0)?)
+        })
     }
 
     /// A first attempt and all its re-runs, or `None` unless every one of them ended by `cutoff`.
@@ -71,7 +93,7 @@ impl Tx<'_> {
         Ok(members.into_iter().collect())
     }
 
-    pub fn remove_runs(&self, runs: &[PrunableRun]) -> Result<()> {
+    pub fn remove_runs(&self, runs: &[PrunableRun], keep_audit: bool) -> Result<()> {
         // The full-text index writes a segment each time we switch to another table, so it is
         // quicker to finish with it first.
         for run in runs {
@@ -81,13 +103,15 @@ impl Tx<'_> {
             for table in [
                 "run_values",
                 "gates",
-                "events",
+                "requests",
                 "chunks",
                 "copies",
                 "failures",
             ] {
                 self.execute(&format!("DELETE FROM {table} WHERE run = ?"), [run.seq])?;
             }
+            let sql = "DELETE FROM events WHERE run = ? AND (by IS NULL OR NOT ?)";
+            self.execute(sql, [run.seq, keep_audit.into()])?;
             self.execute("DELETE FROM runs WHERE seq = ?", [run.seq])?;
         }
         Ok(())

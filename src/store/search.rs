@@ -3,7 +3,8 @@
 use rusqlite::types::Value as SqlValue;
 use rusqlite::{params, params_from_iter};
 
-use super::migrations::PIPELINE_FORMAT;
+use super::migrations::{PIPELINE_FORMAT, REQUEST_FORMAT};
+use super::requests::IS_LAST_OF_CONVERSATION;
 use super::runs::read_run;
 use super::{Tx, errors};
 use crate::model::{Result, RunId, RunRecord, RunStatus};
@@ -30,6 +31,8 @@ pub struct RunSearch<'a> {
     pub excluded_substrings: Vec<&'a str>,
     /// Only runs older than the one with this `seq`.
     pub before: Option<i64>,
+    /// Of each conversation, only its latest request.
+    pub grouped: bool,
 }
 
 impl RunSearch<'_> {
@@ -47,7 +50,7 @@ struct Query {
 
 impl Query {
     /// With `full_text`, the query reads from the full-text index, and otherwise from `runs`.
-    fn new(search: &RunSearch, full_text: Option<String>, has_failures: bool) -> Self {
+    fn new(search: &RunSearch, full_text: Option<String>, format: i64) -> Self {
         let (tables, seq) = if full_text.is_some() {
             (
                 "run_words(?) AS found CROSS JOIN runs ON seq = found.rowid",
@@ -75,7 +78,11 @@ impl Query {
         if let Some(parent) = search.parent {
             query.and("parent = ?", parent.0.clone());
         }
-        if search.attention && has_failures {
+        if search.grouped && format >= REQUEST_FORMAT {
+            query.sql += " AND ";
+            query.sql += IS_LAST_OF_CONVERSATION;
+        }
+        if search.attention && search.failures && format >= PIPELINE_FORMAT {
             query.sql += " AND seq IN (SELECT seq FROM runs WHERE attention IS NOT NULL UNION ALL SELECT run FROM failures)";
         } else if search.attention {
             query.sql += " AND attention IS NOT NULL";
@@ -111,8 +118,7 @@ impl Tx<'_> {
         } else {
             None
         };
-        let has_failures = search.failures && self.has_format(PIPELINE_FORMAT)?;
-        let query = Query::new(search, full_text, has_failures);
+        let query = Query::new(search, full_text, self.format()?);
         self.each(&query.sql, params_from_iter(query.values), |row| {
             let run = read_run(row, 0)?;
             let search_text = row.get_ref(2)?.as_str().map_err(errors::damaged)?;

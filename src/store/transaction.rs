@@ -32,7 +32,11 @@ impl Tx<'_> {
 
     /// `--read-only` leaves an older store as it is, without the tables of later formats.
     pub(super) fn has_format(&self, format: i64) -> Result<bool> {
-        Ok(self.number("SELECT user_version FROM pragma_user_version", [])? >= format)
+        Ok(self.format()? >= format)
+    }
+
+    pub(super) fn format(&self) -> Result<i64> {
+        self.number("SELECT user_version FROM pragma_user_version", [])
     }
 
     pub(super) fn execute(&self, sql: &str, params: impl Params) -> Result<usize> {

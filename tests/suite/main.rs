@@ -4,6 +4,7 @@ mod agents;
 mod conformance;
 mod console;
 mod engine;
+mod hooks;
 mod langgraph;
 mod support;
 mod swarmkit;

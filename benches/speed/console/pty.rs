@@ -114,19 +114,23 @@ impl Pty {
         each.collect()
     }
 
-    /// The processor time of all its threads so far.
     pub fn busy(&self) -> Duration {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", self.pid()))
-            .unwrap()
-            .flatten();
-        let stats = threads
-            .filter_map(|thread| std::fs::read_to_string(thread.path().join("schedstat")).ok());
-        Duration::from_nanos(
-            stats
-                .map(|stat| stat.split(' ').next().unwrap().parse::<u64>().unwrap())
-                .sum(),
-        )
+        busy(self.pid())
     }
+}
+
+/// The processor time of all the live threads of a process so far.
+pub fn busy(pid: u32) -> Duration {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task"))
+        .unwrap()
+        .flatten();
+    let stats =
+        threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("schedstat")).ok());
+    Duration::from_nanos(
+        stats
+            .map(|stat| stat.split(' ').next().unwrap().parse::<u64>().unwrap())
+            .sum(),
+    )
 }
 
 impl Drop for Pty {

@@ -20,6 +20,12 @@ pub enum Command {
     Answer(VoteArgs),
     /// Reject a gate; the comment becomes the next attempt's critique
     Reject(VoteArgs),
+    /// Leave a permission request to the assistant's own prompt
+    HandBack {
+        gate: String,
+        #[command(flatten)]
+        comment: CommentArg,
+    },
     /// End a run, stopping any step that is running
     Cancel {
         run: String,
@@ -142,6 +148,18 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
         Command::Reject(args) => {
             let (source, vote) = read_vote(&sources, args).await?;
             perform(context, source, Action::Reject(vote)).await
+        }
+        Command::HandBack { gate, comment } => {
+            let (source, gate) = sources.find_gate(&gate).await?;
+            perform(
+                context,
+                source,
+                Action::HandBack {
+                    gate,
+                    comment: comment.text,
+                },
+            )
+            .await
         }
         Command::Cancel { run, comment } => {
             let (source, run) = sources.find_run(&run).await?;

@@ -1,6 +1,5 @@
 //! `holdpoint ask`: one gate for a script.
 
-use std::convert::Infallible;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -14,8 +13,8 @@ use crate::cli::{output, pipes};
 use crate::model::{
     Action, Ask, Code, Gate, GateStatus, Lease, Reason, Refusal, Result, Run, Time, text, time,
 };
-use crate::signals::{Signal, SignalKind, listen};
-use crate::source::{Source, wait_until};
+use crate::signals::StopSignals;
+use crate::source::{Source, keep_renewing_lease, wait_until};
 use crate::store::hash_file;
 
 const RECONNECT_EVERY: Duration = Duration::from_secs(1);
@@ -80,6 +79,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         // A gate with a key is meant to outlive the script, so that the script can rejoin it.
         lease: args.key.is_none().then_some(Lease::Process),
         key: args.key,
+        request: None,
     };
 
     // Listen before the gate exists, so that no signal can leave one behind.
@@ -98,7 +98,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let gave_up = tokio::select! {
         waited = wait_for_end(source, &run) => waited?,
         refusal = silence => return Err(refusal),
-        never = keep_renewing_lease(source, &run), if ask.lease.is_some() => match never {},
+        never = keep_renewing_lease(source, &run.run_id), if ask.lease.is_some() => match never {},
         () = signals.received() => Some(GaveUp::Interrupted),
     };
     if gave_up == Some(GaveUp::Interrupted) && ask.key.is_some() {
@@ -135,30 +135,6 @@ fn check_stdin_is_read_once(args: &Args) -> Result<()> {
     let message = "stdin can be read only once";
     let hint = "Give `-` to one flag, and files to the others.";
     Err(Refusal::new(Code::InvalidWorkflow, message, hint))
-}
-
-struct StopSignals {
-    interrupt: Signal,
-    terminate: Signal,
-    hangup: Signal,
-}
-
-impl StopSignals {
-    fn listen() -> Result<Self> {
-        Ok(Self {
-            interrupt: listen(SignalKind::interrupt())?,
-            terminate: listen(SignalKind::terminate())?,
-            hangup: listen(SignalKind::hangup())?,
-        })
-    }
-
-    async fn received(&mut self) {
-        tokio::select! {
-            _ = self.interrupt.recv() => {}
-            _ = self.terminate.recv() => {}
-            _ = self.hangup.recv() => {}
-        }
-    }
 }
 
 /// Waits for the run to end. If its source goes down, this keeps trying until the gate is due.
@@ -219,14 +195,6 @@ fn due_time(gate: &Gate) -> Option<Time> {
 fn was_skipped_by_clock(run: &Run) -> bool {
     let attention = run.attention.as_ref();
     attention.is_some_and(|attention| attention.reason == Reason::Skipped)
-}
-
-async fn keep_renewing_lease(source: &dyn Source, run: &Run) -> Infallible {
-    loop {
-        tokio::time::sleep(Lease::RENEW_EVERY).await;
-        // A renewal that is lost or slow does no harm, as long as the next one is on time.
-        let _ = tokio::time::timeout(Lease::RENEW_EVERY, source.renew_lease(&run.run_id)).await;
-    }
 }
 
 fn announce(gate: &Gate) {

@@ -14,7 +14,7 @@ pub async fn run(context: &Context) -> Result<Exit> {
         return Ok(explain_no_terminal());
     }
     let options = Options {
-        sources: context.sources()?,
+        sources: context.sources_to_watch()?,
         me: context.who.name.clone(),
         read_only: context.flags.read_only,
         config: Config::load()?,

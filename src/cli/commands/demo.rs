@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::console::{explain_no_terminal, has_terminal};
+use super::demo_requests;
 use crate::cli::context::Context;
 use crate::cli::exit::Exit;
 use crate::config::{Config, Notify};
@@ -62,7 +63,7 @@ pub async fn run(context: &Context) -> Result<Exit> {
         read_only: context.flags.read_only,
         config,
     };
-    let shown = match demo.create_runs().await {
+    let shown = match demo.create_runs(me).await {
         Ok(()) => console::open(options).await,
         Err(refusal) => Err(refusal),
     };
@@ -86,7 +87,7 @@ impl Demo {
     }
 
     /// Brings runs to every state that is worth seeing.
-    async fn create_runs(&self) -> Result<()> {
+    async fn create_runs(&self, me: &str) -> Result<()> {
         self.failing_release().await?;
         tokio::try_join!(
             self.releases(),
@@ -94,6 +95,7 @@ impl Demo {
             self.refunds(),
             self.incidents()
         )?;
+        demo_requests::open(&self.local, me, self.folder.path()).await?;
         // Last, because nothing may tick between this gate opening and its pin changing.
         self.skipped_release().await?;
         self.local.tick().await?;

@@ -46,6 +46,7 @@ pub async fn list(context: &Context, args: ListArgs) -> Result<Exit> {
         status: args.status,
         attention: args.attention,
         brief: !as_json,
+        grouped: !as_json,
         ..RunQuery::default()
     };
     let default_limit = if as_json { usize::MAX } else { TABLE_RUNS };

@@ -10,7 +10,7 @@ use crate::cli::exit::Exit;
 use crate::cli::{layout, output};
 use crate::config::{self, Config, SourceSettings, SourceSpec};
 use crate::model::{Code, Refusal, Result, text};
-use crate::source::{self, LOCAL, Source};
+use crate::source::{self, ASSISTANTS, LOCAL, Source};
 
 /// Options that name a folder. They are saved as absolute paths, since the config is read from any
 /// folder.
@@ -70,7 +70,14 @@ pub async fn run(context: &Context, command: Option<Command>) -> Result<Exit> {
 async fn list(context: &Context) -> Result<Exit> {
     let config = Config::load()?;
     let wanted = if context.flags.sources.is_empty() {
-        source_names(&config.sources)
+        let mut names = source_names(&config.sources);
+        let has_requests = context
+            .user_store()
+            .is_ok_and(|local| local.engine.store.exists());
+        if has_requests && !config.sources.contains_key(ASSISTANTS) {
+            names.push(ASSISTANTS.into());
+        }
+        names
     } else {
         context.flags.sources.clone()
     };
@@ -209,6 +216,9 @@ async fn check_named(context: &Context, config: &Config, flag: &str) -> Result<S
             // A source that is configured wrongly is listed with the rest.
             Err(refusal) => status.error = Some(refusal),
         }
+    } else if flag == ASSISTANTS {
+        status.kind = Some(LOCAL.into());
+        check_source(&context.user_store()?, &mut status).await;
     } else if is_inline_source(flag) {
         status = check_spec(context, &SourceSpec::parse(flag)?).await;
     } else {

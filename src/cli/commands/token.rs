@@ -16,7 +16,7 @@ pub enum Command {
         /// The name that its holder acts under, as in [roles]
         #[arg(value_name = "NAME")]
         person: String,
-        /// read, decide, start, operate or assistant; repeatable. Every token may read
+        /// read, decide, start, operate, assistant or ask; repeatable. All but `ask` include reading
         #[arg(
             long = "scope",
             value_name = "SCOPE",

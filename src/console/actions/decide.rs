@@ -2,18 +2,20 @@
 
 use serde_json::{Value, json};
 
+use super::rule::{RULE, chosen_rule};
 use super::spec::{
     ActionSpec, COMMENT, Confirmed, Context, FooterRank, InvalidField, NOT_OFFERED, Request,
     Revision, Scope, Wording, note, reason_form, warning,
 };
 use crate::console::form::{Form, VALUE};
-use crate::console::pages::{beside_label, effect_lines, gate as gate_page, signatures};
+use crate::console::pages::{beside_label, effect_lines, gate as gate_page, signatures, tool_call};
 use crate::console::text::Line;
 use crate::console::theme::Tone;
-use crate::model::{Action, GateKind, Verb, Vote, text};
+use crate::model::{Action, GateKind, Time, Verb, Vote, text};
 
-pub static DECIDE_ACTIONS: &[&ActionSpec] =
-    &[&APPROVE, &REJECT, &CANCEL, &CONTINUE, &RERUN, &DISMISS];
+pub static DECIDE_ACTIONS: &[&ActionSpec] = &[
+    &APPROVE, &REJECT, &HAND_BACK, &CANCEL, &CONTINUE, &RERUN, &DISMISS,
+];
 
 /// The names of the checkboxes that add a second action.
 const ALSO_RERUN: &str = "also_rerun";
@@ -44,8 +46,14 @@ fn approve_consequences(context: &Context) -> Vec<Line> {
     let Some(gate) = context.gate else {
         return Vec::new();
     };
-    let mut lines = beside_label("inputs", gate_page::inputs(gate, 0, INPUT_LINES));
-    lines.extend(beside_label("files", gate_page::artifacts(gate, 0)));
+    let mut lines = Vec::new();
+    for call in gate.calls() {
+        lines.extend(tool_call::in_brief(gate, call, context.change));
+    }
+    if gate.calls().next().is_none() {
+        lines = beside_label("inputs", gate_page::inputs(gate, 0, INPUT_LINES));
+        lines.extend(beside_label("files", gate_page::artifacts(gate, 0)));
+    }
     lines.extend(gate.repinned.iter().map(gate_page::repin_warning));
     if !gate.answer.is_null() && !gate.distinct_approvers.is_empty() {
         let approvers = text::list(&gate.distinct_approvers, "and");
@@ -85,7 +93,21 @@ fn approve_request(confirmed: Confirmed) -> Result<Request, InvalidField> {
     if confirmed.bulk {
         return Ok(Request::BulkApproval(vote));
     }
-    Ok(Request::Single(Action::Answer(vote)))
+    let approve = Action::Answer(vote);
+    let Some(rule) = chosen_rule(confirmed.form, confirmed.rules) else {
+        return Ok(Request::Single(approve));
+    };
+    // A rule that would be refused is better found out before anything is approved.
+    match rule.check(Time::default()) {
+        Ok(()) => Ok(Request::ApproveThenAddRule {
+            approve,
+            rule: Box::new(rule),
+        }),
+        Err(refusal) => Err(InvalidField {
+            part: RULE,
+            message: refusal.message,
+        }),
+    }
 }
 
 pub static REJECT: ActionSpec = ActionSpec {
@@ -100,10 +122,17 @@ pub static REJECT: ActionSpec = ActionSpec {
     decides_gate: true,
     advances_cursor: true,
     footer_rank: FooterRank::AfterRepairs,
-    consequences: effects_a_rerun_may_repeat,
+    consequences: reject_consequences,
     form: reject_form,
     request: reject_request,
 };
+
+fn reject_consequences(context: &Context) -> Vec<Line> {
+    if context.run.project.is_some() {
+        return note("The model is told why, and its turn goes on.");
+    }
+    effects_a_rerun_may_repeat(context)
+}
 
 fn reject_form(context: &Context) -> Form {
     let mut form = Form::default();
@@ -130,6 +159,28 @@ fn reject_request(confirmed: Confirmed) -> Result<Request, InvalidField> {
     Ok(Request::RejectThenRerun { reject, rerun })
 }
 
+static HAND_BACK: ActionSpec = ActionSpec {
+    name: "hand-back",
+    keys: "b",
+    help: "Leave it to the assistant's prompt",
+    wording: Wording::new("hand back", "Handed back", Tone::Focus),
+    verb: Verb::HandBack,
+    not_offered: "this is not an assistant's permission request",
+    scope: Scope::Gate,
+    revision: Revision::None,
+    decides_gate: true,
+    advances_cursor: true,
+    footer_rank: FooterRank::Normal,
+    consequences: |_| Vec::new(),
+    form: reason_form,
+    request: |confirmed| {
+        Ok(Request::Single(Action::HandBack {
+            comment: confirmed.comment(),
+            gate: confirmed.gate.unwrap_or_default(),
+        }))
+    },
+};
+
 static CANCEL: ActionSpec = ActionSpec {
     name: "cancel",
     keys: "c",
@@ -152,6 +203,9 @@ fn cancel_consequences(context: &Context) -> Vec<Line> {
     if step_is_running {
         let text = "The step that is running will be stopped. An effect may already have happened.";
         return vec![warning(text)];
+    }
+    if context.run.project.is_some() {
+        return note("The assistant's own prompt takes over.");
     }
     note("The run ends here, and no later step starts.")
 }

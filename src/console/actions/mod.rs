@@ -7,11 +7,13 @@
 mod decide;
 mod project;
 mod repair;
+mod rule;
 mod spec;
 
 pub use decide::{DECIDE_ACTIONS, REJECT};
 pub use project::{ProjectForm, ProjectRequest};
 pub use repair::REPAIR_ACTIONS;
+pub use rule::{OfferedRule, chosen_rule, offered_rules, with_rule_fields};
 pub use spec::{ActionSpec, COMMENT, Confirmed, Context, FooterRank, Request, Scope, Wording};
 
 pub fn all() -> impl Iterator<Item = &'static ActionSpec> {

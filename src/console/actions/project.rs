@@ -1,4 +1,4 @@
-//! The forms that start a run, disable a workflow, and add or change an agent profile.
+//! The forms that start a run, disable a workflow, add or change an agent profile, and remove a rule.
 
 use serde_json::{Value, json};
 
@@ -7,7 +7,9 @@ use crate::agent::Provider;
 use crate::console::form::{Form, VALUE};
 use crate::console::text::Line;
 use crate::console::theme::Tone;
-use crate::model::{AgentProfile, GateKind, ProfileEdit, Start, Switch, WorkflowInfo, text};
+use crate::model::{
+    AgentProfile, GateKind, ProfileEdit, Rule, RuleAnswer, Start, Switch, WorkflowInfo, text,
+};
 
 /// The names of parts of these forms.
 const USE_AGENTS: &str = "use_agents";
@@ -28,6 +30,7 @@ pub enum ProjectRequest {
     Start(Start),
     Switch(Switch),
     SaveProfile(ProfileEdit),
+    RemoveRule(String),
 }
 
 impl ProjectForm {
@@ -88,6 +91,20 @@ impl ProjectForm {
         }
     }
 
+    pub fn remove_rule(rule: &Rule) -> Self {
+        let consequence = match rule.terms.answer {
+            RuleAnswer::Allow => "A person is then asked about such requests again.",
+            RuleAnswer::Deny => "Such requests then go to a person, or to a rule that allows them.",
+        };
+        Self {
+            title: rule.terms.describe(),
+            wording: Wording::new("remove the rule", "Removed", Tone::Warn),
+            consequences: note(consequence),
+            form: Form::default(),
+            request: ProjectRequest::RemoveRule(rule.id.clone()),
+        }
+    }
+
     /// With no profile, it adds one.
     pub fn profile(profile: Option<&AgentProfile>) -> Self {
         let mut form = Form::default();
@@ -134,6 +151,7 @@ impl ProjectRequest {
                 start.no_agents = form.value(USE_AGENTS) == Some(Value::Bool(false));
             }
             Self::Switch(switch) => switch.comment = form.text(COMMENT),
+            Self::RemoveRule(_) => {}
             Self::SaveProfile(edit) => {
                 let value = |part| form.value(part).unwrap_or_default();
                 edit.name = form.text(NAME).unwrap_or(edit.name.clone()).trim().into();

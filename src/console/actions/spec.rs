@@ -1,9 +1,11 @@
 //! What the console has to know about an action.
 
+use super::rule::OfferedRule;
 use crate::console::form::Form;
 use crate::console::text::Line;
 use crate::console::theme::Tone;
-use crate::model::{Action, Gate, GateId, GateKind, Run, RunId, Verb, Vote};
+use crate::model::{Action, Gate, GateId, GateKind, RuleTerms, Run, RunId, Time, Verb, Vote};
+use jiff::tz::TimeZone;
 
 /// The name of a form's free-text part.
 pub const COMMENT: &str = "comment";
@@ -47,6 +49,11 @@ impl ActionSpec {
     /// Whether it lets a gate pass, by an approval or an answer.
     pub fn is_approval(&self) -> bool {
         self.verb == Verb::Answer
+    }
+
+    /// It decides nothing, and the question is not lost, so its key alone is enough.
+    pub fn needs_no_confirming(&self) -> bool {
+        self.verb == Verb::HandBack
     }
 
     /// Approving is called something else at a gate that asks for a value, or that only waits.
@@ -132,6 +139,10 @@ pub struct Context<'a> {
     pub gate: Option<&'a Gate>,
     /// The name under which the source records this user's decisions.
     pub me: &'a str,
+    /// The diff of the edit that the gate asks about.
+    pub change: Option<&'a str>,
+    pub now: Time,
+    pub zone: &'a TimeZone,
 }
 
 /// A dialog that was confirmed, for one of the gates or runs that it lists.
@@ -143,6 +154,8 @@ pub struct Confirmed<'a> {
     pub seen: Option<String>,
     /// The gate was marked in the list, so the person may never have opened it.
     pub bulk: bool,
+    /// The ways in which a standing rule could be added, for a dialog that offers one.
+    pub rules: &'a [OfferedRule],
 }
 
 impl Confirmed<'_> {
@@ -164,6 +177,10 @@ pub enum Request {
     Single(Action),
     /// One approval among many. It is refused if the gate turns out to need a value.
     BulkApproval(Vote),
+    ApproveThenAddRule {
+        approve: Action,
+        rule: Box<RuleTerms>,
+    },
     RejectThenRerun {
         reject: Action,
         rerun: Action,

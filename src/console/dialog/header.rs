@@ -5,6 +5,7 @@ use crate::console::actions::{ActionSpec, Context};
 use crate::console::pages::{beside_label, gate as gate_page};
 use crate::console::text::Line;
 use crate::console::theme::Tone;
+use crate::model::tool_call::project_name;
 use crate::model::{RunStatus, Verb, text};
 
 pub struct Section {
@@ -15,13 +16,18 @@ pub struct Section {
 
 /// What is being decided, where, and what will run next.
 pub fn for_one(action: &ActionSpec, title: &str, context: &Context) -> Vec<Section> {
-    let Context { run, gate, me } = *context;
+    let Context { run, gate, me, .. } = *context;
     let id = match gate {
         Some(gate) => format!("gate {}", gate.gate_id),
         None => format!("run {}", run.run_id),
     };
-    let place = format!("{}, {id}, on {} as {me}", run.workflow, run.source);
+    let origin = match (&run.project, &run.assistant) {
+        (Some(project), Some(assistant)) => format!("{assistant} in {}", project_name(project)),
+        _ => run.workflow.clone(),
+    };
+    let place = format!("{origin}, {id}, on {} as {me}", run.source);
     let step = match (gate, &run.failure) {
+        _ if run.project.is_some() => "",
         (Some(gate), _) => gate.step.as_str(),
         (None, Some(failure)) if run.status == RunStatus::Failed => &failure.step,
         (None, _) => run.step.as_deref().unwrap_or_default(),

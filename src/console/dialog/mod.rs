@@ -1,4 +1,5 @@
-//! The dialog in which a person confirms an action. Nothing reaches a source without one.
+//! The dialog in which a person confirms an action. Nothing reaches a source without one,
+//! though handing a request back confirms its own.
 
 mod header;
 mod outcome;
@@ -9,7 +10,8 @@ use serde_json::Value;
 pub use self::header::Section;
 pub use self::subject::{MarkedGate, Stale, Subject};
 use super::actions::{
-    ActionSpec, COMMENT, Confirmed, Context, ProjectForm, ProjectRequest, REJECT, Scope, Wording,
+    ActionSpec, COMMENT, Confirmed, Context, OfferedRule, ProjectForm, ProjectRequest, REJECT,
+    Scope, Wording, offered_rules, with_rule_fields,
 };
 use super::effect::{DialogId, Submission, Task};
 use super::form::{Form, VALUE};
@@ -46,6 +48,8 @@ pub struct Dialog {
     pub proposal: Value,
     /// The gate's rules for which answers count as an approval, and which as a rejection.
     verdicts: Vec<Verdict>,
+    /// The standing rules that its form offers to add.
+    rules: Vec<OfferedRule>,
     pub stage: Stage,
     pub error: Option<Refusal>,
     /// The first row shown, once the user has scrolled away from the focused field.
@@ -97,6 +101,10 @@ impl Dialog {
             dialog.wording = action.wording_at(Some(gate.kind));
             dialog.proposal = gate.answer.clone();
             dialog.verdicts = gate.verdicts.clone();
+            if action.is_approval() {
+                dialog.rules = offered_rules(gate, context.now, context.zone);
+                dialog.form = with_rule_fields(dialog.form, &dialog.rules);
+            }
         }
         dialog
     }
@@ -163,6 +171,7 @@ impl Dialog {
             form: Form::default(),
             proposal: Value::Null,
             verdicts: Vec::new(),
+            rules: Vec::new(),
             stage: Stage::Editing,
             error: None,
             scrolled_to: None,
@@ -231,6 +240,7 @@ impl Dialog {
                 gate,
                 seen: subject.seen.clone(),
                 bulk: self.bulk,
+                rules: &self.rules,
             };
             match (action.request)(confirmed) {
                 Ok(request) => submissions.push(Submission { source, request }),

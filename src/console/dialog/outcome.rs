@@ -1,6 +1,7 @@
 //! What a dialog says once its sources have answered.
 
 use super::{Dialog, Stage, Stale, Subject};
+use crate::console::actions::chosen_rule;
 use crate::console::form::VALUE;
 use crate::console::pages::capitalise;
 use crate::console::text::Line;
@@ -42,7 +43,13 @@ impl Dialog {
         {
             return format!("It still needs {}.", text::list(&gate.outstanding, "and"));
         }
-        format!("The run is {}.", run.status)
+        if let Some(rule) = chosen_rule(&self.form, &self.rules) {
+            return format!("Added a rule for {}.", rule.subject());
+        }
+        match (&run.project, &run.assistant) {
+            (Some(_), Some(assistant)) => format!("It is back with {assistant}."),
+            _ => format!("The run is {}.", run.status),
+        }
     }
 
     /// Call this when at least one of `results` is a refusal.

@@ -85,6 +85,12 @@ impl Subject {
 
 /// Such as `release at review; version: 1.4.0; then ship`.
 fn summary(action: &ActionSpec, row: &GateRow) -> String {
+    if let Some(project) = &row.project {
+        return format!(
+            "{} in {project}",
+            row.assistant.as_deref().unwrap_or("asked")
+        );
+    }
     let mut summary = row.workflow.clone();
     if !row.step.is_empty() {
         summary += &format!(" at {}", row.step);

@@ -45,6 +45,9 @@ fn why_empty(app: &App) -> Vec<Line> {
         View::Runs => "No run has started here yet. Start one with `holdpoint run FILE`.",
         View::Attention => "No run is stuck.",
         View::Workflows => "There is no workflow file in the project's root or under workflows/.",
+        View::Rules => {
+            "No rule answers for you. Add one as you approve an assistant's request, or with `holdpoint rules add`."
+        }
         View::Agents => {
             let key = app.keymap.key(Command::New);
             let advice = format!(
@@ -59,7 +62,7 @@ fn why_empty(app: &App) -> Vec<Line> {
 fn how_to_get_a_gate() -> Vec<Line> {
     let advice = "A gate shows here the moment it opens. To get one, in another terminal:";
     let example = |purpose: &str, command: &str| {
-        Line::new(format!("  {purpose:<22}"), Tone::Muted).with(command, Tone::Code)
+        Line::new(format!("  {purpose:<24}"), Tone::Muted).with(command, Tone::Code)
     };
     vec![
         Line::new("Nothing is waiting.", Tone::Strong),
@@ -68,6 +71,7 @@ fn how_to_get_a_gate() -> Vec<Line> {
         Line::default(),
         example("ask from any script", "holdpoint ask \"Deploy now?\""),
         example("run a workflow file", "holdpoint run release.yaml"),
+        example("hear from an assistant", "holdpoint hook install codex"),
         example("try a whole example", "holdpoint demo"),
     ]
 }

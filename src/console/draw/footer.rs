@@ -6,6 +6,7 @@ use super::canvas::Canvas;
 use crate::console::actions::{self, FooterRank};
 use crate::console::commands::Command;
 use crate::console::form::Editor;
+use crate::console::item::Row;
 use crate::console::popup::key_hints;
 use crate::console::state::{App, Overlay, Prompt};
 use crate::console::text::Line;
@@ -112,10 +113,26 @@ fn other_hints(app: &App) -> impl Iterator<Item = Hint> {
     let switch_label = if is_enabled { "disable" } else { "enable" };
     let shows_run = has_selection && app.view != View::Inbox && detail.tab != Tab::Map;
     let can_mark = in_list && app.view == View::Inbox && has_selection && !app.read_only;
+    let selected = app.list().selected().map(|item| &item.row);
+    let stands_for_others = matches!(selected, Some(Row::Run(run)) if run.earlier_requests() > 0);
 
     let when = |applies: bool, command, label| applies.then_some(Hint { command, label });
     let hints = [
-        when(is_usable(Command::New), Command::New, new_label),
+        when(
+            is_usable(Command::New) && app.view != View::Rules,
+            Command::New,
+            new_label,
+        ),
+        when(
+            is_usable(Command::RemoveRule),
+            Command::RemoveRule,
+            "remove",
+        ),
+        when(
+            stands_for_others,
+            Command::RelatedRuns,
+            "whole conversation",
+        ),
         when(
             is_usable(Command::SwitchWorkflow),
             Command::SwitchWorkflow,

@@ -40,7 +40,7 @@ fn status(app: &App, room: usize) -> Line {
 /// If no source is to be named, it counts them instead.
 fn health(app: &App, is_named: impl Fn(&SourceState) -> bool) -> Line {
     let mut line = Line::default();
-    for source in app.sources.iter().filter(|source| is_named(source)) {
+    for source in app.named_sources().filter(|source| is_named(source)) {
         let (word, tone) = match source.health {
             Health::Ok => ("ok", Tone::Good),
             Health::Connecting => ("connecting", Tone::Warn),
@@ -51,7 +51,7 @@ fn health(app: &App, is_named: impl Fn(&SourceState) -> bool) -> Line {
         line.push("  ", Tone::Text);
     }
     if line.is_empty() {
-        line.push(&format!("{} ok  ", app.sources.len()), Tone::Good);
+        line.push(&format!("{} ok  ", app.named_sources().count()), Tone::Good);
     }
     line
 }

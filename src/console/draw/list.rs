@@ -12,7 +12,10 @@ use crate::console::state::App;
 use crate::console::text::Line;
 use crate::console::theme::Tone;
 use crate::console::view::{Focus, View};
-use crate::model::{AgentProfile, GateRow, Run, Time, WorkflowInfo};
+use crate::model::tool_call::project_name;
+use crate::model::{AgentProfile, GateRow, Rule, Run, Time, WorkflowInfo};
+
+const PROJECT_CELLS: usize = 16;
 
 pub fn draw(canvas: &mut Canvas, app: &App, layout: &Layout) {
     canvas.border(layout.list, border(app));
@@ -85,9 +88,10 @@ fn cells(app: &App, item: &Item) -> Cells {
         Row::Run(run) => run_cells(run, app.now),
         Row::Workflow(row) => workflow_cells(&row.info, app.now),
         Row::Agent(profile) => agent_cells(profile),
+        Row::Rule(rule) => rule_cells(rule, app.now),
     };
     let source = &app.sources[item.source];
-    if app.sources.len() > 1 {
+    if app.named_sources().count() > 1 {
         cells[SOURCE] = Line::new(&source.name, Tone::Muted);
     }
     if item.gone || source.outage().is_some() {
@@ -103,14 +107,17 @@ fn gate_cells(row: &GateRow, now: Time) -> Cells {
     } else {
         Tone::Muted
     };
-    let kind = Line::new(row.kind.word(), kind_tone);
+    // For a permission request, which assistant asks says more than the gate's kind.
+    let assistant = row.project.as_ref().and(row.assistant.as_deref());
+    let kind = Line::new(assistant.unwrap_or(row.kind.word()), kind_tone);
+    let project = project_label(row.project.as_deref());
     let title = if row.mine {
-        Line::new(&row.title, Tone::Text)
+        project.with(&row.title, Tone::Text)
     } else {
         // The brackets tell it apart where there is no colour.
-        Line::new(format!("({})", row.title), Tone::Muted)
+        project.with(format!("({})", row.title), Tone::Muted)
     };
-    let workflow = Line::new(&row.workflow, Tone::Muted);
+    let workflow = workflow(&row.workflow, row.project.is_some());
     let starter = starter(&row.started_by, row.assistant.is_some());
     let source = Line::default();
     let progress = match row.progress {
@@ -135,13 +142,15 @@ fn run_cells(run: &Run, now: Time) -> Cells {
         None if run.queued_behind.is_some() => Line::new("queued", Tone::Muted),
         None => Line::new(run.status.word(), status_tone(run.status)),
     };
-    let title = Line::new(run.headline(), Tone::Text);
-    let workflow = Line::new(&run.workflow, Tone::Muted);
+    let title = project_label(run.project.as_deref()).with(run.headline(), Tone::Text);
+    let workflow = workflow(&run.workflow, run.project.is_some());
     let starter = starter(&run.started_by, run.assistant.is_some());
     let source = Line::default();
     let mut attempt = Line::default();
     if run.attempt > 1 {
         attempt.push(&format!("#{}", run.attempt), Tone::Label);
+    } else if run.earlier_requests() > 0 {
+        attempt.push(&format!("+{}", run.earlier_requests()), Tone::Label);
     }
     let time = age(run.started_at, now);
     [status, title, workflow, starter, source, attempt, time]
@@ -169,6 +178,32 @@ fn agent_cells(profile: &AgentProfile) -> Cells {
         .with("  ", Tone::Text)
         .with(model.map_or("", String::as_str), Tone::Muted);
     cells
+}
+
+fn rule_cells(rule: &Rule, now: Time) -> Cells {
+    let mut cells = Cells::default();
+    cells[KIND] = project::rule_answer(rule);
+    cells[TITLE] = Line::new(rule.terms.subject(), Tone::Text)
+        .with(format!("  {}", rule.terms.place()), Tone::Muted);
+    if let Some(until) = rule.terms.until {
+        cells[TIME] = Line::new(format!("ends {}", until.relative(now)), Tone::Muted);
+    }
+    cells
+}
+
+/// It goes before the title and not in a column, which a long command would push out.
+fn project_label(project: Option<&str>) -> Line {
+    match project {
+        Some(project) => Line::new(project_name(project), Tone::Label)
+            .truncate(PROJECT_CELLS)
+            .with("  ", Tone::Text),
+        None => Line::default(),
+    }
+}
+
+/// Every request's workflow is `ask`, which tells nothing.
+fn workflow(name: &str, is_request: bool) -> Line {
+    Line::new(if is_request { "" } else { name }, Tone::Muted)
 }
 
 fn starter(name: &str, through_assistant: bool) -> Line {

@@ -12,6 +12,7 @@ pub mod overview;
 pub mod project;
 pub mod signatures;
 pub mod timeline;
+pub mod tool_call;
 pub mod transcript;
 
 use super::text::{Line, output_lines};
@@ -109,6 +110,7 @@ fn decision_mark(decision: Decision) -> Line {
     match decision {
         Decision::Approve | Decision::Wake => Line::new("✓ ", Tone::Good),
         Decision::Reject | Decision::Timeout | Decision::Cancel => Line::new("✗ ", Tone::Warn),
+        Decision::HandBack => Line::new("- ", Tone::Muted),
     }
 }
 

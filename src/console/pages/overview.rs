@@ -7,11 +7,12 @@ use super::gate::{artifacts, inputs, next_steps, repin_warning};
 use super::signatures::signatures;
 use super::{
     MAX_VALUE_LINES, capitalise, decision_line, due_tone, effect_lines, heading, log_lines,
-    status_tone,
+    status_tone, tool_call,
 };
 use crate::console::text::tree::{is_nothing, tree};
 use crate::console::text::{Line, diff, output_lines};
 use crate::console::theme::Tone;
+use crate::model::tool_call::workflow_or_project;
 use crate::model::{Attention, ChangedPin, Gate, GateKind, GateStatus, Run, Time};
 
 const FAILURE_LOG_LINES: usize = 12;
@@ -27,11 +28,13 @@ pub fn head(run: &Run, gate: Option<&Gate>, now: Time, zone: &TimeZone) -> Vec<L
     };
     let mut lines = vec![origin];
     if gate.status != GateStatus::Pending {
-        let fate = format!(
-            "This gate {}. The run is {}.",
-            gate.describe_status(),
-            run.status
+        let mut fate = format!(
+            "This gate {}.",
+            gate.describe_status().trim_end_matches('.')
         );
+        if run.project.is_none() {
+            fate += &format!(" The run is {}.", run.status);
+        }
         lines.push(Line::new(fate, Tone::Warn));
     } else if let Some(due) = &gate.due {
         lines.push(Line::new(due.describe(now, zone), due_tone(due, now)));
@@ -50,7 +53,8 @@ fn origin(run: &Run, now: Time) -> Line {
         text += &format!(" by {starter}");
     }
     text += &format!(" {}", run.started_at.min(now).relative(now));
-    Line::new(&run.workflow, Tone::Strong).with(text, Tone::Muted)
+    let name = workflow_or_project(&run.workflow, run.project.as_deref());
+    Line::new(name, Tone::Strong).with(text, Tone::Muted)
 }
 
 /// Such as `Running at build`.
@@ -64,8 +68,15 @@ fn status(run: &Run) -> Line {
     Line::new(text, status_tone(run.status))
 }
 
-/// Everything under [`head`]. `me` is the user's name at the run's source.
-pub fn body(run: &Run, gate: Option<&Gate>, me: &str, zone: &TimeZone) -> Vec<Line> {
+/// Everything under [`head`]. `me` is the user's name at the run's source, and `change` the diff of
+/// an edit that the gate asks about.
+pub fn body(
+    run: &Run,
+    gate: Option<&Gate>,
+    change: Option<&str>,
+    me: &str,
+    zone: &TimeZone,
+) -> Vec<Line> {
     let mut out = Vec::new();
     if !run.went_on_after_failure() {
         add_failure(&mut out, run, 0, Tone::Bad);
@@ -77,7 +88,7 @@ pub fn body(run: &Run, gate: Option<&Gate>, me: &str, zone: &TimeZone) -> Vec<Li
     add_remarks(&mut out, run, gate);
     if let Some(gate) = gate {
         out.extend(signatures(gate, me));
-        add_what_is_asked(&mut out, gate);
+        add_what_is_asked(&mut out, gate, change);
     }
     if run.went_on_after_failure() {
         heading(&mut out, "Earlier failure");
@@ -189,11 +200,16 @@ fn add_remarks(out: &mut Vec<Line>, run: &Run, gate: Option<&Gate>) {
     }
 }
 
-fn add_what_is_asked(out: &mut Vec<Line>, gate: &Gate) {
-    heading(out, "Inputs");
-    out.extend(inputs(gate, 2, MAX_VALUE_LINES));
-    if is_nothing(&gate.inputs) && gate.absent.is_empty() {
-        out.push(Line::new("  This gate has no inputs.", Tone::Muted));
+fn add_what_is_asked(out: &mut Vec<Line>, gate: &Gate, change: Option<&str>) {
+    for call in gate.calls() {
+        tool_call::add_in_full(out, call, change);
+    }
+    if gate.calls().next().is_none() {
+        heading(out, "Inputs");
+        out.extend(inputs(gate, 2, MAX_VALUE_LINES));
+        if is_nothing(&gate.inputs) && gate.absent.is_empty() {
+            out.push(Line::new("  This gate has no inputs.", Tone::Muted));
+        }
     }
     let answer_title = match gate.status {
         GateStatus::Pending if gate.distinct_approvers.is_empty() => "Value last proposed",

@@ -1,4 +1,4 @@
-//! The pages of a workflow and of an agent profile.
+//! The pages of a workflow, an agent profile and a rule.
 
 use jiff::tz::TimeZone;
 use serde_json::Value;
@@ -7,7 +7,9 @@ use super::{MAX_VALUE_LINES, capitalise, heading, status_tone};
 use crate::console::text::Line;
 use crate::console::text::tree::tree;
 use crate::console::theme::Tone;
-use crate::model::{AgentProfile, Run, Time, Trigger, Usage, WorkflowInfo};
+use crate::model::{AgentProfile, Rule, RuleAnswer, Run, Time, Trigger, Usage, WorkflowInfo};
+
+const FACT_COLUMN: usize = 9;
 
 pub fn workflow_state(workflow: &WorkflowInfo) -> Line {
     let tone = match (workflow.enabled, workflow.problems.is_empty()) {
@@ -108,11 +110,7 @@ pub fn agent(profile: &AgentProfile) -> Vec<Line> {
         Some(reason) => Line::new("Not ready: ", Tone::Bad).with(reason, Tone::Text),
         None => Line::new("Ready", Tone::Good),
     }];
-    let fact = |label: &str, value: &str| {
-        Line::new(format!("{label:<9}"), Tone::Label)
-            .hang()
-            .with(value, Tone::Text)
-    };
+
     out.push(match profile.gates.as_slice() {
         [] => fact(
             "answers",
@@ -142,4 +140,37 @@ pub fn agent(profile: &AgentProfile) -> Vec<Line> {
         }
     }
     out
+}
+
+pub fn rule_answer(rule: &Rule) -> Line {
+    let tone = match rule.terms.answer {
+        RuleAnswer::Allow => Tone::Good,
+        RuleAnswer::Deny => Tone::Bad,
+    };
+    Line::new(rule.terms.answer.word(), tone)
+}
+
+pub fn rule(rule: &Rule, now: Time, zone: &TimeZone) -> Vec<Line> {
+    let terms = &rule.terms;
+    let until = terms.until.map(|until| until.clock(now, zone));
+    let added = format!("by {}, {}", rule.by, rule.at.min(now).relative(now));
+    let mut out = vec![
+        rule_answer(rule)
+            .pad(FACT_COLUMN)
+            .hang()
+            .with(terms.subject(), Tone::Code),
+        fact("where", &terms.place()),
+        fact("until", until.as_deref().unwrap_or("it is removed")),
+        fact("added", &added),
+    ];
+    out.extend(terms.comment.as_ref().map(|comment| fact("why", comment)));
+    out.push(fact("id", &rule.id));
+    out
+}
+
+fn fact(label: &str, value: &str) -> Line {
+    Line::new(label, Tone::Label)
+        .pad(FACT_COLUMN)
+        .hang()
+        .with(value, Tone::Text)
 }

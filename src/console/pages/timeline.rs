@@ -107,7 +107,9 @@ fn look(run: &Run, entry: &TraceEntry) -> Look {
         EventKind::GateOpened => Look("◆", Tone::Approval, Tone::Strong),
         EventKind::Decision => match entry.decision() {
             Some(Decision::Approve | Decision::Wake) => GOOD,
-            Some(Decision::Reject | Decision::Timeout | Decision::Cancel) => REFUSED,
+            Some(Decision::Reject | Decision::Timeout | Decision::Cancel | Decision::HandBack) => {
+                REFUSED
+            }
             // An engine that does not say which way a decision went gets no tick for it.
             None => PLAIN,
         },
@@ -122,6 +124,8 @@ fn look(run: &Run, entry: &TraceEntry) -> Look {
         | EventKind::Dismissed
         | EventKind::Disabled
         | EventKind::Enabled
+        | EventKind::RuleAdded
+        | EventKind::RuleRemoved
         | EventKind::RunStarted
         | EventKind::Recovered
         | EventKind::Unpinned

@@ -6,7 +6,8 @@ use std::path::Path;
 use super::blocking::run_blocking;
 use crate::console::pages::artifact::{self, FIRST_BYTES, OpenedArtifact};
 use crate::console::pages::comparison::{Change, NoDiff};
-use crate::model::{Artifact, Refusal, Result};
+use crate::model::tool_call::DIFF_ARTIFACT;
+use crate::model::{Artifact, Gate, Refusal, Result};
 use crate::source::{Content, Source};
 
 const MAX_COMPARED_BYTES: u64 = 4 << 20;
@@ -38,6 +39,20 @@ pub async fn open_in_stages(
         show(formatted);
     }
     Ok(())
+}
+
+/// The diff of the edit that a permission request asks about. A large one is left to the Artifacts tab.
+pub async fn change_of_request(source: &dyn Source, gate: &Gate) -> Result<Option<String>> {
+    let is_change = |artifact: &&Artifact| {
+        gate.project.is_some()
+            && artifact.name == DIFF_ARTIFACT
+            && artifact.size <= Some(FIRST_BYTES as u64)
+    };
+    let Some(change) = gate.artifacts.iter().find(is_change) else {
+        return Ok(None);
+    };
+    let bytes = read_all(source.artifact(&change.reference).await?)?;
+    Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
 }
 
 pub async fn compare(source: &dyn Source, old: &Artifact, new: &Artifact) -> Result<Change> {

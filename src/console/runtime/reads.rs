@@ -88,6 +88,10 @@ impl Reader {
 
     async fn project_items(&self, view: View, index: SourceIndex) -> Result<Vec<Item>> {
         let source = &self.sources.0[index];
+        if view == View::Rules {
+            let rules = source.rules().await?.into_iter();
+            return Ok(rules.map(|rule| Item::rule(index, rule)).collect());
+        }
         if view == View::Agents {
             let profiles = source.agent_profiles().await?.into_iter();
             return Ok(profiles
@@ -193,15 +197,25 @@ impl DetailReader<'_> {
     async fn load_run(&self, me: &str) -> Result<LoadedRun> {
         let run = self.source.run(&self.target.run).await?;
         let gate = match (&self.target.gate, run.gate.as_deref()) {
+            // A request is nothing but its gate, so that is shown even once it has been decided.
+            (None, None) if run.project.is_some() => match run.decisions.last() {
+                Some(decided) => Some(self.source.gate(&decided.gate_id).await?),
+                None => None,
+            },
             (None, pending) => pending.cloned(),
             (Some(wanted), Some(pending)) if pending.gate_id == *wanted => Some(pending.clone()),
             // The run has moved past the gate that is wanted.
             (Some(wanted), _) => Some(self.source.gate(wanted).await?),
         };
-        let overview = overview::body(&run, gate.as_ref(), me, self.zone);
+        let change = match &gate {
+            Some(gate) => artifacts::change_of_request(self.source, gate).await?,
+            None => None,
+        };
+        let overview = overview::body(&run, gate.as_ref(), change.as_deref(), me, self.zone);
         Ok(LoadedRun {
             run,
             gate,
+            change,
             overview,
         })
     }

@@ -57,6 +57,10 @@ async fn change_project(
             source.switch_workflow(switch.clone()).await?;
             switch.describe_outcome()
         }
+        ProjectRequest::RemoveRule(id) => {
+            let rule = source.remove_rule(&id).await?;
+            format!("Removed the rule to {}.", rule.terms.describe())
+        }
         ProjectRequest::SaveProfile(edit) => {
             source.save_profile(edit.clone()).await?;
             format!("Saved the profile {} in holdpoint.toml.", edit.name)
@@ -70,8 +74,14 @@ async fn send_request(source: &dyn Source, request: Request) -> Result<Run> {
     match request {
         Request::Single(action) => source.act(action).await,
         Request::BulkApproval(vote) => {
-            check_needs_no_value(source, &vote).await?;
+            check_fit_for_bulk(source, &vote).await?;
             source.act(Action::Answer(vote)).await
+        }
+        Request::ApproveThenAddRule { approve, rule } => {
+            let run = source.act(approve).await?;
+            let added = source.add_rule(*rule).await;
+            added.map_err(|refusal| half_done("approval", refusal))?;
+            Ok(run)
         }
         Request::RejectThenRerun { reject, rerun } => {
             source.act(reject).await?;
@@ -93,7 +103,7 @@ async fn send_request(source: &dyn Source, request: Request) -> Result<Run> {
 }
 
 /// A row of the inbox does not say whether its gate asks for a value, so the gate is read.
-async fn check_needs_no_value(source: &dyn Source, vote: &Vote) -> Result<()> {
+async fn check_fit_for_bulk(source: &dyn Source, vote: &Vote) -> Result<()> {
     let gate = source.gate(&vote.gate).await?;
     gate.check_current(vote.seen.as_deref())?;
     if gate.takes_value() {
@@ -101,6 +111,14 @@ async fn check_needs_no_value(source: &dyn Source, vote: &Vote) -> Result<()> {
             Code::InvalidAnswer,
             "it takes a value, so answer it by itself",
             "Open it and answer there.",
+        ));
+    }
+    if gate.project.is_some() && gate.title.ends_with('…') {
+        let message = "the list shows only its beginning, so approve it by itself";
+        return Err(Refusal::new(
+            Code::InvalidAnswer,
+            message,
+            "Open it and read the rest.",
         ));
     }
     Ok(())

@@ -18,8 +18,8 @@ use crate::console::item::{GateKey, Item, Row, SourceIndex, Target};
 use crate::console::keymap::Keymap;
 use crate::console::theme::{Theme, Tone};
 use crate::console::view::{Focus, View};
-use crate::model::{AgentProfile, Refusal, Time, WorkflowInfo};
-use crate::source::LOCAL;
+use crate::model::{AgentProfile, Refusal, Rule, Time, WorkflowInfo};
+use crate::source::{ASSISTANTS, LOCAL};
 
 /// What the console is opened with.
 pub struct Settings {
@@ -199,6 +199,24 @@ impl App {
             Row::Agent(profile) => Some(profile),
             _ => None,
         }
+    }
+
+    pub fn selected_rule(&self) -> Option<&Rule> {
+        match &self.list().selected()?.row {
+            Row::Rule(rule) => Some(rule),
+            _ => None,
+        }
+    }
+
+    /// The sources that are worth naming on screen.
+    pub fn named_sources(&self) -> impl Iterator<Item = &SourceState> {
+        // Every console lists the user's store of permission requests, even if they use no assistant.
+        let goes_without_saying = |source: &SourceState| {
+            source.name == ASSISTANTS && source.outage().is_none() && self.sources.len() > 1
+        };
+        self.sources
+            .iter()
+            .filter(move |source| !goes_without_saying(source))
     }
 
     pub fn local_source(&self) -> Option<SourceIndex> {

@@ -84,6 +84,10 @@ impl App {
                 .selected_workflow()
                 .is_none()
                 .then_some("no workflow is selected"),
+            (Command::RemoveRule, _) => self
+                .selected_rule()
+                .is_none()
+                .then_some("no rule is selected"),
             (Command::EditProfile, _) => match self.selected_agent() {
                 None => Some("no agent profile is selected"),
                 Some(profile) => profile.settings.is_none().then_some(ON_A_SERVER),

@@ -172,6 +172,10 @@ impl Detail {
         self.loaded.as_ref()?.gate.as_ref()
     }
 
+    pub fn change(&self) -> Option<&str> {
+        self.loaded.as_ref()?.change.as_deref()
+    }
+
     pub fn viewport(&self, tab: Tab) -> &Viewport {
         &self.viewports[tab as usize]
     }
@@ -228,7 +232,7 @@ impl Detail {
     /// The tab that is most worth showing under the overview, when there is room.
     pub fn companion_tab(&self) -> Tab {
         match self.gate() {
-            Some(gate) if gate.agent.is_some() => Tab::Transcript,
+            Some(gate) if gate.agent.is_some() || gate.project.is_some() => Tab::Transcript,
             Some(gate) if !gate.artifacts.is_empty() => Tab::Artifacts,
             _ => Tab::Timeline,
         }

@@ -27,6 +27,9 @@ impl App {
         match self.list().selected().map(|item| &item.row) {
             Some(Row::Workflow(workflow)) => return self.workflow_page(workflow),
             Some(Row::Agent(profile)) => return document.with(project::agent(profile)),
+            Some(Row::Rule(rule)) => {
+                return document.with(project::rule(rule, self.now, &self.zone));
+            }
             _ => {}
         }
         if let Some(refusal) = &detail.error

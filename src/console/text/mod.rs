@@ -15,7 +15,7 @@ mod matches;
 pub mod patch;
 mod rows;
 mod styles;
-mod syntax;
+pub mod syntax;
 pub mod table;
 pub mod tree;
 mod viewport;

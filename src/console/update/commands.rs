@@ -15,7 +15,7 @@ impl App {
         let in_list = self.focus == Focus::List;
         match command {
             Command::Act(action) => self.open_dialog(action),
-            Command::New | Command::SwitchWorkflow | Command::EditProfile => {
+            Command::New | Command::SwitchWorkflow | Command::EditProfile | Command::RemoveRule => {
                 self.open_project_dialog(command)
             }
             Command::Mark => self.mark_selected(),
@@ -39,6 +39,7 @@ impl App {
             Command::Attention => self.switch_view(View::Attention),
             Command::Workflows => self.switch_view(View::Workflows),
             Command::Agents => self.switch_view(View::Agents),
+            Command::Rules => self.switch_view(View::Rules),
             Command::Map if self.detail.tab == Tab::Map => self.detail.tab = Tab::Overview,
             Command::Map => self.detail.tab = Tab::Map,
 

@@ -42,6 +42,9 @@ impl App {
         if let Some(mut dialog) = dialog {
             self.restore_draft(&mut dialog);
             dialog.next_row = self.list().next_to_cursor().map(Item::id);
+            if action.needs_no_confirming() && !dialog.bulk {
+                self.submit(&mut dialog);
+            }
             self.overlay = Some(Overlay::Dialog(Box::new(dialog)));
         }
     }
@@ -76,6 +79,9 @@ impl App {
             run: self.detail.run()?,
             gate: self.detail.gate(),
             me: self.user_at(source),
+            change: self.detail.change(),
+            now: self.now,
+            zone: &self.zone,
         };
         Some(Dialog::for_one(
             self.last_dialog_id,

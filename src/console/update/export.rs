@@ -29,6 +29,7 @@ impl App {
             }) => gate.to_string(),
             RowId::Run(target) => target.run.to_string(),
             RowId::Workflow { name, .. } | RowId::Agent { name, .. } => name.clone(),
+            RowId::Rule { id, .. } => id.clone(),
         };
         self.send_to_clipboard(id.clone(), &id);
     }

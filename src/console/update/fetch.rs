@@ -32,6 +32,7 @@ impl App {
                     failures: true,
                     limit: list.fetch_limit(),
                     brief: true,
+                    grouped: true,
                     ..RunQuery::default()
                 };
                 self.effects.push(Effect::Read(Read::Runs {

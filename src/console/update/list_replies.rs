@@ -102,6 +102,12 @@ impl App {
 
     /// Marks what has to be read again. `changes.runs` is `None` when any run may have changed.
     pub(super) fn on_source_changed(&mut self, source: SourceIndex, changes: &Changes) {
+        // Adding or removing a rule is an event of the whole store.
+        if changes.runs.is_none() {
+            let view = View::Rules;
+            self.effects
+                .push(Effect::Read(Read::Project { view, source }));
+        }
         let no_run_changed = changes.runs.as_ref().is_some_and(|runs| runs.is_empty());
         if !no_run_changed {
             for view in View::ALL {

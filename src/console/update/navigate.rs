@@ -23,7 +23,7 @@ impl App {
         self.view = view;
         self.focus_list();
         match view {
-            View::Workflows | View::Agents => self.fetch_project(view),
+            View::Workflows | View::Agents | View::Rules => self.fetch_project(view),
             // The overview is the tab that says what is wrong.
             View::Attention => self.detail.tab = Tab::Overview,
             View::Inbox | View::Runs => {}

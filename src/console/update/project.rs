@@ -1,4 +1,4 @@
-//! The Workflows and Agents views: their rows, and the forms that start from them.
+//! The Workflows, Agents and Rules views: their rows, and the forms that start from them.
 
 use crate::console::actions::ProjectForm;
 use crate::console::commands::Command;
@@ -52,7 +52,10 @@ impl App {
     }
 
     pub(super) fn open_project_dialog(&mut self, command: Command) {
-        if command == Command::New && !self.view.is_of_project() && !self.read_only {
+        if command == Command::New
+            && !matches!(self.view, View::Workflows | View::Agents)
+            && !self.read_only
+        {
             self.switch_view(View::Workflows);
             let key = self.keymap.key(Command::New);
             return self.show_message(
@@ -65,6 +68,7 @@ impl App {
         }
         let mut source = self.list().selected().map_or(0, |item| item.source);
         let form = match (command, self.selected_workflow()) {
+            _ if let Some(rule) = self.selected_rule() => ProjectForm::remove_rule(rule),
             (Command::New, Some(workflow)) => ProjectForm::start(workflow),
             (_, Some(workflow)) => ProjectForm::switch(workflow),
             (Command::New, None) => {

@@ -23,6 +23,9 @@ impl GateRow {
         search_text.add(self.assistant.as_deref().unwrap_or_default());
         search_text.add(self.correlation_id.as_deref().unwrap_or_default());
         search_text.add(self.kind.word());
+        if let Some(project) = &self.project {
+            search_text.add(project);
+        }
         search_text.finish()
     }
 }
@@ -39,6 +42,9 @@ impl Run {
         search_text.add(&params);
         if let Some(title) = &self.latest_title {
             search_text.add(title);
+        }
+        if let Some(project) = &self.project {
+            search_text.add(project);
         }
         search_text.add_field(Field::Workflow, &self.workflow);
         search_text.add_field(Field::By, &self.started_by);

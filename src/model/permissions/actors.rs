@@ -22,11 +22,13 @@ fn why_no_vote(who: &Who, gate: &GateRecord) -> Option<String> {
     if let Some(rules) = &gate.rules {
         return match who.actor {
             Actor::Person => rules.why_no_vote(&who.name),
+            // Where there is a policy, a rule only ever denies.
+            Actor::Rule => None,
             _ => Some("this gate has a policy, and only people vote".into()),
         };
     }
     let may_decide = match who.actor {
-        Actor::Person => true,
+        Actor::Person | Actor::Rule => true,
         Actor::Assistant => matches!(gate.kind, GateKind::Input | GateKind::Agent),
         Actor::Agent => gate.kind == GateKind::Agent,
         // The clock acts on due times, and never votes.

@@ -26,13 +26,18 @@ fn each_scope_allows_its_own_actions() {
     // The scope, what it allows on someone else's run, and on one's own.
     let cases = [
         (Scope::Read, "", ""),
-        (Scope::Decide, "answer reject", "answer reject"),
+        (Scope::Ask, "", "cancel"),
+        (
+            Scope::Decide,
+            "answer reject hand_back",
+            "answer reject hand_back",
+        ),
         (Scope::Start, "rerun", "cancel rerun continue dismiss"),
         (Scope::Operate, repairs, repairs),
         (
             Scope::Assistant,
-            "answer reject rerun",
-            "answer reject cancel rerun continue dismiss",
+            "answer reject rerun hand_back",
+            "answer reject cancel rerun continue dismiss hand_back",
         ),
     ];
     for (scope, on_others, on_own) in cases {
@@ -55,7 +60,8 @@ fn each_operation_has_a_minimum_scope() {
     let cases = [
         (Operation::Read, Scope::Read),
         (Operation::StartRun, Scope::Start),
-        (Operation::Ask, Scope::Start),
+        (Operation::Ask, Scope::Ask),
+        (Operation::ChangeRules, Scope::Decide),
         (Operation::EmitEvent, Scope::Start),
         (Operation::Act(Verb::Answer), Scope::Decide),
         (Operation::Act(Verb::Retry), Scope::Operate),

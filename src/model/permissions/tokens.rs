@@ -1,6 +1,7 @@
 //! What the scopes of a token allow on a served store.
 
 use crate::model::offers::{Offers, Verb};
+use crate::model::records::RunRecord;
 use crate::model::refusal::{Code, Refusal, Result};
 use crate::model::who::{Actor, same_person};
 
@@ -14,6 +15,7 @@ crate::model::words! {
         Start = "start",
         Operate = "operate",
         Assistant = "assistant",
+        Ask = "ask",
     }
 }
 
@@ -21,13 +23,17 @@ crate::model::words! {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Operation {
     Read,
+    /// A read that the `ask` scope allows too, though only of the holder's own asks.
+    Watch,
     StartRun,
-    /// Opening a gate for a script, sending its files, or renewing its lease.
+    /// Opening a gate for a script or a hook, sending its files or transcript, or renewing its lease.
     Ask,
     EmitEvent,
     /// Enabling or disabling a workflow.
     SwitchWorkflow,
     Act(Verb),
+    /// Adding or removing a standing rule.
+    ChangeRules,
 }
 
 impl Operation {
@@ -35,9 +41,11 @@ impl Operation {
     /// holds, that is only `read`, and [`Permissions::check_action`] decides once the run is known.
     pub fn minimum_scope(self) -> Scope {
         match self {
-            Self::Read => Scope::Read,
+            Self::Read | Self::Watch => Scope::Read,
+            Self::Ask => Scope::Ask,
+            Self::ChangeRules => Scope::Decide,
             Self::SwitchWorkflow => Scope::Operate,
-            Self::StartRun | Self::Ask | Self::EmitEvent => Scope::Start,
+            Self::StartRun | Self::EmitEvent => Scope::Start,
             Self::Act(verb) if starter_may(verb) => Scope::Read,
             Self::Act(verb) => rule_for(verb).scope,
         }
@@ -58,7 +66,7 @@ fn rule_for(verb: Verb) -> ActionRule {
         starter_may: false,
     };
     match verb {
-        Verb::Answer | Verb::Reject => needs(Scope::Decide),
+        Verb::Answer | Verb::Reject | Verb::HandBack => needs(Scope::Decide),
         Verb::Rerun => needs(Scope::Start),
         Verb::Retry | Verb::Repin | Verb::Extend | Verb::Resolve | Verb::AskAgain => {
             needs(Scope::Operate)
@@ -77,6 +85,7 @@ pub fn starter_may(verb: Verb) -> bool {
 }
 
 /// What one token allows.
+#[derive(Clone)]
 pub struct Permissions {
     /// The person that the token stands for.
     pub holder: String,
@@ -94,15 +103,35 @@ impl Permissions {
         }
     }
 
-    /// Every token may read. The `assistant` scope includes starting and deciding; which gates an
-    /// assistant may decide is a separate rule.
+    /// Every scope but `ask` includes reading, and `start` includes asking. The `assistant` scope
+    /// includes starting and deciding; which gates an assistant may decide is a separate rule.
     pub fn has(&self, scope: Scope) -> bool {
         let implied = match scope {
-            Scope::Read => true,
+            Scope::Read => !self.only_asks(),
+            Scope::Ask => self.has(Scope::Start),
             Scope::Decide | Scope::Start => self.scopes.contains(&Scope::Assistant),
             Scope::Operate | Scope::Assistant => false,
         };
         implied || self.scopes.contains(&scope)
+    }
+
+    /// Such a token can be left where an assistant may read it.
+    pub fn only_asks(&self) -> bool {
+        !self.scopes.is_empty() && self.scopes.iter().all(|scope| *scope == Scope::Ask)
+    }
+
+    /// Whether the token may know anything of the run.
+    pub fn may_see(&self, run: &RunRecord) -> bool {
+        !self.only_asks() || run.is_ask_of(&self.holder)
+    }
+
+    /// The check before a request is read. What a token that only asks may watch or cancel is
+    /// settled once the run is known, by [`Permissions::may_see`].
+    pub fn check_operation(&self, operation: Operation) -> Result<()> {
+        match operation {
+            Operation::Watch | Operation::Act(Verb::Cancel) => Ok(()),
+            _ => self.check_scope(operation.minimum_scope()),
+        }
     }
 
     pub fn check_scope(&self, scope: Scope) -> Result<()> {
@@ -120,7 +149,8 @@ impl Permissions {
     pub fn check_action(&self, verb: Verb, started_by: &str) -> Result<()> {
         let rule = rule_for(verb);
         let is_own_run = same_person(started_by, &self.holder);
-        if rule.starter_may && is_own_run && self.has(Scope::Start) {
+        let withdraws = verb == Verb::Cancel && self.only_asks();
+        if rule.starter_may && is_own_run && (self.has(Scope::Start) || withdraws) {
             return Ok(());
         }
         self.check_scope(rule.scope)

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::api::Interrupt;
-use crate::model::{Code, Decision, Refusal, Result, Verdict, schema, text};
+use crate::model::{Code, Decision, Refusal, Result, ToolCall, Verdict, schema, text};
 use crate::outside::json::Lenient;
 
 /// How the middleware starts a description that only repeats the tool and its arguments.
@@ -64,8 +64,23 @@ impl<'a> ToolReview<'a> {
     }
 
     pub fn title(&self) -> String {
-        let names: Vec<_> = self.calls.iter().map(|call| call.name).collect();
+        let name = |call: &ToolCall| match call.command().or(call.file()) {
+            Some(subject) => format!("{}: {}", call.tool, text::one_line(subject)),
+            None => call.tool.clone(),
+        };
+        let names: Vec<_> = self.tool_calls().iter().map(name).collect();
         format!("Run {}?", text::truncate(&text::list(&names, "and"), 200))
+    }
+
+    pub fn tool_calls(&self) -> Vec<ToolCall> {
+        let is_own = |description: &&str| !description.starts_with(STOCK_DESCRIPTION);
+        let tool_call = |call: &Call| ToolCall {
+            tool: call.name.into(),
+            input: call.args.clone().into(),
+            cwd: None,
+            description: call.description.filter(is_own).map(String::from),
+        };
+        self.calls.iter().map(tool_call).collect()
     }
 
     /// Leaves out what the schema and the arguments repeat, which would push calls out of sight.

@@ -142,6 +142,10 @@ fn gate(snapshot: &Snapshot, run: &Run, pause: &Pause) -> Gate {
     gate.answer_schema = question.schema();
     if let Some(review) = &question.review {
         gate.verdicts = review.verdicts();
+        gate.tool_calls = review.tool_calls();
+        if gate.tool_calls.len() == 1 {
+            gate.tool_call = gate.tool_calls.pop();
+        }
         let note = "Rejecting a call does not end the run: the graph is told, and goes on.";
         gate.notes.push(note.into());
     } else {

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use crate::config::SourceKind;
 use crate::model::permissions::Scope;
 use crate::model::{
-    AgentProfile, Attempt, Filter, Gate, GateId, GateRow, LogChunk, MapStep, Result, Run, RunId,
-    TraceEntry, Trigger, WorkflowInfo,
+    AgentProfile, Attempt, Filter, Gate, GateId, GateRow, LogChunk, MapStep, Result, Rule, Run,
+    RunId, TraceEntry, Trigger, WorkflowInfo,
 };
 use crate::server::call::Call;
 use crate::server::request::Query;
@@ -16,7 +16,8 @@ use crate::server::response::{Json, JsonList};
 use crate::server::state::Server;
 use crate::source::wire::{self, Nothing, PAGE_SIZE};
 use crate::source::{
-    About, Content, Inbox, InboxQuery, NativeSource, RunQuery, Source, brief_gates, full_gate,
+    About, Content, Inbox, InboxQuery, LOCAL, NativeSource, RunQuery, Source, brief_gates,
+    full_gate,
 };
 
 pub async fn health(server: Arc<Server>) -> Result<Json<Value>> {
@@ -51,7 +52,7 @@ pub async fn gates(call: Call, Query(query): Query<wire::GatesQuery>) -> Result<
             gates.truncate(query.limit.unwrap_or(usize::MAX));
             let mut list = JsonList::new();
             for gate in gates {
-                list.push(&full_gate(tx, &tx.run(&gate.run_id)?, gate)?);
+                list.push(&full_gate(tx, LOCAL, &tx.run(&gate.run_id)?, gate)?);
             }
             Ok(list.finish())
         });
@@ -90,7 +91,8 @@ pub async fn inbox(call: Call, Query(query): Query<wire::RowsQuery>) -> Result<J
 }
 
 pub async fn gate(call: Call, _: Query<Nothing>) -> Result<Json<Gate>> {
-    let gate = call.source.gate(&GateId(call.id)).await?;
+    let gate = call.source.gate(&GateId(call.id.clone())).await?;
+    call.check_may_see(&gate.run_id).await?;
     Ok(Json::new(call.caller.restrict_gate(gate)))
 }
 
@@ -101,6 +103,7 @@ pub async fn runs(call: Call, Query(query): Query<wire::RunsQuery>) -> Result<Js
         status: query.status,
         attention: query.attention.unwrap_or(false),
         failures: call.opts_in(wire::FAILURES),
+        grouped: call.opts_in(wire::GROUPED),
         parent: query.parent,
         after: query.after,
         limit,
@@ -130,11 +133,17 @@ pub async fn runs(call: Call, Query(query): Query<wire::RunsQuery>) -> Result<Js
 }
 
 pub async fn run(call: Call, _: Query<Nothing>) -> Result<Json<Run>> {
+    call.check_may_see(&call.run_id()).await?;
     let run = call.source.run(&call.run_id()).await?;
     Ok(Json::new(call.caller.restrict_run(run)))
 }
 
+pub async fn rules(call: Call, _: Query<Nothing>) -> Result<Json<Vec<Rule>>> {
+    Ok(Json::new(call.source.rules().await?))
+}
+
 pub async fn attempts(call: Call, _: Query<Nothing>) -> Result<Json<Vec<Attempt>>> {
+    call.check_may_see(&call.run_id()).await?;
     let attempts = call.source.attempts(&call.run_id()).await?;
     let restrict = |attempt: Attempt| Attempt {
         run: call.caller.restrict_run(attempt.run),

@@ -7,6 +7,7 @@ use tokio::sync::{mpsc, watch};
 
 use crate::model::{Batch, Code, Refusal, Result};
 use crate::server::call::Call;
+use crate::server::caller::Caller;
 use crate::server::change_feed::History;
 use crate::server::request::Query;
 use crate::server::response::EventStream;
@@ -18,10 +19,11 @@ pub async fn changes(call: Call, _: Query<Nothing>) -> Result<EventStream<Change
     let subscriber = Subscriber {
         history: call.server.feed.subscribe(),
         source: call.source.clone(),
+        caller: call.caller.clone(),
         seen: call.header(wire::LAST_EVENT_ID),
     };
     let events = stream::unfold(subscriber, async |mut subscriber| {
-        let changes = subscriber.next().await?;
+        let changes = subscriber.next_visible().await?;
         let event = json_event(event::CHANGES, &changes).id(&changes.cursor);
         Some((event, subscriber))
     });
@@ -32,11 +34,31 @@ pub async fn changes(call: Call, _: Query<Nothing>) -> Result<EventStream<Change
 struct Subscriber {
     history: watch::Receiver<History>,
     source: Local,
+    caller: Caller,
     /// The cursor of the last changes that the client was sent.
     seen: Option<String>,
 }
 
 impl Subscriber {
+    /// A token that only asks hears of its own runs alone.
+    async fn next_visible(&mut self) -> Option<Changes> {
+        loop {
+            let mut changes = self.next().await?;
+            if !self.caller.permissions.only_asks() {
+                return Some(changes);
+            }
+            changes.logs.clear();
+            let Some(runs) = changes.runs.take() else {
+                return Some(changes);
+            };
+            let own = self.caller.visible_runs(&self.source, runs).await.ok()?;
+            if !own.is_empty() {
+                changes.runs = Some(own);
+                return Some(changes);
+            }
+        }
+    }
+
     /// Waits for changes that the client has not seen. `None` ends the stream.
     async fn next(&mut self) -> Option<Changes> {
         let seen = self.seen.take();

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use crate::engine::Engine;
 use crate::model::{
-    Action, Ask, AskedFile, Emit, Emitted, GateId, Lease, Result, Run, Start, Switch, permissions,
+    Action, Ask, AskedFile, Emit, Emitted, GateId, Lease, Result, Rule, RuleTerms, Run, Start,
+    Switch, permissions,
 };
 use crate::server::call::Call;
 use crate::server::idempotency;
@@ -26,6 +27,7 @@ pub async fn act(
 ) -> Result<Json<Run>> {
     // For any other action, the scope that the endpoint has checked is the whole rule.
     if permissions::starter_may(route.verb) {
+        call.check_may_see(&call.run_id()).await?;
         let started_by = match route.target {
             Target::Run => call.source.brief_run(&call.run_id()).await?.started_by,
             Target::Gate => call.source.gate(&GateId(call.id.clone())).await?.started_by,
@@ -86,6 +88,7 @@ pub async fn ask(call: Call, request: JsonBody<wire::Question>) -> Result<Json<R
         timeout: timeout.map(actions::parse_duration).transpose()?,
         roles: question.roles,
         key: question.key,
+        request: question.request,
         lease: wants_lease.then_some(Lease::Renewed),
         ..Ask::default()
     };
@@ -119,11 +122,32 @@ fn stage(engine: &Engine, attachments: &[wire::Attachment]) -> Result<std::path:
 
 pub async fn renew_lease(call: Call, _: Query<Nothing>) -> Result<Json<Nothing>> {
     let run = call.run_id();
+    call.check_may_see(&run).await?;
     let renew = move |engine: &Engine| engine.store.write_without_sync(|tx| tx.renew_lease(&run));
     call.source
         .run_blocking(move |engine, _| renew(engine))
         .await?;
     Ok(Json::new(Nothing {}))
+}
+
+pub async fn add_to_transcript(
+    call: Call,
+    request: JsonBody<wire::Passages>,
+) -> Result<Json<Nothing>> {
+    let passages = request.body.passages;
+    call.source
+        .add_to_transcript(&call.run_id(), passages)
+        .await?;
+    Ok(Json::new(Nothing {}))
+}
+
+/// It needs no receipt, since the same terms give the same rule.
+pub async fn add_rule(call: Call, request: JsonBody<RuleTerms>) -> Result<Json<Rule>> {
+    Ok(Json::new(call.source.add_rule(request.body).await?))
+}
+
+pub async fn remove_rule(call: Call, _: JsonBody<Nothing>) -> Result<Json<Rule>> {
+    Ok(Json::new(call.source.remove_rule(&call.id).await?))
 }
 
 /// The engine drops a repeated event: by its own key, or else by the request's id.
@@ -143,6 +167,8 @@ async fn change_run<F: Future<Output = Result<Run>>>(
     let applied = idempotency::apply_once(call, options.request_id.as_ref(), write).await?;
     drop(options.turn);
     let mut run = applied.run;
+    // An ask's key may belong to someone else's run.
+    call.check_may_see(&run.run_id).await?;
     if !options.detach && !run.stopped() {
         tokio::select! {
             _ = tokio::time::timeout(WAIT_FOR_STOP, until_stopped(call, &run)) => {}

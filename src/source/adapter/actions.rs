@@ -31,6 +31,7 @@ impl<E: OutsideEngine> Actions<'_, E> {
             Action::AskAgain { .. } => Self::refuse(Verb::AskAgain),
             Action::Continue { .. } => Self::refuse(Verb::Continue),
             Action::Dismiss { .. } => Self::refuse(Verb::Dismiss),
+            Action::HandBack { .. } => Self::refuse(Verb::HandBack),
         }
     }
 

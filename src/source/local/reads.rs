@@ -9,32 +9,25 @@ use crate::store::{RunSearch, Tx};
 
 /// The name of the local store among the sources.
 pub const LOCAL: &str = "local";
+/// The name of the user's own store, where hooks put assistants' permission requests.
+pub const ASSISTANTS: &str = "assistants";
 
 /// A run with its params, its output and its gate's inputs.
 pub fn full_run(tx: &Tx, who: &Who, id: &RunId) -> Result<Run> {
     let record = tx.run(id)?;
     let run = view::run(tx, &record, who)?;
-    let run = view::with_values(tx, &record, run)?;
-    Ok(label_run(run))
+    view::with_values(tx, &record, run)
 }
 
 pub fn brief_run(tx: &Tx, who: &Who, id: &RunId) -> Result<Run> {
-    view::run(tx, &tx.run(id)?, who).map(label_run)
+    view::run(tx, &tx.run(id)?, who)
 }
 
 /// Adds the gate's inputs and the rest of its content, which a row does not need.
-pub fn full_gate(tx: &Tx, run: &RunRecord, gate: Gate) -> Result<Gate> {
+pub fn full_gate(tx: &Tx, source: &str, run: &RunRecord, gate: Gate) -> Result<Gate> {
     let mut gate = view::with_content(tx, run, gate)?;
-    gate.source = LOCAL.into();
+    gate.source = source.into();
     Ok(gate)
-}
-
-fn label_run(mut run: Run) -> Run {
-    run.source = LOCAL.into();
-    if let Some(gate) = &mut run.gate {
-        gate.source = LOCAL.into();
-    }
-    run
 }
 
 pub fn attempt(tx: &Tx, who: &Who, run: Run) -> Result<Attempt> {
@@ -42,13 +35,13 @@ pub fn attempt(tx: &Tx, who: &Who, run: Run) -> Result<Attempt> {
     let mut gates = Vec::new();
     for gate in tx.latest_gates(&record)? {
         let gate = view::gate(&gate, &record, who);
-        gates.push(full_gate(tx, &record, gate)?);
+        gates.push(full_gate(tx, &run.source, &record, gate)?);
     }
     Ok(Attempt { run, gates })
 }
 
-pub fn pending_gates(tx: &Tx, who: &Who, limit: Option<usize>) -> Result<Vec<Gate>> {
-    in_inbox_order(tx, who, limit, |gate, run| full_gate(tx, run, gate))
+pub fn pending_gates(tx: &Tx, who: &Who, source: &str, limit: Option<usize>) -> Result<Vec<Gate>> {
+    in_inbox_order(tx, who, limit, |gate, run| full_gate(tx, source, run, gate))
 }
 
 /// The pending gates, each still to be completed by [`full_gate`].
@@ -128,9 +121,9 @@ fn in_inbox_order<T>(
     Ok(mine)
 }
 
-pub fn runs(tx: &Tx, who: &Who, query: &RunQuery) -> Result<RunPage> {
+pub fn runs(tx: &Tx, who: &Who, source: &str, query: &RunQuery) -> Result<RunPage> {
     let mut page = RunPage::default();
-    if !query.filter.admits_source(LOCAL) {
+    if !query.filter.admits_source(source) {
         return Ok(page);
     }
     // The store's search only narrows the list. `admits` makes the exact test.
@@ -142,6 +135,10 @@ pub fn runs(tx: &Tx, who: &Who, query: &RunQuery) -> Result<RunPage> {
         required_substrings: query.filter.required_substrings().collect(),
         excluded_substrings: query.filter.excluded_substrings().collect(),
         before: query.after.as_ref().and_then(|after| after.parse().ok()),
+        grouped: query.grouped
+            && query.filter.is_empty()
+            && query.status.is_none()
+            && !query.attention,
     };
     let mut bytes = 0;
     tx.search_runs(&search, |record, words| {
@@ -149,7 +146,10 @@ pub fn runs(tx: &Tx, who: &Who, query: &RunQuery) -> Result<RunPage> {
             page.next = Some((record.seq + 1).to_string());
             return Ok(false);
         }
-        let mut run = label_run(view::run(tx, &record, who)?);
+        let mut run = view::run(tx, &record, who)?.of_source(source);
+        if let Some(request) = record.request.as_ref().filter(|_| search.grouped) {
+            run.requests = Some(tx.count_requests(&request.conversation)?);
+        }
         if query.admits(&run, words, tx.now) {
             if !query.brief {
                 run = view::with_values(tx, &record, run)?;

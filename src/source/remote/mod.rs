@@ -20,8 +20,8 @@ use super::native::NativeSource;
 use crate::config::SourceSpec;
 use crate::model::{
     Action, AgentProfile, Ask, Attempt, Batch, Code, Emit, Emitted, Gate, GateId, LogChunk,
-    MapStep, ProfileEdit, Refusal, Result, Run, RunId, Start, Switch, Ticked, TraceEntry, Trigger,
-    Who, WorkflowInfo, time,
+    MapStep, Passage, ProfileEdit, Refusal, Result, Rule, RuleTerms, Run, RunId, Start, Switch,
+    Ticked, TraceEntry, Trigger, Who, WorkflowInfo, time,
 };
 
 /// How many run ids go in one URL. Proxies commonly allow 8 KiB.
@@ -141,6 +141,7 @@ impl Source for Remote {
             return Ok(RunPage::default());
         }
         let wants_failures = query.failures;
+        let is_grouped = query.grouped;
         let query = wire::RunsQuery {
             status: query.status,
             attention: Some(query.attention),
@@ -154,6 +155,9 @@ impl Source for Remote {
         let mut request = self.client.request(Method::GET, &["runs"])?.query(&query);
         if wants_failures {
             request = request.header(wire::FAILURES, "true");
+        }
+        if is_grouped {
+            request = request.header(wire::GROUPED, "true");
         }
         let reply = self.client.send(request).await?;
         let runs: Vec<Run> = reply.json()?;
@@ -273,6 +277,7 @@ impl NativeSource for Remote {
             timeout: ask.timeout.map(time::format_exact),
             roles: ask.roles,
             key: ask.key,
+            request: ask.request,
         };
         let mut headers = Vec::new();
         if ask.lease.is_some() {
@@ -290,6 +295,34 @@ impl NativeSource for Remote {
         let request = self.client.request(Method::POST, &path)?;
         self.client.send(request).await?;
         Ok(())
+    }
+
+    async fn add_to_transcript(&self, run: &RunId, passages: Vec<Passage>) -> Result<()> {
+        let request = self
+            .client
+            .request(Method::POST, &["asks", &run.0, "transcript"])?;
+        self.client
+            .send(request.json(&wire::Passages { passages }))
+            .await?;
+        Ok(())
+    }
+
+    async fn rules(&self) -> Result<Vec<Rule>> {
+        match self.client.get(&["rules"], &Nothing {}).await {
+            // An older server has no such route.
+            Err(refusal) if refusal.code == Code::NotFound => Ok(Vec::new()),
+            listed => listed,
+        }
+    }
+
+    async fn add_rule(&self, terms: RuleTerms) -> Result<Rule> {
+        self.client.post(&["rules"], &terms).await
+    }
+
+    async fn remove_rule(&self, id: &str) -> Result<Rule> {
+        self.client
+            .post(&["rules", id, "remove"], &Nothing {})
+            .await
     }
 
     async fn emit(&self, event: Emit) -> Result<Emitted> {

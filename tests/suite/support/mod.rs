@@ -1,3 +1,4 @@
+mod hook;
 pub mod net;
 mod project;
 pub mod terminal;

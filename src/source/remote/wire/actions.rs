@@ -81,7 +81,7 @@ struct Resolve {
 pub fn add_routes(routes: &mut impl Routes) {
     routes.add(
         Route::on_run(Verb::Cancel),
-        "End a run: any with `operate`, your own with `start`",
+        "End a run: any with `operate`, your own with `start` or `ask`",
         |id, body: Cancel| {
             Ok(Action::Cancel {
                 run: RunId(id),
@@ -110,6 +110,16 @@ pub fn add_routes(routes: &mut impl Routes) {
         Route::on_gate(Verb::Reject),
         "Reject a gate",
         |id, body: Ballot| Ok(Action::Reject(body.into_vote(GateId(id)))),
+    );
+    routes.add(
+        Route::on_gate(Verb::HandBack),
+        "Leave a permission request to the assistant's own prompt",
+        |id, body: Reason| {
+            Ok(Action::HandBack {
+                gate: GateId(id),
+                comment: body.comment,
+            })
+        },
     );
     routes.add(
         Route::on_gate(Verb::AskAgain),
@@ -216,6 +226,9 @@ pub fn request(action: Action) -> Request {
             Request::on_run(Verb::Continue, run, Reason { comment })
         }
         Action::Dismiss { run, comment } => Request::on_run(Verb::Dismiss, run, Reason { comment }),
+        Action::HandBack { gate, comment } => {
+            Request::on_gate(Verb::HandBack, gate, Reason { comment })
+        }
         Action::Repin { run, seen, comment } => {
             Request::on_run(Verb::Repin, run, Repin { seen, comment })
         }

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::model::{Refusal, RunId, RunStatus};
+use crate::model::{Passage, PermissionRequest, Refusal, RunId, RunStatus};
 use crate::source::contract::Changes;
 
 /// The header for an assistant's name, percent-encoded. It can only narrow what a token may do.
@@ -23,6 +23,8 @@ pub const LEASE: &str = "holdpoint-lease";
 pub const SHORT_PAGES: &str = "holdpoint-short-pages";
 /// On a request for the runs that need attention: also the failed ones that nobody has dealt with.
 pub const FAILURES: &str = "holdpoint-failures";
+/// On a request for runs: of each conversation's permission requests, only the latest.
+pub const GROUPED: &str = "holdpoint-grouped";
 /// On a page of runs: the `after` of the next page.
 pub const NEXT: &str = "holdpoint-next";
 /// The most runs or trace entries in one reply.
@@ -151,6 +153,15 @@ pub struct Question {
     pub roles: Vec<String>,
     /// Asking again with the same key and content rejoins the first gate.
     pub key: Option<String>,
+    /// Makes it a coding assistant's permission request, whose arguments are in `with`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<PermissionRequest>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Passages {
+    pub passages: Vec<Passage>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
