@@ -48,7 +48,9 @@ async def check(holdpoint: str, mode: str, project: Path) -> None:
     async with Client(server, mode=mode, client_info=Implementation(name="python-check", version="1")) as client:
         print(f"protocol {client.protocol_version}")
         tools = [tool.name for tool in (await client.list_tools()).tools]
-        expect("five tools", tools == ["start_run", "answer_gate", "list_runs", "inspect_run", "read_trace"], tools)
+        expect("eight tools", len(set(tools)) == 8, tools)
+        listed = await call(client, "list_workflows")
+        expect("the workflow is listed", [row["file"] for row in listed["workflows"]] == ["refund.yaml"], listed)
 
         run = await call(client, "start_run", file="refund.yaml", params={"order": 4411})
         size = len(json.dumps(run, separators=(",", ":")))
@@ -72,6 +74,11 @@ async def check(holdpoint: str, mode: str, project: Path) -> None:
         expect("it is listed", [row["run_id"] for row in page["runs"]] == [run["run_id"]], page)
         trace = await call(client, "read_trace", run_id=run["run_id"], start=1, limit=2)
         expect("a slice of its trace", [entry["index"] for entry in trace["entries"]] == [1, 2], trace)
+
+        asked = await call(client, "ask_person", title="Refund the postage too?", inputs={"euros": 4})
+        expect("a question waits for a person", asked["gate"]["you_can_answer"] is False, asked)
+        asked = await call(client, "cancel_run", run_id=asked["run_id"])
+        expect("it is withdrawn", asked["status"] == "cancelled", asked)
 
 
 if __name__ == "__main__":

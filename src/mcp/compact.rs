@@ -1,8 +1,8 @@
-//! Runs and traces as compact JSON, since every byte takes up a model's context.
+//! Runs, workflows and traces as compact JSON, since every byte takes up a model's context.
 
 use serde_json::{Value, json};
 
-use crate::model::{Gate, Run, TraceEntry, Verb, text};
+use crate::model::{Gate, Run, TraceEntry, Verb, WorkflowInfo, text};
 
 const VALUE_BYTES: usize = 16 << 10;
 /// The limit for each of a trace entry's text, data and log.
@@ -33,6 +33,7 @@ pub fn run(run: &Run, detail: Detail) -> Value {
         "gate": run.gate.as_ref().map(|pending| gate(pending, max_bytes)),
         "params": (detail == Detail::Full).then_some(&run.params),
         "output": clipped(&run.output, max_bytes),
+        "last_decision": last_decision(run, max_bytes),
         "error": run.error,
         "attention": attention,
         "started_by": run.started_by,
@@ -42,6 +43,19 @@ pub fn run(run: &Run, detail: Detail) -> Value {
         "correlation_id": run.correlation_id,
         "trace_count": run.trace_count,
     }))
+}
+
+/// Only for a run that has ended, where a person's comment may be all that says why.
+fn last_decision(run: &Run, max_bytes: usize) -> Option<Value> {
+    let last = &run.decisions.last()?.resolution;
+    run.status.finished().then(|| {
+        without_nulls(json!({
+            "decision": last.decision,
+            "by": last.by,
+            "actor": last.actor,
+            "comment": clipped(&json!(last.comment), max_bytes),
+        }))
+    })
 }
 
 fn gate(gate: &Gate, max_bytes: usize) -> Value {
@@ -70,6 +84,19 @@ pub fn row(run: &Run) -> Value {
         "gate": run.gate.as_ref().map(|gate| json!({"gate_id": gate.gate_id, "kind": gate.kind})),
         "attention": run.attention.as_ref().map(|attention| json!({"reason": attention.reason})),
         "started_by": run.started_by,
+    }))
+}
+
+/// One workflow in a list. `file` is what starts it.
+pub fn workflow(workflow: &WorkflowInfo, file: &str) -> Value {
+    let first_problem = workflow.problems.first().map(|problem| &problem.message);
+    without_nulls(json!({
+        "name": workflow.name,
+        "file": file,
+        "description": clipped(&json!(workflow.description), VALUE_BYTES),
+        "params_schema": clipped(&json!(workflow.params_schema), VALUE_BYTES),
+        "enabled": workflow.enabled,
+        "problem": first_problem,
     }))
 }
 

@@ -26,7 +26,11 @@ use crate::source::Source;
 const INSTRUCTIONS: &str = "holdpoint runs workflows that stop at gates. \
                             You may answer input and agent gates. \
                             Approval gates, and gates with a policy, wait for a person: \
-                            tell the user and go on.";
+                            tell the user and go on. \
+                            To get a person's decision on a question of your own, use ask_person.";
+const READ_ONLY_INSTRUCTIONS: &str = "holdpoint runs workflows that stop at gates. \
+                                      Here you can only read workflows, runs and traces. \
+                                      If a run waits at a gate, tell the user.";
 const NAME_BYTES: usize = 60;
 
 /// Makes the source, as seen by the assistant with this name.
@@ -90,9 +94,14 @@ fn assistant_name(client: Option<Implementation>) -> String {
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
+        let instructions = if self.settings.read_only {
+            READ_ONLY_INSTRUCTIONS
+        } else {
+            INSTRUCTIONS
+        };
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("holdpoint", env!("CARGO_PKG_VERSION")))
-            .with_instructions(INSTRUCTIONS)
+            .with_instructions(instructions)
     }
 
     async fn list_tools(
@@ -100,7 +109,8 @@ impl ServerHandler for Server {
         _page: Option<PaginatedRequestParams>,
         _context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(schema::tools()?))
+        let tools = schema::tools(self.settings.read_only)?;
+        Ok(ListToolsResult::with_all_items(tools))
     }
 
     async fn call_tool(

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use rmcp::ErrorData;
 use rmcp::handler::server::common::schema_for_input;
 use rmcp::model::{Tool, ToolAnnotations};
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
@@ -20,40 +20,62 @@ crate::model::words! {
         ListRuns = "list_runs",
         InspectRun = "inspect_run",
         ReadTrace = "read_trace",
+        AskPerson = "ask_person",
+        ListWorkflows = "list_workflows",
+        CancelRun = "cancel_run",
     }
 }
 
 impl ToolName {
     pub fn only_reads(self) -> bool {
         match self {
-            Self::StartRun | Self::AnswerGate => false,
-            Self::ListRuns | Self::InspectRun | Self::ReadTrace => true,
+            Self::StartRun | Self::AnswerGate | Self::AskPerson | Self::CancelRun => false,
+            Self::ListRuns | Self::InspectRun | Self::ReadTrace | Self::ListWorkflows => true,
         }
     }
 }
 
-pub fn tools() -> Result<Vec<Tool>, ErrorData> {
-    Ok(vec![
-        tool::<StartRun>(
-            ToolName::StartRun,
+pub fn tools(read_only: bool) -> Result<Vec<Tool>, ErrorData> {
+    let names = ToolName::WORDS.iter().filter_map(|word| word.parse().ok());
+    let offered = names.filter(|name: &ToolName| name.only_reads() || !read_only);
+    offered.map(describe).collect()
+}
+
+fn describe(name: ToolName) -> Result<Tool, ErrorData> {
+    match name {
+        ToolName::StartRun => tool::<StartRun>(
+            name,
             "Start a workflow. Returns the run when it ends or reaches a gate, \
              or as `running` after 45 seconds.",
-        )?,
-        tool::<AnswerGate>(
-            ToolName::AnswerGate,
+        ),
+        ToolName::AnswerGate => tool::<AnswerGate>(
+            name,
             "Answer or reject an input or agent gate; give `answer` or `reject`. \
              Returns the run when it next stops.",
-        )?,
-        tool::<ListRuns>(ToolName::ListRuns, "List runs, newest first.")?,
-        tool::<InspectRun>(
-            ToolName::InspectRun,
+        ),
+        ToolName::ListRuns => tool::<ListRuns>(name, "List runs, newest first."),
+        ToolName::InspectRun => tool::<InspectRun>(
+            name,
             "Show a run's status, its output, and the gate it waits at.",
-        )?,
-        tool::<ReadTrace>(
-            ToolName::ReadTrace,
+        ),
+        ToolName::ReadTrace => tool::<ReadTrace>(
+            name,
             "Read a slice of what a run did: steps, logs, decisions and comments.",
-        )?,
-    ])
+        ),
+        ToolName::AskPerson => tool::<AskPerson>(
+            name,
+            "Put a question in a person's inbox. Returns a waiting run at once; \
+             wait for it with inspect_run and `wait_seconds`. \
+             Only `completed` means approved, and then `output` is the answer.",
+        ),
+        ToolName::ListWorkflows => {
+            tool::<ListWorkflows>(name, "List the project's workflows, with their params.")
+        }
+        ToolName::CancelRun => tool::<CancelRun>(
+            name,
+            "Cancel a run that you started, or withdraw a question that you asked.",
+        ),
+    }
 }
 
 fn tool<Arguments: JsonSchema + 'static>(
@@ -87,6 +109,7 @@ pub struct AnswerGate {
         deserialize_with = "keep_null",
         skip_serializing_if = "Option::is_none"
     )]
+    #[schemars(schema_with = "any_json")]
     pub answer: Option<Value>,
     /// In place of an answer: why you reject the gate.
     #[schemars(with = "Option<String>")]
@@ -126,6 +149,43 @@ pub struct ReadTrace {
     pub start: Option<u64>,
     /// 20 unless given; at most 100.
     pub limit: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AskPerson {
+    /// The question, in one line.
+    pub title: String,
+    /// What the person needs to see in order to decide.
+    pub inputs: Option<Map<String, Value>>,
+    /// A JSON Schema for the answer. Without one, the person only approves or rejects.
+    pub answer_schema: Option<Map<String, Value>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+// Some model servers refuse an object schema that has no `properties`.
+#[schemars(extend("properties" = {}))]
+pub struct ListWorkflows {}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CancelRun {
+    pub run_id: String,
+    /// Why, for the record.
+    pub comment: Option<String>,
+}
+
+/// Names every type, since some clients send an argument that has none as a string.
+fn any_json(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"anyOf": [
+        {"type": "object", "additionalProperties": true},
+        {"type": "array", "items": {}},
+        {"type": "string"},
+        {"type": "number"},
+        {"type": "boolean"},
+        {"type": "null"},
+    ]})
 }
 
 /// Reads `null` as a value that was given, where serde would read it as `None`.

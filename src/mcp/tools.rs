@@ -8,9 +8,13 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::compact::{self, Detail};
-use super::schema::{AnswerGate, InspectRun, ListRuns, ReadTrace, StartRun, ToolName};
+use super::schema::{
+    AnswerGate, AskPerson, CancelRun, InspectRun, ListRuns, ListWorkflows, ReadTrace, StartRun,
+    ToolName,
+};
 use crate::model::{
-    Action, Code, GateId, Refusal, Result, Run, Start, Verb, Vote, permissions, text,
+    Action, Ask, Code, Gate, GateId, Refusal, Result, Run, RunStatus, Start, Verb, Vote,
+    permissions, text,
 };
 use crate::source::{LOCAL, RunQuery, Source, Sources, wait_until};
 
@@ -42,6 +46,9 @@ impl Tools<'_> {
             ToolName::ListRuns => self.list_runs(parse(tool, arguments)?).await,
             ToolName::InspectRun => self.inspect_run(parse(tool, arguments)?).await,
             ToolName::ReadTrace => self.read_trace(parse(tool, arguments)?).await,
+            ToolName::AskPerson => self.ask_person(parse(tool, arguments)?).await,
+            ToolName::ListWorkflows => self.list_workflows(parse(tool, arguments)?).await,
+            ToolName::CancelRun => self.cancel_run(parse(tool, arguments)?).await,
         }
     }
 
@@ -61,8 +68,13 @@ impl Tools<'_> {
         Ok(self.report_when_stopped(run).await)
     }
 
-    async fn answer_gate(&self, arguments: AnswerGate) -> Result<Value> {
+    async fn answer_gate(&self, mut arguments: AnswerGate) -> Result<Value> {
         let (_, gate) = self.sources().find_gate(&arguments.gate_id).await?;
+        if let Some(Value::String(text)) = &arguments.answer
+            && let Some(meant) = json_sent_as_text(&self.source.gate(&gate).await?, text)
+        {
+            arguments.answer = Some(meant);
+        }
         let Some(action) = action_for(gate.clone(), arguments) else {
             // A bare approval has neither field. If the gate is not the assistant's to approve,
             // saying so helps more than asking it to call again.
@@ -101,7 +113,7 @@ impl Tools<'_> {
         } else {
             Detail::Clipped
         };
-        Ok(compact::run(&run, detail))
+        Ok(compact::run(&self.with_answer(run).await?, detail))
     }
 
     async fn read_trace(&self, arguments: ReadTrace) -> Result<Value> {
@@ -112,9 +124,61 @@ impl Tools<'_> {
         Ok(compact::trace(&entries, run.trace_count))
     }
 
+    /// The question has no lease, so the person can still answer it after the assistant has left.
+    async fn ask_person(&self, arguments: AskPerson) -> Result<Value> {
+        let ask = Ask {
+            title: arguments.title,
+            dir: self.settings.cwd.clone(),
+            with: arguments.inputs.map(Value::Object),
+            answer: arguments.answer_schema.map(Value::Object),
+            ..Ask::default()
+        };
+        let run = self.source.ask(ask).await?;
+        let run = self.wait(run, LONGEST_WAIT, Run::stopped).await;
+        Ok(compact::run(&self.with_answer(run).await?, Detail::Clipped))
+    }
+
+    async fn list_workflows(&self, _: ListWorkflows) -> Result<Value> {
+        let mut rows = Vec::new();
+        for workflow in self.source.workflows().await? {
+            let file = if self.source.name() == LOCAL {
+                file_to_start(self.settings, &workflow.file)?
+            } else {
+                workflow.name.clone()
+            };
+            rows.push(compact::workflow(&workflow, &file));
+        }
+        Ok(json!({"workflows": rows}))
+    }
+
+    async fn cancel_run(&self, arguments: CancelRun) -> Result<Value> {
+        let (_, run) = self.sources().find_run(&arguments.run_id).await?;
+        let cancel = Action::Cancel {
+            run,
+            gate: None,
+            comment: arguments.comment,
+        };
+        let run = self.source.act(cancel).await?;
+        Ok(compact::run(&run, Detail::Clipped))
+    }
+
     async fn find_run(&self, prefix: &str) -> Result<Run> {
         let (_, id) = self.sources().find_run(prefix).await?;
         self.source.run(&id).await
+    }
+
+    /// The run of an assistant's question has no output of its own, so its answer is put there.
+    async fn with_answer(&self, mut run: Run) -> Result<Run> {
+        let is_question = run.workflow == "ask" && run.assistant.is_some();
+        if is_question
+            && run.status == RunStatus::Completed
+            && run.output.is_null()
+            && let Some(decided) = run.decisions.last()
+        {
+            let gate = self.source.gate(&decided.gate_id).await?;
+            run.output = gate.answer.into();
+        }
+        Ok(run)
     }
 
     async fn report_when_stopped(&self, run: Run) -> Value {
@@ -146,6 +210,18 @@ impl Tools<'_> {
 fn has_ended_or_awaits_answer(run: &Run) -> bool {
     let awaits_answer = run.stopped() && run.actions.has(Verb::Answer);
     run.status.finished() || awaits_answer
+}
+
+/// Some clients send every answer as a string. This is the value inside one that the gate would
+/// refuse as it is.
+fn json_sent_as_text(gate: &Gate, text: &str) -> Option<Value> {
+    let fits = |value: &Value| gate.checked_answer(Some(value.clone())).is_ok();
+    if fits(&text.into()) {
+        return None;
+    }
+    let parsed: Value = serde_json::from_str(text).ok()?;
+    // An object is taken even if it does not fit, so that the refusal names the field at fault.
+    (parsed.is_object() || fits(&parsed)).then_some(parsed)
 }
 
 /// The action that `answer_gate` was called for. `None` if it was given neither an answer nor a
@@ -180,7 +256,8 @@ struct WorkflowLocation {
     file: PathBuf,
 }
 
-fn locate_in_project(settings: &Settings, file: &Path) -> Result<WorkflowLocation> {
+/// The project's root, and the folder that relative paths start from.
+fn folders(settings: &Settings) -> Result<(PathBuf, PathBuf)> {
     let project = settings.project.canonicalize();
     let project = project.map_err(|error| Refusal::io("find the project", &error))?;
     let dir = if settings.cwd.starts_with(&project) {
@@ -188,6 +265,19 @@ fn locate_in_project(settings: &Settings, file: &Path) -> Result<WorkflowLocatio
     } else {
         project.clone()
     };
+    Ok((project, dir))
+}
+
+/// What `start_run` must be given for this file, which is named from the project's root.
+fn file_to_start(settings: &Settings, file: &str) -> Result<String> {
+    let (project, dir) = folders(settings)?;
+    let path = project.join(file);
+    let shortest = path.strip_prefix(dir).unwrap_or(&path);
+    Ok(shortest.display().to_string())
+}
+
+fn locate_in_project(settings: &Settings, file: &Path) -> Result<WorkflowLocation> {
+    let (project, dir) = folders(settings)?;
     let path = dir.join(file);
     // A path is judged by its nearest ancestor that exists. The refusal is then the same whether or
     // not a file outside the project exists.

@@ -161,7 +161,11 @@ impl Http {
             "{} needs a token in ${variable}, which is unset or not one line of text",
             self.name
         );
-        let hint = format!("Set {variable} and try again.");
+        let hint = format!(
+            "Set {variable} and try again. \
+             An assistant may pass it to `holdpoint mcp` only if that server's settings name it: \
+             `env_vars` in Codex, `env` in Gemini CLI."
+        );
         Err(Refusal::new(Code::NotAllowed, message, hint))
     }
 

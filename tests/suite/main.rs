@@ -5,6 +5,7 @@ mod conformance;
 mod console;
 mod engine;
 mod langgraph;
+mod real_assistants;
 mod support;
 mod swarmkit;
 mod team;

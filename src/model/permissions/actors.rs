@@ -62,21 +62,25 @@ pub fn takes_agent(run: &RunRecord, gate: &GateRecord) -> bool {
     is_open_to_agents(gate) && !run.no_agents && run.assistant.is_none()
 }
 
-/// Refuses an assistant or an agent any action but a vote, or taking back a question of its own.
+/// Refuses an assistant or an agent any action but a vote, or cancelling a run of its own.
 /// `run` is the one that is to be cancelled, and matters for no other verb.
 pub fn check_actor(who: &Who, verb: Verb, run: Option<&RunRecord>) -> Result<()> {
-    let is_own_ask = |run: &RunRecord| {
-        run.is_ask() && run.assistant.is_some() && same_person(&run.started_by, &who.name)
-    };
-    let anyone_may = match verb {
-        Verb::Answer | Verb::Reject => true,
-        Verb::Cancel => run.is_some_and(is_own_ask),
-        _ => false,
-    };
-    if anyone_may {
+    match (verb, run) {
+        (Verb::Answer | Verb::Reject, _) => Ok(()),
+        (Verb::Cancel, Some(run)) if who.actor == Actor::Assistant => check_own_run(who, run),
+        _ => check_person(who),
+    }
+}
+
+/// A run is an assistant's own if one of the same name started it for the same person.
+fn check_own_run(who: &Who, run: &RunRecord) -> Result<()> {
+    let is_same_assistant = run.assistant.is_some() && run.assistant == who.assistant;
+    if is_same_assistant && same_person(&run.started_by, &who.name) {
         return Ok(());
     }
-    check_person(who)
+    let message = "an assistant may cancel only a run that it started";
+    let hint = "Ask the person you work for.";
+    Err(Refusal::new(Code::NotAllowed, message, hint))
 }
 
 pub fn check_person(who: &Who) -> Result<()> {

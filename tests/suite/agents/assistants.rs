@@ -21,24 +21,20 @@ fn gate_of(kind: &str, fields: &str) -> String {
 }
 
 #[test]
-fn it_offers_five_tools_and_ends_with_its_client() {
+fn it_offers_eight_tools_and_ends_with_its_client() {
     let project = Project::new();
     let mut client = Client::start(&project, "helpful");
-    let listed = client.request("tools/list", json!({}));
-    let names: Vec<_> = listed["result"]["tools"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|tool| &tool["name"])
-        .collect();
     assert_eq!(
-        names,
+        client.tool_names(),
         [
             "start_run",
             "answer_gate",
             "list_runs",
             "inspect_run",
-            "read_trace"
+            "read_trace",
+            "ask_person",
+            "list_workflows",
+            "cancel_run"
         ]
     );
     assert_eq!(
@@ -130,6 +126,40 @@ fn an_input_gate_takes_any_json_exactly_or_a_rejection() {
 }
 
 #[test]
+fn the_answer_argument_names_every_json_type() {
+    let listed = Client::start(&Project::new(), "helpful").request("tools/list", json!({}));
+    let schema = &listed["result"]["tools"][1]["inputSchema"];
+    assert_eq!(schema["required"], json!(["gate_id"]));
+    let branches = schema["properties"]["answer"]["anyOf"].as_array().unwrap();
+    let types: Vec<_> = branches.iter().map(|branch| &branch["type"]).collect();
+    assert_eq!(
+        types,
+        ["object", "array", "string", "number", "boolean", "null"]
+    );
+}
+
+#[test]
+fn json_sent_as_a_string_is_parsed_only_if_the_string_does_not_fit() {
+    let project = Project::new();
+    for (fields, sent, kept) in [
+        ("answer: {type: object}", r#"{"a": [1]}"#, json!({"a": [1]})),
+        ("answer: {type: boolean}", "false", json!(false)),
+        ("answer: {type: [string, number]}", "12", json!("12")),
+        ("title: no schema", "false", json!("false")),
+    ] {
+        let (mut client, run) = start(&project, &gate_of("input", fields));
+        let answer = json!({"gate_id": gate_id(&run), "answer": sent});
+        assert_eq!(client.call("answer_gate", answer)["output"], kept);
+    }
+    let (mut client, run) = start(&project, TRIAGE);
+    for (sent, fault) in [(r#"{"risk": "none"}"#, "risk: must be"), ("low", "object")] {
+        let answer = json!({"gate_id": gate_id(&run), "answer": sent});
+        let message = client.refused("INVALID_ANSWER", "answer_gate", answer);
+        assert!(message.contains(fault), "{message}");
+    }
+}
+
+#[test]
 fn approvals_timers_and_policies_are_for_people_and_the_person_is_the_author() {
     let project = Project::new();
     project.write("holdpoint.toml", "[roles]\nops = ['alice', 'bob']");
@@ -210,6 +240,13 @@ fn read_only_reads_and_changes_nothing() {
     let project = Project::new();
     let run = project.start(&gate_of("input", "title: x"));
     let mut client = Client::start(&project.with_flags(&["--read-only"]), "helpful");
+    assert_eq!(
+        client.tool_names(),
+        ["list_runs", "inspect_run", "read_trace", "list_workflows"]
+    );
+    assert!(client.instructions.contains("only read") && !client.instructions.contains("answer"));
+    client.refused("NOT_ALLOWED", "ask_person", json!({"title": "May I?"}));
+    client.refused("NOT_ALLOWED", "cancel_run", json!({"run_id": run_id(&run)}));
     client.refused("NOT_ALLOWED", "start_run", json!({"file": "flow.yaml"}));
     client.refused(
         "NOT_ALLOWED",

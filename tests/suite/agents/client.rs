@@ -12,6 +12,7 @@ pub struct Client {
     stdout: Lines<BufReader<ChildStdout>>,
     server: Background,
     sent: u64,
+    pub instructions: String,
 }
 
 impl Client {
@@ -30,12 +31,12 @@ impl Client {
             stdout,
             server: Background(Some(child)),
             sent: 0,
+            instructions: String::new(),
         };
         let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": name, "version": "1"}});
-        assert_eq!(
-            client.request("initialize", hello)["result"]["serverInfo"]["name"],
-            "holdpoint"
-        );
+        let greeting = &client.request("initialize", hello)["result"];
+        assert_eq!(greeting["serverInfo"]["name"], "holdpoint");
+        client.instructions = text(&greeting["instructions"]).into();
         writeln!(
             client.stdin,
             "{}",
@@ -53,6 +54,15 @@ impl Client {
         let reply: Value = serde_json::from_str(&self.stdout.next().unwrap().unwrap()).unwrap();
         assert_eq!(reply["id"], self.sent);
         reply
+    }
+
+    pub fn tool_names(&mut self) -> Vec<String> {
+        let listed = self.request("tools/list", json!({}));
+        let tools = listed["result"]["tools"].as_array().unwrap();
+        tools
+            .iter()
+            .map(|tool| text(&tool["name"]).into())
+            .collect()
     }
 
     #[track_caller]

@@ -1,4 +1,5 @@
 mod anthropic;
+mod assistant_tools;
 mod assistants;
 mod claude;
 pub mod client;
@@ -16,7 +17,7 @@ use crate::support::{Project, eventually, run_id, text};
 const KEY: &str = "sk-test-0123456789abcdef";
 
 /// Its first step leaves the driver's process id behind.
-const TRIAGE: &str = r#"
+pub const TRIAGE: &str = r#"
 name: triage
 steps:
   - id: before

@@ -76,6 +76,13 @@ impl Drop for Fake {
     }
 }
 
+/// Where the real engines and assistants are installed.
+pub fn test_cache() -> PathBuf {
+    let home = std::env::var_os("HOME").map(|home| Path::new(&home).join(".cache/holdpoint"));
+    let chosen = std::env::var_os("HOLDPOINT_TEST_CACHE").map(PathBuf::from);
+    chosen.or(home).unwrap()
+}
+
 /// A real engine, started by `tests/engines/NAME/up.sh CACHE DATA PORT` with no runs in it.
 pub struct RealEngine {
     pub url: String,
@@ -89,12 +96,7 @@ pub struct RealEngine {
 impl RealEngine {
     /// Returns once `ready` holds. The first start installs the engine, which takes minutes.
     pub fn start(name: &str, env: &[(&str, &str)], ready: impl Fn(&Self) -> bool) -> Self {
-        let home = std::env::var_os("HOME").map(|home| Path::new(&home).join(".cache/holdpoint"));
-        let cache = std::env::var_os("HOLDPOINT_TEST_CACHE")
-            .map(PathBuf::from)
-            .or(home)
-            .unwrap()
-            .join(name);
+        let cache = test_cache().join(name);
         let (port, data) = (free_port(), tempfile::tempdir().unwrap());
         let log = std::fs::File::create(data.path().join("up.log")).unwrap();
         let mut up = Command::new("bash");

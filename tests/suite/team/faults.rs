@@ -225,7 +225,7 @@ fn a_cancel_that_names_another_runs_gate_cancels_neither() {
 }
 
 #[test]
-fn an_assistant_can_withdraw_its_own_ask_and_nothing_else() {
+fn an_assistant_can_cancel_its_own_runs_and_no_others() {
     let team = Team::new();
     let helper = team.member("alice", "assistant");
     let ask = helper.laptop();
@@ -235,9 +235,12 @@ fn an_assistant_can_withdraw_its_own_ask_and_nothing_else() {
     assert_eq!(ask.finish().status, 3);
     assert_eq!(team.alice().get("/gates"), json!([]));
 
+    let own = format!("/runs/{}/cancel", run_id(&helper.gate_of("review")));
+    assert_eq!(helper.post(&own, json!({}))["status"], "cancelled");
+
     let question = json!({"title": "Mine?"});
     for run in [
-        helper.gate_of("review"),
+        team.alice().gate_of("review"),
         team.alice().post("/asks", question.clone()),
         team.member("bob", "assistant").post("/asks", question),
     ] {

@@ -6,7 +6,7 @@ mod faults;
 mod http;
 mod listening;
 mod retries;
-mod rig;
+pub mod rig;
 mod source;
 mod streams;
 mod tokens;

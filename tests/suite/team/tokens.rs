@@ -211,7 +211,7 @@ fn an_assistant_starts_runs_and_fills_in_forms_but_cannot_vote() {
     for path in [
         to_gate(&gate, "answer"),
         to_gate(&gate, "reject"),
-        to_run(&gate, "cancel"),
+        to_run(&gate, "rerun"),
     ] {
         refused(helper.posting(&path, &json!({})), 403, "NOT_ALLOWED");
     }
