@@ -4,8 +4,9 @@ use super::anthropic::Anthropic;
 use super::endpoint::Endpoint;
 use super::error::AgentError;
 use super::openai::Openai;
-use super::profile::{Profile, Provider};
+use super::profile::{OpenaiApi, Profile, Provider};
 use super::question::Question;
+use super::responses::Responses;
 use super::tools::Verdict;
 use super::transcript::Transcript;
 use super::{chat, claude, replay};
@@ -67,7 +68,10 @@ impl Profile {
         transcript.start_passage(ChunkKind::Prompt, &question.prompt);
         match self.provider {
             Provider::Anthropic => chat::ask::<Anthropic>(self, question, transcript).await,
-            Provider::Openai => chat::ask::<Openai>(self, question, transcript).await,
+            Provider::Openai => match self.openai_api() {
+                OpenaiApi::Chat => chat::ask::<Openai>(self, question, transcript).await,
+                OpenaiApi::Responses => chat::ask::<Responses>(self, question, transcript).await,
+            },
             Provider::ClaudeCli => claude::ask(self, question, transcript, group).await,
             Provider::Replay => replay::play(self, question, transcript).await,
         }

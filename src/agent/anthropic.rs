@@ -218,6 +218,7 @@ fn tool_call(block: &Value, streamed_arguments: String) -> ToolCall {
         id: as_text(&block["id"]).into(),
         tool: as_text(&block["name"]).into(),
         arguments,
+        extra_content: None,
     }
 }
 

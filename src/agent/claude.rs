@@ -136,7 +136,7 @@ async fn read_output(
     tokio::spawn(async move { stdin.write_all(prompt.as_bytes()).await });
     let stderr_task = tokio::spawn(read_start(stderr));
 
-    let stall_timeout = profile.stall_timeout;
+    let stall_timeout = profile.stall_timeout();
     let stalled = |_| AgentError::Stalled(stall_timeout);
     let mut reader = OutputReader::new(profile, transcript, keys);
     let mut lines = BufReader::new(stdout.take(MAX_STREAM_BYTES as u64)).split(b'\n');

@@ -16,6 +16,7 @@ pub enum AgentError {
     InputsTooLarge { bytes: usize, limit: usize },
     TimedOut(Duration),
     Stalled(Duration),
+    NoFirstToken(Duration),
     RequestFailed { cause: String },
     OutOfRetries { cause: String, tries: usize },
     NoTimeToRetry { cause: String, wait: Duration },
@@ -104,15 +105,23 @@ impl fmt::Display for AgentError {
                     "it stalled: nothing came within its `stall_timeout` of {limit}"
                 )
             }
+            Self::NoFirstToken(limit) => {
+                let limit = time::format_exact(*limit);
+                write!(
+                    f,
+                    "it did not begin: nothing came within its `first_token_timeout` of {limit}"
+                )
+            }
             Self::RequestFailed { cause } => f.write_str(cause),
             Self::OutOfRetries { cause, tries } => write!(f, "{cause} (tried {tries} times)"),
             Self::NoTimeToRetry { cause, wait } => {
                 let wait = time::format_exact(*wait);
                 write!(f, "{cause} (there is no time to wait {wait} and try again)")
             }
-            Self::TokenLimit => {
-                f.write_str("its reply was cut off at the token limit; raise `max_tokens`")
-            }
+            Self::TokenLimit => f.write_str(
+                "its reply was cut off at the token limit; \
+                 raise the profile's `max_tokens`, or the limit in its `extra`",
+            ),
             Self::StoppedEarly { reason } => {
                 write!(f, "it stopped with `{}`", text::truncate(reason, 60))
             }

@@ -12,6 +12,7 @@ use tokio::time::timeout;
 
 use super::endpoint::Endpoint;
 use super::error::AgentError;
+use super::profile::Profile;
 use super::reply::Reply;
 use super::secret;
 use super::transcript::Transcript;
@@ -27,26 +28,34 @@ pub async fn request<W: WireFormat>(
     body: &Value,
     transcript: &Transcript,
 ) -> Result<Reply, RequestError> {
-    let stall_timeout = endpoint.profile.stall_timeout;
+    let profile = endpoint.profile;
     let sending = endpoint.post(client).json(body).send();
-    let response = unless_stalled(stall_timeout, sending)
+    let response = unless_stalled(profile, transcript, sending)
         .await?
         .map_err(|error| {
             let host = endpoint.url.origin().ascii_serialization();
             RequestError::transient(format!("cannot reach {host}: {}", net::cause(error)))
         })?;
     if !response.status().is_success() {
-        return Err(status_error(response, stall_timeout).await);
+        return Err(status_error(response, profile.stall_timeout()).await);
     }
     check_content_type(response.headers())?;
     read_reply::<W>(endpoint, response, transcript).await
 }
 
+/// It is tokens and not bytes that end the longer, first wait. A server may send an empty event at
+/// once, and then nothing while the model reasons.
 async fn unless_stalled<T>(
-    limit: Duration,
+    profile: &Profile,
+    transcript: &Transcript,
     work: impl Future<Output = T>,
 ) -> Result<T, RequestError> {
-    let stalled = |_| RequestError::permanent(AgentError::Stalled(limit).to_string());
+    let stall_timeout = profile.stall_timeout();
+    let (limit, error) = match profile.first_token_timeout() {
+        Some(limit) if !transcript.reply_has_begun() => (limit, AgentError::NoFirstToken(limit)),
+        _ => (stall_timeout, AgentError::Stalled(stall_timeout)),
+    };
+    let stalled = |_| RequestError::permanent(error.to_string());
     timeout(limit, work).await.map_err(stalled)
 }
 
@@ -67,7 +76,8 @@ async fn read_reply<W: WireFormat>(
 ) -> Result<Reply, RequestError> {
     let body = LimitedBody {
         response,
-        stall_timeout: endpoint.profile.stall_timeout,
+        profile: endpoint.profile,
+        transcript,
         bytes_read: 0,
     };
     let chunks = stream::try_unfold(body, |mut body| async move {
@@ -76,39 +86,43 @@ async fn read_reply<W: WireFormat>(
     });
     let mut events = std::pin::pin!(SseByteStream::new(chunks));
     let mut format = W::default();
-    while let Some(event) = events.next().await {
+    let mut stream = Stream::Continues;
+    while stream != Stream::Ended
+        && let Some(event) = events.next().await
+    {
         let data = event.map_err(stream_error)?.data.unwrap_or_default();
         if data.trim().is_empty() {
             continue;
         }
         let data = secret::mask_in_reply(data, endpoint.key.as_slice());
-        let stream = format.read_event(&data, transcript)?;
+        stream = format.read_event(&data, transcript)?;
         transcript.set_request_usage(endpoint.profile.usage(format.tokens()));
-        if stream == Stream::Ended {
-            let reply = format.into_reply();
-            if reply.stop_reason.is_none() {
-                let message = "the stream was cut short: it gave no stop reason";
-                return Err(RequestError::transient(message));
-            }
-            return Ok(reply);
-        }
     }
-    Err(RequestError::transient("the stream was cut short"))
+    if stream == Stream::Continues {
+        return Err(RequestError::transient("the stream was cut short"));
+    }
+    let reply = format.into_reply();
+    if reply.stop_reason.is_none() {
+        let message = "the stream was cut short: it gave no stop reason";
+        return Err(RequestError::transient(message));
+    }
+    Ok(reply)
 }
 
 /// A response's body, with limits on its size and on how long it may be silent.
 ///
 /// The limits are on bytes and not on events, because a keep-alive comment is not an event, and one
 /// event could go on for ever.
-struct LimitedBody {
+struct LimitedBody<'a> {
     response: Response,
-    stall_timeout: Duration,
+    profile: &'a Profile,
+    transcript: &'a Transcript,
     bytes_read: usize,
 }
 
-impl LimitedBody {
+impl LimitedBody<'_> {
     async fn next_chunk(&mut self) -> Result<Option<Bytes>, RequestError> {
-        let received = unless_stalled(self.stall_timeout, self.response.chunk()).await?;
+        let received = unless_stalled(self.profile, self.transcript, self.response.chunk()).await?;
         let chunk = received.map_err(|error| {
             RequestError::transient(format!("the stream was cut short: {}", net::cause(error)))
         })?;

@@ -1,7 +1,8 @@
 //! Agent profiles, and the providers that put a gate's question to a model.
 //!
 //! Start in `answer`, which picks the provider. `chat` holds a conversation over HTTP, in the wire
-//! format of `anthropic` or `openai`. `claude` runs a program, and `replay` plays a script.
+//! format of `anthropic`, `openai` or `responses`. `claude` runs a program, and `replay` plays a
+//! script.
 
 mod answer;
 mod anthropic;
@@ -18,6 +19,7 @@ mod profiles;
 mod question;
 mod replay;
 mod reply;
+mod responses;
 mod retry;
 mod secret;
 mod tools;

@@ -1,4 +1,4 @@
-//! The `openai` wire format: Chat Completions, as the many compatible servers speak it.
+//! The `openai` provider's older wire format: Chat Completions, as the many compatible servers speak it.
 
 use std::collections::HashMap;
 
@@ -45,15 +45,24 @@ impl WireFormat for Openai {
             "tools": tools,
             "messages": messages,
         });
-        // Servers disagree on this field's name, so it is sent only if the profile sets it.
         if let Some(max_tokens) = profile.max_tokens {
-            body["max_tokens"] = max_tokens.into();
+            // OpenAI's reasoning models refuse the old name, and other servers know no other.
+            let field = if profile.is_at_openai() {
+                "max_completion_tokens"
+            } else {
+                "max_tokens"
+            };
+            body[field] = max_tokens.into();
         }
         body
     }
 
     fn read_event(&mut self, data: &str, transcript: &Transcript) -> Result<Stream, RequestError> {
         if data.trim() == "[DONE]" {
+            // Some servers give no reason. A whole call shows that the model had finished.
+            if self.reply.well_formed_call().is_some() {
+                self.set_stop_reason("stop");
+            }
             return Ok(Stream::Ended);
         }
         let event = wire::parse_event(data)?;
@@ -66,7 +75,11 @@ impl WireFormat for Openai {
         let choice = &event["choices"][0];
         self.append_delta(&choice["delta"], transcript);
         self.set_stop_reason(as_text(&choice["finish_reason"]));
-        Ok(Stream::Continues)
+        // The usage and `[DONE]` should follow the reason, but some servers end there.
+        Ok(match self.reply.stop_reason {
+            Some(_) => Stream::MayEnd,
+            None => Stream::Continues,
+        })
     }
 
     fn tokens(&self) -> TokenCounts {
@@ -83,10 +96,13 @@ impl WireFormat for Openai {
 
 impl Openai {
     fn append_delta(&mut self, delta: &Value, transcript: &Transcript) {
+        let reasoning_content = delta["reasoning_content"].as_str();
+        if let Some(more) = reasoning_content {
+            let so_far = self.reply.reasoning_content.get_or_insert_default();
+            so_far.push_str(more);
+        }
         // Servers use either name.
-        let thinking = delta["reasoning_content"]
-            .as_str()
-            .or(delta["reasoning"].as_str());
+        let thinking = reasoning_content.or(delta["reasoning"].as_str());
         transcript.append(ChunkKind::Thinking, thinking.unwrap_or_default());
 
         let refusal = as_text(&delta["refusal"]);
@@ -116,6 +132,9 @@ impl Openai {
         if call.tool.is_empty() && !tool.is_empty() {
             call.tool = tool.into();
             transcript.start_passage(ChunkKind::ToolCall, &format!("{tool} "));
+        }
+        if !fragment["extra_content"].is_null() {
+            call.extra_content = Some(fragment["extra_content"].clone());
         }
         if !arguments.is_null() {
             let arguments = text::plain(arguments);
@@ -166,16 +185,15 @@ fn token_counts(usage: &Value) -> Option<TokenCounts> {
 /// The two messages for an earlier turn: the model's reply, and our feedback on it.
 fn turn_messages(number: usize, turn: &Turn) -> [Value; 2] {
     let text = &turn.reply.text;
+    let mut reply = json!({"role": "assistant", "content": text});
+    if let Some(reasoning) = &turn.reply.reasoning_content {
+        reply["reasoning_content"] = json!(reasoning);
+    }
     let Some((call, _)) = turn.reply.well_formed_call() else {
-        let content = if text.trim().is_empty() {
-            NO_USABLE_REPLY
-        } else {
-            text
-        };
-        return [
-            json!({"role": "assistant", "content": content}),
-            json!({"role": "user", "content": turn.feedback}),
-        ];
+        if text.trim().is_empty() {
+            reply["content"] = NO_USABLE_REPLY.into();
+        }
+        return [reply, json!({"role": "user", "content": turn.feedback})];
     };
     // Some servers give a call no id, but the feedback needs one to refer to.
     let id = if call.id.is_empty() {
@@ -184,9 +202,12 @@ fn turn_messages(number: usize, turn: &Turn) -> [Value; 2] {
         call.id.clone()
     };
     let function = json!({"name": call.tool, "arguments": call.arguments});
-    let calls = json!([{"id": id, "type": "function", "function": function}]);
+    reply["tool_calls"] = json!([{"id": id, "type": "function", "function": function}]);
+    if let Some(extra_content) = &call.extra_content {
+        reply["tool_calls"][0]["extra_content"] = extra_content.clone();
+    }
     [
-        json!({"role": "assistant", "content": text, "tool_calls": calls}),
+        reply,
         json!({"role": "tool", "tool_call_id": id, "content": turn.feedback}),
     ]
 }

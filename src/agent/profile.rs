@@ -18,6 +18,14 @@ crate::model::words! {
     }
 }
 
+crate::model::words! {
+    OpenaiApi { Chat = "chat", Responses = "responses" }
+}
+
+const STALL_TIMEOUT: Duration = Duration::from_mins(2);
+/// A model that reasons may send nothing until it has finished.
+const FIRST_TOKEN_TIMEOUT: Duration = Duration::from_mins(10);
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Profile {
@@ -25,6 +33,8 @@ pub struct Profile {
     pub provider: Provider,
     pub model: Option<String>,
     pub(super) base_url: Option<String>,
+    /// For `openai`. With none, `endpoint` chooses.
+    pub(super) api: Option<OpenaiApi>,
     api_key_env: Option<String>,
     /// Added to the end of the system prompt.
     pub(super) system: Option<String>,
@@ -39,9 +49,10 @@ pub struct Profile {
     pub(super) max_tokens: Option<u64>,
     #[serde(default = "minutes::<30>", deserialize_with = "deserialize_duration")]
     pub(super) timeout: Duration,
-    /// How long the provider may send nothing at all.
-    #[serde(default = "minutes::<2>", deserialize_with = "deserialize_duration")]
-    pub(super) stall_timeout: Duration,
+    #[serde(default, deserialize_with = "deserialize_some_duration")]
+    stall_timeout: Option<Duration>,
+    #[serde(default, deserialize_with = "deserialize_some_duration")]
+    first_token_timeout: Option<Duration>,
     #[serde(default)]
     pub(super) thinking: bool,
     /// More fields for each request's body.
@@ -93,6 +104,18 @@ impl Profile {
         } else {
             None
         }
+    }
+
+    /// How long the provider may send nothing at all.
+    pub(super) fn stall_timeout(&self) -> Duration {
+        self.stall_timeout.unwrap_or(STALL_TIMEOUT)
+    }
+
+    /// How long a server may send nothing before the model's first token, if that is not simply
+    /// the `stall_timeout` that the profile sets.
+    pub(super) fn first_token_timeout(&self) -> Option<Duration> {
+        let default = self.stall_timeout.is_none().then_some(FIRST_TOKEN_TIMEOUT);
+        self.first_token_timeout.or(default)
     }
 
     /// `None` if the profile needs no key.
@@ -162,8 +185,26 @@ pub fn deserialize_duration<'de, D: Deserializer<'de>>(from: D) -> Result<Durati
     time::parse_duration(&text).map_err(serde::de::Error::custom)
 }
 
+fn deserialize_some_duration<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Option<Duration>, D::Error> {
+    deserialize_duration(from).map(Some)
+}
+
 /// Unlike the derived implementation, this accepts the name in any case.
 fn deserialize_provider<'de, D: Deserializer<'de>>(from: D) -> Result<Provider, D::Error> {
     let name = String::deserialize(from)?;
     name.parse().map_err(serde::de::Error::custom)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn by_default_the_first_token_may_take_ten_minutes_and_each_later_one_two() {
+        let profile: Profile = toml::from_str("provider = 'openai'").unwrap();
+        assert_eq!(profile.first_token_timeout(), Some(Duration::from_mins(10)));
+        assert_eq!(profile.stall_timeout(), Duration::from_mins(2));
+    }
 }

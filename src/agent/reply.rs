@@ -11,6 +11,8 @@ pub const NO_USABLE_REPLY: &str = "(no usable reply)";
 #[derive(Default)]
 pub struct Reply {
     pub text: String,
+    /// DeepSeek refuses the next request unless this goes back, even if it is empty.
+    pub reasoning_content: Option<String>,
     pub calls: Vec<ToolCall>,
     /// Its content blocks as they came, for a format that wants them sent back.
     pub blocks: Vec<Value>,
@@ -24,6 +26,8 @@ pub struct ToolCall {
     pub tool: String,
     /// JSON text, which may be malformed.
     pub arguments: String,
+    /// Gemini puts its thought signature here, and refuses the next request unless it goes back.
+    pub extra_content: Option<Value>,
 }
 
 #[derive(PartialEq)]

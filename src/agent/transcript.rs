@@ -18,6 +18,8 @@ struct State {
     block: u64,
     /// The kind of the latest passage, while more text may be added to it.
     open_kind: Option<ChunkKind>,
+    /// Some text has come since the current request was sent.
+    reply_has_begun: bool,
     earlier_requests: Usage,
     this_request: Usage,
 }
@@ -43,6 +45,7 @@ impl Transcript {
             return;
         }
         let state = &mut *self.0.borrow_mut();
+        state.reply_has_begun = true;
         if state.open_kind != Some(kind) {
             state.open_kind = Some(kind);
             state.block += 1;
@@ -68,6 +71,11 @@ impl Transcript {
         state.earlier_requests = state.earlier_requests.plus(state.this_request);
         state.this_request = Usage::default();
         state.open_kind = None;
+        state.reply_has_begun = false;
+    }
+
+    pub(super) fn reply_has_begun(&self) -> bool {
+        self.0.borrow().reply_has_begun
     }
 
     /// Servers report running totals, so this replaces the current request's count.

@@ -12,12 +12,17 @@ use super::transcript::Transcript;
 /// The most that is read of one streamed reply.
 pub const MAX_STREAM_BYTES: usize = 64 << 20;
 
-/// Error types that the same request would meet again.
+/// Error types and codes that the same request would meet again.
 const PERMANENT_ERRORS: &[&str] = &[
     "invalid_request_error",
     "authentication_error",
     "permission_error",
     "insufficient_quota",
+    "invalid_prompt",
+    "context_length_exceeded",
+    "data_residency_mismatch",
+    "bio_policy",
+    "misalignment_policy_violation",
 ];
 
 /// A server's format for requests and streamed replies. One value of it reads one reply.
@@ -37,6 +42,8 @@ pub trait WireFormat: Default {
 #[derive(PartialEq)]
 pub enum Stream {
     Continues,
+    /// The reply is whole, whether or not more follows.
+    MayEnd,
     Ended,
 }
 
@@ -69,7 +76,9 @@ impl RequestError {
     /// For an error that the server sent inside the stream, after answering 200.
     pub fn from_event(event: &Value) -> Self {
         let message = format!("the server failed part-way: {}", error_message(event));
-        if PERMANENT_ERRORS.contains(&as_text(&event["error"]["type"])) {
+        let error = &event["error"];
+        let kinds = [&error["type"], &error["code"], &event["code"]].map(as_text);
+        if kinds.iter().any(|kind| PERMANENT_ERRORS.contains(kind)) {
             Self::permanent(message)
         } else {
             Self::transient(message)
@@ -97,6 +106,8 @@ pub fn parse_event(data: &str) -> Result<Value, RequestError> {
 
 /// The message in an error body. Servers differ on where they put it.
 pub fn error_message(body: &Value) -> String {
+    // Gemini wraps it in a list.
+    let body = body.get(0).unwrap_or(body);
     let candidates = [
         &body["error"]["message"],
         &body["error"],

@@ -1,4 +1,4 @@
-"""Puts agent gates to a real model through both HTTP providers. Started by scripts/check-real-model.
+"""Puts agent gates to a real model in each wire format. Started by scripts/check-real-model.
 
 The model is too small to judge anything, so the checks are of shape, never of opinion.
 """
@@ -22,6 +22,11 @@ class Peer:
     holdpoint: Path
     url: str
     provider: str
+    api: str = "chat"
+
+    @property
+    def name(self) -> str:
+        return f"openai {self.api}" if self.provider == "openai" else self.provider
 
     def ask(self, schema: object, report: str = "A typo in a comment was fixed.", settings: str = "") -> Any:
         """Returns the run, with its transcript under `said`."""
@@ -32,7 +37,8 @@ class Peer:
             )
             Path(project, "holdpoint.toml").write_text(
                 f'[agent_gates]\ndefault = "peer"\n[agents.peer]\nprovider = "{self.provider}"\nmodel = "peer"\n'
-                f'base_url = "{self.url}"\nstall_timeout = "10m"\nextra = {{parallel_tool_calls = false}}\n{settings}'
+                f'base_url = "{self.url}"\napi = "{self.api}"\nstall_timeout = "10m"\n'
+                f"extra = {{parallel_tool_calls = false}}\n{settings}"
             )
             run = self.command(project, "run", "flow.yaml")
             run["said"] = self.command(project, "transcript", run["run_id"])
@@ -47,8 +53,8 @@ class Peer:
 
     def expect(self, what: str, holds: bool, run: Any) -> None:
         if not holds:
-            sys.exit(f"FAILED {self.provider}: {what}\n{json.dumps(run, indent=2)}")
-        print(f"ok {self.provider}: {what}", flush=True)
+            sys.exit(f"FAILED {self.name}: {what}\n{json.dumps(run, indent=2)}")
+        print(f"ok {self.name}: {what}", flush=True)
 
 
 def count(run: Any, kind: str) -> int:
@@ -83,5 +89,5 @@ def check(peer: Peer) -> None:
 
 
 if __name__ == "__main__":
-    for name in ("openai", "anthropic"):
-        check(Peer(Path(sys.argv[1]).resolve(), sys.argv[2], name))
+    for wire in (("openai", "responses"), ("openai", "chat"), ("anthropic",)):
+        check(Peer(Path(sys.argv[1]).resolve(), sys.argv[2], *wire))

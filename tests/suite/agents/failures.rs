@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::scripted::{FORMATS, Format, HIGH, LOW, Model, Part, Reply};
+use super::scripted::{FORMATS, Format, HIGH, LOW, Model, Part, Reply, delta};
 use super::{KEY, TRIAGE, assert_failed, assert_never_stored, one_gate, said, with_profile};
 use crate::support::gate_id;
 
@@ -43,7 +43,7 @@ fn prose_gets_one_reminder_and_then_the_gate_waits_for_a_person() {
             model.project("").start(TRIAGE)["output"],
             json!({"risk": "low"})
         );
-        let second = &model.requests()[1].body["messages"];
+        let second = model.requests()[1].history().clone();
         assert!(second.to_string().contains("Low."), "{second}");
         assert!(
             second.as_array().unwrap().last().unwrap()["content"]
@@ -92,7 +92,7 @@ fn two_calls_in_one_reply_are_no_answer() {
 
 #[test]
 fn a_whole_call_counts_only_after_a_clean_stop() {
-    let stopping = |reasons: [&'static str; 2]| {
+    let stopping = |reasons: [&'static str; 3]| {
         move |format: Format| {
             vec![Reply::events(format.events(
                 "",
@@ -101,34 +101,36 @@ fn a_whole_call_counts_only_after_a_clean_stop() {
             ))]
         }
     };
-    fails("", stopping(["max_tokens", "length"]), "token limit", 1);
     fails(
         "",
-        stopping(["refusal", "content_filter"]),
+        stopping(["max_tokens", "length", "max_output_tokens"]),
+        "token limit",
+        1,
+    );
+    fails(
+        "",
+        stopping(["refusal", "content_filter", "content_filter"]),
         "it stopped with",
         1,
     );
-    fails(
-        "",
-        stopping(["a_new_reason", "a_new_reason"]),
-        "`a_new_reason`",
-        1,
-    );
-    for missing in 1..=3 {
+    fails("", stopping(["a_new_reason"; 3]), "`a_new_reason`", 1);
+    for missing in 0..3 {
         fails(
             "max_retries = 0",
-            |format| vec![format.reply("", &[LOW]).without_last(missing)],
+            |format| vec![format.reply("", &[LOW]).cut(format).without_last(missing)],
             "cut short",
             1,
         );
     }
     let no_reason = |format: Format| {
-        let events = format.events("", &[LOW], "gone").into_iter();
+        let events = format
+            .events("", &[("submit_answer", "{")], "gone")
+            .into_iter();
         vec![Reply::events(
             events.filter(|event| !event.to_string().contains("gone")),
         )]
     };
-    fails("max_retries = 0", no_reason, "no stop reason", 1);
+    fails("max_retries = 0", no_reason, "cut short", 1);
 }
 
 #[test]
@@ -137,7 +139,7 @@ fn half_written_arguments_are_not_sent_back() {
         let broken = format.reply("", &[("submit_answer", r#"{"risk": "half-writ"#)]);
         let model = Model::serve(format, [broken, format.reply("", &[HIGH])]);
         assert_eq!(model.project("").start(TRIAGE)["output"]["risk"], "high");
-        let history = model.requests()[1].body["messages"].to_string();
+        let history = model.requests()[1].history().to_string();
         assert!(
             history.contains("is not JSON")
                 && !history.contains("half-writ")
@@ -152,7 +154,7 @@ fn a_reply_that_fails_after_its_200_is_retried_with_nothing_carried_over() {
         let mut overloaded = format.events("", &[LOW], "");
         overloaded.truncate(overloaded.len() - 3);
         overloaded.push(json!({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}));
-        let cut = format.reply("", &[LOW]).without_last(1);
+        let cut = format.reply("", &[LOW]).cut(format);
         let model = Model::serve(
             format,
             [Reply::events(overloaded), cut, format.reply("", &[HIGH])],
@@ -251,6 +253,49 @@ fn a_stalled_or_endless_reply_is_given_up() {
             "within its `timeout`",
         );
     }
+}
+
+#[test]
+fn the_first_token_has_a_time_limit_of_its_own() {
+    // A server says that it has started, and then nothing while the model reasons.
+    let thinking = |format: Format| {
+        let started = match format {
+            Format::Anthropic => json!({"type": "ping"}),
+            Format::Openai => delta(json!({"role": "assistant", "content": ""})),
+            Format::Responses => json!({"type": "response.created", "response": {}}),
+        };
+        let mut reply = Reply::events([started]);
+        reply.parts.push(Part::Hold);
+        vec![reply]
+    };
+    let both = "stall_timeout = '1ms'\nfirst_token_timeout = '300ms'";
+    fails(both, thinking, "`first_token_timeout` of 300ms", 1);
+    fails(
+        "stall_timeout = '300ms'",
+        thinking,
+        "`stall_timeout` of 300ms",
+        1,
+    );
+
+    let begun = |format: Format| vec![format.reply("", &[LOW]).held()];
+    let both = "stall_timeout = '300ms'\nfirst_token_timeout = '1h'";
+    fails(both, begun, "`stall_timeout` of 300ms", 1);
+}
+
+#[test]
+fn an_error_inside_a_list_is_shown_by_its_message() {
+    let body =
+        json!([{"error": {"code": 400, "message": "no such model", "status": "INVALID_ARGUMENT"}}]);
+    let reply = Reply {
+        parts: vec![Part::Bytes(body.to_string().into())],
+        ..busy(400)
+    };
+    fails(
+        "",
+        |_| vec![reply.clone()],
+        "answered 400: no such model",
+        1,
+    );
 }
 
 #[test]

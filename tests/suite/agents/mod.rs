@@ -7,6 +7,7 @@ mod failures;
 mod openai;
 mod profiles;
 mod replay;
+mod responses;
 mod scripted;
 mod takeover;
 

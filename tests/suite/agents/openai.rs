@@ -103,6 +103,63 @@ fn a_call_is_known_by_its_deltas_even_with_an_object_for_arguments() {
 }
 
 #[test]
+fn a_signature_and_reasoning_go_back_as_they_came_and_only_if_they_came() {
+    let signature = json!({"google": {"thought_signature": "c2ln"}});
+    let misfit = || call("a", "submit_answer", "{}".into());
+    let model = Model::serve(
+        Openai,
+        [
+            stopped([
+                json!({"reasoning_content": "Hm, "}),
+                json!({"reasoning_content": "well."}),
+                json!({"content": "Low."}),
+            ]),
+            stopped([json!({"reasoning_content": ""}), misfit()]),
+            stopped([
+                misfit(),
+                json!({"tool_calls": [{"extra_content": signature}]}),
+            ]),
+            Openai.reply("", &[LOW]),
+        ],
+    );
+    assert_eq!(model.project("").start(TRIAGE)["output"]["risk"], "low");
+    let messages = &model.requests()[3].body["messages"];
+    assert_eq!(messages[2]["reasoning_content"], "Hm, well.");
+    assert_eq!(messages[4]["reasoning_content"], "");
+    assert_eq!(messages[4]["tool_calls"][0].get("extra_content"), None);
+    assert_eq!(messages[6].get("reasoning_content"), None);
+    assert_eq!(messages[6]["tool_calls"][0]["extra_content"], signature);
+}
+
+#[test]
+fn other_servers_get_the_limit_as_max_tokens() {
+    let model = Model::serve(Openai, [Openai.reply("", &[LOW])]);
+    model.project("max_tokens = 500").start(TRIAGE);
+    let body = &model.requests()[0].body;
+    assert_eq!(body["max_tokens"], 500);
+    assert_eq!(body.get("max_completion_tokens"), None);
+}
+
+#[test]
+fn either_a_reason_or_done_after_a_whole_call_ends_a_reply() {
+    let whole_call = delta(call("a", LOW.0, LOW.1.into()));
+    let no_done = Openai.reply("", &[LOW]).without_last(1);
+    let no_reason = Reply::events([whole_call, json!("[DONE]")]);
+    for (reply, tokens) in [(no_done, 100), (no_reason, 0)] {
+        let run = Model::serve(Openai, [reply]).project("").start(TRIAGE);
+        assert_eq!(run["output"]["risk"], "low");
+        assert_eq!(run["agent"]["usage"]["input_tokens"], tokens);
+    }
+    let at_the_limit = Reply::events(Openai.events("", &[LOW], "length")).without_last(1);
+    assert_failed(
+        &Model::serve(Openai, [at_the_limit])
+            .project("")
+            .start(TRIAGE),
+        "token limit",
+    );
+}
+
+#[test]
 fn two_calls_that_share_an_index_are_still_two() {
     for (id, second) in [("b", HIGH), ("a", ("reject", r#"{"reason": "no"}"#))] {
         let reply = stopped([

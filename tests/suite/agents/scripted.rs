@@ -1,4 +1,4 @@
-//! A model server that sends what a test tells it to, in either wire format.
+//! A model server that sends what a test tells it to, in any wire format.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
@@ -19,9 +19,10 @@ use crate::support::net::Fake;
 pub enum Format {
     Anthropic,
     Openai,
+    Responses,
 }
 
-pub const FORMATS: [Format; 2] = [Format::Anthropic, Format::Openai];
+pub const FORMATS: [Format; 3] = [Format::Anthropic, Format::Openai, Format::Responses];
 pub const LOW: (&str, &str) = ("submit_answer", r#"{"risk": "low"}"#);
 pub const HIGH: (&str, &str) = ("submit_answer", r#"{"risk": "high"}"#);
 
@@ -53,6 +54,13 @@ pub struct Model {
     go: Arc<Semaphore>,
     /// Each reply in progress holds a copy.
     replying: Arc<()>,
+}
+
+impl Request {
+    /// The conversation so far.
+    pub fn history(&self) -> &Value {
+        self.body.get("input").unwrap_or(&self.body["messages"])
+    }
 }
 
 impl Reply {
@@ -94,6 +102,11 @@ impl Reply {
         self
     }
 
+    /// Ends before the reason for stopping, with every call whole.
+    pub fn cut(self, format: Format) -> Self {
+        self.without_last(if format == Format::Openai { 3 } else { 1 })
+    }
+
     /// Holds before its last event, with everything else said.
     pub fn held(mut self) -> Self {
         self.parts.insert(self.parts.len() - 1, Part::Hold);
@@ -107,6 +120,7 @@ impl Format {
         let stop = match self {
             Self::Anthropic => ["end_turn", "tool_use"],
             Self::Openai => ["stop", "tool_calls"],
+            Self::Responses => ["completed"; 2],
         };
         Reply::events(self.events(text, calls, stop[usize::from(!calls.is_empty())]))
     }
@@ -139,6 +153,23 @@ impl Format {
             events.push(json!({"type": "message_stop"}));
             return events;
         }
+        if self == Self::Responses {
+            if !text.is_empty() {
+                let content = [json!({"type": "output_text", "text": text, "annotations": []})];
+                let message = json!({"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": content});
+                events.extend(item(message, "output_text", halves(text)));
+            }
+            for (index, (tool, arguments)) in (2..).zip(calls) {
+                let call = json!({"type": "function_call", "id": format!("fc_{index}"), "call_id": format!("call{index}"), "name": tool, "arguments": arguments});
+                events.extend(item(call, "function_call_arguments", halves(arguments)));
+            }
+            let usage = json!({"input_tokens": 100, "output_tokens": 20, "input_tokens_details": {"cached_tokens": 40}});
+            events.push(match stop {
+                "completed" => json!({"type": "response.completed", "response": {"usage": usage, "incomplete_details": null}}),
+                _ => json!({"type": "response.incomplete", "response": {"usage": usage, "incomplete_details": {"reason": stop}}}),
+            });
+            return events;
+        }
         events.extend(halves(text).map(|text| delta(json!({"content": text}))));
         for (index, (tool, arguments)) in calls.iter().enumerate() {
             let [first, second] = halves(arguments);
@@ -168,7 +199,19 @@ pub fn block(index: u64, start: Value, deltas: impl IntoIterator<Item = Value>) 
     events
 }
 
-/// One event in the OpenAI format.
+/// One output item's events, in the Responses format. `kind` names its deltas.
+pub fn item(whole: Value, kind: &str, deltas: [impl Into<Value>; 2]) -> Vec<Value> {
+    let start = json!({"type": whole["type"], "id": whole["id"], "name": whole["name"]});
+    let mut events = vec![json!({"type": "response.output_item.added", "item": start})];
+    events.extend(
+        deltas
+            .map(|delta| json!({"type": format!("response.{kind}.delta"), "delta": delta.into()})),
+    );
+    events.push(json!({"type": "response.output_item.done", "item": whole}));
+    events
+}
+
+/// One event in the Chat Completions format.
 pub fn delta(delta: Value) -> Value {
     json!({"choices": [{"delta": delta, "finish_reason": null}]})
 }
@@ -215,11 +258,12 @@ impl Model {
 
     /// A project whose profile asks this model, with a key and these further settings.
     pub fn project(&self, settings: &str) -> Project {
-        let provider = format!("{:?}", self.format).to_lowercase();
-        let basics = format!(
-            "provider = '{provider}'\nmodel = 'm1'\nbase_url = '{}'",
-            self.server.url
-        );
+        let provider = match self.format {
+            Format::Anthropic => "provider = 'anthropic'",
+            Format::Openai => "provider = 'openai'",
+            Format::Responses => "provider = 'openai'\napi = 'responses'",
+        };
+        let basics = format!("{provider}\nmodel = 'm1'\nbase_url = '{}'", self.server.url);
         with_profile(&format!("{basics}\napi_key_env = 'BOT_KEY'\n{settings}"))
             .with_env("BOT_KEY", KEY)
     }
