@@ -149,7 +149,8 @@ fn turn_items(turn: &Turn) -> Vec<Value> {
     // The server refuses reasoning without the item that it led to.
     while items.pop_if(|item| item["type"] == "reasoning").is_some() {}
     if items.is_empty() {
-        items.push(json!({"role": "assistant", "content": NO_USABLE_REPLY}));
+        // OpenAI takes it without `type`, but llama.cpp does not.
+        items.push(json!({"type": "message", "role": "assistant", "content": NO_USABLE_REPLY}));
     }
     items.push(match call {
         Some(call) => {

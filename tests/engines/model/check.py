@@ -82,7 +82,9 @@ def check(peer: Peer) -> None:
     peer.expect("a second turn after a misfit, then a failure", second_turn, run)
 
     run = peer.ask(RISK, settings="max_tokens = 12")
-    peer.expect("a reply cut at the token limit fails", failed_with(run, "token limit"), run)
+    # On the Responses API, llama.cpp calls such a reply complete, and leaves the unfinished call out.
+    cause = "no tool call" if peer.api == "responses" else "token limit"
+    peer.expect("a reply cut at the token limit fails", failed_with(run, cause), run)
 
     run = peer.ask(RISK, report="word " * 6000)
     peer.expect("a prompt past the context size fails", failed_with(run, "answered 400"), run)

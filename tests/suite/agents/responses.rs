@@ -105,7 +105,7 @@ fn reasoning_that_the_server_would_refuse_is_not_sent_back() {
             "user",
             "function_call",
             "function_call_output",
-            "assistant",
+            "message",
             "user"
         ]
     );
