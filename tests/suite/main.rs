@@ -6,6 +6,7 @@ mod console;
 mod engine;
 mod hooks;
 mod langgraph;
+mod real_assistants;
 mod support;
 mod swarmkit;
 mod team;
