@@ -134,6 +134,12 @@ def stills(demo: list[str]) -> None:
     console.save("transcript")
     console.close()
 
+    console = Console(demo, (132, 32), "dark")
+    console.press(until="Attention 3")
+    console.press("/", "/srv", "Enter", until="against Postgres")
+    console.save("request")
+    console.close()
+
     console = Console(demo, (80, 24), "terminal")
     console.press(until="Attention 3")
     console.save("small")

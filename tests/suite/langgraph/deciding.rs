@@ -448,7 +448,12 @@ fn the_console_decides_each_call_by_itself() {
     let server = Server::new();
     server.add("hitl");
     let mut terminal = Terminal::open(&server.project, &[], 120, 40);
-    terminal.shows("action_requests");
+    let calls = &server.project.json(&["gates"])[0]["tool_calls"];
+    assert_eq!(
+        calls[1],
+        json!({"tool": "drop_table", "input": {"name": "staging"}, "cwd": null})
+    );
+    terminal.shows("││   name  staging");
     terminal.press("a");
     terminal.shows("drop_table*");
     // Right picks Approve for the first call; Tab and two more pick Reject for the second.

@@ -23,6 +23,7 @@ macro_rules! with_each_assistant {
     )+};
 }
 
+mod hooks;
 mod mcp;
 
 use std::fs::File;
@@ -104,6 +105,29 @@ impl Scene {
     fn finish(&mut self) {
         let status = eventually("the assistant to end", || self.harness.try_wait().unwrap());
         assert!(status.success(), "the assistant ended with {status}");
+    }
+
+    /// What its own interface shows, in a scene with `UI=1`.
+    fn screen(&self) -> String {
+        let mut tmux = Command::new("tmux");
+        tmux.arg("-S")
+            .arg(self.path("tmux"))
+            .args(["capture-pane", "-p"]);
+        String::from_utf8_lossy(&tmux.output().unwrap().stdout).into_owned()
+    }
+
+    /// Kills its launcher and the program under that, and leaves any hook alive.
+    fn kill_assistant(&self) {
+        let launcher = self.read("out/agent.pid").trim().to_owned();
+        let children =
+            std::fs::read_to_string(format!("/proc/{launcher}/task/{launcher}/children"));
+        for pid in children
+            .unwrap()
+            .split_whitespace()
+            .chain([launcher.as_str()])
+        {
+            let _ = kill_process(Pid::from_raw(pid.parse().unwrap()).unwrap(), Signal::KILL);
+        }
     }
 
     /// The tool results that the model has been given.
