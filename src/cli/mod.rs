@@ -37,7 +37,7 @@ pub fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().collect();
     let args = match Args::try_parse_from(&words) {
         Ok(args) => args,
-        Err(usage) if usage.use_stderr() && hook::is_call(&Args::command(), &words) => {
+        Err(usage) if usage.use_stderr() && hook::is_call(&Args::command(), &words, &usage) => {
             hook::abstain(&words, &usage);
             return ExitCode::SUCCESS;
         }

@@ -49,8 +49,9 @@ impl<T: Copy> TabBar<T> {
 pub fn views(app: &App) -> TabBar<View> {
     let mut start = Line::default();
     // Where there is no project, a narrow header leaves its views out. Their keys still work.
-    let is_used = |view: &View| view.is_of_project() && (app.view == *view || app.count(*view) > 0);
-    let shows_project = app.size.width >= MIN_WIDTH_FOR_WIDE_GAPS || View::ALL.iter().any(is_used);
+    let is_used = |view: &View| app.view == *view || app.count(*view) > 0;
+    let shows_project = app.size.width >= MIN_WIDTH_FOR_WIDE_GAPS
+        || [View::Workflows, View::Agents].iter().any(is_used);
     // Only those who use assistants have rules, so that view is left out until then at any width.
     let shows_rules = is_used(&View::Rules);
     let project_width =

@@ -163,7 +163,7 @@ async fn until_closed(source: &dyn Source, run: Run) -> Result<Run> {
 
 async fn follow_run(source: &dyn Source, id: &RunId, mut cursor: String) -> Result<Run> {
     loop {
-        let run = source.run(id).await?;
+        let run = in_time(source, source.run(id)).await?;
         if run.status.finished() {
             return Ok(run);
         }

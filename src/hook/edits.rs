@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::patch::{self, FilePatch, Kind};
+use super::places::resolve;
 use crate::model::tool_call::PATCH_TOOL;
 use crate::model::{Result, ToolCall, digest, limits, text};
 
@@ -72,7 +73,7 @@ impl Edits {
             }
             ("Edit" | "MultiEdit" | "replace", Some(file)) => {
                 builder.add("Edit", file, |old| {
-                    with_plain_endings(old, |old| replaced(old, input))
+                    with_plain_endings(old, |old| edited(old, call))
                 });
             }
             ("NotebookEdit", Some(file)) => builder.add("Edit", file, |_| None),
@@ -193,20 +194,29 @@ fn with_plain_endings(
     Some((old, new))
 }
 
-/// `None` where the assistant would refuse the edit, or would guess at its place.
-fn replaced(text: &str, edit: &Value) -> Option<String> {
-    if let Some(edits) = edit["edits"].as_array() {
-        return edits
-            .iter()
-            .try_fold(text.to_owned(), |text, edit| replaced(&text, edit));
+/// It reads only the arguments that this tool does, so that no other can change the diff.
+fn edited(text: &str, call: &ToolCall) -> Option<String> {
+    match call.tool.as_str() {
+        "MultiEdit" => {
+            let mut edits = call.input["edits"].as_array()?.iter();
+            edits.try_fold(text.to_owned(), |text, edit| {
+                replaced(&text, edit, "replace_all")
+            })
+        }
+        "replace" => replaced(text, &call.input, "allow_multiple"),
+        _ => replaced(text, &call.input, "replace_all"),
     }
+}
+
+/// `None` where the assistant would refuse the edit, or would guess at its place.
+fn replaced(text: &str, edit: &Value, switch_for_all: &str) -> Option<String> {
     let old = edit["old_string"].as_str()?.replace("\r\n", "\n");
     let new = edit["new_string"].as_str()?.replace("\r\n", "\n");
     if old.is_empty() {
         return text.is_empty().then_some(new);
     }
     let count = text.matches(&old).count();
-    let replaces_all = edit["replace_all"] == true || edit["allow_multiple"] == true;
+    let replaces_all = edit[switch_for_all] == true;
     let fits = count.saturating_mul(new.len()) <= limits::VALUE_BYTES;
     (fits && (count == 1 || count > 1 && replaces_all)).then(|| text.replace(&old, &new))
 }
@@ -223,7 +233,7 @@ fn read(path: &Path) -> (FileState, Option<String>) {
         }
         Err(_) => (Content::Unread(stamp(path)), None),
     };
-    let resolved = resolve(path, 0);
+    let resolved = resolve(path);
     (FileState { resolved, content }, text)
 }
 
@@ -242,20 +252,4 @@ fn read_bytes(path: &Path) -> std::io::Result<Vec<u8>> {
 fn stamp(path: &Path) -> Option<Stamp> {
     let of = |file: Metadata| (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
     path.metadata().ok().map(of)
-}
-
-/// Where a write to `path` would land. Unlike `canonicalize`, it works for a file that is not there yet.
-fn resolve(path: &Path, depth: usize) -> PathBuf {
-    const DEEPEST: usize = 100;
-    if let Ok(real) = path.canonicalize() {
-        return real;
-    }
-    let (Some(folder), Some(name), true) = (path.parent(), path.file_name(), depth < DEEPEST)
-    else {
-        return path.into();
-    };
-    match path.read_link() {
-        Ok(target) => resolve(&folder.join(target), depth + 1),
-        Err(_) => resolve(folder, depth + 1).join(name),
-    }
 }

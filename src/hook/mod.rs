@@ -10,6 +10,7 @@ mod event;
 pub mod install;
 mod last_call;
 mod patch;
+mod places;
 mod question;
 #[cfg(test)]
 mod tests;

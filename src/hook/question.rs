@@ -9,6 +9,7 @@ use tempfile::{NamedTempFile, TempPath};
 use super::assistant::Assistant;
 use super::edits::Edits;
 use super::event::{HookEvent, invalid};
+use super::places::{likely_paths, readings};
 use crate::model::tool_call::{DIFF_ARTIFACT, PATCH_TOOL, PLAN_TOOL, QUESTION_TOOL};
 use crate::model::{
     Ask, AskedFile, Lease, PermissionRequest, Refusal, Result, ToolCall, limits, text,
@@ -16,8 +17,7 @@ use crate::model::{
 
 /// Longer than a gate's title can be, so that it is the engine that shows where it was cut.
 const TITLE_BYTES: usize = 8 << 10;
-const FOLDER_IN_DOUBT: &str =
-    "Codex does not always say which folder a patch's relative paths start from.";
+const FOLDER_IN_DOUBT: &str = "Codex may start these paths from another folder.";
 
 pub struct Question {
     pub ask: Ask,
@@ -49,7 +49,7 @@ impl Question {
             files: Vec::new(),
             notes: why_again.into_iter().chain(edits.notes.clone()).collect(),
         };
-        add_files(&mut request, &edits);
+        add_files(&mut request, &call, &edits, &cwd);
         if let Some(subagent) = event.agent_type.as_ref().or(event.agent_id.as_ref()) {
             request
                 .notes
@@ -101,14 +101,20 @@ pub fn project_root(folder: &Path) -> &Path {
 }
 
 /// A relative path in a patch stays relative, so that no rule for one folder takes it on trust.
-fn add_files(request: &mut PermissionRequest, edits: &Edits) {
+fn add_files(request: &mut PermissionRequest, call: &ToolCall, edits: &Edits, cwd: &Path) {
+    if edits.files.is_empty() && !call.is_for_shell() {
+        let named = likely_paths("", &call.input).into_iter();
+        request
+            .files
+            .extend(named.flat_map(|path| readings(path, cwd)));
+    }
     let mut any_in_doubt = false;
     for file in &edits.files {
         if request.tool == PATCH_TOOL && Path::new(&file.written).is_relative() {
             any_in_doubt = true;
             request.files.push(file.written.clone());
         } else {
-            request.files.push(file.resolved().display().to_string());
+            request.files.extend(readings(&file.written, cwd));
         }
     }
     request
@@ -122,9 +128,7 @@ fn title(call: &ToolCall, edits: &Edits, project: &Path) -> String {
         .map(|file| format!("{} {}", file.verb, file.shown_in(project)))
         .collect();
     let first_question = questions(call).next().map(|(question, _)| question);
-    let words = if let Some(command) = call.shell_command() {
-        command.trim().into()
-    } else if !files.is_empty() {
+    let words = if !files.is_empty() {
         files.join(", ")
     } else if let Some(plan) = plan(call) {
         let heading = plan.lines().find(|line| !line.trim().is_empty());
@@ -135,7 +139,7 @@ fn title(call: &ToolCall, edits: &Edits, project: &Path) -> String {
     } else if let Some(question) = first_question {
         question.into()
     } else {
-        format!("{} {}", call.tool, call.brief_arguments())
+        call.in_one_line()
     };
     text::one_line(&words)
 }

@@ -72,6 +72,28 @@ fn an_edit_has_the_same_diff_however_the_file_was_saved() {
 }
 
 #[test]
+fn an_argument_that_the_tool_ignores_does_not_change_the_diff() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("f"), "a\n").unwrap();
+    let input = json!({
+        "file_path": "f", "old_string": "a", "new_string": "single",
+        "edits": [{"old_string": "a", "new_string": "multi"}],
+    });
+    for (tool, added) in [
+        ("Edit", "+single\n"),
+        ("replace", "+single\n"),
+        ("MultiEdit", "+multi\n"),
+    ] {
+        assert!(
+            edits(folder.path(), tool, input.clone())
+                .diff
+                .ends_with(added),
+            "{tool}"
+        );
+    }
+}
+
+#[test]
 fn an_edit_with_no_one_place_has_no_diff_but_is_still_bound_to_its_file() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("f");

@@ -6,12 +6,13 @@
 
 use std::path::PathBuf;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempPath;
 
 use super::event::HookEvent;
 use crate::config;
 use crate::model::digest;
+use crate::model::tool_call::{PLAN_TOOL, QUESTION_TOOL};
 
 /// Deleted when it is dropped. A hook that cannot make its ticket goes on without one.
 pub struct Ticket(Option<TempPath>);
@@ -59,9 +60,15 @@ fn agent_prefix(event: &HookEvent) -> String {
 }
 
 /// A request has no call id, and the arguments that come back after the call may have grown. So a
-/// call is known by its tool, and its command or file.
+/// call is known by its command or file if it has one, and otherwise by all of its arguments.
 fn call_prefix(event: &HookEvent) -> String {
     let call = event.tool_call();
-    let identity = json!([call.tool, call.command().or(call.file())]);
+    let mut subject = match call.shell_command().or(call.file()) {
+        Some(subject) => subject.into(),
+        None if [QUESTION_TOOL, PLAN_TOOL].contains(&call.tool.as_str()) => Value::Null,
+        None => event.tool_input.clone(),
+    };
+    subject.sort_all_objects();
+    let identity = json!([call.tool, subject]);
     agent_prefix(event) + &digest(identity.to_string())
 }

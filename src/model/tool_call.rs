@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{LazyValue, text};
+use serde_json::Value;
 
 /// The name of the artifact that shows what an edit would change.
 pub const DIFF_ARTIFACT: &str = "change.diff";
@@ -19,6 +20,15 @@ pub const PLAN_TOOL: &str = "ExitPlanMode";
 pub const QUESTION_TOOL: &str = "AskUserQuestion";
 /// The assistants' tools whose `command` is given to a shell.
 const SHELL_TOOLS: [&str; 2] = ["Bash", "run_shell_command"];
+/// The arguments of those tools that give a command no more power.
+const ORDINARY_SHELL_ARGUMENTS: [&str; 6] = [
+    "command",
+    "description",
+    "dir_path",
+    "timeout",
+    "run_in_background",
+    "is_background",
+];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ToolCall {
@@ -42,7 +52,7 @@ pub struct PermissionRequest {
     pub project: String,
     /// The assistant's id for the conversation.
     pub conversation: String,
-    /// The files that it would change. A path is relative if its folder is in doubt.
+    /// The files that it would change, or that its arguments seem to name. A path is relative if its folder is in doubt.
     #[serde(default)]
     pub files: Vec<String>,
     /// What an approver should know.
@@ -66,13 +76,53 @@ impl ToolCall {
         SHELL_TOOLS.contains(&self.tool.as_str())
     }
 
-    /// The one file that its arguments name.
-    pub fn file(&self) -> Option<&str> {
-        let file = self.input["file_path"].as_str();
-        file.or(self.input["notebook_path"].as_str())
+    /// A shell tool's other arguments that are switched on, such as one that leaves the sandbox.
+    pub fn unusual_shell_arguments(&self) -> Value {
+        let arguments = self.input.as_object().into_iter().flatten();
+        let unusual = arguments.filter(|(name, value)| {
+            !ORDINARY_SHELL_ARGUMENTS.contains(&name.as_str())
+                && !value.is_null()
+                && **value != false
+        });
+        unusual.map(|(name, value)| (name, value.clone())).collect()
     }
 
-    /// Its arguments on one line, for a title or a transcript.
+    /// The one file that its arguments name.
+    pub fn file(&self) -> Option<&str> {
+        let name = if self.tool == "NotebookEdit" {
+            "notebook_path"
+        } else {
+            "file_path"
+        };
+        self.input[name].as_str()
+    }
+
+    /// The arguments that a diff of this call stands for. Any others must be shown beside it.
+    pub fn arguments_in_diff(&self) -> &'static [&'static str] {
+        match self.tool.as_str() {
+            "Write" | "write_file" => &["file_path", "content"],
+            "Edit" | "replace" => &["file_path", "old_string", "new_string"],
+            "MultiEdit" => &["file_path", "edits"],
+            _ => &[],
+        }
+    }
+
+    /// The call on one line, with no argument left out that changes what it does.
+    pub fn in_one_line(&self) -> String {
+        let is_lone_argument = self.input.as_object().is_some_and(|all| all.len() == 1);
+        let words = match (
+            self.shell_command(),
+            text::pairs(&self.unusual_shell_arguments()),
+        ) {
+            (Some(command), unusual) if unusual.is_empty() => command.trim().into(),
+            (Some(command), unusual) => format!("({unusual}) {}", command.trim()),
+            _ if is_lone_argument => format!("{} {}", self.tool, self.brief_arguments()),
+            _ => format!("{} {}", self.tool, text::pairs(&self.input)),
+        };
+        text::one_line(&words)
+    }
+
+    /// Its chief argument on one line, or else all of them.
     pub fn brief_arguments(&self) -> String {
         match self.command().or(self.file()) {
             Some(subject) => text::one_line(subject),

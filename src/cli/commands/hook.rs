@@ -12,6 +12,8 @@ use crate::cli::output;
 use crate::diagnostics;
 use crate::hook::{self, Answer, Assistant, LastCall, Settings};
 use crate::model::{Code, Refusal, Result, time};
+use clap::Subcommand;
+use clap::error::ContextKind;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -87,15 +89,21 @@ fn reply(assistant: Assistant, answer: Answer) {
 }
 
 /// Whether a command line that cannot be parsed was meant for an assistant to run.
-pub fn is_call(program: &clap::Command, words: &[OsString]) -> bool {
-    let is_command = |word: &&OsString| program.find_subcommand(word).is_some();
-    let is_setup = |word: &OsString| {
-        ["install", "uninstall", "status"]
-            .iter()
-            .any(|name| word == name)
+pub fn is_call(program: &clap::Command, words: &[OsString], usage: &clap::Error) -> bool {
+    let first_command_of = |parent: &clap::Command| {
+        let mut words = words.iter().skip(1);
+        words.find_map(|word| parent.find_subcommand(word).cloned())
     };
-    let command = words.iter().skip(1).find(is_command);
-    command.is_some_and(|name| name == "hook") && !words.iter().any(is_setup)
+    let Some(hook) = first_command_of(program).filter(|command| command.get_name() == "hook")
+    else {
+        return false;
+    };
+    let guess = usage
+        .get(ContextKind::SuggestedSubcommand)
+        .map(ToString::to_string);
+    let meant = guess.or_else(|| Some(first_command_of(&hook)?.get_name().into()));
+    let meant = meant.unwrap_or_default();
+    !meant.split(", ").any(hook_setup::Command::has_subcommand)
 }
 
 /// Wrong usage exits 2 elsewhere, which an assistant would take for a denial.

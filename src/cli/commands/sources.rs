@@ -9,12 +9,13 @@ use crate::cli::context::{Context, is_inline_source, source_names};
 use crate::cli::exit::Exit;
 use crate::cli::{layout, output};
 use crate::config::{self, Config, SourceSettings, SourceSpec};
+use crate::files::in_home;
 use crate::model::{Code, Refusal, Result, text};
 use crate::source::{self, ASSISTANTS, LOCAL, Source};
 
-/// Options that name a folder. They are saved as absolute paths, since the config is read from any
+/// Options that name a file or a folder. They are saved as absolute paths, since the config is read from any
 /// folder.
-const FOLDER_OPTIONS: [&str; 2] = ["workspace", "store"];
+const PATH_OPTIONS: [&str; 3] = ["workspace", "store", "token_file"];
 const NAME_BYTES: usize = 40;
 
 #[derive(clap::Subcommand)]
@@ -99,11 +100,9 @@ async fn add(context: &Context, name: &str, flag: &str) -> Result<Exit> {
     check_name(name)?;
     let mut settings = SourceSpec::parse_settings(flag)?;
     settings.remove("name");
-    let as_given = SourceSpec::new(name, settings.clone())?;
-    for option in FOLDER_OPTIONS {
-        if let Some(folder) = as_given.folder(option) {
-            let absolute = context.cwd.join(folder);
-            settings.insert(option.into(), absolute.display().to_string());
+    for option in PATH_OPTIONS {
+        if let Some(path) = settings.get_mut(option) {
+            *path = context.cwd.join(in_home(path)).display().to_string();
         }
     }
     let spec = SourceSpec::new(name, settings.clone())?;

@@ -10,8 +10,6 @@ use crate::console::theme::Tone;
 use crate::model::tool_call::{PATCH_TOOL, PLAN_TOOL, QUESTION_TOOL};
 use crate::model::{Gate, ToolCall, text};
 
-/// The arguments that an edit's diff stands for.
-const EDIT_ARGUMENTS: [&str; 5] = ["file_path", "old_string", "new_string", "content", "edits"];
 /// A longer command is not coloured, since that is slow.
 const COLOURED_BYTES: usize = 8 << 10;
 /// How many lines of a diff, a plan or the arguments a dialog repeats.
@@ -42,7 +40,10 @@ impl<'a> Parts<'a> {
             .as_array()
             .filter(|_| call.tool == QUESTION_TOOL);
         let (body, shown): (Vec<_>, &[&str]) = if let Some(change) = change {
-            (diff::coloured(change, indent).collect(), &EDIT_ARGUMENTS)
+            (
+                diff::coloured(change, indent).collect(),
+                call.arguments_in_diff(),
+            )
         } else if let Some((old, new)) = replacement {
             let change = text::diff(&format!("{old}\n"), &format!("{new}\n"));
             (

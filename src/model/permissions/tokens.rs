@@ -120,6 +120,16 @@ impl Permissions {
         !self.scopes.is_empty() && self.scopes.iter().all(|scope| *scope == Scope::Ask)
     }
 
+    /// Keys are shared, so that any job can pick up a question. A token that only asks has keys of
+    /// its own, so that it can neither take nor probe anyone else's.
+    pub fn own_key(&self, key: String) -> String {
+        if self.only_asks() {
+            format!("{}\n{key}", self.holder)
+        } else {
+            key
+        }
+    }
+
     /// Whether the token may know anything of the run.
     pub fn may_see(&self, run: &RunRecord) -> bool {
         !self.only_asks() || run.is_ask_of(&self.holder)

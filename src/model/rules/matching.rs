@@ -4,9 +4,18 @@ use std::path::{Component, Path};
 
 use super::{Rule, RuleAnswer, RuleTerms, shell};
 use crate::model::{PermissionRequest, ToolCall};
+use serde_json::json;
 
-/// An edit in one of these could change who is asked next time, or what git runs.
-const SETTINGS_FOLDERS: [&str; 5] = [".holdpoint", ".claude", ".codex", ".gemini", ".git"];
+/// A change to one of these could change who is asked next time, or what is run unasked.
+const SETTINGS: [&str; 7] = [
+    ".holdpoint",
+    "holdpoint.toml",
+    ".claude",
+    ".mcp.json",
+    ".codex",
+    ".gemini",
+    ".git",
+];
 /// After one of these, the rest of a script runs in a folder that the request does not name.
 const FOLDER_CHANGERS: [&str; 3] = ["cd", "pushd", "popd"];
 
@@ -38,7 +47,8 @@ pub fn answering_rules<'a>(rules: &'a [Rule], question: &Question) -> Vec<&'a Ru
         return Vec::new();
     }
     let allowed_by = if question.call.is_for_shell() {
-        allowing_script(allowing, request, &script)
+        let is_ordinary = question.call.unusual_shell_arguments() == json!({});
+        allowing_script(allowing, request, &script).filter(|_| is_ordinary)
     } else {
         allowing_tool(allowing, request).map(|rule| vec![rule])
     };
@@ -101,7 +111,7 @@ fn allowing_script<'a>(
     Some(used)
 }
 
-/// A rule for one folder covers an edit only if every file is known to be inside that folder.
+/// A rule for one folder covers a call only if every file is known to be inside that folder.
 fn allowing_tool<'a>(rules: Vec<&'a Rule>, request: &PermissionRequest) -> Option<&'a Rule> {
     if request.files.iter().any(|file| is_setting(file)) {
         return None;
@@ -122,9 +132,9 @@ pub fn is_inside(path: &str, folder: &Path) -> bool {
     path.starts_with(folder) && !path.components().any(|part| part == Component::ParentDir)
 }
 
-fn is_setting(file: &str) -> bool {
+pub fn is_setting(file: &str) -> bool {
     let file = file.to_lowercase();
-    file.split('/').any(|part| SETTINGS_FOLDERS.contains(&part))
+    file.split('/').any(|part| SETTINGS.contains(&part))
 }
 
 fn changes_folder(words: &[String]) -> bool {

@@ -12,7 +12,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use matching::{Question, answering_rules, suggested_pattern};
+pub use matching::{Question, answering_rules, is_setting, suggested_pattern};
 
 use super::{Code, Refusal, Result, Time, limits, text};
 

@@ -87,7 +87,7 @@ pub async fn ask(call: Call, request: JsonBody<wire::Question>) -> Result<Json<R
         answer: question.answer,
         timeout: timeout.map(actions::parse_duration).transpose()?,
         roles: question.roles,
-        key: question.key,
+        key: question.key.map(|key| call.caller.permissions.own_key(key)),
         request: question.request,
         lease: wants_lease.then_some(Lease::Renewed),
         ..Ask::default()

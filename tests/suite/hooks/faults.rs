@@ -66,6 +66,7 @@ fn wrong_usage() {
     for (flags, cause) in [
         (&["--bogus"][..], "--bogus"),
         (&["--timeout", "soon"], "soon"),
+        (&["--role", "status", "--bad"], "--bad"),
         (&["--json", "--read-only"], "read-only"),
         (&["--source", "nowhere"], "nowhere"),
         (&["--role", "nobody"], "nobody"),
@@ -76,7 +77,11 @@ fn wrong_usage() {
     for args in [&[][..], &["clyde"]] {
         assert_eq!(reply(project.hook(args, &event)), Value::Null);
     }
-    for typed in [&["hook", "install", "clyde"], &["run", "hook", "--bogus"]] {
+    for typed in [
+        &["hook", "install", "clyde"],
+        &["hook", "instal", "codex"],
+        &["run", "hook", "--bogus"],
+    ] {
         assert_eq!(project.run(typed).status, 2);
     }
 }

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::{allow, audit, deny, recorded, reply, user_store, waiting};
-use crate::support::{Project, text};
+use crate::support::{Project, gate_id, text};
 
 #[test]
 fn a_rule_answers_until_it_is_removed_and_all_of_that_is_audited() {
@@ -102,4 +102,53 @@ fn a_rule_for_a_folder_trusts_neither_a_patchs_relative_path_nor_a_link_that_lea
         recorded(&project, "codex-PermissionRequest-write"),
     );
     let [_, _] = waiting(&project);
+}
+
+#[test]
+fn a_rule_covers_no_more_than_it_seems_to_and_a_title_hides_no_argument() {
+    let project = Project::new();
+    project.json(&["rules", "add", "--allow", "make"]);
+    for tool in ["Read", "Write", "Glob", "mcp__fs__copy"] {
+        project.json(&["rules", "add", "--allow", "--tool", tool, "--folder", "."]);
+    }
+    project.json(&[
+        "rules", "add", "--deny", "--tool", "Read", "--folder", "/usr", "-m", "No.",
+    ]);
+    let ask = |tool, input| project.hook(&["claude"], project.request(tool, input));
+    assert_eq!(
+        reply(ask("Read", json!({"file_path": project.path("a")}))),
+        allow()
+    );
+    let denied = reply(ask("Read", json!({"file_path": "/usr/a"})));
+    assert_eq!(denied["hookSpecificOutput"]["decision"]["behavior"], "deny");
+    let in_sandbox = json!({"command": "make", "timeout": 5, "dangerouslyDisableSandbox": false});
+    assert_eq!(reply(ask("Bash", in_sandbox)), allow());
+
+    project.write("cfg/settings.json", "{}");
+    std::os::unix::fs::symlink("cfg", project.path(".claude")).unwrap();
+    let write = |path| ("Write", json!({"file_path": path, "content": "a"}));
+    for ((tool, input), title) in [
+        (("Read", json!({"file_path": "/etc/a"})), "Read /etc/a"),
+        (("Glob", json!({"pattern": "../*"})), "Glob pattern: ../*"),
+        (
+            ("mcp__fs__copy", json!({"command": "cp", "to": ["~/a"]})),
+            r#"mcp__fs__copy command: cp, to: ["~/a"]"#,
+        ),
+        (
+            (
+                "Bash",
+                json!({"command": "make", "dangerouslyDisableSandbox": true}),
+            ),
+            "(dangerouslyDisableSandbox: true) make",
+        ),
+        (write(".claude/settings.json"), "Write cfg/settings.json"),
+        (write(".mcp.json"), "Write .mcp.json"),
+        (write("holdpoint.toml"), "Write holdpoint.toml"),
+    ] {
+        let hook = ask(tool, input);
+        let [gate] = waiting(&project);
+        assert_eq!(gate["title"], title);
+        project.json(&["approve", gate_id(&gate)]);
+        assert_eq!(reply(hook), allow());
+    }
 }

@@ -108,7 +108,9 @@ fn a_token_that_only_asks_can_do_nothing_else() {
             refused(request, 403, "NOT_ALLOWED");
         }
     }
-    refused(ci.posting("/asks", &keyed), 403, "NOT_ALLOWED");
+    let same_key = ci.post("/asks", keyed.clone());
+    assert_ne!(run_id(&same_key), run_id(&theirs));
+    assert_eq!(run_id(&ci.post("/asks", keyed)), run_id(&same_key));
     refused(
         ci.posting(&format!("/gates/{}/answer", gate_id(&own)), &json!({})),
         403,

@@ -91,3 +91,16 @@ fn geminis_next_prompt_withdraws_a_request_but_codexs_stop_does_not() {
     project.json(&["approve", gate_id(&gate)]);
     assert_eq!(reply(codex), allow());
 }
+
+#[test]
+fn a_call_with_no_command_or_file_is_known_by_all_of_its_arguments() {
+    let project = Project::new();
+    let [a, b] = ["a", "b"].map(|url| project.request("WebFetch", json!({"url": url})));
+    let [first, second] = [&a, &b].map(|event| project.hook(&["claude"], event));
+    let [_, _] = waiting(&project);
+    reply(project.hook(&["claude"], later(&a, "PostToolUse")));
+    assert_eq!(reply(first), Value::Null);
+    let [gate] = waiting(&project);
+    project.json(&["approve", gate_id(&gate)]);
+    assert_eq!(reply(second), allow());
+}
