@@ -12,6 +12,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/004_places_and_slots.sql"),
     include_str!("migrations/005_pipelines.sql"),
     include_str!("migrations/006_requests_and_rules.sql"),
+    include_str!("migrations/007_teams_records.sql"),
 ];
 
 /// The first format with tables for tokens and triggers. A store that is opened read-only is not

@@ -52,7 +52,10 @@ impl Tx<'_> {
         };
         let scopes = to_json(&token.scopes)?;
         let values = params![token.id, digest(&secret), token.name, scopes, self.now.0];
-        self.execute("INSERT INTO tokens VALUES (?, ?, ?, ?, ?, NULL)", values)?;
+        self.execute(
+            "INSERT INTO tokens (id, digest, name, scopes, created_at) VALUES (?, ?, ?, ?, ?)",
+            values,
+        )?;
         Ok((token, secret))
     }
 

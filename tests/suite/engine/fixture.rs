@@ -204,6 +204,20 @@ fn every_run_in_format_5_can_be_finished() {
     finish_three_runs(at_its_place(of_format(5)), ids);
 }
 
+#[test]
+fn every_run_in_format_6_can_be_finished_and_its_rule_still_answers() {
+    let project = at_its_place(of_format(6));
+    finish_three_runs(
+        project.clone(),
+        ["82911xqcke68", "h8v68h0fqyqw", "7k99h837kw7v"],
+    );
+    let hook = project.hook(
+        &["codex", "--store", ".holdpoint"],
+        project.shell_request("make all"),
+    );
+    assert!(hook.finish().stdout.contains("allow"));
+}
+
 /// From format 4, a store that finds itself in another folder holds its runs.
 fn at_its_place(project: Project) -> Project {
     let here = project.path(".holdpoint").display().to_string();
