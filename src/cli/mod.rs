@@ -1,6 +1,7 @@
 //! The command line door. [`args`] lists the commands, and each has a file in [`commands`].
 
 mod args;
+mod audit_csv;
 mod commands;
 mod context;
 mod exit;

@@ -32,3 +32,4 @@ pub mod view;
 mod workflows;
 
 pub use handle::Engine;
+pub use prune::PruneOptions;

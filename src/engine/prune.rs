@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::driver_log;
 use super::handle::Engine;
-use crate::model::{Event, LoggedEvent, Result, Time, Who, time};
+use crate::model::{Event, LoggedEvent, Result, Time, Who, audit, time};
 use crate::store::{PrunableRun, Pruning, Tx, UnusedCopy};
 
 /// Chains removed in one transaction, so that nobody waits long to decide a gate.
@@ -18,15 +18,27 @@ const ROOM_PER_CHAIN: u64 = 128 << 10;
 const DAY: Duration = Duration::from_hours(24);
 const KEEP_REQUESTS: Duration = Duration::from_hours(7 * 24);
 
+#[derive(Clone, Copy)]
+pub struct PruneOptions {
+    /// How long ago a run must have ended.
+    pub age: Duration,
+    pub dry_run: bool,
+    pub keep_audit: bool,
+    /// Rewrite a large database from before format 7, though that keeps writers waiting.
+    pub rebuild: bool,
+}
+
 #[derive(Default, Serialize)]
 pub struct Pruned {
     pub dry_run: bool,
     pub runs: usize,
     pub artifacts: usize,
     pub artifact_bytes: u64,
+    /// By how much the database has shrunk.
+    pub database_bytes: u64,
     /// Old chains that stay because one of their attempts is recent or unfinished.
     pub chains_kept: usize,
-    /// Scratch folders that could not be removed, and why.
+    /// What could not be removed or given back, and why.
     pub warnings: Vec<String>,
 }
 
@@ -35,10 +47,15 @@ impl Engine {
     pub fn prune(
         &self,
         who: &Who,
-        age: Duration,
-        dry_run: bool,
+        options: PruneOptions,
         progress: impl FnMut(usize),
     ) -> Result<Pruned> {
+        let PruneOptions {
+            age,
+            dry_run,
+            keep_audit,
+            rebuild,
+        } = options;
         if !self.store.exists() {
             return Ok(Pruned {
                 dry_run,
@@ -48,7 +65,7 @@ impl Engine {
         let pruning = Pruning {
             cutoff: self.now().minus(age),
             only_requests: false,
-            keep_audit: false,
+            keep_audit,
         };
         if dry_run {
             return self.count_prunable(pruning, progress);
@@ -56,7 +73,13 @@ impl Engine {
         self.store.release_reserve();
         let pruned = self.remove_prunable(who, age, pruning, progress);
         self.store.make_reserve();
-        pruned
+        let mut pruned = pruned?;
+        // The runs have gone, whether or not the file can shrink now.
+        match self.store.shrink(rebuild) {
+            Ok(bytes) => pruned.database_bytes = bytes,
+            Err(refusal) => pruned.warnings.push(format!("{refusal}. {}", refusal.hint)),
+        }
+        Ok(pruned)
     }
 
     /// Removes the permission requests of more than a week ago, and leaves their lines in the audit.
@@ -113,8 +136,7 @@ impl Engine {
             let began = Instant::now();
             let batch = store.write(|tx| {
                 let batch = Batch::find(tx, &firsts, pruning.cutoff)?;
-                tx.remove_runs(&batch.runs, pruning.keep_audit)?;
-                record(tx, who, age, &batch.runs)?;
+                remove(tx, who, age, pruning, &batch.runs)?;
                 Ok(batch)
             })?;
             after = last;
@@ -174,13 +196,24 @@ impl Pruned {
     }
 }
 
-fn record(tx: &Tx, who: &Who, age: Duration, runs: &[PrunableRun]) -> Result<()> {
+/// The line that records this says which lines went, so that the audit's chain still verifies.
+fn remove(tx: &Tx, who: &Who, age: Duration, pruning: Pruning, runs: &[PrunableRun]) -> Result<()> {
     if runs.is_empty() {
         return Ok(());
     }
+    let mut lines = Vec::new();
+    if !pruning.keep_audit {
+        for run in runs {
+            lines.extend(tx.chained_lines(run.seq)?);
+        }
+    }
+    lines.sort_unstable();
+    tx.remove_runs(runs, pruning.keep_audit)?;
     let event = Event::Pruned {
         runs: runs.len(),
         older_than: time::format_exact(age),
+        lines: audit::digest_of_lines(&lines),
     };
-    tx.insert_event(None, &LoggedEvent::without_run(who, event, tx.now))
+    let seq = tx.insert_event(None, &LoggedEvent::without_run(who, event, tx.now))?;
+    tx.mark_pruned(&lines, seq)
 }

@@ -285,7 +285,7 @@ impl SampleRun {
     /// Everything in a sample run happens at the moment when it starts.
     fn log(&mut self, tx: &Tx, event: Event, by: Option<&Who>) -> Result<()> {
         let logged = self.record.log(event, by, self.record.started_at);
-        tx.insert_event(Some(&self.record), &logged)
+        tx.insert_event(Some(&self.record), &logged).map(drop)
     }
 
     fn take_step(&mut self, tx: &Tx, class: StepClass, command: &str, output: Value) -> Result<()> {

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use super::Engine;
 use crate::model::{
-    Action, Actor, Ask, PermissionRequest, RuleTerms, RunId, RunStatus, Start, Time, Who,
+    Action, Actor, Ask, AuditQuery, PermissionRequest, RuleTerms, RunId, RunStatus, Start, Time,
+    Who,
 };
 use crate::store::Store;
 
@@ -123,10 +124,15 @@ fn every_time_comes_from_the_injected_clock() {
         [0, 0, WEEK, WEEK, WEEK, WEEK].map(|at| Some(Time(at)))
     );
 
-    let day = std::time::Duration::from_secs(86_400);
-    assert_eq!(engine.prune(&who, day, true, |_| {}).unwrap().runs, 0);
+    let dry_run = super::PruneOptions {
+        age: std::time::Duration::from_hours(24),
+        dry_run: true,
+        keep_audit: false,
+        rebuild: false,
+    };
+    assert_eq!(engine.prune(&who, dry_run, |_| {}).unwrap().runs, 0);
     millis.store(2 * WEEK, Ordering::SeqCst);
-    assert_eq!(engine.prune(&who, day, true, |_| {}).unwrap().runs, 1);
+    assert_eq!(engine.prune(&who, dry_run, |_| {}).unwrap().runs, 1);
 }
 
 fn request(engine: &Engine, command: &str) -> RunId {
@@ -182,10 +188,13 @@ fn rules_expire_and_old_requests_are_pruned_but_stay_in_the_audit() {
         [&old, &waiting, &other, &recent, &late].map(status),
         expected
     );
-    let audit = engine.store.read(|tx| tx.audit(None, 0)).unwrap();
+    let audit = engine
+        .store
+        .read(|tx| tx.audit(&AuditQuery::default()))
+        .unwrap();
     assert!(
         audit
             .iter()
-            .any(|(_, _, line)| line.data["title"] == "make old" && line.data["actor"] == "rule")
+            .any(|line| line["run_id"] == old.0 && line["actor"] == "rule")
     );
 }

@@ -111,7 +111,8 @@ impl Engine {
                 enabled,
                 comment,
             };
-            tx.insert_event(None, &LoggedEvent::without_run(who, event, tx.now))
+            tx.insert_event(None, &LoggedEvent::without_run(who, event, tx.now))?;
+            Ok(())
         })
     }
 }

@@ -173,6 +173,8 @@ pub enum Event {
     Pruned {
         runs: usize,
         older_than: String,
+        /// Stands for the audit lines that went with them.
+        lines: String,
     },
     /// The run begins at the step where its parent failed.
     RunContinued {

@@ -3,6 +3,7 @@
 mod action;
 mod agent;
 mod attention;
+pub mod audit;
 mod decision;
 mod due;
 mod event;
@@ -34,6 +35,7 @@ mod who;
 pub use action::{Action, Ask, AskedFile, Emit, Emitted, Lease, Skipped, Start, Ticked, Vote};
 pub use agent::{Agent, AgentStatus, Usage};
 pub use attention::{Attention, ChangedPin, Reason, Repinned, UnsureEffect};
+pub use audit::AuditQuery;
 pub use decision::{Decision, Progress, Resolution, Verdict};
 pub use due::{Due, DueAction};
 pub use event::{

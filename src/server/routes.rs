@@ -86,6 +86,11 @@ pub fn table() -> Vec<Endpoint> {
             read::audit,
         ),
         Endpoint::get(
+            "/audit/chain",
+            "A page of the audit's chain of hashes, to verify",
+            read::audit_links,
+        ),
+        Endpoint::get(
             "/workflows",
             "The names of the workflows that can be started",
             read::workflows,

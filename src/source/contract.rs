@@ -9,14 +9,16 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::native::NativeSource;
+use crate::model::audit::Link;
 use crate::model::{
-    Action, AgentProfile, Ask, Attempt, Batch, Emit, Emitted, Filter, Gate, GateId, GateRow,
-    LogChunk, MapStep, Passage, ProfileEdit, Refusal, Result, Rule, RuleTerms, Run, RunId,
+    Action, AgentProfile, Ask, Attempt, AuditQuery, Batch, Emit, Emitted, Filter, Gate, GateId,
+    GateRow, LogChunk, MapStep, Passage, ProfileEdit, Refusal, Result, Rule, RuleTerms, Run, RunId,
     RunStatus, Start, Switch, Ticked, Time, TraceEntry, Tracer, Trigger, WorkflowInfo,
 };
 
 /// How much of an outside engine's trace a map is made from.
 const MAPPED_ENTRIES: usize = 1_000;
+const OWN_AUDIT: &str = "keeps its own audit trail";
 
 /// One engine, as seen by one caller.
 ///
@@ -118,9 +120,12 @@ impl dyn Source + '_ {
         native.emit(event).await
     }
 
-    pub async fn audit(&self, run: Option<&RunId>, after: i64) -> Result<Vec<Value>> {
-        let native = self.require_native("keeps its own audit trail")?;
-        native.audit(run, after).await
+    pub async fn audit(&self, query: &AuditQuery) -> Result<Vec<Value>> {
+        self.require_native(OWN_AUDIT)?.audit(query).await
+    }
+
+    pub async fn audit_links(&self, after: i64) -> Result<Vec<Link>> {
+        self.require_native(OWN_AUDIT)?.audit_links(after).await
     }
 
     pub async fn renew_lease(&self, run: &RunId) -> Result<()> {

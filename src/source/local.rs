@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::mpsc;
 
 use self::changes::Check;
@@ -16,10 +16,11 @@ use super::contract::{About, Changes, Content, Inbox, InboxQuery, RunPage, RunQu
 use super::lineage;
 use super::native::NativeSource;
 use crate::engine::{Engine, view};
+use crate::model::audit::Link;
 use crate::model::{
-    Action, AgentProfile, Ask, Attempt, Batch, Code, Emit, Emitted, Gate, GateId, LogChunk,
-    MapStep, Passage, ProfileEdit, Refusal, Result, Rule, RuleTerms, Run, RunId, Start, Switch,
-    Ticked, Time, TraceEntry, Trigger, Verb, Who, WorkflowInfo,
+    Action, AgentProfile, Ask, Attempt, AuditQuery, Batch, Code, Emit, Emitted, Gate, GateId,
+    LogChunk, MapStep, Passage, ProfileEdit, Refusal, Result, Rule, RuleTerms, Run, RunId, Start,
+    Switch, Ticked, Time, TraceEntry, Trigger, Verb, Who, WorkflowInfo,
 };
 use crate::store::{Bell, Tx};
 
@@ -305,20 +306,13 @@ impl NativeSource for Local {
             .await
     }
 
-    async fn audit(&self, run: Option<&RunId>, after: i64) -> Result<Vec<Value>> {
-        let id = run.cloned();
-        self.read(move |tx, _| {
-            let run = match id {
-                Some(id) => Some(tx.run(&id)?),
-                None => None,
-            };
-            let mut lines = Vec::new();
-            for (seq, run_id, entry) in tx.audit(run.as_ref(), after)? {
-                lines.push(audit_line(seq, run_id, entry));
-            }
-            Ok(lines)
-        })
-        .await
+    async fn audit(&self, query: &AuditQuery) -> Result<Vec<Value>> {
+        let query = query.clone();
+        self.read(move |tx, _| tx.audit(&query)).await
+    }
+
+    async fn audit_links(&self, after: i64) -> Result<Vec<Link>> {
+        self.read(move |tx, _| tx.audit_links(after)).await
     }
 
     async fn triggers(&self) -> Result<Vec<Trigger>> {
@@ -379,23 +373,6 @@ fn tick_and_find_next_due(engine: &Engine) -> Result<Option<Time>> {
     }
     engine.tick()?;
     engine.next_due()
-}
-
-fn audit_line(seq: i64, run_id: Option<RunId>, entry: TraceEntry) -> Value {
-    let mut line = json!({
-        "seq": seq,
-        "at": entry.at,
-        "run_id": run_id,
-        "step": entry.step,
-        "kind": entry.kind,
-        "by": entry.by,
-    });
-    if let Value::Object(fields) = &mut line
-        && let Value::Object(data) = entry.data.into_value()
-    {
-        fields.extend(data);
-    }
-    line
 }
 
 /// An artifact reference of the form `log-RUN-INDEX`, which names one step's log.

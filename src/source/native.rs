@@ -3,9 +3,10 @@
 use async_trait::async_trait;
 use serde_json::Value;
 
+use crate::model::audit::Link;
 use crate::model::{
-    AgentProfile, Ask, Emit, Emitted, LogChunk, MapStep, Passage, ProfileEdit, Result, Rule,
-    RuleTerms, Run, RunId, Start, Switch, Ticked, Trigger, WorkflowInfo,
+    AgentProfile, Ask, AuditQuery, Emit, Emitted, LogChunk, MapStep, Passage, ProfileEdit, Result,
+    Rule, RuleTerms, Run, RunId, Start, Switch, Ticked, Trigger, WorkflowInfo,
 };
 
 /// The second half of the contract. An outside engine does not implement it.
@@ -38,7 +39,10 @@ pub trait NativeSource: Send + Sync {
 
     /// A page of what people and agents did, oldest first. Pass the last line's `seq` as `after`
     /// to get the next page.
-    async fn audit(&self, run: Option<&RunId>, after: i64) -> Result<Vec<Value>>;
+    async fn audit(&self, query: &AuditQuery) -> Result<Vec<Value>>;
+
+    /// A page of the audit's chain, paged in the same way.
+    async fn audit_links(&self, after: i64) -> Result<Vec<Link>>;
 
     async fn triggers(&self) -> Result<Vec<Trigger>>;
 

@@ -25,6 +25,7 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_BUSY_TIMEOUT: Duration = Duration::from_millis(i32::MAX as u64);
 const BULK_CACHE_KIB: i32 = 256 << 10;
 const IDLE_CONNECTIONS: usize = 4;
+const LOG_KEPT_BYTES: i64 = 8 << 20;
 
 /// Cheap to clone. Reading a store that does not exist finds nothing and makes nothing.
 #[derive(Clone)]
@@ -302,6 +303,8 @@ impl Store {
         connection.set_prepared_statement_cache_capacity(48);
         // Without this, macOS leaves a commit in the drive's cache. Other systems ignore it.
         connection.pragma_update(None, "fullfsync", true)?;
+        // Without this, the log keeps the size of the largest transaction that it ever held.
+        connection.pragma_update(None, "journal_size_limit", LOG_KEPT_BYTES)?;
         match migrations::version(&connection)? {
             0 if must_have_tables => return Err(no_tables()),
             0 if !create => return Ok(None),
@@ -320,6 +323,10 @@ impl Store {
         let cannot_write = |error| self.cannot_write(&error);
         let folder = File::open(self.dir()).map_err(cannot_write)?;
         folder.lock().map_err(cannot_write)?;
+        // So that pruning can give space back. It takes effect only on a database that is still empty.
+        if migrations::version(connection)? == 0 {
+            connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
+        }
         while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
             if error.sqlite_error_code() != Some(rusqlite::ErrorCode::DatabaseBusy) {
                 return Err(error.into());

@@ -1,9 +1,11 @@
-//! The event log: the audit trail, each run's trace, and the cursor for "what changed since".
+//! The event log: each run's trace, the source of the audit, and the cursor for "what changed since".
 
 use rusqlite::{Row, params};
 
 use super::transaction::{Tx, from_json, to_json};
-use crate::model::{EventKind, LoggedEvent, Result, RunId, RunRecord, Time, TraceEntry, limits};
+use crate::model::{
+    Event, EventKind, LoggedEvent, Result, RunId, RunRecord, Time, TraceEntry, limits,
+};
 
 /// How much of each step's log comes with the trace. The rest is at its `log_ref`.
 const LOG_TAIL_BYTES: usize = 16 << 10;
@@ -32,10 +34,16 @@ fn read_entry(row: &Row) -> Result<TraceEntry> {
 
 impl Tx<'_> {
     /// An event with no run is about the whole store, and makes those who follow changes read
-    /// everything again.
-    pub fn insert_event(&self, run: Option<&RunRecord>, logged: &LoggedEvent) -> Result<()> {
-        let sql = "INSERT INTO events (run, entry, at, kind, step, by, text, data)
-                   VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+    /// everything again. Returns its `seq`.
+    pub fn insert_event(&self, run: Option<&RunRecord>, logged: &LoggedEvent) -> Result<i64> {
+        let sql =
+            "INSERT INTO events (run, entry, at, kind, step, by, text, data, run_id, workflow)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let audited_run = run.filter(|_| logged.by.is_some());
+        let workflow = match &logged.event {
+            Event::Switched { workflow, .. } => Some(workflow),
+            _ => audited_run.map(|run| &run.workflow),
+        };
         let row = params![
             run.map_or(0, |run| run.seq),
             logged.index as i64,
@@ -45,9 +53,15 @@ impl Tx<'_> {
             logged.by.as_ref().map(|who| &who.name),
             logged.text(),
             to_json(&logged.data())?,
+            audited_run.map(|run| &run.id.0),
+            workflow,
         ];
         self.execute(sql, row)?;
-        Ok(())
+        let seq = self.sql.last_insert_rowid();
+        if logged.by.is_some() {
+            self.add_link(seq)?;
+        }
+        Ok(seq)
     }
 
     /// Up to `limit` entries, with the end of each step's log. A page of large ones ends early.
@@ -83,33 +97,6 @@ impl Tx<'_> {
             visit(&read_entry(row)?);
             Ok(true)
         })
-    }
-
-    /// A page of what someone did, oldest first, each with its place in the log and its run.
-    pub fn audit(
-        &self,
-        run: Option<&RunRecord>,
-        after: i64,
-    ) -> Result<Vec<(i64, Option<RunId>, TraceEntry)>> {
-        let only = if run.is_some() {
-            "events.run = ?2"
-        } else {
-            "?2 IS NULL"
-        };
-        let sql = format!(
-            "SELECT entry, at, kind, step, by, text, data, events.seq, runs.id FROM events LEFT JOIN runs ON runs.seq = events.run
-             WHERE events.seq > ?1 AND by IS NOT NULL AND {only} ORDER BY events.seq LIMIT 500"
-        );
-        let mut lines = Vec::new();
-        let mut bytes = 0;
-        self.each(&sql, params![after, run.map(|run| run.seq)], |row| {
-            let run = row.get::<_, Option<String>>(8)?.map(RunId);
-            let entry = read_entry(row)?;
-            bytes += entry.bytes();
-            lines.push((row.get(7)?, run, entry));
-            Ok(bytes < limits::PAGE_BYTES)
-        })?;
-        Ok(lines)
     }
 
     pub fn cursor(&self) -> Result<Cursor> {

@@ -22,6 +22,8 @@ pub const TEAM_FORMAT: i64 = 2;
 pub const PIPELINE_FORMAT: i64 = 5;
 /// The first with tables for permission requests and rules.
 pub const REQUEST_FORMAT: i64 = 6;
+/// The first with the audit's chain, tokens that expire, and notifications.
+pub const RECORDS_FORMAT: i64 = 7;
 
 /// How many migrations the database has had. A database from a newer release is refused.
 pub fn version(connection: &Connection) -> Result<usize> {

@@ -1,5 +1,6 @@
 //! The `.holdpoint/` folder, and all the SQL.
 
+mod audit;
 mod backup;
 mod bell;
 mod chunks;
@@ -23,6 +24,7 @@ mod reserve;
 mod rules;
 mod runs;
 mod search;
+mod shrink;
 pub mod team;
 mod transaction;
 

@@ -14,6 +14,11 @@ use crate::model::{Refusal, Result, RunId, Time};
 
 pub(super) const IS_FINISHED: &str = "status NOT IN ('running', 'waiting')";
 
+/// A line from before format 7 does not itself say whose it is.
+const NAME_RUN_IN_OLD_LINES: &str = "UPDATE events SET (run_id, workflow) = (
+        SELECT id, CASE WHEN json_valid(state) THEN state ->> 'workflow' END FROM runs WHERE seq = ?1
+    ) WHERE run = ?1 AND by IS NOT NULL AND run_id IS NULL";
+
 /// Which runs to delete, and how much of them.
 #[derive(Clone, Copy)]
 pub struct Pruning {
@@ -109,6 +114,9 @@ impl Tx<'_> {
                 "failures",
             ] {
                 self.execute(&format!("DELETE FROM {table} WHERE run = ?"), [run.seq])?;
+            }
+            if keep_audit {
+                self.execute(NAME_RUN_IN_OLD_LINES, [run.seq])?;
             }
             let sql = "DELETE FROM events WHERE run = ? AND (by IS NULL OR NOT ?)";
             self.execute(sql, [run.seq, keep_audit.into()])?;

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use crate::cli::context::Context;
 use crate::cli::exit::Exit;
 use crate::cli::output;
+use crate::engine::PruneOptions;
 use crate::model::{Code, Refusal, Result, text, time};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
@@ -17,13 +18,22 @@ pub struct Args {
     /// Only count what would go
     #[arg(long)]
     dry_run: bool,
+    /// Leave their lines in the audit
+    #[arg(long)]
+    keep_audit: bool,
+    /// Rewrite a large database from an older release so that it can shrink; writers wait meanwhile
+    #[arg(long, conflicts_with = "dry_run")]
+    rebuild: bool,
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<Exit> {
-    let Args {
-        older_than,
+    let dry_run = args.dry_run;
+    let options = PruneOptions {
+        age: args.older_than,
         dry_run,
-    } = args;
+        keep_audit: args.keep_audit,
+        rebuild: args.rebuild,
+    };
     if !dry_run {
         context.check_writable()?;
     }
@@ -41,7 +51,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     };
     let pruned = context
         .local
-        .run_blocking(move |engine, who| engine.prune(who, older_than, dry_run, report_progress))
+        .run_blocking(move |engine, who| engine.prune(who, options, report_progress))
         .await?;
     if context.flags.json {
         output::json(&pruned);
@@ -53,6 +63,12 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let artifacts = text::count(pruned.artifacts, "artifact");
     let size = text::size(pruned.artifact_bytes);
     output::line(&format!("{removed} {runs} and {artifacts} ({size})."));
+    if pruned.database_bytes > 0 {
+        output::line(&format!(
+            "The database has shrunk by {}.",
+            text::size(pruned.database_bytes)
+        ));
+    }
     if pruned.chains_kept > 0 {
         let chains = text::count(pruned.chains_kept, "chain");
         output::line(&format!(

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::config::SourceKind;
+use crate::model::audit::Link;
 use crate::model::permissions::Scope;
 use crate::model::{
-    AgentProfile, Attempt, Filter, Gate, GateId, GateRow, LogChunk, MapStep, Result, Rule, Run,
-    RunId, TraceEntry, Trigger, WorkflowInfo,
+    AgentProfile, Attempt, AuditQuery, Filter, Gate, GateId, GateRow, LogChunk, MapStep, Result,
+    Rule, Run, RunId, TraceEntry, Trigger, WorkflowInfo,
 };
 use crate::server::call::Call;
 use crate::server::request::Query;
@@ -190,10 +191,16 @@ pub async fn artifact(call: Call, _: Query<Nothing>) -> Result<Content> {
     call.source.artifact(&call.id).await
 }
 
-pub async fn audit(call: Call, Query(query): Query<wire::AuditQuery>) -> Result<Json<Vec<Value>>> {
-    let after = query.after.unwrap_or(0);
-    let lines = call.source.audit(query.run.as_ref(), after).await?;
-    Ok(Json::new(lines))
+pub async fn audit(call: Call, Query(query): Query<AuditQuery>) -> Result<Json<Vec<Value>>> {
+    call.source.audit(&query).await.map(Json::new)
+}
+
+pub async fn audit_links(
+    call: Call,
+    Query(query): Query<wire::LinksQuery>,
+) -> Result<Json<Vec<Link>>> {
+    let after = query.after.unwrap_or(i64::MIN);
+    call.source.audit_links(after).await.map(Json::new)
 }
 
 pub async fn workflows(call: Call, _: Query<Nothing>) -> Result<Json<Vec<String>>> {

@@ -18,10 +18,11 @@ use self::wire::Nothing;
 use super::contract::{About, Changes, Content, Inbox, InboxQuery, RunPage, RunQuery, Source};
 use super::native::NativeSource;
 use crate::config::SourceSpec;
+use crate::model::audit::Link;
 use crate::model::{
-    Action, AgentProfile, Ask, Attempt, Batch, Code, Emit, Emitted, Gate, GateId, LogChunk,
-    MapStep, Passage, ProfileEdit, Refusal, Result, Rule, RuleTerms, Run, RunId, Start, Switch,
-    Ticked, TraceEntry, Trigger, Who, WorkflowInfo, time,
+    Action, AgentProfile, Ask, Attempt, AuditQuery, Batch, Code, Emit, Emitted, Gate, GateId,
+    LogChunk, MapStep, Passage, ProfileEdit, Refusal, Result, Rule, RuleTerms, Run, RunId, Start,
+    Switch, Ticked, TraceEntry, Trigger, Who, WorkflowInfo, time,
 };
 
 /// How many run ids go in one URL. Proxies commonly allow 8 KiB.
@@ -329,12 +330,13 @@ impl NativeSource for Remote {
         self.client.post(&["events"], &event).await
     }
 
-    async fn audit(&self, run: Option<&RunId>, after: i64) -> Result<Vec<Value>> {
-        let query = wire::AuditQuery {
-            run: run.cloned(),
-            after: Some(after),
-        };
-        self.client.get(&["audit"], &query).await
+    async fn audit(&self, query: &AuditQuery) -> Result<Vec<Value>> {
+        self.client.get(&["audit"], query).await
+    }
+
+    async fn audit_links(&self, after: i64) -> Result<Vec<Link>> {
+        let query = wire::LinksQuery { after: Some(after) };
+        self.client.get(&["audit", "chain"], &query).await
     }
 
     async fn triggers(&self) -> Result<Vec<Trigger>> {

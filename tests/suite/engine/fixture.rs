@@ -250,3 +250,27 @@ fn finish_three_runs(project: Project, ids: [&str; 3]) {
     assert_eq!(column(&project.json(&["runs"]), "status"), ["completed"; 3]);
     assert_eq!(project.read("keys"), keys.concat());
 }
+
+#[test]
+fn the_audits_chain_starts_at_the_upgrade_and_older_lines_stay_whole() {
+    let project = of_format(1);
+    let as_it_is = project.with_flags(&["--read-only"]);
+    let older = as_it_is.audit(&[]);
+    assert_eq!(
+        as_it_is.json(&["audit", "--verify"])["unchained"],
+        items(&older).len()
+    );
+    project.json(&["answer", gate_id(&labelled(&project, "timer"))]);
+    assert!(
+        project.json(&["prune", "--older-than", "0s", "--keep-audit"])["runs"].as_u64() > Some(0)
+    );
+    assert_eq!(
+        items(&project.audit(&[]))[..items(&older).len()],
+        *items(&older)
+    );
+    let report = project.json(&["audit", "--verify"]);
+    assert_eq!(
+        json!([report["ok"], report["unchained"], report["lines"]]),
+        json!([true, items(&older).len(), 2])
+    );
+}

@@ -2,6 +2,7 @@
 
 mod approved;
 mod ask;
+mod audit;
 mod backup;
 mod calls;
 mod check;

@@ -73,7 +73,7 @@ fn replies_fit_the_openapi_document() {
             checked += 1;
         }
     }
-    assert_eq!(checked, 18);
+    assert_eq!(checked, 19);
     let answer = document["paths"]["/gates/{id}/answer"]["post"].to_string();
     assert!(
         [

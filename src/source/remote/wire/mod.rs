@@ -112,8 +112,7 @@ pub struct Reason {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct AuditQuery {
-    pub run: Option<RunId>,
+pub struct LinksQuery {
     /// The last `seq` of the page before.
     pub after: Option<i64>,
 }
