@@ -15,6 +15,8 @@ mod machine;
 mod mcp;
 mod model;
 mod net;
+mod notifications;
+mod notify_command;
 mod outside;
 #[cfg(test)]
 mod parser_tests;

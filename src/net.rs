@@ -5,7 +5,8 @@ use std::time::Duration;
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{Client, Url, redirect, retry};
 
-use crate::model::{Code, Refusal, Result};
+use crate::model::{Code, Refusal, Result, Time};
+use reqwest::header::{HeaderMap, RETRY_AFTER};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -79,4 +80,13 @@ fn is_loopback(url: &Url) -> bool {
         || host
             .parse::<std::net::IpAddr>()
             .is_ok_and(|address| address.is_loopback())
+}
+
+/// How long a reply asks to be left alone. The header holds seconds or a date.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    match text.parse() {
+        Ok(seconds) => Some(Duration::from_secs(seconds)),
+        Err(_) => Some(text.parse::<Time>().ok()?.since(Time::now())),
+    }
 }

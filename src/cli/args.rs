@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use super::commands::{
-    actions, agents, artifact, ask, audit, backup, check, emit, gates, hook, logs, prune, rules,
-    run, runs, serve, sources, token, trace, transcript, wait, workflows,
+    actions, agents, artifact, ask, audit, backup, check, emit, gates, hook, logs, notify, prune,
+    rules, run, runs, serve, sources, token, trace, transcript, wait, workflows,
 };
 use super::flags::GlobalFlags;
 
@@ -29,7 +29,16 @@ pub struct Args {
 #[derive(Subcommand)]
 pub enum Command {
     /// Open the console on a scratch project with real runs waiting
-    Demo,
+    Demo {
+        /// Through a scratch server, as a member of a team
+        #[arg(long)]
+        team: bool,
+    },
+    /// Open the console on one gate or run
+    Open {
+        #[arg(value_name = "GATE")]
+        id: String,
+    },
     /// Find the problems in workflow files, with line and column
     Check(check::Args),
     /// Print the JSON Schema of workflow files, for an editor
@@ -66,7 +75,7 @@ pub enum Command {
     Transcript(transcript::Args),
     /// Print an artifact's bytes
     Artifact(artifact::Args),
-    /// Export every decision and repair as JSON Lines
+    /// Export every decision and repair, or verify that none was altered
     Audit(audit::Args),
     /// List the project's agent profiles, and say whether each is ready
     Agents(agents::Args),
@@ -88,6 +97,9 @@ pub enum Command {
     /// Manage the tokens that `serve` accepts
     #[command(subcommand)]
     Token(token::Command),
+    /// Check the targets that `serve` notifies
+    #[command(subcommand)]
+    Notify(notify::Command),
     /// Publish an event for workflows' triggers to match
     Emit(emit::Args),
     /// List triggers, with their next and last firing

@@ -8,12 +8,10 @@ use super::flags::GlobalFlags;
 use super::output;
 use crate::config::{self, Config, SourceKind, SourceSettings, SourceSpec};
 use crate::engine::{Engine, view};
-use crate::model::{Actor, Code, Refusal, Result, Who, text};
+use crate::model::{Actor, Code, Refusal, Result, Who, checked_name, text};
 use crate::source::{self, ASSISTANTS, LOCAL, Local, Source, Sources};
 use crate::store::{STORE_DIR, Store, is_same_file};
 use crate::workflow::PROJECT_FILE;
-
-const NAME_BYTES: usize = 200;
 
 #[derive(Clone)]
 pub struct Context {
@@ -294,11 +292,7 @@ fn person(claimed: Option<&str>) -> Result<Who> {
         None | Some("") => os_user.clone(),
         Some(name) => name.to_owned(),
     };
-    if name.len() > NAME_BYTES || name.contains(text::is_unsafe) {
-        let message = "a name must be one short line with no control characters";
-        let hint = "Check --as and HOLDPOINT_USER.";
-        return Err(Refusal::new(Code::NotAllowed, message, hint));
-    }
+    checked_name(&name, "Check --as and HOLDPOINT_USER.")?;
     Ok(Who {
         os_user: Some(os_user),
         ..Who::new(name, Actor::Person)

@@ -23,8 +23,8 @@ use futures_util::FutureExt;
 use self::args::{Args, Command};
 use self::commands::{
     actions, adopt, agents, artifact, ask, audit, backup, check, console, demo, emit, gates, hook,
-    logs, manual, mcp, prune, rules, run, runs, serve, sources, tick, token, trace, transcript,
-    triggers, wait, workflows,
+    logs, manual, mcp, notify, open, prune, rules, run, runs, serve, sources, tick, token, trace,
+    transcript, triggers, wait, workflows,
 };
 use self::context::Context;
 use self::exit::Exit;
@@ -64,10 +64,12 @@ fn dispatch(args: Args) -> Result<Exit> {
     diagnostics::to_stderr_if_asked()?;
     let context = &Context::new(args.flags)?;
     let Some(command) = args.command else {
-        return block_on(console::run(context));
+        return block_on(console::run(context, None));
     };
     match command {
-        Command::Demo => block_on(demo::run(context)),
+        Command::Demo { team } => block_on(demo::run(context, team)),
+        Command::Open { id } => block_on(open::run(context, &id)),
+        Command::Notify(command) => block_on(notify::run(context, command)),
         Command::Check(args) => check::run(context, args),
         Command::Run(args) => block_on(run::run(context, args)),
         Command::Action(command) => block_on(actions::run(context, command)),

@@ -52,6 +52,14 @@ pub enum OneOrMore {
 }
 
 impl OneOrMore {
+    /// As a command: one text is for `sh -c`.
+    pub fn argv(&self) -> Vec<String> {
+        match self {
+            Self::One(script) => vec!["/bin/sh".into(), "-c".into(), script.clone()],
+            Self::More(argv) => argv.clone(),
+        }
+    }
+
     pub fn items(&self) -> &[String] {
         match self {
             Self::One(one) => std::slice::from_ref(one),

@@ -187,8 +187,7 @@ fn take_token_place(name: &str, settings: &mut SourceSettings) -> Result<Option<
             ));
         }
     };
-    let is_name_char = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    if variable.is_empty() || !variable.chars().all(is_name_char) {
+    if !text::is_variable_name(&variable) {
         let why = "token_env must be the name of a variable, not the token";
         return Err(invalid_source(name, why));
     }

@@ -44,4 +44,4 @@ mod theme;
 mod update;
 mod view;
 
-pub use runtime::{Options, open};
+pub use runtime::{Opening, Options, open};

@@ -7,7 +7,6 @@ use tracing::{debug, error, info, warn};
 
 use super::claim::{DriverLocks, is_still_ours};
 use super::handle::Engine;
-use super::host::save;
 use super::mask::Mask;
 use super::secrets::Fetcher;
 use super::{driver_log, process};
@@ -167,7 +166,7 @@ impl Driver<'_> {
             if !is_still_ours(&stored, before) {
                 return Ok(Some(stored));
             }
-            save(tx, advanced)?;
+            self.engine.save(tx, advanced)?;
             Ok(None)
         })?;
         if overtaken.is_none() {

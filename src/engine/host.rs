@@ -39,7 +39,7 @@ impl Engine {
         let steps = machine::results_read_on_leaving(&workflow, &run);
         let state = self.load_state(tx, &workflow, run, Some(&steps))?;
         let mut advanced = self.advance(&workflow, state, input, tx.now)?;
-        save(tx, &mut advanced)?;
+        self.save(tx, &mut advanced)?;
         Ok(advanced)
     }
 
@@ -57,7 +57,7 @@ impl Engine {
             ..State::default()
         };
         let mut advanced = self.advance(&Workflow::default(), state, input, tx.now)?;
-        save(tx, &mut advanced)?;
+        self.save(tx, &mut advanced)?;
         Ok(advanced.state.run)
     }
 
@@ -106,38 +106,44 @@ impl Engine {
         }
         Ok(())
     }
-}
 
-/// Stores the run with its events and changes. This is the only place where a run's position is
-/// written.
-pub(super) fn save(tx: &Tx, advanced: &mut Advanced) -> Result<()> {
-    if advanced.events.is_empty() {
-        return Ok(());
-    }
-    let run = &mut advanced.state.run;
-    for change in &advanced.changes {
-        match change {
-            Change::Value(key, Some(value)) => tx.set_value(run, key, value)?,
-            Change::Value(key, None) => tx.unset_value(run, key)?,
-            Change::NewGate(gate, content) => {
-                tx.insert_gate(run, gate, content)?;
-                tx.keep_copies(run, &gate.artifacts)?;
-                tx.add_title(run, &gate.title)?;
-            }
-            Change::Gate(gate) => tx.save_gate(gate)?,
-            Change::GateContent(id, content) => tx.save_gate_content(id, content)?,
-            Change::Passed(step) => tx.note_passed(run, step)?,
+    /// Stores the run with its events and changes. This is the only place where a run's position is
+    /// written.
+    pub(super) fn save(&self, tx: &Tx, advanced: &mut Advanced) -> Result<()> {
+        if advanced.events.is_empty() {
+            return Ok(());
         }
+        let run = &mut advanced.state.run;
+        for change in &advanced.changes {
+            match change {
+                Change::Value(key, Some(value)) => tx.set_value(run, key, value)?,
+                Change::Value(key, None) => tx.unset_value(run, key)?,
+                Change::NewGate(gate, content) => {
+                    tx.insert_gate(run, gate, content)?;
+                    tx.keep_copies(run, &gate.artifacts)?;
+                    tx.add_title(run, &gate.title)?;
+                }
+                Change::Gate(gate) => {
+                    tx.save_gate(gate)?;
+                    if gate.was_decided_by_a_person() {
+                        tx.note_decision_time(gate.opened_at)?;
+                    }
+                }
+                Change::GateContent(id, content) => tx.save_gate_content(id, content)?,
+                Change::Passed(step) => tx.note_passed(run, step)?,
+            }
+        }
+        for event in &advanced.events {
+            tx.insert_event(Some(run), event)?;
+        }
+        if run.status.finished() {
+            tx.remove_lease(run)?;
+        }
+        if !run.needs_driver() {
+            run.driver = None;
+            run.queued = false;
+        }
+        tx.save_run(run)?;
+        self.queue_notifications(tx, advanced)
     }
-    for event in &advanced.events {
-        tx.insert_event(Some(run), event)?;
-    }
-    if run.status.finished() {
-        tx.remove_lease(run)?;
-    }
-    if !run.needs_driver() {
-        run.driver = None;
-        run.queued = false;
-    }
-    tx.save_run(run)
 }

@@ -109,8 +109,9 @@ impl Engine {
             answer: Ok(Value::Null),
             files,
         };
-        self.apply(tx, opened.state.run, vote)?;
-        Ok(())
+        let decided = self.apply(tx, opened.state.run, vote)?;
+        // Nobody needs to hear that the gate opened.
+        tx.remove_notifications_of(&decided.state.run.id)
     }
 
     /// Only whoever asked may say what the conversation was, and only until it is decided.

@@ -5,7 +5,6 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::handle::Engine;
-use super::host::save;
 use super::place::relocation_of;
 use super::queue::group_name;
 use super::workflows::check_enabled;
@@ -211,7 +210,7 @@ impl Engine {
         };
         let mut advanced = self.advance(workflow, state, first, tx.now)?;
         tx.insert_run(&mut advanced.state.run, params)?;
-        save(tx, &mut advanced)?;
+        self.save(tx, &mut advanced)?;
         let run = advanced.state.run;
         tx.keep_copies(&run, &run.pins)?;
         Ok(run)

@@ -49,6 +49,7 @@ super::words! {
         Enabled = "enabled",
         RuleAdded = "rule_added",
         RuleRemoved = "rule_removed",
+        Notifying = "notifying",
     }
 }
 
@@ -218,6 +219,11 @@ pub enum Event {
     RuleRemoved {
         rule: Box<Rule>,
     },
+    /// A target of notifications has begun to keep failing, or works again.
+    Notifying {
+        target: String,
+        works: bool,
+    },
 }
 
 /// Why a step that lost its driver may run again.
@@ -334,6 +340,7 @@ impl Event {
             Self::Switched { .. } => EventKind::Disabled,
             Self::RuleAdded { .. } => EventKind::RuleAdded,
             Self::RuleRemoved { .. } => EventKind::RuleRemoved,
+            Self::Notifying { .. } => EventKind::Notifying,
         }
     }
 }
@@ -443,6 +450,11 @@ impl LoggedEvent {
             Event::RuleRemoved { rule } => {
                 self.done_by(&format!("{}: removed", rule.reason()), &None)
             }
+            Event::Notifying {
+                target,
+                works: true,
+            } => format!("{target} works again"),
+            Event::Notifying { target, .. } => format!("{target} keeps failing"),
             Event::Pruned { runs, .. } => {
                 self.done_by(&format!("{} pruned", text::count(*runs, "run")), &None)
             }

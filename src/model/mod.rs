@@ -14,6 +14,7 @@ mod ids;
 mod lazy_value;
 pub mod limits;
 mod map;
+mod notification;
 mod offers;
 pub mod permissions;
 pub mod policy;
@@ -47,6 +48,7 @@ pub use gate_row::GateRow;
 pub use ids::{GateId, RunId, digest, hex};
 pub use lazy_value::LazyValue;
 pub use map::{Branch, MapStep, StepState, Tracer, Visit, When, is_inside_call};
+pub use notification::{Notification, Occasion};
 pub use offers::{Offers, Verb};
 pub use project::{AgentProfile, Disabled, ProfileEdit, Switch, WorkflowInfo};
 pub use records::{
@@ -62,7 +64,7 @@ pub use then::{DeclaredEnvironment, NextStep, StepClass, Stop, Then, ThenLine};
 pub use time::Time;
 pub use tool_call::{PermissionRequest, ToolCall};
 pub use trace::{Batch, Chunk, ChunkKind, LogChunk, Passage, TraceEntry};
-pub use who::{Actor, Who, same_person};
+pub use who::{Actor, Who, checked_name, same_person};
 
 /// Declares an enum of the contract's words, so that JSON, the store and the screen spell them alike.
 macro_rules! words {

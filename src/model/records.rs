@@ -9,9 +9,9 @@ use serde_json::Value;
 
 use super::policy::{Rules, Standing};
 use super::{
-    Agent, Attention, Decision, Due, Effect, Event, Failure, Gate, GateId, GateKind, GateStatus,
-    LazyValue, LoggedEvent, NextTry, PermissionRequest, Reason, Repinned, Resolution, Result, Run,
-    RunId, RunStatus, Summary, Then, Time, Who, same_person,
+    Actor, Agent, Attention, Decision, Due, Effect, Event, Failure, Gate, GateId, GateKind,
+    GateStatus, LazyValue, LoggedEvent, NextTry, PermissionRequest, Reason, Repinned, Resolution,
+    Result, Run, RunId, RunStatus, Summary, Then, Time, Who, same_person,
 };
 
 /// The folder, inside a run's scratch folder, where its steps find copies of approved artifacts.
@@ -531,6 +531,16 @@ impl GateRecord {
         self.rules
             .as_ref()
             .map(|rules| rules.standing(self.approvers()))
+    }
+
+    /// A person's vote has closed it. Cutting a timer short does not count.
+    pub fn was_decided_by_a_person(&self) -> bool {
+        matches!(self.status, GateStatus::Approved | GateStatus::Rejected)
+            && self.kind != GateKind::Timer
+            && self
+                .resolutions
+                .last()
+                .is_some_and(|last| last.actor == Actor::Person)
     }
 
     pub fn is_due(&self, now: Time) -> bool {

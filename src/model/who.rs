@@ -1,5 +1,7 @@
 //! Who is acting.
 
+use super::{Code, Refusal, Result, text};
+
 super::words! {
     Actor {
         Person = "person",
@@ -48,4 +50,15 @@ pub fn same_person(a: &str, b: &str) -> bool {
         name.trim().chars().flat_map(char::to_lowercase)
     }
     folded(a).eq(folded(b))
+}
+
+/// A person's name without the space around it. `hint` says where the name came from.
+pub fn checked_name<'a>(name: &'a str, hint: &str) -> Result<&'a str> {
+    const NAME_BYTES: usize = 200;
+    let name = name.trim();
+    if name.is_empty() || name.len() > NAME_BYTES || name.contains(text::is_unsafe) {
+        let message = "a name must be one short line with no control characters";
+        return Err(Refusal::new(Code::NotAllowed, message, hint));
+    }
+    Ok(name)
 }

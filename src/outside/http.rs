@@ -15,6 +15,7 @@ use crate::net;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const WORK_TIMEOUT: Duration = Duration::from_secs(600);
+const SHORTEST_WAIT: Duration = Duration::from_secs(1);
 pub const REPLY_BYTES: usize = 64 << 20;
 const MOST_PAGE_TOKENS: usize = 10_000;
 
@@ -28,6 +29,8 @@ pub struct Http {
     timeout: Option<Duration>,
     /// Where the token goes, if not in `Authorization: Bearer`.
     pub token_header: Option<String>,
+    /// Its server applies nothing that it answers with 429, so such a request is sent again.
+    pub waits_when_limited: bool,
     client: OnceLock<Result<Client>>,
 }
 
@@ -51,6 +54,7 @@ impl Http {
             token: spec.token.clone(),
             timeout: spec.timeout,
             token_header: None,
+            waits_when_limited: false,
             client: OnceLock::new(),
         }
     }
@@ -112,7 +116,7 @@ impl Http {
     /// For a reply that the caller reads as it comes. Only the wait for its headers is bounded
     /// here.
     pub async fn open(&self, request: RequestBuilder) -> Result<Response> {
-        let sent = tokio::time::timeout(self.timeout.unwrap_or(TIMEOUT), request.send())
+        let sent = tokio::time::timeout(self.timeout.unwrap_or(TIMEOUT), self.send(request))
             .await
             .map_err(|_| self.unreachable("it did not answer in time"))?;
         sent.map_err(|error| self.unreachable(&net::cause(error)))
@@ -179,6 +183,27 @@ impl Http {
         Err(Refusal::new(Code::NotAllowed, message, hint))
     }
 
+    async fn send(&self, mut request: RequestBuilder) -> reqwest::Result<Response> {
+        let mut patience = self.timeout.unwrap_or(TIMEOUT);
+        loop {
+            let again = self
+                .waits_when_limited
+                .then(|| request.try_clone())
+                .flatten();
+            let response = request.send().await?;
+            let is_limited = response.status() == StatusCode::TOO_MANY_REQUESTS;
+            let wait = net::retry_after(response.headers()).map(|wait| wait.max(SHORTEST_WAIT));
+            let (Some(again), Some(wait)) =
+                (again, wait.filter(|wait| is_limited && *wait < patience))
+            else {
+                return Ok(response);
+            };
+            patience -= wait;
+            tokio::time::sleep(wait).await;
+            request = again;
+        }
+    }
+
     async fn exchange(&self, request: RequestBuilder) -> Result<Reply, Failure> {
         let failed = |error: reqwest::Error| Failure {
             may_have_arrived: !error.is_connect() && !error.is_builder(),
@@ -196,7 +221,10 @@ impl Http {
         request
             .timeout_mut()
             .get_or_insert(self.timeout.unwrap_or(TIMEOUT));
-        let mut response = client.execute(request).await.map_err(failed)?;
+        let mut response = self
+            .send(RequestBuilder::from_parts(client, request))
+            .await
+            .map_err(failed)?;
         if response.content_length() > Some(REPLY_BYTES as u64) {
             return Err(oversized());
         }

@@ -1,8 +1,10 @@
-//! The server's background tasks: the clock, the change feed, triggers, leases and clean-up.
+//! The server's background tasks: the clock, the change feed, triggers, leases, notifications and
+//! clean-up.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
+use super::notifier;
 use super::state::Server;
 use crate::engine::Engine;
 use crate::model::{Lease, Result, RunId};
@@ -20,6 +22,7 @@ pub async fn run(server: &Server) {
         repeat(server, "keep the schedules", || keep_schedules(server)),
         repeat(server, "start triggered runs", || deliver_next(server)),
         repeat(server, "withdraw abandoned asks", || watch_leases(server)),
+        repeat(server, "send notifications", || notifier::run(server)),
         repeat(server, "tidy the store", || clean_up(server)),
     );
 }
@@ -136,6 +139,7 @@ async fn withdraw(server: &Server, run: RunId) {
 }
 
 async fn clean_up(server: &Server) -> Result<()> {
+    server.traffic.forget_quiet_callers();
     server.local.run_blocking(|engine, _| sweep(engine)).await?;
     tokio::time::sleep(CLEAN_UP_EVERY).await;
     Ok(())

@@ -1,5 +1,5 @@
-//! One task watches the store for changes and revoked tokens. Each stream reads what that task has
-//! found, at its own client's pace.
+//! One task watches the store for changes, and for tokens that are revoked or have expired. Each stream
+//! reads what that task has found, at its own client's pace.
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
@@ -61,11 +61,11 @@ impl ChangeFeed {
         let cursor = self.history.borrow().cursor();
         let waited = tokio::time::timeout(REVOCATION_POLL, local.changes(Some(&cursor))).await;
 
-        let revoked = local.read(|tx, _| tx.revoked_tokens()).await?;
+        let revoked = local.read(|tx, _| tx.ended_tokens()).await?;
         self.revoked_tokens.send_if_modified(|known| {
-            let known_before = known.len();
-            known.extend(revoked);
-            known.len() > known_before
+            // Not only added to, since a token that a wrong clock made expire works again.
+            let ended = HashSet::from_iter(revoked);
+            std::mem::replace(known, ended.clone()) != ended
         });
 
         if let Ok(changes) = waited {

@@ -1,6 +1,7 @@
 //! Accepts connections, and drops those that stall.
 
 use std::io::{ErrorKind, Result};
+use std::net::IpAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -19,6 +20,9 @@ use tokio_rustls::TlsAcceptor;
 
 use super::listen::Listener;
 use super::state::Server;
+use hyper::Request;
+use hyper::body::Incoming;
+use hyper::service::{Service, service_fn};
 
 /// Under the usual limit of 1,024 descriptors, this leaves room for bodies and the store's own files.
 const MAX_CONNECTIONS: usize = 768;
@@ -73,6 +77,7 @@ async fn serve_socket(
     router: Router,
 ) -> Result<()> {
     socket.set_nodelay(true)?;
+    let address = socket.peer_addr()?.ip();
     let socket = TimedSocket {
         socket,
         write_deadline: None,
@@ -80,15 +85,16 @@ async fn serve_socket(
     match tls {
         Some(tls) => {
             let encrypted = timeout(HEADER_TIMEOUT, tls.accept(socket)).await??;
-            serve_http(&server, encrypted, router).await
+            serve_http(&server, encrypted, address, router).await
         }
-        None => serve_http(&server, socket, router).await,
+        None => serve_http(&server, socket, address, router).await,
     }
 }
 
 async fn serve_http(
     server: &Server,
     mut io: impl AsyncRead + AsyncWrite + Unpin,
+    address: IpAddr,
     router: Router,
 ) -> Result<()> {
     let mut http = http1::Builder::new();
@@ -97,7 +103,11 @@ async fn serve_http(
         .max_buf_size(BUFFER_BYTES);
     // The connection borrows `io` until the end of this block.
     {
-        let service = TowerToHyperService::new(router);
+        let router = TowerToHyperService::new(router);
+        let service = service_fn(move |mut request: Request<Incoming>| {
+            request.extensions_mut().insert(address);
+            router.call(request)
+        });
         let mut connection = pin!(http.serve_connection(TokioIo::new(&mut io), service));
         tokio::select! {
             _ = connection.as_mut() => {}

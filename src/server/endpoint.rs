@@ -1,5 +1,6 @@
 //! Wraps a handler in what every request needs: a token, a scope and a time limit.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -147,11 +148,21 @@ async fn authenticated<F: Future<Output = Result<Response>>>(
     respond: impl FnOnce(Call, Body) -> F,
 ) -> Response {
     let (head, body) = request.into_parts();
-    match Call::authenticate(server, head).await {
-        Ok(Some(call)) => or_refusal(respond(call, body).await),
-        Ok(None) => unauthorized(),
-        Err(refusal) => refuse(refusal),
+    let address = head.extensions.get::<IpAddr>().copied();
+    let traffic = &server.traffic;
+    let call = match Call::authenticate(server.clone(), head).await {
+        Ok(Some(call)) => call,
+        Ok(None) => {
+            let too_many = address.and_then(|address| traffic.refuse_failed_sign_in(address));
+            return too_many.unwrap_or_else(unauthorized);
+        }
+        Err(refusal) => return refuse(refusal),
+    };
+    if let Some(too_many) = traffic.refuse_request(&call.caller.token_id) {
+        return too_many;
     }
+    traffic.note_use(&server.local, &call.caller.token_id).await;
+    or_refusal(respond(call, body).await)
 }
 
 async fn run_handler<I: Input, O: Output, F: Future<Output = Result<O>> + Send + 'static>(
@@ -216,7 +227,7 @@ async fn no_such_route(server: Arc<Server>, request: Request, status: StatusCode
 }
 
 fn unauthorized() -> Response {
-    let message = "the token is missing, unknown or revoked";
+    let message = "the token is missing, unknown, expired or revoked";
     let hint = "Get one from `holdpoint token add NAME` on the server. \
                 Name its variable with token_env=VAR, or send it as `Authorization: Bearer`.";
     let body = refuse(Refusal::new(Code::NotAllowed, message, hint));

@@ -14,12 +14,16 @@ mod handlers;
 mod idempotency;
 mod list_queue;
 mod listen;
+mod metrics;
+mod notifier;
 mod openapi;
 mod request;
 mod response;
 mod routes;
 mod state;
+mod traffic;
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 pub use self::listen::{Listener, Settings, TlsFiles};
@@ -27,14 +31,18 @@ use self::state::Server;
 use crate::model::Result;
 use crate::source::Local;
 
+/// For each token. 100 consoles that share one make a few hundred requests a second on a busy store.
+pub const REQUESTS_PER_SECOND: NonZeroU32 = NonZeroU32::new(2_000).unwrap();
+
 /// Serves until `stop`, then lets requests finish. Runs go on in their own drivers either way.
 pub async fn serve(
     local: Local,
     listener: Listener,
+    requests_per_second: NonZeroU32,
     log: fn(&str),
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
-    let server = Arc::new(Server::new(local, log).await?);
+    let server = Arc::new(Server::new(local, requests_per_second, log).await?);
     let router = endpoint::router(routes::table(), &server);
     let work_until_stopped = async {
         tokio::select! {

@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::call::Call;
 use super::endpoint::Endpoint;
 use super::handlers::{read, stream, write};
-use super::openapi;
 use super::request::{JsonBody, Query};
 use super::response::Json;
+use super::{metrics, openapi};
 use crate::model::permissions::Operation;
 use crate::model::{Action, Result};
 use crate::source::wire::{Nothing, actions};
@@ -162,6 +162,11 @@ pub fn table() -> Vec<Endpoint> {
             Operation::Ask,
             "Add to the conversation that a permission request shows",
             write::add_to_transcript,
+        ),
+        Endpoint::get(
+            "/metrics",
+            "Counts and times, in Prometheus's text format",
+            metrics::metrics,
         ),
         Endpoint::get(
             "/rules",

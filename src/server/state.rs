@@ -1,10 +1,13 @@
 //! What all requests and background tasks share.
 
+use std::num::NonZeroU32;
+
 use tokio::sync::{Notify, watch};
 
 use super::body::Intake;
 use super::change_feed::ChangeFeed;
 use super::list_queue::ListQueue;
+use super::traffic::Traffic;
 use crate::model::Result;
 use crate::source::Local;
 
@@ -14,6 +17,7 @@ pub struct Server {
     pub feed: ChangeFeed,
     pub list_queue: ListQueue,
     pub intake: Intake,
+    pub traffic: Traffic,
     /// Wakes the task that starts triggered runs, when it may have something to do.
     pub delivery_queued: Notify,
     stopping: watch::Sender<bool>,
@@ -21,12 +25,13 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn new(local: Local, log: fn(&str)) -> Result<Self> {
+    pub async fn new(local: Local, requests_per_second: NonZeroU32, log: fn(&str)) -> Result<Self> {
         Ok(Self {
             feed: ChangeFeed::new(&local).await?,
             local,
             list_queue: ListQueue::new()?,
             intake: Intake::new(),
+            traffic: Traffic::new(requests_per_second),
             delivery_queued: Notify::new(),
             stopping: watch::Sender::new(false),
             log,

@@ -235,6 +235,9 @@ pub struct About {
     pub user: Option<String>,
     /// Something the user should hear once.
     pub warning: Option<String>,
+    /// What is wrong for as long as it is listed, such as a notification target that keeps failing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub problems: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

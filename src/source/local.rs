@@ -111,13 +111,16 @@ impl Source for Local {
     }
 
     async fn about(&self) -> Result<About> {
-        // Any read will do, to show that the store opens.
-        self.read(|tx, _| tx.cursor()).await?;
+        // This also shows that the store opens.
+        let problems = self
+            .run_blocking(|engine, _| engine.notification_problems())
+            .await?;
         Ok(About {
             kind: LOCAL.into(),
             version: Some(env!("CARGO_PKG_VERSION").into()),
             user: Some(self.who.name.clone()),
             warning: self.bell.watch_warning(),
+            problems,
         })
     }
 

@@ -146,6 +146,10 @@ impl Tx<'_> {
                 gate.id.0
             ],
         )?;
+        if gate.status != GateStatus::Pending {
+            let sql = "DELETE FROM reminders WHERE gate = (SELECT seq FROM gates WHERE id = ?)";
+            self.execute(sql, [&gate.id.0])?;
+        }
         Ok(())
     }
 

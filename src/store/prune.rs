@@ -120,6 +120,7 @@ impl Tx<'_> {
             }
             let sql = "DELETE FROM events WHERE run = ? AND (by IS NULL OR NOT ?)";
             self.execute(sql, [run.seq, keep_audit.into()])?;
+            self.remove_notifications_of(&run.id)?;
             self.execute("DELETE FROM runs WHERE seq = ?", [run.seq])?;
         }
         Ok(())

@@ -20,6 +20,9 @@ pub struct Project {
     _agents: IgnoredAny,
     #[serde(rename = "agent_gates")]
     _agent_gates: IgnoredAny,
+    // So that a mistake in a target, which `notifications::Target` reads, stops no run.
+    #[serde(rename = "notify")]
+    _notify: IgnoredAny,
 }
 
 impl Project {

@@ -6,10 +6,10 @@ use crate::cli::context::Context;
 use crate::cli::exit::Exit;
 use crate::cli::output;
 use crate::config::Config;
-use crate::console::{self, Options};
+use crate::console::{self, Opening, Options};
 use crate::model::Result;
 
-pub async fn run(context: &Context) -> Result<Exit> {
+pub async fn run(context: &Context, opening: Option<Opening>) -> Result<Exit> {
     if !has_terminal() {
         return Ok(explain_no_terminal());
     }
@@ -18,6 +18,7 @@ pub async fn run(context: &Context) -> Result<Exit> {
         me: context.who.name.clone(),
         read_only: context.flags.read_only,
         config: Config::load()?,
+        opening,
     };
     console::open(options).await?;
     Ok(Exit::Done)

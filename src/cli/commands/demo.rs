@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::console::{explain_no_terminal, has_terminal};
-use super::demo_requests;
+use super::{demo_requests, demo_server};
 use crate::cli::context::Context;
 use crate::cli::exit::Exit;
 use crate::config::{Config, Notify};
@@ -48,7 +48,7 @@ const PEOPLE: [&str; 5] = ["alice", "bob", "carol", "dana", "erin"];
 const HOTFIX_DIR: &str = "hotfix";
 const STEP_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub async fn run(context: &Context) -> Result<Exit> {
+pub async fn run(context: &Context, as_team: bool) -> Result<Exit> {
     if !has_terminal() {
         return Ok(explain_no_terminal());
     }
@@ -57,14 +57,19 @@ pub async fn run(context: &Context) -> Result<Exit> {
     let me = PEOPLE.into_iter().find(|name| *name == context.who.name);
     let me = me.unwrap_or(PEOPLE[0]);
     let demo = Demo::new(me)?;
-    let options = Options {
-        sources: Sources(vec![Arc::new(demo.local.clone())]),
-        me: me.into(),
-        read_only: context.flags.read_only,
-        config,
+    let show = async |source| {
+        let options = Options {
+            sources: Sources(vec![source]),
+            me: me.into(),
+            read_only: context.flags.read_only,
+            config,
+            opening: None,
+        };
+        console::open(options).await
     };
     let shown = match demo.create_runs(me).await {
-        Ok(()) => console::open(options).await,
+        Ok(()) if as_team => demo_server::serve_while(&demo.local, me, show).await,
+        Ok(()) => show(Arc::new(demo.local.clone())).await,
         Err(refusal) => Err(refusal),
     };
     demo.clean_up().await;

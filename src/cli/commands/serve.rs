@@ -1,5 +1,6 @@
 //! `holdpoint serve`.
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use serde_json::json;
@@ -8,6 +9,7 @@ use crate::cli::context::Context;
 use crate::cli::exit::Exit;
 use crate::cli::output;
 use crate::model::Result;
+use crate::notifications::Target;
 use crate::server::{self, Listener, Settings, TlsFiles};
 use crate::signals::{SignalKind, listen};
 
@@ -25,11 +27,16 @@ pub struct Args {
     /// Allow plain HTTP beyond loopback, where something else encrypts it
     #[arg(long, conflicts_with = "tls_cert")]
     allow_plain_http: bool,
+    /// How many requests a second each token may make
+    #[arg(long, value_name = "N", default_value_t = server::REQUESTS_PER_SECOND)]
+    rate_limit: NonZeroU32,
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     context.check_writable()?;
     context.check_local_only("serve")?;
+    // Found now, while someone is watching.
+    Target::load_all(context.local.engine.store.project())?;
     let mut interrupt = listen(SignalKind::interrupt())?;
     let mut terminate = listen(SignalKind::terminate())?;
     let tls = args.tls_cert.zip(args.tls_key);
@@ -59,6 +66,13 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
             _ = terminate.recv() => {}
         }
     };
-    server::serve(context.local.clone(), listener, output::note, stop).await?;
+    server::serve(
+        context.local.clone(),
+        listener,
+        args.rate_limit,
+        output::note,
+        stop,
+    )
+    .await?;
     Ok(Exit::Done)
 }

@@ -243,7 +243,8 @@ async fn check_source(source: &dyn Source, status: &mut SourceStatus) {
             status.ok = true;
             status.version = about.version;
             status.user = about.user;
-            status.warning = about.warning;
+            let warnings: Vec<_> = about.warning.into_iter().chain(about.problems).collect();
+            status.warning = (!warnings.is_empty()).then(|| warnings.join("; "));
         }
         Err(refusal) => status.error = Some(refusal),
     }

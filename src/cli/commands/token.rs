@@ -1,12 +1,14 @@
 //! `holdpoint token`: add, list and revoke the tokens that `serve` accepts.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use crate::cli::context::Context;
 use crate::cli::exit::Exit;
 use crate::cli::{layout, output};
-use crate::model::Result;
 use crate::model::permissions::Scope;
+use crate::model::{Result, Time, time};
 use crate::store::team::Token;
 
 #[derive(clap::Subcommand)]
@@ -24,6 +26,9 @@ pub enum Command {
             default_value = "read,decide,start,operate"
         )]
         scopes: Vec<Scope>,
+        /// How long it works, such as 90d [default: until it is revoked]
+        #[arg(long, value_name = "DURATION", value_parser = time::parse_duration)]
+        expires: Option<Duration>,
     },
     /// List tokens, without their secrets
     List,
@@ -38,8 +43,12 @@ pub fn run(context: &Context, command: Command) -> Result<Exit> {
     context.check_local_only("token")?;
     let store = &context.local.engine.store;
     match command {
-        Command::Add { person, scopes } => {
-            let (token, secret) = store.write(|tx| tx.add_token(&person, scopes))?;
+        Command::Add {
+            person,
+            scopes,
+            expires,
+        } => {
+            let (token, secret) = store.write(|tx| tx.add_token(&person, scopes, expires))?;
             print_new_token(context, &token, &secret);
         }
         Command::List => {
@@ -61,6 +70,7 @@ fn print_new_token(context: &Context, token: &Token, secret: &str) {
             "id": token.id,
             "name": token.name,
             "scopes": token.scopes,
+            "expires_at": token.expires_at,
         }));
     } else {
         let name = &token.name;
@@ -78,17 +88,31 @@ fn print_tokens(context: &Context, tokens: &[Token]) {
     } else if tokens.is_empty() {
         output::line("There are no tokens.");
     } else {
-        let headings = ["ID", "NAME", "SCOPES", "CREATED", "REVOKED"];
+        let headings = [
+            "ID",
+            "NAME",
+            "SCOPES",
+            "CREATED",
+            "EXPIRES",
+            "LAST USED",
+            "REVOKED",
+        ];
         layout::table(headings, tokens.iter().map(table_row));
     }
 }
 
-fn table_row(token: &Token) -> [String; 5] {
+fn table_row(token: &Token) -> [String; 7] {
     [
         token.id.clone(),
         token.name.clone(),
         scope_list(token),
         layout::time_cell(Some(token.created_at)),
+        token
+            .expires_at
+            .map_or("never".into(), |at| layout::time_cell(Some(at))),
+        token
+            .last_used_at
+            .map_or("never".into(), |at| at.relative(Time::now())),
         layout::time_cell(token.revoked_at),
     ]
 }

@@ -42,6 +42,8 @@ fn border(app: &App) -> Border {
         && let Some(outage) = app.outages().chain(list.refusals.values()).next()
     {
         border.bottom_left = Line::new(&outage.message, Tone::Bad);
+    } else if let Some(problem) = app.problems().next() {
+        border.bottom_left = Line::new(problem, Tone::Warn);
     }
     let mut total = list.len();
     if app.view == View::Inbox && list.filter.is_empty() {

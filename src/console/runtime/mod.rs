@@ -21,7 +21,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use self::jobs::Jobs;
 use self::keyboard::Keyboard;
-pub use self::options::Options;
+pub use self::options::{Opening, Options};
 use self::signals::{Received, Signals};
 use self::terminal::Terminal;
 use super::draw::draw;
@@ -63,6 +63,9 @@ pub async fn open(options: Options) -> Result<()> {
         events,
         quitting: false,
     };
+    if let Some(opening) = options.opening {
+        opening.show(&mut console.app);
+    }
     console.run().await?;
     // Give the terminal back before waiting for the last tasks.
     drop(console.terminal);

@@ -1,13 +1,11 @@
 //! Runs the user's notify command once for each event, however many consoles are open.
 
 use std::io::{self, ErrorKind};
-use std::path::PathBuf;
-use std::process::Stdio;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use serde_json::{Value, json};
-use tokio::io::AsyncWriteExt;
+use serde_json::json;
 use tokio::sync::mpsc;
 
 use super::blocking::run_blocking;
@@ -16,8 +14,8 @@ use crate::config::{self, OneOrMore};
 use crate::console::effect::{AlertKind, Notification};
 use crate::console::event::Event;
 use crate::model::{Code, Refusal, Result, digest};
+use crate::notify_command;
 
-const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_CONCURRENT: usize = 4;
 const CLAIM_LIFETIME: Duration = Duration::from_secs(7 * 86_400);
 
@@ -61,40 +59,19 @@ async fn deliver(command: &OneOrMore, notification: Notification) -> Result<()> 
     if !is_ours {
         return Ok(());
     }
-    run_command(command, &notification.payload)
-        .await
-        .map_err(|error| {
-            Refusal::new(
-                Code::IoError,
-                format!("the notify command failed: {error}"),
-                "Check [notify] in config.toml.",
-            )
-        })
-}
-
-async fn run_command(command: &OneOrMore, payload: &Value) -> io::Result<()> {
-    let argv = match command {
-        OneOrMore::One(script) => &vec!["/bin/sh".into(), "-c".into(), script.clone()],
-        OneOrMore::More(argv) => argv,
-    };
-    let (program, args) = argv.split_first().ok_or(ErrorKind::InvalidInput)?;
-    let mut child = tokio::process::Command::new(program)
-        .args(args)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .process_group(0)
-        .kill_on_drop(true)
-        .spawn()?;
-    if let Some(mut stdin) = child.stdin.take() {
-        // A command need not read its input.
-        let _ = stdin.write_all(format!("{payload}\n").as_bytes()).await;
-    }
-    let status = tokio::time::timeout(TIMEOUT, child.wait()).await??;
-    if !status.success() {
-        return Err(io::Error::other(status.to_string()));
-    }
-    Ok(())
+    notify_command::run(
+        &command.argv(),
+        Path::new("."),
+        &notification.payload.to_string(),
+    )
+    .await
+    .map_err(|error| {
+        Refusal::new(
+            Code::IoError,
+            format!("the notify command failed: {error}"),
+            "Check [notify] in config.toml.",
+        )
+    })
 }
 
 /// Every console must work out the same name for the same event. So the source's name is left out,

@@ -4,9 +4,10 @@ use jiff::tz::TimeZone;
 
 use crate::config::Config;
 use crate::console::keymap::Keymap;
-use crate::console::state::{Alerts, Settings};
-use crate::console::theme::{self, Theme};
-use crate::model::Result;
+use crate::console::state::{Alerts, App, Settings};
+use crate::console::theme::{self, Theme, Tone};
+use crate::console::view::View;
+use crate::model::{Filter, GateId, Result, RunId};
 use crate::source::Sources;
 
 pub struct Options {
@@ -14,6 +15,29 @@ pub struct Options {
     pub me: String,
     pub read_only: bool,
     pub config: Config,
+    pub opening: Option<Opening>,
+}
+
+/// The one thing to show at first. A filter picks it out, so no key can land on anything else.
+pub enum Opening {
+    Gate(GateId),
+    Run { run: RunId, why: Option<String> },
+}
+
+impl Opening {
+    pub(super) fn show(self, app: &mut App) {
+        let id = match self {
+            Self::Gate(gate) => gate.0,
+            Self::Run { run, why } => {
+                app.view = View::Runs;
+                if let Some(why) = why {
+                    app.show_message(why, Tone::Warn);
+                }
+                run.0
+            }
+        };
+        app.set_filter(&Filter::quote(&id));
+    }
 }
 
 impl Options {

@@ -51,8 +51,7 @@ impl Watcher {
         }
         // Get the cursor before the full list, so that no change can fall between the two.
         let mut changes = self.source.changes(None).await?;
-        let about = self.source.about().await?;
-        self.events.send(Event::SourceConnected(self.index, about));
+        self.send_about().await?;
         // Any run may have changed while there was no connection.
         changes.runs = None;
         loop {
@@ -72,7 +71,17 @@ impl Watcher {
                 self.retry_delay = MIN_RETRY_DELAY;
             }
             changes = next?;
+            if changes.runs.is_none() && self.source.native().is_some() {
+                // What has changed may be how the source itself is doing.
+                self.send_about().await?;
+            }
         }
+    }
+
+    async fn send_about(&self) -> Result<()> {
+        let about = self.source.about().await?;
+        self.events.send(Event::SourceConnected(self.index, about));
+        Ok(())
     }
 
     async fn send_inbox(&self, query: InboxQuery) -> Result<()> {

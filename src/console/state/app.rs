@@ -80,6 +80,8 @@ pub struct SourceState {
     pub fully_listed: bool,
     /// A source's warning is shown once, and not after each reconnection.
     pub warning_shown: bool,
+    /// What it says is wrong with it, though it answers.
+    pub problems: Vec<String>,
 }
 
 pub enum Health {
@@ -120,6 +122,7 @@ impl SourceState {
             unlisted_gates: 0,
             fully_listed: false,
             warning_shown: false,
+            problems: Vec::new(),
         }
     }
 
@@ -234,6 +237,10 @@ impl App {
 
     pub fn outages(&self) -> impl Iterator<Item = &Refusal> {
         self.sources.iter().filter_map(SourceState::outage)
+    }
+
+    pub fn problems(&self) -> impl Iterator<Item = &String> {
+        self.sources.iter().flat_map(|source| &source.problems)
     }
 
     /// The name under which a source records this user's decisions.

@@ -15,6 +15,7 @@ impl App {
     pub(super) fn on_source_connected(&mut self, source: SourceIndex, about: About) {
         let state = &mut self.sources[source];
         let user = about.user.filter(|user| !same_person(user, &self.me));
+        state.problems = about.problems;
         if state.user != user {
             state.user = user;
             // The overview says whether this user can sign.

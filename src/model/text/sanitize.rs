@@ -50,6 +50,11 @@ pub fn clean(text: &str) -> Cow<'_, str> {
     out.into()
 }
 
+/// Whether it could be the name of an environment variable.
+pub fn is_variable_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
 /// Like [`clean`], but on one line: each newline becomes `↵`.
 pub fn one_line(text: &str) -> String {
     clean(text.trim_end()).replace('\n', " ↵ ")

@@ -36,6 +36,9 @@ pub async fn health(server: Arc<Server>) -> Result<Json<Value>> {
 pub async fn about(call: Call, _: Query<Nothing>) -> Result<Json<About>> {
     let mut about = call.source.about().await?;
     about.kind = SourceKind::Holdpoint.word().into();
+    if call.caller.permissions.only_asks() {
+        about.problems.clear();
+    }
     Ok(Json::new(about))
 }
 

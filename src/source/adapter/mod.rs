@@ -50,6 +50,7 @@ impl<E: OutsideEngine> Source for Adapter<E> {
     async fn about(&self) -> Result<About> {
         let info = self.engine.server_info().await?;
         Ok(About {
+            problems: Vec::new(),
             kind: self.kind.word().into(),
             version: info.version,
             user: info.user,

@@ -8,6 +8,7 @@ use reqwest::{Method, StatusCode};
 use super::client::{Client, RESEND_DELAYS_MS, accepted, next_bytes};
 use super::wire::{Attachment, Uploaded};
 use crate::model::{Ask, Code, Refusal, Result, digest, limits};
+use crate::net;
 use crate::store::hash_file;
 
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(900);
@@ -62,8 +63,15 @@ async fn upload_file(client: &Client, path: &Path) -> Result<Uploaded> {
         let request = request.timeout(UPLOAD_TIMEOUT).body(file);
         let reply = client.exchange(request).await?;
         match delays.next() {
-            Some(delay) if reply.status == StatusCode::SERVICE_UNAVAILABLE => {
-                tokio::time::sleep(Duration::from_millis(delay)).await;
+            Some(delay)
+                if [
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    StatusCode::TOO_MANY_REQUESTS,
+                ]
+                .contains(&reply.status) =>
+            {
+                let asked = net::retry_after(&reply.headers).unwrap_or_default();
+                tokio::time::sleep(asked.clamp(Duration::from_millis(delay), UPLOAD_TIMEOUT)).await;
             }
             _ => return accepted(reply)?.json(),
         }

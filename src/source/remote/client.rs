@@ -33,8 +33,10 @@ impl Client {
     pub fn new(spec: &SourceSpec, who: &Who) -> Self {
         let name = who.assistant.as_deref().unwrap_or_default();
         let name = utf8_percent_encode(name, NON_ALPHANUMERIC).to_string();
+        let mut http = Http::new(spec);
+        http.waits_when_limited = true;
         Self {
-            http: Http::new(spec),
+            http,
             assistant: (who.actor != Actor::Person).then_some(name),
         }
     }

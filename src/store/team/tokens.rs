@@ -1,16 +1,21 @@
 //! API tokens. The store keeps only a digest of each secret.
 
+use std::time::Duration;
+
 use rusqlite::{Row, params};
 use serde::Serialize;
 
 use crate::model::permissions::Scope;
-use crate::model::{Code, Refusal, Result, Time, digest, hex, same_person, text};
-use crate::store::migrations::TEAM_FORMAT;
+use crate::model::{Code, Refusal, Result, Time, checked_name, digest, hex, same_person};
+use crate::store::migrations::{RECORDS_FORMAT, TEAM_FORMAT};
 use crate::store::transaction::{from_json, to_json};
 use crate::store::{Tx, new_id};
 
-const MAX_NAME_BYTES: usize = 200;
-const SELECT: &str = "SELECT id, name, scopes, created_at, revoked_at FROM tokens";
+const SELECT: &str =
+    "SELECT id, name, scopes, created_at, revoked_at, expires_at, last_used_at FROM tokens";
+const SELECT_IN_OLDER_FORMAT: &str =
+    "SELECT id, name, scopes, created_at, revoked_at, NULL, NULL FROM tokens";
+const HAS_ENDED: &str = "(revoked_at IS NOT NULL OR coalesce(expires_at <= ?, false))";
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Token {
@@ -19,27 +24,36 @@ pub struct Token {
     pub scopes: Vec<Scope>,
     pub created_at: Time,
     pub revoked_at: Option<Time>,
+    pub expires_at: Option<Time>,
+    /// To within a minute.
+    pub last_used_at: Option<Time>,
 }
 
 fn read_token(row: &Row) -> Result<Token> {
+    let time = |column| {
+        row.get::<_, Option<i64>>(column)
+            .map(|millis| millis.map(Time))
+    };
     Ok(Token {
         id: row.get(0)?,
         name: row.get(1)?,
         scopes: from_json(row, 2)?,
         created_at: Time(row.get(3)?),
-        revoked_at: row.get::<_, Option<i64>>(4)?.map(Time),
+        revoked_at: time(4)?,
+        expires_at: time(5)?,
+        last_used_at: time(6)?,
     })
 }
 
 impl Tx<'_> {
     /// Returns the token and its secret. The secret cannot be recovered later.
-    pub fn add_token(&self, name: &str, mut scopes: Vec<Scope>) -> Result<(Token, String)> {
-        let name = name.trim();
-        if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(text::is_unsafe) {
-            let message = "a name must be one short line with no control characters";
-            let hint = "Use the name that [roles] knows this person by.";
-            return Err(Refusal::new(Code::NotAllowed, message, hint));
-        }
+    pub fn add_token(
+        &self,
+        name: &str,
+        mut scopes: Vec<Scope>,
+        lifetime: Option<Duration>,
+    ) -> Result<(Token, String)> {
+        let name = checked_name(name, "Use the name that [roles] knows this person by.")?;
         scopes.sort();
         scopes.dedup();
         let secret = new_secret()?;
@@ -49,13 +63,21 @@ impl Tx<'_> {
             scopes,
             created_at: self.now,
             revoked_at: None,
+            expires_at: lifetime.map(|lifetime| self.now.plus(lifetime)),
+            last_used_at: None,
         };
         let scopes = to_json(&token.scopes)?;
-        let values = params![token.id, digest(&secret), token.name, scopes, self.now.0];
-        self.execute(
-            "INSERT INTO tokens (id, digest, name, scopes, created_at) VALUES (?, ?, ?, ?, ?)",
-            values,
-        )?;
+        let expires_at = token.expires_at.map(|time| time.0);
+        let values = params![
+            token.id,
+            digest(&secret),
+            token.name,
+            scopes,
+            self.now.0,
+            expires_at
+        ];
+        let sql = "INSERT INTO tokens (id, digest, name, scopes, created_at, expires_at) VALUES (?, ?, ?, ?, ?, ?)";
+        self.execute(sql, values)?;
         Ok((token, secret))
     }
 
@@ -64,19 +86,32 @@ impl Tx<'_> {
         if !self.has_format(TEAM_FORMAT)? {
             return Ok(Vec::new());
         }
-        self.all(&format!("{SELECT} ORDER BY rowid"), [], read_token)
+        let select = if self.has_format(RECORDS_FORMAT)? {
+            SELECT
+        } else {
+            SELECT_IN_OLDER_FORMAT
+        };
+        self.all(&format!("{select} ORDER BY rowid"), [], read_token)
     }
 
-    /// The token with this secret, unless it is revoked.
+    /// The token with this secret, unless it is revoked or has expired.
     pub fn token(&self, secret: &str) -> Result<Option<Token>> {
-        let sql = format!("{SELECT} WHERE digest = ? AND revoked_at IS NULL");
-        self.first(&sql, [digest(secret)], read_token)
+        let sql = format!("{SELECT} WHERE digest = ? AND NOT {HAS_ENDED}");
+        self.first(&sql, params![digest(secret), self.now.0], read_token)
     }
 
-    /// The ids of the revoked tokens.
-    pub fn revoked_tokens(&self) -> Result<Vec<String>> {
-        let sql = "SELECT id FROM tokens WHERE revoked_at IS NOT NULL";
-        self.all(sql, [], |row| Ok(row.get(0)?))
+    /// The ids of the tokens that are revoked or have expired.
+    pub fn ended_tokens(&self) -> Result<Vec<String>> {
+        let sql = format!("SELECT id FROM tokens WHERE {HAS_ENDED}");
+        self.all(&sql, [self.now.0], |row| Ok(row.get(0)?))
+    }
+
+    pub fn note_token_used(&self, id: &str) -> Result<()> {
+        self.execute(
+            "UPDATE tokens SET last_used_at = ? WHERE id = ?",
+            params![self.now.0, id],
+        )?;
+        Ok(())
     }
 
     /// Revokes every token of the person with this name. If there is no such person, revokes the
