@@ -224,7 +224,9 @@ fn describe_agent(agent: &Agent) -> String {
 
 /// The offered actions, spelled as the commands that perform them.
 fn offered_commands(offers: &Offers) -> String {
-    let verbs: Vec<_> = offers.offered().map(Verb::word).collect();
+    // Every unfinished run offers `reassign`, whether or not its roles have changed.
+    let worth_naming = offers.offered().filter(|verb| *verb != Verb::Reassign);
+    let verbs: Vec<_> = worth_naming.map(Verb::word).collect();
     let commands = verbs.join(", ").replace('_', "-");
     commands.replace(Verb::Continue.word(), "rerun --from-failure")
 }

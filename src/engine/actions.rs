@@ -51,6 +51,7 @@ impl Engine {
                 };
                 self.request(run.id, Some(&gate), input)
             }
+            Action::Reassign { run, comment } => self.reassign(who, run, comment),
             Action::Retry { run, comment } => self.retry(who, run, comment),
             Action::Repin { run, seen, comment } => self.repin(who, run, seen, comment),
             Action::Extend { gate, by, comment } => {

@@ -5,10 +5,9 @@ use std::sync::PoisonError;
 use serde_json::json;
 
 use super::handle::Engine;
-use crate::model::policy::Policy;
 use crate::model::{
     Ask, AskedFile, Code, GateKind, Lease, Refusal, Result, RunId, RunRecord, RunStatus, StartKey,
-    Who, digest, limits, schema, time,
+    Who, digest, limits, permissions, schema, time,
 };
 use crate::store::{Copier, hash_file, new_id};
 use crate::workflow::{GateStep, Project, Step, StepKind, Target, Workflow};
@@ -19,13 +18,16 @@ impl Engine {
         if ask.title.trim().is_empty() {
             return Err(invalid("the question is empty".into()));
         }
+        if ask.min_approvers == Some(0) {
+            return Err(invalid("at least one person must approve".into()));
+        }
         if let Some(answer) = &ask.answer {
-            limits::check_value("--answer", answer)?;
+            limits::check_value("the answer's schema", answer)?;
             schema::check_bounds(answer)?;
         }
         if let Some(problem) = ask.answer.as_ref().and_then(schema::schema_error) {
             return Err(invalid(format!(
-                "--answer is not a valid JSON Schema: {}",
+                "the answer's schema is not a valid JSON Schema: {}",
                 schema::describe(&problem)
             )));
         }
@@ -34,7 +36,7 @@ impl Engine {
         }
         let content = content_digest(&ask)?;
         let id = RunId(new_id()?);
-        let authors = vec![who.name.clone()];
+        let authors = permissions::authors_of_new_run(who, &ask.authors)?;
         let paths = ask
             .artifacts
             .iter()
@@ -135,7 +137,11 @@ fn content_digest(ask: &Ask) -> Result<String> {
         .map(ToString::to_string)
         .unwrap_or_default();
     let question = json!([ask.title, names, digests, ask.answer, ask.roles]);
-    Ok(digest(format!("{question}{with}")))
+    let has_later_terms =
+        ask.exclude_author || ask.min_approvers.is_some() || !ask.authors.is_empty();
+    let terms = json!([ask.exclude_author, ask.min_approvers, ask.authors]).to_string();
+    let terms = if has_later_terms { &terms } else { "" };
+    Ok(digest(format!("{question}{with}{terms}")))
 }
 
 fn keep_piped(copier: &Copier, run: &RunId, files: &[AskedFile]) -> Result<()> {
@@ -157,11 +163,7 @@ fn one_gate(ask: &Ask, artifacts: Vec<String>, project: Project) -> Workflow {
         title: Some(ask.title.clone()),
         artifacts,
         answer: ask.answer.clone(),
-        policy: (!ask.roles.is_empty()).then(|| Policy {
-            roles: ask.roles.clone(),
-            min_distinct_approvers: 1,
-            ..Policy::default()
-        }),
+        policy: ask.policy(),
         after: ask.timeout.map(time::format_exact),
         until: None,
         agent: None,

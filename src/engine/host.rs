@@ -5,7 +5,7 @@ use super::handle::Engine;
 use crate::machine::{
     self, Advanced, Change, CopyFailure, Input, NeededCopy, Next, State, Values, Work,
 };
-use crate::model::{Result, RunRecord, Time, ValueKey};
+use crate::model::{Result, RunRecord, RunStatus, Time, ValueKey};
 use crate::store::Tx;
 use crate::workflow::Workflow;
 
@@ -144,6 +144,10 @@ impl Engine {
             run.queued = false;
         }
         tx.save_run(run)?;
-        self.queue_notifications(tx, advanced)
+        self.queue_notifications(tx, advanced)?;
+        if advanced.state.run.status != RunStatus::Running {
+            self.reassign_if_put_off(tx, &mut advanced.state.run)?;
+        }
+        Ok(())
     }
 }

@@ -20,6 +20,7 @@ mod process;
 mod profiles;
 mod prune;
 mod queue;
+mod reassign;
 mod reminders;
 mod requests;
 mod rules;

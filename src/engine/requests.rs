@@ -67,7 +67,7 @@ impl Engine {
         let question = Question {
             request,
             call: &request.tool_call(ask.with.clone().unwrap_or_default().into()),
-            needs_person: !ask.roles.is_empty() || ask.answer.is_some(),
+            needs_person: ask.policy().is_some() || ask.answer.is_some(),
         };
         let answering = answering_rules(&rules, &question);
         let reasons: Vec<_> = answering.iter().copied().map(Rule::reason).collect();

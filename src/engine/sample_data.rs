@@ -203,6 +203,7 @@ impl Generator {
     fn write_history(&self, tx: &Tx, run: &mut SampleRun) -> Result<()> {
         let starter = Who::new(&run.record.started_by, Actor::Person);
         let started = Event::RunStarted {
+            other_authors: Vec::new(),
             starter: starter.name.clone(),
             parent_job_id: None,
         };

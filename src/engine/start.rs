@@ -23,7 +23,7 @@ impl Engine {
             start.dir = self.store.project().into();
         }
         limits::check_comment(start.correlation_id.as_deref())?;
-        let authors = vec![who.name.clone()];
+        let authors = permissions::authors_of_new_run(who, &start.authors)?;
         let workflow = self.load_workflow(&start.file, &authors)?;
         let file = std::path::absolute(&start.file)
             .map_err(|error| Refusal::io("find the workflow file", &error))?;

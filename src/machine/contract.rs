@@ -161,6 +161,12 @@ pub enum Input<'a> {
         comment: Option<String>,
     },
     Repin(Repin<'a>),
+    /// The workflow that comes with this has new members in its roles. `definition` is its digest.
+    Reassign {
+        who: &'a Who,
+        definition: String,
+        comment: Option<String>,
+    },
     /// A permission request is left to the assistant's own prompt.
     HandBack {
         who: &'a Who,

@@ -19,6 +19,7 @@ impl Transition<'_> {
         let event = Event::RunStarted {
             starter: self.run.outline().describe_starter().unwrap_or_default(),
             parent_job_id: self.run.parent.clone(),
+            other_authors: self.run.other_authors(),
         };
         self.record_by(who, event);
     }

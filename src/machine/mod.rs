@@ -19,6 +19,7 @@ mod leaving;
 pub mod offers;
 pub mod preview;
 mod queue;
+mod reassign;
 mod recovery;
 mod repairs;
 mod repin;
@@ -99,6 +100,11 @@ pub fn advance(workflow: &Workflow, state: State, input: Input, now: Time) -> Re
 
         Input::Cancel { who, gate, comment } => transition.cancel(who, gate, comment)?,
         Input::HandBack { who, gate, comment } => transition.hand_back(who, gate, comment)?,
+        Input::Reassign {
+            who,
+            definition,
+            comment,
+        } => transition.reassign(who, definition, comment),
         Input::Retry {
             who,
             comment,

@@ -32,6 +32,10 @@ pub fn repairs(run: &RunRecord, gate: Option<&GateRecord>) -> Offers {
             .unless(Verb::Continue, why_no_continue(run))
             .unless(Verb::Dismiss, (!run.undismissed).then(dealt_with));
     }
+    // A run that continues a failed one takes its roles.
+    if !run.status.finished() || offers.has(Verb::Continue) {
+        offers = offers.offer(Verb::Reassign);
+    }
     if run.next_try.is_some() {
         offers = offers.offer(Verb::Retry);
     }
@@ -64,6 +68,7 @@ pub fn check(run: &RunRecord, gate: Option<&GateRecord>, verb: Verb) -> Result<(
         Verb::Resolve => "this run has no ambiguous effect",
         Verb::AskAgain => "a profile answers only agent gates with no policy",
         Verb::Continue | Verb::Dismiss => "this run has not failed",
+        Verb::Reassign => "this run has ended, so nobody will be asked to approve it",
         _ => "nothing is holding this run",
     };
     repairs(run, gate).check(verb, why_not_listed)

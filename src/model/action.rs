@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::policy::Policy;
 use super::{GateId, PermissionRequest, RunId, Verb};
 
 /// `seen` is the `revision` that was on the screen; if it has moved on, the action is refused.
@@ -62,6 +63,11 @@ pub enum Action {
         run: RunId,
         comment: Option<String>,
     },
+    /// Takes the members of each role afresh from `holdpoint.toml`.
+    Reassign {
+        run: RunId,
+        comment: Option<String>,
+    },
     /// Leaves a permission request to the assistant's own prompt.
     HandBack {
         gate: GateId,
@@ -84,6 +90,7 @@ impl Action {
             Self::Continue { .. } => Verb::Continue,
             Self::Dismiss { .. } => Verb::Dismiss,
             Self::HandBack { .. } => Verb::HandBack,
+            Self::Reassign { .. } => Verb::Reassign,
         }
     }
 }
@@ -111,6 +118,8 @@ pub struct Start {
     /// Its timers wake at once.
     pub fast: bool,
     pub trigger: Option<String>,
+    /// Whose work it is, besides the caller's.
+    pub authors: Vec<String>,
     /// A second start with the same key returns the first run.
     pub key: Option<String>,
 }
@@ -127,6 +136,10 @@ pub struct Ask {
     pub answer: Option<Value>,
     pub timeout: Option<Duration>,
     pub roles: Vec<String>,
+    pub exclude_author: bool,
+    pub min_approvers: Option<usize>,
+    /// Whose work it is, besides the caller's.
+    pub authors: Vec<String>,
     pub key: Option<String>,
     /// With none, the gate stays whatever becomes of the script that asked.
     pub lease: Option<Lease>,
@@ -149,6 +162,19 @@ pub enum Lease {
     Process,
     /// The script says so to a server, every [`Lease::RENEW_EVERY`].
     Renewed,
+}
+
+impl Ask {
+    /// `None` if any one person may decide.
+    pub fn policy(&self) -> Option<Policy> {
+        let has_one = !self.roles.is_empty() || self.exclude_author || self.min_approvers.is_some();
+        has_one.then(|| Policy {
+            roles: self.roles.clone(),
+            min_distinct_approvers: self.min_approvers.unwrap_or(1),
+            exclude_author: self.exclude_author,
+            ..Policy::default()
+        })
+    }
 }
 
 impl Lease {
@@ -188,6 +214,9 @@ pub struct Emit {
     pub key: Option<String>,
     #[serde(default)]
     pub data: Value,
+    /// Whose work its runs are, besides the caller's.
+    #[serde(rename = "for", default, skip_serializing_if = "Vec::is_empty")]
+    pub authors: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::policy::Roles;
 use super::{
     Actor, Decision, GateId, GateKind, GateStatus, NextTry, Reason, Rule, RunId, RunStatus,
     StepClass, Time, Who, text, time,
@@ -50,6 +51,7 @@ super::words! {
         RuleAdded = "rule_added",
         RuleRemoved = "rule_removed",
         Notifying = "notifying",
+        Reassigned = "reassigned",
     }
 }
 
@@ -60,6 +62,8 @@ pub enum Event {
         #[serde(skip)]
         starter: String,
         parent_job_id: Option<RunId>,
+        #[serde(rename = "for", skip_serializing_if = "Vec::is_empty")]
+        other_authors: Vec<String>,
     },
     /// A trigger made a run that it could not start.
     RunTriggered {
@@ -219,6 +223,11 @@ pub enum Event {
     RuleRemoved {
         rule: Box<Rule>,
     },
+    Reassigned {
+        comment: Option<String>,
+        /// The members that each of its roles now has.
+        roles: Roles,
+    },
     /// A target of notifications has begun to keep failing, or works again.
     Notifying {
         target: String,
@@ -341,6 +350,7 @@ impl Event {
             Self::RuleAdded { .. } => EventKind::RuleAdded,
             Self::RuleRemoved { .. } => EventKind::RuleRemoved,
             Self::Notifying { .. } => EventKind::Notifying,
+            Self::Reassigned { .. } => EventKind::Reassigned,
         }
     }
 }
@@ -455,6 +465,7 @@ impl LoggedEvent {
                 works: true,
             } => format!("{target} works again"),
             Event::Notifying { target, .. } => format!("{target} keeps failing"),
+            Event::Reassigned { comment, .. } => self.done_by("roles reassigned", comment),
             Event::Pruned { runs, .. } => {
                 self.done_by(&format!("{} pruned", text::count(*runs, "run")), &None)
             }

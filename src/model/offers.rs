@@ -21,6 +21,7 @@ super::words! {
         Continue = "continue",
         Dismiss = "dismiss",
         HandBack = "hand_back",
+        Reassign = "reassign",
     }
 }
 

@@ -402,6 +402,14 @@ impl RunRecord {
         self.file.is_none()
     }
 
+    pub fn other_authors(&self) -> Vec<String> {
+        let others = self
+            .authors
+            .iter()
+            .filter(|author| !same_person(author, &self.started_by));
+        others.cloned().collect()
+    }
+
     pub fn is_ask_of(&self, name: &str) -> bool {
         self.is_ask() && same_person(&self.started_by, name)
     }
@@ -464,6 +472,7 @@ impl RunRecord {
             error: self.error.clone(),
             attention: self.attention.clone(),
             started_by: self.started_by.clone(),
+            other_authors: self.other_authors(),
             parent_job_id: self.parent.clone(),
             attempt: self.attempt,
             critique: self.critique.clone(),

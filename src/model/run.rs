@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::{
     Agent, Attention, Gate, GateId, LazyValue, Offers, Resolution, RunId, RunStatus, Time, schema,
+    text,
 };
 
 /// A command that follows a run sits out a wait between tries of up to this long.
@@ -28,6 +29,9 @@ pub struct Run {
     pub error: Option<String>,
     pub attention: Option<Attention>,
     pub started_by: String,
+    /// Its authors, other than whoever started it.
+    #[serde(rename = "for", skip_serializing_if = "Vec::is_empty")]
+    pub other_authors: Vec<String>,
     pub parent_job_id: Option<RunId>,
     /// Counts from 1.
     pub attempt: u32,
@@ -229,6 +233,17 @@ impl Run {
 
     /// Who or what started it: "carol", "carol's assistant (claude-code)", or the trigger.
     pub fn describe_starter(&self) -> Option<String> {
+        let starter = self.starter()?;
+        if self.other_authors.is_empty() {
+            return Some(starter);
+        }
+        Some(format!(
+            "{starter}, for {}",
+            text::list(&self.other_authors, "and")
+        ))
+    }
+
+    fn starter(&self) -> Option<String> {
         if let Some(trigger) = &self.trigger {
             return Some(trigger.clone());
         }

@@ -12,7 +12,7 @@ super::words! {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Who {
     /// A person, the person an assistant works for or who added a rule, or an agent profile.
     pub name: String,

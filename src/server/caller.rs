@@ -49,7 +49,12 @@ impl Caller {
         let is_first_release = is_holdpoint && !headers.contains_key(wire::SHORT_PAGES);
         Self {
             unknown_verbs: if is_first_release {
-                &[Verb::Continue, Verb::Dismiss, Verb::HandBack]
+                &[
+                    Verb::Continue,
+                    Verb::Dismiss,
+                    Verb::HandBack,
+                    Verb::Reassign,
+                ]
             } else {
                 &[]
             },

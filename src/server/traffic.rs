@@ -17,7 +17,7 @@ use crate::source::Local;
 
 /// A token may save up this many seconds of requests, for when all its consoles connect at once.
 const BURST_SECONDS: NonZeroU32 = NonZeroU32::new(2).unwrap();
-const FAILED_SIGN_INS: Quota = Quota::per_minute(NonZeroU32::new(60).unwrap());
+const FAILED_SIGN_INS: Quota = Quota::per_minute(NonZeroU32::new(600).unwrap());
 const NOTED_USES: Quota = Quota::per_minute(NonZeroU32::MIN);
 /// A request waits no longer than this for a busy store to note its token's use.
 const NOTING_TIMEOUT: Duration = Duration::from_millis(50);

@@ -301,6 +301,17 @@ impl Workflow {
         problems
     }
 
+    /// The roles that its policies name, with their members.
+    pub fn roles_in_use(&self) -> Roles {
+        let policies = self
+            .steps
+            .iter()
+            .filter_map(|step| step.gate()?.policy.as_ref());
+        policies
+            .flat_map(|policy| Rules::new(policy, &self.roles, &[]).members)
+            .collect()
+    }
+
     fn undefined_roles(&self, policy: &Policy, pointer: &str) -> Vec<Problem> {
         let defined: Vec<_> = self.roles.keys().collect();
         let mut problems = Vec::new();

@@ -5,7 +5,7 @@
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use super::report;
+use super::{reassign, report};
 use crate::cli::context::Context;
 use crate::cli::exit::Exit;
 use crate::cli::json_argument::json_argument;
@@ -79,6 +79,16 @@ pub enum Command {
     /// again
     Repin {
         run: String,
+        #[command(flatten)]
+        comment: CommentArg,
+    },
+    /// Take the members of a run's roles afresh from holdpoint.toml; those who left lose their votes
+    Reassign {
+        #[arg(required_unless_present = "all")]
+        run: Option<String>,
+        /// Every run that may yet ask for an approval
+        #[arg(long, conflicts_with = "run")]
+        all: bool,
         #[command(flatten)]
         comment: CommentArg,
     },
@@ -239,6 +249,17 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
                 comment: comment.text,
             };
             perform(context, source, action).await
+        }
+        Command::Reassign {
+            run: None, comment, ..
+        } => reassign::all(context, comment.text).await,
+        Command::Reassign {
+            run: Some(run),
+            comment,
+            ..
+        } => {
+            let (source, run) = sources.find_run(&run).await?;
+            reassign::one(context, source, run, comment.text).await
         }
         Command::Extend { gate, by, comment } => {
             let (source, gate) = sources.find_gate(&gate).await?;

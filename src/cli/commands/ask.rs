@@ -39,6 +39,15 @@ pub struct Args {
     /// A role that must approve; repeatable
     #[arg(long = "role", value_name = "ROLE")]
     roles: Vec<String>,
+    /// Whoever asks, and anyone named with --for, cannot approve
+    #[arg(long)]
+    exclude_author: bool,
+    /// How many different people must approve
+    #[arg(long, value_name = "N")]
+    min_approvers: Option<usize>,
+    /// Also count this person as an author, who cannot approve where authors are excluded; repeatable
+    #[arg(long = "for", value_name = "NAME")]
+    authors: Vec<String>,
     /// Asking again with the same key and content rejoins the first gate
     #[arg(long, value_name = "KEY")]
     key: Option<String>,
@@ -76,6 +85,9 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         answer: json_argument("--answer", args.answer, Code::InvalidWorkflow)?,
         timeout: args.timeout,
         roles: args.roles,
+        exclude_author: args.exclude_author,
+        min_approvers: args.min_approvers,
+        authors: args.authors,
         // A gate with a key is meant to outlive the script, so that the script can rejoin it.
         lease: args.key.is_none().then_some(Lease::Process),
         key: args.key,

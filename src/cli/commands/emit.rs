@@ -20,6 +20,9 @@ pub struct Args {
     /// JSON, @FILE, or - for stdin
     #[arg(long, value_name = "JSON")]
     data: Option<String>,
+    /// Also count this person as an author, who cannot approve where authors are excluded; repeatable
+    #[arg(long = "for", value_name = "NAME")]
+    authors: Vec<String>,
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<Exit> {
@@ -29,6 +32,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         kind: args.kind,
         key: args.key,
         data: data.unwrap_or_default(),
+        authors: args.authors,
     };
     context.check_writable()?;
     let emitted = context.destination()?.emit(event).await?;

@@ -23,6 +23,7 @@ pub mod mcp;
 pub mod notify;
 pub mod open;
 pub mod prune;
+mod reassign;
 mod report;
 pub mod rules;
 pub mod run;

@@ -24,6 +24,9 @@ pub struct Args {
     /// Wake its timers at once, to try a workflow out
     #[arg(long)]
     fast: bool,
+    /// Also count this person as an author, who cannot approve where authors are excluded; repeatable
+    #[arg(long = "for", value_name = "NAME")]
+    authors: Vec<String>,
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<Exit> {
@@ -46,6 +49,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         correlation_id: args.correlation_id,
         no_agents: args.no_agents,
         fast: args.fast,
+        authors: args.authors,
         ..Start::default()
     };
     let source = context.destination()?;

@@ -84,7 +84,7 @@ pub async fn list(context: &Context, args: ListArgs) -> Result<Exit> {
 }
 
 /// Reads pages until it has `limit` runs, or there are no more.
-async fn newest(source: &dyn Source, mut query: RunQuery, limit: usize) -> Result<Vec<Run>> {
+pub async fn newest(source: &dyn Source, mut query: RunQuery, limit: usize) -> Result<Vec<Run>> {
     let mut runs = Vec::new();
     loop {
         query.limit = PAGE_SIZE.min(limit - runs.len());

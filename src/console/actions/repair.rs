@@ -18,6 +18,7 @@ pub static REPAIR_ACTIONS: &[&ActionSpec] = &[
     &IT_HAPPENED,
     &IT_DID_NOT,
     &ASK_AGAIN,
+    &REASSIGN,
 ];
 
 /// The names of parts of these actions' forms.
@@ -240,3 +241,27 @@ fn ask_again_request(confirmed: Confirmed) -> Result<Request, InvalidField> {
         gate: confirmed.gate.unwrap_or_default(),
     }))
 }
+
+static REASSIGN: ActionSpec = ActionSpec {
+    name: "reassign",
+    keys: "M",
+    help: "Take the roles' members afresh",
+    wording: Wording::new("reassign", "Reassigned", Tone::Focus),
+    verb: Verb::Reassign,
+    not_offered: NOT_OFFERED,
+    scope: Scope::Run,
+    revision: Revision::None,
+    decides_gate: false,
+    advances_cursor: false,
+    footer_rank: FooterRank::Never,
+    consequences: |_| {
+        note("Its roles become what holdpoint.toml says now. Those who have left lose their votes.")
+    },
+    form: reason_form,
+    request: |confirmed| {
+        Ok(Request::Single(Action::Reassign {
+            comment: confirmed.comment(),
+            run: confirmed.run,
+        }))
+    },
+};

@@ -131,6 +131,8 @@ pub enum FooterRank {
     AfterRepairs,
     /// Shown only on a wide screen, or when the run needs repair.
     Rare,
+    /// Nearly every run offers it, and nearly none needs it.
+    Never,
 }
 
 /// What a dialog is being opened for.

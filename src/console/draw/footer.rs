@@ -72,6 +72,7 @@ fn keys_line(app: &App, columns: usize) -> Line {
 
 fn action_hints(app: &App, columns: usize) -> impl Iterator<Item = Hint> {
     let mut shown: Vec<_> = actions::all()
+        .filter(|action| action.footer_rank != FooterRank::Never)
         .filter(|action| app.check_available(action).is_ok())
         .collect();
     let needs_repair = app.detail.run().is_some_and(|run| run.attention.is_some());

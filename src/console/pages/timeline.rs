@@ -124,6 +124,7 @@ fn look(run: &Run, entry: &TraceEntry) -> Look {
         | EventKind::Dismissed
         | EventKind::Disabled
         | EventKind::Enabled
+        | EventKind::Reassigned
         | EventKind::Notifying
         | EventKind::RuleAdded
         | EventKind::RuleRemoved

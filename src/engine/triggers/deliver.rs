@@ -10,7 +10,9 @@ use super::catalog::Catalog;
 use crate::engine::Engine;
 use crate::engine::start::admit;
 use crate::machine::Input;
-use crate::model::{Code, Refusal, Result, RunId, RunRecord, Start, StartKey, ValueKey, Who, text};
+use crate::model::{
+    Code, Refusal, Result, RunId, RunRecord, Start, StartKey, ValueKey, Who, permissions, text,
+};
 use crate::store::team::Delivery;
 use crate::store::{Tx, new_id};
 use crate::workflow::{Scope, Workflow};
@@ -44,6 +46,7 @@ impl Engine {
                 params: params.clone()?,
                 trigger: Some(delivery.cause.clone()),
                 key: Some(key(&delivery)),
+                authors: delivery.authors.clone(),
                 ..Start::default()
             };
             self.start(&starter(&delivery), start)
@@ -174,7 +177,7 @@ impl Engine {
             id,
             file: catalog.file(&delivery.workflow).ok(),
             dir: self.store.project().into(),
-            authors: vec![who.name.clone()],
+            authors: permissions::authors_of_new_run(who, &delivery.authors)?,
             trigger: Some(delivery.cause.clone()),
             key: Some(StartKey::new(key(delivery), String::new())),
             ..RunRecord::default()

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::engine::Engine;
-use crate::model::{Code, Emit, Emitted, Refusal, Result, Time, Who, limits, text};
+use crate::model::{Code, Emit, Emitted, Refusal, Result, Time, Who, limits, permissions, text};
 use crate::store::team::{Delivery, Emitter};
 use crate::workflow::{EventType, TriggerKind, normalize_event_name};
 
@@ -12,6 +12,7 @@ const MAX_KEY_BYTES: usize = 1 << 10;
 impl Engine {
     pub fn emit(&self, who: &Who, event: Emit) -> Result<Emitted> {
         let event_type = check_event(&event)?;
+        permissions::authors_of_new_run(who, &event.authors)?;
         let catalog = self.catalog()?;
         // So that a copy made after this knows where the event was queued.
         self.place()?;
@@ -84,6 +85,7 @@ fn event_delivery(who: &Who, event_type: &EventType, event: Emit, now: Time) -> 
         cause,
         values,
         by: Some(Emitter::from(who)),
+        authors: event.authors,
         ..Delivery::default()
     }
 }

@@ -466,9 +466,14 @@ impl Host {
     }
 
     /// The repairs that are on offer.
+    /// Leaves out `reassign`, which every unfinished run offers.
     pub fn offered(&self) -> String {
         let offers = offers::repairs(&self.run, self.pending().map(|(gate, _)| gate));
-        let verbs: Vec<_> = offers.offered().map(Verb::word).collect();
+        let verbs: Vec<_> = offers
+            .without(&[Verb::Reassign])
+            .offered()
+            .map(Verb::word)
+            .collect();
         verbs.join(" ")
     }
 }

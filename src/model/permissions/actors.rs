@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use crate::model::{
-    Actor, Code, GateKind, GateRecord, Offers, Refusal, Result, RunRecord, Verb, Who, same_person,
-    text,
+    Actor, Code, GateKind, GateRecord, Offers, Refusal, Result, RunRecord, Verb, Who, checked_name,
+    limits, same_person, text,
 };
 
 const PEOPLE_ONLY: &str = "only a person may do that";
@@ -91,6 +91,23 @@ pub fn check_person(who: &Who) -> Result<()> {
     }
     let hint = "Ask the person you work for.";
     Err(Refusal::new(Code::NotAllowed, PEOPLE_ONLY, hint))
+}
+
+/// Whoever starts a run is its author, and so is anyone that they say it is for. Being an author only
+/// ever takes a vote away, so nobody's word for it needs checking.
+pub fn authors_of_new_run(who: &Who, others: &[String]) -> Result<Vec<String>> {
+    const MOST_AUTHORS: usize = 100;
+    if others.len() > MOST_AUTHORS {
+        return Err(limits::too_large("the list of authors", "100"));
+    }
+    let mut authors = vec![who.name.clone()];
+    for name in others {
+        let name = checked_name(name, "Check --for. An empty name may be an unset variable.")?;
+        if !authors.iter().any(|author| same_person(author, name)) {
+            authors.push(name.into());
+        }
+    }
+    Ok(authors)
 }
 
 /// The work stays its authors'. Whoever asks for a re-run joins them only by changing the params,

@@ -68,9 +68,12 @@ fn rule_for(verb: Verb) -> ActionRule {
     match verb {
         Verb::Answer | Verb::Reject | Verb::HandBack => needs(Scope::Decide),
         Verb::Rerun => needs(Scope::Start),
-        Verb::Retry | Verb::Repin | Verb::Extend | Verb::Resolve | Verb::AskAgain => {
-            needs(Scope::Operate)
-        }
+        Verb::Retry
+        | Verb::Repin
+        | Verb::Extend
+        | Verb::Resolve
+        | Verb::AskAgain
+        | Verb::Reassign => needs(Scope::Operate),
         // `ask` cancels its own run when its job is stopped, and a pipeline sees to its own failures.
         Verb::Cancel | Verb::Continue | Verb::Dismiss => ActionRule {
             scope: Scope::Operate,

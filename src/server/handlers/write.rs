@@ -48,6 +48,7 @@ pub async fn start(call: Call, request: JsonBody<wire::NewRun>) -> Result<Json<R
         params: body.params,
         correlation_id: body.correlation_id,
         no_agents: body.no_agents,
+        authors: body.authors,
         ..Start::default()
     };
     let write = |source: Local| async move { source.start(start).await };
@@ -87,6 +88,9 @@ pub async fn ask(call: Call, request: JsonBody<wire::Question>) -> Result<Json<R
         answer: question.answer,
         timeout: timeout.map(actions::parse_duration).transpose()?,
         roles: question.roles,
+        exclude_author: question.exclude_author,
+        min_approvers: question.min_approvers,
+        authors: question.authors,
         key: question.key.map(|key| call.caller.permissions.own_key(key)),
         request: question.request,
         lease: wants_lease.then_some(Lease::Renewed),

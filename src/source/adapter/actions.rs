@@ -32,6 +32,7 @@ impl<E: OutsideEngine> Actions<'_, E> {
             Action::Continue { .. } => Self::refuse(Verb::Continue),
             Action::Dismiss { .. } => Self::refuse(Verb::Dismiss),
             Action::HandBack { .. } => Self::refuse(Verb::HandBack),
+            Action::Reassign { .. } => Self::refuse(Verb::Reassign),
         }
     }
 

@@ -263,6 +263,7 @@ impl NativeSource for Remote {
             params: start.params,
             correlation_id: start.correlation_id,
             no_agents: start.no_agents,
+            authors: start.authors,
         };
         let run = self.client.post(&["runs"], &body).await?;
         Ok(self.label_run(run))
@@ -277,6 +278,9 @@ impl NativeSource for Remote {
             answer: ask.answer,
             timeout: ask.timeout.map(time::format_exact),
             roles: ask.roles,
+            exclude_author: ask.exclude_author,
+            min_approvers: ask.min_approvers,
+            authors: ask.authors,
             key: ask.key,
             request: ask.request,
         };

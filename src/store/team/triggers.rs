@@ -44,6 +44,8 @@ pub struct Delivery {
     pub values: Value,
     /// Who emitted the event. `None` for a cron slot.
     pub by: Option<Emitter>,
+    /// Whom they emitted it for.
+    pub authors: Vec<String>,
 }
 
 /// The stored part of the [`Who`] that emitted an event.

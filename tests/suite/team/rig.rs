@@ -14,6 +14,7 @@ use crate::support::net::{CLIENT, RUNTIME, send};
 use crate::support::{Background, PATIENCE, Project, Ran, eventually, text};
 
 pub const REVIEW: &str = "steps: [{id: review, gate: approval}]";
+pub const RELEASE: &str = "name: release\nsteps: [{id: g, gate: approval, title: Ship it?, timeout: 2h, policy: {roles: [engineering, security]}}]";
 
 pub struct Team {
     /// The project on the server's machine.
@@ -53,14 +54,18 @@ pub fn laptop(url: &str, token: &str) -> Project {
 
 impl Team {
     pub fn new() -> Self {
-        let host = Project::new();
+        Self::hosted_by(Project::new(), "", &[])
+    }
+
+    /// `settings` go at the end of `holdpoint.toml`, and `flags` to `serve`.
+    pub fn hosted_by(host: Project, settings: &str, flags: &[&str]) -> Self {
         host.write(
             "holdpoint.toml",
-            "[roles]\nengineering = ['alice', 'bob']\nsecurity = ['dana']\n",
+            format!("[roles]\nengineering = ['alice', 'bob']\nsecurity = ['dana']\n{settings}"),
         );
         host.write("workflows/review.yaml", REVIEW);
         let alice = text(&host.json(&["token", "add", "alice"])["token"]).into();
-        let (server, url) = serve(&host, &["--listen", "127.0.0.1:0"]);
+        let (server, url) = serve(&host, &[&["--listen", "127.0.0.1:0"], flags].concat());
         Self {
             host,
             url,

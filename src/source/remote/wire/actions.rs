@@ -174,6 +174,16 @@ pub fn add_routes(routes: &mut impl Routes) {
         },
     );
     routes.add(
+        Route::on_run(Verb::Reassign),
+        "Take the members of the run's roles afresh from holdpoint.toml",
+        |id, body: Reason| {
+            Ok(Action::Reassign {
+                run: RunId(id),
+                comment: body.comment,
+            })
+        },
+    );
+    routes.add(
         Route::on_run(Verb::Repin),
         "Accept a run's changed files",
         |id, body: Repin| {
@@ -228,6 +238,9 @@ pub fn request(action: Action) -> Request {
         Action::Dismiss { run, comment } => Request::on_run(Verb::Dismiss, run, Reason { comment }),
         Action::HandBack { gate, comment } => {
             Request::on_gate(Verb::HandBack, gate, Reason { comment })
+        }
+        Action::Reassign { run, comment } => {
+            Request::on_run(Verb::Reassign, run, Reason { comment })
         }
         Action::Repin { run, seen, comment } => {
             Request::on_run(Verb::Repin, run, Repin { seen, comment })

@@ -133,6 +133,9 @@ pub struct NewRun {
     pub correlation_id: Option<String>,
     #[serde(default)]
     pub no_agents: bool,
+    /// Whose work it is, besides the caller's.
+    #[serde(rename = "for", default, skip_serializing_if = "Vec::is_empty")]
+    pub authors: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -150,6 +153,13 @@ pub struct Question {
     pub timeout: Option<String>,
     #[serde(default)]
     pub roles: Vec<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub exclude_author: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_approvers: Option<usize>,
+    /// Whose work it is, besides the caller's.
+    #[serde(rename = "for", default, skip_serializing_if = "Vec::is_empty")]
+    pub authors: Vec<String>,
     /// Asking again with the same key and content rejoins the first gate.
     pub key: Option<String>,
     /// Makes it a coding assistant's permission request, whose arguments are in `with`.
