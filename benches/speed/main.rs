@@ -4,6 +4,7 @@ mod console;
 mod engine;
 mod hooks;
 mod memory;
+mod prune;
 mod server;
 #[allow(unused, reason = "shared with the tests, which use all of it")]
 #[path = "../../tests/suite/support/mod.rs"]
@@ -24,11 +25,12 @@ fn main() {
         Some(("engine", _)) => engine::run(),
         Some(("hooks", _)) => hooks::run(),
         Some(("memory", _)) => memory::run(),
+        Some(("prune", _)) => prune::run(),
         Some(("server", rest)) => server::run(rest),
         Some(("swarmkit", rest)) => swarmkit::run(rest),
         Some(("temporal", rest)) => temporal::run(rest),
         Some((other, _)) => eprintln!(
-            "no benchmark is called {other}; choose console, engine, hooks, memory, server, swarmkit or temporal"
+            "no benchmark is called {other}; choose console, engine, hooks, memory, prune, server, swarmkit or temporal"
         ),
     }
 }

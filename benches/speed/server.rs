@@ -1,4 +1,7 @@
-//! `server [GATES]`: how soon a decision reaches 100 clients, the server's memory, and what survives SIGKILL.
+//! `server [GATES]`: the inbox for 100 clients, how many decisions the server takes and how soon each
+//! reaches them, its memory, and what survives SIGKILL.
+
+mod floor;
 
 use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Write};
@@ -14,7 +17,7 @@ use serde_json::{Value, json};
 use sse_stream::SseByteStream;
 
 use crate::support::net::{CLIENT, RUNTIME, send};
-use crate::support::{Background, PATIENCE, Project, gate_id, run_id, text};
+use crate::support::{Background, PATIENCE, Project, eventually, gate_id, run_id, text};
 use crate::{peak_mib, percentile};
 
 const CLIENTS: usize = 100;
@@ -58,10 +61,27 @@ pub fn run(args: &[String]) {
         .filter(|gate| gate["workflow"] == "access")
         .collect();
 
+    let batch = (2 * DECISIONS).min(gates.len() / 4);
+    let floor = floor::Floor::serve(&project, &decider.get("/inbox").to_string());
+    let best = floor.decisions_a_second(batch, WRITERS);
+    let alone = decisions_a_second(&project, &decider, &gates.split_off(gates.len() - batch));
+    println!(
+        "{WRITERS} writers: {alone:.0} decisions and effects a second, which takes {:.1} times the floor's {best:.0}",
+        best / alone
+    );
+
     let (reports, inbox) = mpsc::channel();
     let callers: Vec<_> = (0..CLIENTS)
         .map(|n| Caller::new(&project, &url, &format!("user{n}")))
         .collect();
+    let [ours, bare] = [&url, &floor.url].map(|url| {
+        let samples: Vec<_> = (0..5).map(|_| fetch_inbox_at_once(&callers, url)).collect();
+        percentile(&samples, 50)
+    });
+    println!(
+        "{CLIENTS} clients fetch {count} gates in {ours:.0} ms, {:.1} times a static file's {bare:.0} ms",
+        ours / bare
+    );
     let began = Instant::now();
     let clients = callers
         .into_iter()
@@ -93,6 +113,12 @@ pub fn run(args: &[String]) {
     );
     show("has heard of it", &heard);
     show("has read the row again", &reread);
+    let heard_by_all =
+        decisions_a_second(&project, &decider, &gates.split_off(gates.len() - batch));
+    println!(
+        "{WRITERS} writers and {CLIENTS} listeners: {heard_by_all:.0} a second, {:.0}% of the rate alone",
+        100.0 * heard_by_all / alone
+    );
     println!(
         "server's peak memory: {:.1} MiB",
         peak_mib(server.0.as_ref().unwrap().id())
@@ -105,6 +131,54 @@ pub fn run(args: &[String]) {
         &gates[..gates.len().min(2 * DECISIONS)],
     );
     clients.iter().for_each(|client| client.abort());
+}
+
+/// The bytes are not parsed, since that would be most of the time on both sides.
+fn fetch_inbox_at_once(callers: &[Caller], url: &str) -> Duration {
+    let began = Instant::now();
+    let fetches = callers.iter().map(|caller| {
+        let request = Caller {
+            url: url.into(),
+            ..caller.clone()
+        }
+        .getting("/inbox");
+        RUNTIME.spawn(async {
+            let mut reply = request.send().await.unwrap().error_for_status().unwrap();
+            while reply.chunk().await.unwrap().is_some() {}
+        })
+    });
+    RUNTIME
+        .block_on(futures_util::future::try_join_all(fetches))
+        .unwrap();
+    began.elapsed()
+}
+
+/// Counts until the last of their effects has been recorded.
+fn decisions_a_second(project: &Project, decider: &Caller, gates: &[&Value]) -> f64 {
+    let database = rusqlite::Connection::open(project.path(".holdpoint/store.sqlite")).unwrap();
+    let count = |status: &str| -> i64 {
+        database
+            .query_row(
+                "SELECT count(*) FROM runs WHERE status = ?",
+                [status],
+                |row| row.get(0),
+            )
+            .unwrap()
+    };
+    let (completed, began) = (count("completed"), Instant::now());
+    std::thread::scope(|scope| {
+        for share in gates.chunks(gates.len().div_ceil(WRITERS)) {
+            scope.spawn(move || {
+                for gate in share {
+                    assert_eq!(send(decider.approving(gate)).unwrap().0, 200);
+                }
+            });
+        }
+    });
+    eventually("the effects", || {
+        (count("completed") == completed + gates.len() as i64).then_some(())
+    });
+    gates.len() as f64 / began.elapsed().as_secs_f64()
 }
 
 /// Each client's first report of this run.
@@ -130,7 +204,8 @@ pub fn serve(project: &Project) -> (Background, String) {
     )
 }
 
-/// Does what a console does: reads the whole inbox, then the row of each run that changes, and Attention each time.
+/// Does what a console does: reads the whole inbox, then the row of each run that changes, and Attention if that
+/// may have changed.
 /// It ends when the server does.
 async fn follow(client: usize, caller: Caller, reports: Sender<Report>) -> reqwest::Result<()> {
     let read = async |path: &str| caller.getting(path).send().await?.error_for_status();
@@ -155,17 +230,19 @@ async fn follow(client: usize, caller: Caller, reports: Sender<Report>) -> reqwe
                 reread: Instant::now(),
             }));
         }
-        read("/runs?attention=true&brief=true&limit=150")
-            .await?
-            .bytes()
-            .await?;
+        if changes["attention_unchanged"] != true {
+            read("/runs?attention=true&brief=true&limit=150")
+                .await?
+                .bytes()
+                .await?;
+        }
     }
     Ok(())
 }
 
 fn survive_sigkill(project: &Project, server: Background, decider: &Caller, gates: &[&Value]) {
     let (acknowledge, acknowledgements) = mpsc::channel();
-    let (began, mut acknowledged) = (Instant::now(), Vec::<&Value>::new());
+    let mut acknowledged = Vec::<&Value>::new();
     std::thread::scope(|scope| {
         for share in gates.chunks(gates.len().div_ceil(WRITERS)) {
             let acknowledge = acknowledge.clone();
@@ -177,10 +254,6 @@ fn survive_sigkill(project: &Project, server: Background, decider: &Caller, gate
         acknowledged
             .extend((0..gates.len() / 2).map(|_| acknowledgements.recv_timeout(PATIENCE).unwrap()));
         server.signal(Signal::KILL);
-        println!(
-            "{WRITERS} writers: {:.0} decisions a second",
-            acknowledged.len() as f64 / began.elapsed().as_secs_f64()
-        );
     });
     acknowledged.extend(acknowledgements.try_iter());
     let (_server, url) = serve(project);

@@ -39,6 +39,8 @@ pub enum Read {
     },
     /// The rows of the Workflows, Agents or Rules view.
     Project { view: View, source: SourceIndex },
+    /// The rows next to the cursor, each with the name under which its source knows this user.
+    Neighbours { targets: Vec<(Target, String)> },
     LastRuns {
         source: SourceIndex,
         workflow: String,

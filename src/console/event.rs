@@ -4,7 +4,7 @@ use crossterm::event::{KeyEvent, MouseEvent};
 use ratatui::layout::Size;
 
 use super::effect::{DialogId, Generation, HighlightKey};
-use super::item::{Item, SourceIndex};
+use super::item::{Item, SourceIndex, Target};
 use super::pages::artifact::OpenedArtifact;
 use super::pages::attempts::AttemptsPage;
 use super::pages::map::MapPage;
@@ -38,6 +38,7 @@ pub enum Event {
     },
     /// Carries the generation of the request that it answers.
     Detail(Generation, DetailReply),
+    Neighbour(Neighbour),
     /// One result for each request that the dialog submitted, in the same order.
     ActionResults(DialogId, Vec<Result<Run>>),
     ProjectResult(DialogId, Result<ProjectChanged>),
@@ -72,6 +73,14 @@ pub struct RunsReply {
 pub struct RunItems {
     pub items: Vec<Item>,
     pub has_more: bool,
+    /// These are the runs found so far, and the search goes on.
+    pub is_partial: bool,
+}
+
+/// What was read ahead about a row next to the cursor.
+pub struct Neighbour {
+    pub target: Target,
+    pub replies: Vec<DetailReply>,
 }
 
 pub enum DetailReply {

@@ -10,7 +10,7 @@ use super::{Progress, same_person, text};
 /// Role name to members.
 pub type Roles = BTreeMap<String, Vec<String>>;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Policy {
     /// With no roles, anyone may vote.
@@ -20,7 +20,7 @@ pub struct Policy {
     pub exclude_author: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Quorum {
     /// Every role has signed.
@@ -34,7 +34,7 @@ pub enum Quorum {
 }
 
 /// A policy with the people it was frozen with.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Rules {
     pub policy: Policy,
     pub members: Roles,

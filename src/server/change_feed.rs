@@ -15,6 +15,9 @@ const MAX_STREAMS: usize = 512;
 /// How many changes are remembered. A stream that is further behind asks the store itself.
 const HISTORY_LENGTH: usize = 256;
 const REVOCATION_POLL: Duration = Duration::from_millis(500);
+/// Every listener reads the store after each change. So the more of them there are, the longer further
+/// changes are gathered, which leaves time for deciding.
+const PAUSE_PER_STREAM: Duration = Duration::from_micros(700);
 
 pub struct ChangeFeed {
     history: watch::Sender<History>,
@@ -71,6 +74,8 @@ impl ChangeFeed {
         if let Ok(changes) = waited {
             let changes = changes?;
             self.history.send_modify(|history| history.push(changes));
+            let listeners = self.history.receiver_count() as u32;
+            tokio::time::sleep((PAUSE_PER_STREAM * listeners).min(REVOCATION_POLL)).await;
         }
         Ok(())
     }
@@ -96,6 +101,7 @@ impl History {
             .rposition(|changes| changes.cursor == cursor)?;
         let mut merged = Changes {
             runs: Some(Vec::new()),
+            attention_unchanged: true,
             ..Changes::default()
         };
         for later in self.0.range(seen + 1..) {

@@ -1,4 +1,4 @@
-//! Builds long lists one at a time. This bounds memory when every console reconnects at once.
+//! Builds long lists one at a time. This bounds memory when many clients ask for one at once.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -20,6 +20,7 @@ mod openapi;
 mod request;
 mod response;
 mod routes;
+mod shared_inbox;
 mod state;
 mod traffic;
 

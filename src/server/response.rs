@@ -22,7 +22,7 @@ use crate::source::{Content, wire};
 
 /// A longer response waits for its client in a temporary file, so a slow reader costs no memory.
 const IN_MEMORY_BYTES: usize = 128 << 10;
-const PIECE_BYTES: usize = 64 << 10;
+pub const PIECE_BYTES: usize = 64 << 10;
 
 /// What a handler returns when it succeeds.
 pub trait Output: Send + 'static {

@@ -7,6 +7,7 @@ use tokio::sync::{Notify, watch};
 use super::body::Intake;
 use super::change_feed::ChangeFeed;
 use super::list_queue::ListQueue;
+use super::shared_inbox::SharedInbox;
 use super::traffic::Traffic;
 use crate::model::Result;
 use crate::source::Local;
@@ -16,6 +17,7 @@ pub struct Server {
     pub local: Local,
     pub feed: ChangeFeed,
     pub list_queue: ListQueue,
+    pub inbox: SharedInbox,
     pub intake: Intake,
     pub traffic: Traffic,
     /// Wakes the task that starts triggered runs, when it may have something to do.
@@ -30,6 +32,7 @@ impl Server {
             feed: ChangeFeed::new(&local).await?,
             local,
             list_queue: ListQueue::new()?,
+            inbox: SharedInbox::default(),
             intake: Intake::new(),
             traffic: Traffic::new(requests_per_second),
             delivery_queued: Notify::new(),

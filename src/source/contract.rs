@@ -269,6 +269,8 @@ pub struct RunQuery {
     pub limit: usize,
     /// Params, output and the gate's inputs may be left out.
     pub brief: bool,
+    /// A slow search ends its page early, even with no runs in it, so that it can be shown and stopped.
+    pub in_steps: bool,
     /// Each conversation's permission requests may be listed as just the latest. Any filter undoes this.
     pub grouped: bool,
 }
@@ -286,6 +288,9 @@ pub struct Changes {
     pub runs: Option<Vec<RunId>>,
     /// Runs whose step logs grew.
     pub logs: Vec<RunId>,
+    /// The runs that need attention are sure to be as they were.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub attention_unchanged: bool,
 }
 
 /// An artifact's bytes. A local one stays on disk until someone reads it.

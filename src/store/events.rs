@@ -112,6 +112,15 @@ impl Tx<'_> {
         })
     }
 
+    /// Whether a run with an event since `after` has ever needed attention, has failed, or is a re-run,
+    /// which deals with its parent's failure. A long trace is not searched, and counts as a yes.
+    pub fn may_change_attention(&self, after: i64) -> Result<bool> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM events CROSS JOIN runs ON runs.seq = events.run WHERE events.seq > ?
+               AND (attention IS NOT NULL OR status = 'failed' OR parent IS NOT NULL OR entry > 200
+                    OR EXISTS (SELECT 1 FROM events AS own WHERE own.run = runs.seq AND own.kind = 'attention')))";
+        Ok(self.number(sql, [after])? == 1)
+    }
+
     /// The runs with events in `after..=last`, or `None` if everything should be read again.
     pub fn runs_changed(&self, after: i64, last: i64) -> Result<Option<Vec<RunId>>> {
         if !(0..=MOST_CHANGES).contains(&last.saturating_sub(after)) {

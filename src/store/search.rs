@@ -15,6 +15,8 @@ const FEW_RUNS: i64 = 30_000;
 const MAX_TRIGRAMS: usize = 200;
 /// SQLite limits the depth of an expression. Substrings past this many are left to the caller.
 const MAX_SUBSTRINGS: usize = 32;
+/// One run in this many is visited whatever its text, so that a long search can be stopped.
+const ALWAYS_VISITED: i64 = 256;
 
 /// The parts of a filter that the indexes can help with.
 #[derive(Default)]
@@ -87,13 +89,14 @@ impl Query {
         } else if search.attention {
             query.sql += " AND attention IS NOT NULL";
         }
+        query.sql += &format!(" AND ({seq} % {ALWAYS_VISITED} = 0 OR true");
         for substring in search.required_substrings.iter().take(MAX_SUBSTRINGS) {
             query.and("instr(runs.words, ?)", substring.to_string());
         }
         for substring in search.excluded_substrings.iter().take(MAX_SUBSTRINGS) {
             query.and("NOT instr(runs.words, ?)", substring.to_string());
         }
-        query.sql += &format!(" ORDER BY {seq} DESC");
+        query.sql += &format!(") ORDER BY {seq} DESC");
         query
     }
 

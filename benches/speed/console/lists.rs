@@ -41,6 +41,14 @@ pub fn run(runs: usize) {
     }
     times_the_floor("Start to first frame with rows", &starts[0], &starts[1]);
 
+    let [ours, bare] = commands.each_ref().map(|command| {
+        let mut pty = Pty::of_size(command, 140, 40);
+        pty.until(has_rows);
+        pty.settle(1_500);
+        pty.time_each_to_the_end(&there_and_back())
+    });
+    times_the_floor("Key to its finished frame, at 140 by 40", &ours, &bare);
+
     let mut both = commands.each_ref().map(Pty::open);
     for pty in &mut both {
         pty.until(has_rows);
@@ -100,6 +108,15 @@ pub fn run(runs: usize) {
         &spread(&floor),
         "200 ms",
     );
+    for filter in ["!by:", "qz", "!e"] {
+        let measure = format!("Search for `{filter}`, to its result or a note of progress");
+        row(
+            &measure,
+            &spread(&slow_searches(console, filter)),
+            "",
+            "200 ms",
+        );
+    }
     // The last matches no run and no index can tell, so it reads them all.
     for filter in [
         "ship checkout 3.1",
@@ -196,6 +213,23 @@ fn searches(console: &mut Pty, store: &str) -> (Vec<Duration>, Vec<Duration>) {
         (ours, floor)
     });
     samples.unzip()
+}
+
+/// Each search is dropped as soon as it shows anything, so the next begins while it may still run.
+fn slow_searches(console: &mut Pty, filter: &str) -> Vec<Duration> {
+    let samples = (0..7).map(|_| {
+        console.press("/");
+        console.settle(100);
+        let signs = ["Searching older runs", "Nothing matches", "1 of "];
+        let took = console.time(filter, |screen| {
+            screen.contains(&format!("Runs  /{filter}"))
+                && signs.iter().any(|sign| screen.contains(sign))
+        });
+        console.press(ESCAPE);
+        console.until(has_rows);
+        took
+    });
+    samples.collect()
 }
 
 fn repeat(times: usize, mut work: impl FnMut()) -> Vec<Duration> {

@@ -28,8 +28,12 @@ pub struct Pty {
 
 impl Pty {
     pub fn open(command: &Command) -> Self {
+        Self::of_size(command, COLUMNS, ROWS)
+    }
+
+    pub fn of_size(command: &Command, columns: u16, rows: u16) -> Self {
         let started = Instant::now();
-        let (master, child) = spawn_on_pty(command, COLUMNS, ROWS);
+        let (master, child) = spawn_on_pty(command, columns, rows);
         let ((sender, reads), mut reader) = (channel(), master.try_clone_reader().unwrap());
         std::thread::spawn(move || {
             let mut buffer = vec![0; 1 << 16];
@@ -39,7 +43,7 @@ impl Pty {
                     .is_ok()
             {}
         });
-        let parser = vt100::Parser::new(ROWS.try_into().unwrap(), COLUMNS.try_into().unwrap(), 0);
+        let parser = vt100::Parser::new(rows.try_into().unwrap(), columns.try_into().unwrap(), 0);
         Self {
             started,
             written: 0,
@@ -110,6 +114,21 @@ impl Pty {
         let each = keys.chars().map(|key| {
             self.settle(25);
             self.time(&key.to_string(), |_| true)
+        });
+        each.collect()
+    }
+
+    /// From each key, pressed at rest, to the last of the frames that follow it.
+    pub fn time_each_to_the_end(&mut self, keys: &str) -> Vec<Duration> {
+        self.settle(300);
+        let each = keys.chars().map(|key| {
+            let pressed = self.press(&key.to_string());
+            let first = self.until(|_| true);
+            let later = std::iter::from_fn(|| self.frame(Duration::from_millis(30)));
+            later
+                .last()
+                .unwrap_or(first)
+                .saturating_duration_since(pressed)
         });
         each.collect()
     }

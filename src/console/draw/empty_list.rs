@@ -16,7 +16,7 @@ pub fn explanation(app: &App, columns: usize) -> Vec<Line> {
     }
     let any_source_answered = match app.view {
         View::Inbox => app.sources.iter().any(SourceState::is_ok),
-        _ => !app.list().has_more_by_source.is_empty(),
+        _ => !app.list().has_more_by_source.is_empty() && app.list().searching.is_empty(),
     };
     for refusal in app.list().refusals.values() {
         lines.extend(refusal_lines(refusal));

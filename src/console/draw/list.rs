@@ -42,6 +42,8 @@ fn border(app: &App) -> Border {
         && let Some(outage) = app.outages().chain(list.refusals.values()).next()
     {
         border.bottom_left = Line::new(&outage.message, Tone::Bad);
+    } else if !list.searching.is_empty() {
+        border.bottom_left = Line::new("Searching older runs…", Tone::Warn);
     } else if let Some(problem) = app.problems().next() {
         border.bottom_left = Line::new(problem, Tone::Warn);
     }

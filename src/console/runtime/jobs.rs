@@ -22,6 +22,8 @@ use crate::model::{Code, Refusal, Result};
 
 /// How long quitting waits for a task that is still running.
 const QUIT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Reading ahead waits until the frame for the last key has been painted.
+const READ_AHEAD_DELAY: Duration = Duration::from_millis(5);
 
 pub struct Jobs {
     reader: Reader,
@@ -37,6 +39,7 @@ pub struct Jobs {
 enum ReadKind {
     List(View, SourceIndex),
     LastRuns,
+    Neighbours,
     Detail(Discriminant<DetailRequest>),
 }
 
@@ -47,6 +50,7 @@ enum Topic {
         filter: String,
     },
     Project,
+    Neighbours,
     LastRuns {
         source: SourceIndex,
         workflow: String,
@@ -152,6 +156,7 @@ impl ReadKind {
                 Self::List(*view, *source)
             }
             Read::LastRuns { .. } => Self::LastRuns,
+            Read::Neighbours { .. } => Self::Neighbours,
             Read::Detail { request, .. } => Self::Detail(discriminant(request)),
         }
     }
@@ -164,6 +169,7 @@ impl Topic {
                 filter: query.filter.text().into(),
             },
             Read::Project { .. } => Self::Project,
+            Read::Neighbours { .. } => Self::Neighbours,
             Read::LastRuns { source, workflow } => Self::LastRuns {
                 source: *source,
                 workflow: workflow.clone(),
@@ -191,6 +197,9 @@ impl ReadWorker {
         let (next_read, mut waiting) = watch::channel(first);
         let task = tokio::spawn(async move {
             loop {
+                if matches!(*waiting.borrow(), Read::Neighbours { .. }) {
+                    tokio::time::sleep(READ_AHEAD_DELAY).await;
+                }
                 let read = waiting.borrow_and_update().clone();
                 reader.read(read).await;
                 if waiting.changed().await.is_err() {

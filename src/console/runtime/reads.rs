@@ -8,9 +8,9 @@ use tokio::sync::mpsc;
 
 use super::artifacts;
 use super::blocking::run_blocking;
-use super::sender::EventSender;
+use super::sender::{self, EventSender};
 use crate::console::effect::{DetailRequest, Generation, HighlightKey, Read};
-use crate::console::event::{DetailReply, Event, LoadedRun, RunItems, RunsReply};
+use crate::console::event::{DetailReply, Event, LoadedRun, Neighbour, RunItems, RunsReply};
 use crate::console::item::{Item, SourceIndex, Target};
 use crate::console::pages::attempts::{self, AttemptsPage};
 use crate::console::pages::comparison::{ArtifactPair, Change, Comparison, NamedChange, NoDiff};
@@ -27,6 +27,8 @@ const MAX_RUNS_PER_REQUEST: usize = 500;
 /// How many runs a workflow's page lists, and among how many it looks for them.
 const LAST_RUNS: usize = 3;
 const RUNS_SEARCHED: usize = 50;
+/// The largest artifact that is read before its row is selected.
+const READ_AHEAD_BYTES: u64 = 16 << 10;
 
 #[derive(Clone)]
 pub struct Reader {
@@ -44,13 +46,23 @@ impl Reader {
                 source,
                 query,
             } => {
-                let result = self.runs(source, &query).await;
-                self.events.send(Event::Runs(RunsReply {
-                    view,
-                    source,
-                    query,
-                    result,
-                }));
+                let reply = |result| {
+                    let query = query.clone();
+                    self.events.send(Event::Runs(RunsReply {
+                        view,
+                        source,
+                        query,
+                        result,
+                    }));
+                };
+                reply(self.runs(source, &query, |so_far| reply(Ok(so_far))).await);
+            }
+            Read::Neighbours { targets } => {
+                for (target, me) in targets {
+                    if let Some(neighbour) = self.neighbour(target, &me).await {
+                        self.events.send(Event::Neighbour(neighbour));
+                    }
+                }
             }
             Read::Project { view, source } => {
                 let items = self.project_items(view, source).await;
@@ -119,21 +131,67 @@ impl Reader {
             .collect())
     }
 
-    /// Follows the source's pages until it has `query.limit` runs.
-    async fn runs(&self, source: SourceIndex, query: &RunQuery) -> Result<RunItems> {
-        let mut items = Vec::new();
+    /// Follows the source's pages until it has `query.limit` runs. `show` is given what a search has
+    /// found whenever a page comes back short.
+    async fn runs(
+        &self,
+        source: SourceIndex,
+        query: &RunQuery,
+        show: impl Fn(RunItems),
+    ) -> Result<RunItems> {
+        let as_items = |runs: Vec<Run>, has_more, is_partial| RunItems {
+            items: runs.into_iter().map(|run| Item::run(source, run)).collect(),
+            has_more,
+            is_partial,
+        };
+        let mut runs = Vec::new();
         let mut page_query = query.clone();
         loop {
-            page_query.limit = MAX_RUNS_PER_REQUEST.min(query.limit - items.len());
+            page_query.limit = MAX_RUNS_PER_REQUEST.min(query.limit - runs.len());
             let page = self.sources.0[source].runs(&page_query).await?;
-            items.extend(page.runs.into_iter().map(|run| Item::run(source, run)));
+            let is_short = page.runs.len() < page_query.limit;
+            runs.extend(page.runs);
             let has_more = page.next.is_some();
             let is_stuck = page.next == page_query.after;
-            if !has_more || is_stuck || items.len() >= query.limit {
-                return Ok(RunItems { items, has_more });
+            if !has_more || is_stuck || runs.len() >= query.limit {
+                return Ok(as_items(runs, has_more, false));
+            }
+            if is_short && !query.filter.is_empty() {
+                show(as_items(runs.clone(), true, true));
             }
             page_query.after = page.next;
         }
+    }
+
+    /// Reads what the detail pane would first show of a row. An outside engine is spared the extra
+    /// requests, and a failure is left for when the row is selected.
+    async fn neighbour(&self, target: Target, me: &str) -> Option<Neighbour> {
+        let source = self.sources.0[target.source].as_ref();
+        source.native()?;
+        let (events, mut heard) = sender::channel();
+        let reader = DetailReader {
+            source,
+            target,
+            generation: 0,
+            zone: &self.zone,
+            events: &events,
+        };
+        let loaded = reader.load_run(me).await.ok()?;
+        reader.read(DetailRequest::Timeline).await;
+        let first_artifact = loaded.gate.as_ref().and_then(|gate| gate.artifacts.first());
+        if let Some(artifact) =
+            first_artifact.filter(|artifact| artifact.size <= Some(READ_AHEAD_BYTES))
+        {
+            reader.open_artifact(artifact).await;
+        }
+        let mut replies = vec![DetailReply::Overview(Ok(loaded.into()))];
+        while let Ok(Event::Detail(_, reply)) = heard.try_recv() {
+            replies.push(reply);
+        }
+        Some(Neighbour {
+            target: reader.target,
+            replies,
+        })
     }
 }
 

@@ -13,6 +13,7 @@ use super::overlay::{Overlay, Prompt};
 use crate::console::commands::Command;
 use crate::console::dialog::Dialog;
 use crate::console::effect::{DialogId, Effect, TerminalEffect};
+use crate::console::event::Neighbour;
 use crate::console::form::{Editor, Form};
 use crate::console::item::{GateKey, Item, Row, SourceIndex, Target};
 use crate::console::keymap::Keymap;
@@ -54,6 +55,7 @@ pub struct App {
     pub full_screen: bool,
     pub lists: Lists,
     pub detail: Detail,
+    pub neighbours: Vec<Neighbour>,
     pub overlay: Option<Overlay>,
     pub message: Option<Message>,
     /// Each marked gate, with the revision that it had when it was marked.
@@ -160,6 +162,7 @@ impl App {
             lists: Lists::default(),
 
             detail: Detail::default(),
+            neighbours: Vec::new(),
             overlay: None,
             message: None,
             marks: HashMap::new(),

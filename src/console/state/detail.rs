@@ -45,6 +45,7 @@ pub struct Detail {
     pub transcript: Transcript,
     /// The tabs whose content is up to date or on its way. Remove a tab to have it fetched again.
     pub requested: HashSet<Tab>,
+    pub neighbours_requested: bool,
     /// When the gate on screen last changed, or gave way to another, without the cursor moving.
     pub gate_changed_at: Option<Time>,
     last_gate: Option<GateRevision>,

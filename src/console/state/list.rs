@@ -48,6 +48,8 @@ pub struct List {
     pub requested: HashSet<SourceIndex>,
     /// For each source that has answered, whether it has more runs than it sent.
     pub has_more_by_source: HashMap<SourceIndex, bool>,
+    /// The sources whose first search for this filter has found what is listed, and goes on.
+    pub searching: HashSet<SourceIndex>,
     /// Why a source could not give its workflows or its profiles.
     pub refusals: BTreeMap<SourceIndex, Refusal>,
 }
@@ -161,6 +163,7 @@ impl List {
             .retain(|item| !item.gone && !matches!(item.row, Row::Run(_)));
         self.requested.clear();
         self.has_more_by_source.clear();
+        self.searching.clear();
     }
 
     /// Moves the cursor, at most to the last row. If the row that it leaves has gone, that row is

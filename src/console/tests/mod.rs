@@ -9,6 +9,7 @@ mod form_values;
 mod forms;
 mod harness;
 mod lists;
+mod read_ahead;
 mod reading;
 mod screens;
 mod scripted;

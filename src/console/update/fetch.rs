@@ -18,6 +18,7 @@ impl App {
             self.fetch_runs(View::Runs);
         }
         self.fetch_detail();
+        self.fetch_neighbours();
         self.fetch_last_runs();
     }
 
@@ -33,6 +34,7 @@ impl App {
                     limit: list.fetch_limit(),
                     brief: true,
                     grouped: true,
+                    in_steps: true,
                     ..RunQuery::default()
                 };
                 self.effects.push(Effect::Read(Read::Runs {

@@ -88,9 +88,16 @@ impl App {
         if reply.query.filter != list.filter {
             return;
         }
+        list.searching.remove(&reply.source);
         match reply.result {
+            // A search that is repeated leaves the last whole result in view.
+            Ok(runs) if runs.is_partial && list.has_more_by_source.contains_key(&reply.source) => {}
             Ok(runs) => {
-                list.has_more_by_source.insert(reply.source, runs.has_more);
+                if runs.is_partial {
+                    list.searching.insert(reply.source);
+                } else {
+                    list.has_more_by_source.insert(reply.source, runs.has_more);
+                }
                 list.replace(|item: &Item| item.source == reply.source, runs.items);
                 self.apply_filter(reply.view);
             }
@@ -112,9 +119,12 @@ impl App {
         let no_run_changed = changes.runs.as_ref().is_some_and(|runs| runs.is_empty());
         if !no_run_changed {
             for view in View::ALL {
-                self.lists[view].requested.remove(&source);
+                if view != View::Attention || !changes.attention_unchanged {
+                    self.lists[view].requested.remove(&source);
+                }
             }
         }
+        self.forget_changed_neighbours(changes);
 
         let detail = &mut self.detail;
         if self.view == View::Workflows && !no_run_changed {

@@ -11,6 +11,7 @@ mod keys;
 mod list_replies;
 mod mouse;
 mod navigate;
+mod neighbours;
 mod project;
 mod results;
 mod scroll;
@@ -53,6 +54,7 @@ impl App {
             } => self.on_last_runs(source, &workflow, runs),
             Event::ProjectResult(dialog, result) => self.on_project_result(dialog, result),
             Event::Detail(generation, reply) => self.on_detail_reply(generation, reply),
+            Event::Neighbour(neighbour) => self.on_neighbour(neighbour),
             Event::ActionResults(dialog, results) => self.on_action_results(dialog, &results),
             Event::Edited(edited) => self.on_edited(edited),
             Event::ThemeLoaded(theme) => self.theme = theme,
@@ -90,6 +92,7 @@ impl App {
         if row != self.detail.row {
             self.detail.switch_to(row);
             self.deferred_command = None;
+            self.show_what_was_read_ahead();
         }
         if self.view.is_of_project() {
             self.detail.tab = Tab::Overview;

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::model::policy::Rules;
 use crate::model::{
     Actor, Code, GateKind, GateRecord, Offers, Refusal, Result, RunRecord, Verb, Who, checked_name,
     limits, same_person, text,
@@ -11,15 +12,15 @@ const PEOPLE_ONLY: &str = "only a person may do that";
 
 /// Refuses someone who has no say on this gate.
 pub fn check_voter(who: &Who, gate: &GateRecord) -> Result<()> {
-    let Some(why) = why_no_vote(who, gate) else {
+    let Some(why) = why_no_vote(who, gate.kind, gate.rules.as_ref()) else {
         return Ok(());
     };
     let hint = format!("`holdpoint gate {}` shows who can decide it.", gate.id);
     Err(Refusal::new(Code::NotAllowed, why, hint))
 }
 
-fn why_no_vote(who: &Who, gate: &GateRecord) -> Option<String> {
-    if let Some(rules) = &gate.rules {
+fn why_no_vote(who: &Who, kind: GateKind, rules: Option<&Rules>) -> Option<String> {
+    if let Some(rules) = rules {
         return match who.actor {
             Actor::Person => rules.why_no_vote(&who.name),
             // Where there is a policy, a rule only ever denies.
@@ -29,8 +30,8 @@ fn why_no_vote(who: &Who, gate: &GateRecord) -> Option<String> {
     }
     let may_decide = match who.actor {
         Actor::Person | Actor::Rule => true,
-        Actor::Assistant => matches!(gate.kind, GateKind::Input | GateKind::Agent),
-        Actor::Agent => gate.kind == GateKind::Agent,
+        Actor::Assistant => matches!(kind, GateKind::Input | GateKind::Agent),
+        Actor::Agent => kind == GateKind::Agent,
         // The clock acts on due times, and never votes.
         Actor::Clock => false,
     };
@@ -39,7 +40,7 @@ fn why_no_vote(who: &Who, gate: &GateRecord) -> Option<String> {
     }
     Some(format!(
         "an {} may not decide this {} gate; it waits for a person",
-        who.actor, gate.kind
+        who.actor, kind
     ))
 }
 
@@ -51,6 +52,35 @@ pub fn check_first_approval(who: &Who, gate: &GateRecord) -> Result<()> {
     let message = format!("{} has already approved this gate", who.name);
     let hint = "It now waits for someone else.";
     Err(Refusal::new(Code::AlreadyVoted, message, hint))
+}
+
+/// All that settles who can approve a pending gate. Many gates have the same.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Voters {
+    kind: GateKind,
+    rules: Option<Rules>,
+    have_approved: Vec<String>,
+    is_held: bool,
+}
+
+impl Voters {
+    pub fn of(gate: &GateRecord, run: &RunRecord) -> Self {
+        Self {
+            kind: gate.kind,
+            rules: gate.rules.clone(),
+            have_approved: gate.approvers().map(String::from).collect(),
+            is_held: run.is_held(),
+        }
+    }
+
+    pub fn include(&self, who: &Who) -> bool {
+        !self.is_held
+            && why_no_vote(who, self.kind, self.rules.as_ref()).is_none()
+            && !self
+                .have_approved
+                .iter()
+                .any(|name| same_person(name, &who.name))
+    }
 }
 
 /// Whether an agent profile may answer this gate.

@@ -8,17 +8,17 @@ use crate::config::SourceKind;
 use crate::model::audit::Link;
 use crate::model::permissions::Scope;
 use crate::model::{
-    AgentProfile, Attempt, AuditQuery, Filter, Gate, GateId, GateRow, LogChunk, MapStep, Result,
-    Rule, Run, RunId, TraceEntry, Trigger, WorkflowInfo,
+    AgentProfile, Attempt, AuditQuery, Filter, Gate, GateId, LogChunk, MapStep, Result, Rule, Run,
+    RunId, TraceEntry, Trigger, WorkflowInfo,
 };
 use crate::server::call::Call;
 use crate::server::request::Query;
 use crate::server::response::{Json, JsonList};
+use crate::server::shared_inbox::InboxReply;
 use crate::server::state::Server;
 use crate::source::wire::{self, Nothing, PAGE_SIZE};
 use crate::source::{
-    About, Content, Inbox, InboxQuery, LOCAL, NativeSource, RunQuery, Source, brief_gates,
-    full_gate,
+    About, Content, LOCAL, NativeSource, RunQuery, Source, brief_gates, full_gate,
 };
 
 pub async fn health(server: Arc<Server>) -> Result<Json<Value>> {
@@ -65,33 +65,17 @@ pub async fn gates(call: Call, Query(query): Query<wire::GatesQuery>) -> Result<
     call.server.list_queue.build(store_limit, list).await
 }
 
-pub async fn inbox(call: Call, Query(query): Query<wire::RowsQuery>) -> Result<Json<Inbox>> {
-    // As in `gates`, the store's order is of use only to a token that can decide.
+pub async fn inbox(call: Call, Query(query): Query<wire::RowsQuery>) -> Result<InboxReply> {
     let may_decide = call.caller.permissions.has(Scope::Decide);
-    let store_query = if let Some(runs) = &query.runs {
-        InboxQuery::Of(runs.split(',').map(|id| RunId(id.into())).collect())
-    } else if may_decide && let Some(first) = query.first {
-        InboxQuery::First(first)
-    } else {
-        InboxQuery::All
-    };
-    let max_rows = match &store_query {
-        InboxQuery::Of(runs) => Some(runs.len()),
-        InboxQuery::First(first) => Some(*first),
-        InboxQuery::All => None,
-    };
-    let list = async move {
-        let mut inbox = call.source.inbox(store_query).await?;
-        if !may_decide {
-            for row in &mut inbox.rows {
-                row.mine = false;
-            }
-            inbox.rows.sort_by_cached_key(GateRow::inbox_order);
-            inbox.rows.truncate(query.first.unwrap_or(usize::MAX));
-        }
-        Ok(Json::new(inbox))
-    };
-    call.server.list_queue.build(max_rows, list).await
+    let voter = may_decide.then_some(&call.caller.who);
+    let runs = query
+        .runs
+        .map(|runs| runs.split(',').map(|id| RunId(id.into())).collect());
+    let limit = query.first.filter(|_| runs.is_none()).unwrap_or(usize::MAX);
+    call.server
+        .inbox
+        .read(&call.server.local, voter, runs, limit)
+        .await
 }
 
 pub async fn gate(call: Call, _: Query<Nothing>) -> Result<Json<Gate>> {
@@ -108,6 +92,7 @@ pub async fn runs(call: Call, Query(query): Query<wire::RunsQuery>) -> Result<Js
         attention: query.attention.unwrap_or(false),
         failures: call.opts_in(wire::FAILURES),
         grouped: call.opts_in(wire::GROUPED),
+        in_steps: call.opts_in(wire::IN_STEPS),
         parent: query.parent,
         after: query.after,
         limit,

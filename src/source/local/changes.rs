@@ -33,6 +33,7 @@ pub fn since(tx: &Tx, seen: Option<Cursor>) -> Result<Check> {
         return Ok(Check::Unchanged(now));
     }
     changes.runs = tx.runs_changed(seen.event, now.event)?;
+    changes.attention_unchanged = changes.runs.is_some() && !tx.may_change_attention(seen.event)?;
     changes.logs = tx.runs_with_new_logs(seen.chunk)?;
     let no_run_changed = changes.runs.as_ref().is_some_and(Vec::is_empty);
     if no_run_changed && changes.logs.is_empty() {

@@ -1,5 +1,7 @@
 //! Reads gates and runs from the store as one caller sees them, each within one transaction.
 
+use std::time::{Duration, Instant};
+
 use crate::engine::view;
 use crate::model::{
     Attempt, Code, Gate, GateRow, Result, Run, RunId, RunRecord, Verb, Who, limits,
@@ -11,6 +13,9 @@ use crate::store::{RunSearch, Tx};
 pub const LOCAL: &str = "local";
 /// The name of the user's own store, where hooks put assistants' permission requests.
 pub const ASSISTANTS: &str = "assistants";
+
+/// How long one step of a search may take.
+const SEARCH_STEP: Duration = Duration::from_millis(50);
 
 /// A run with its params, its output and its gate's inputs.
 pub fn full_run(tx: &Tx, who: &Who, id: &RunId) -> Result<Run> {
@@ -141,6 +146,7 @@ pub fn runs(tx: &Tx, who: &Who, source: &str, query: &RunQuery) -> Result<RunPag
             && !query.attention,
     };
     let mut bytes = 0;
+    let began = Instant::now();
     tx.search_runs(&search, |record, words| {
         if page.runs.len() >= query.limit || bytes >= limits::PAGE_BYTES {
             page.next = Some((record.seq + 1).to_string());
@@ -157,7 +163,10 @@ pub fn runs(tx: &Tx, who: &Who, source: &str, query: &RunQuery) -> Result<RunPag
             }
             page.runs.push(run);
         }
-        Ok(true)
+        if query.in_steps && !query.filter.is_empty() && began.elapsed() >= SEARCH_STEP {
+            page.next = Some(record.seq.to_string());
+        }
+        Ok(page.next.is_none())
     })?;
     Ok(page)
 }

@@ -141,8 +141,11 @@ impl Source for Remote {
         if !query.filter.admits_source(&self.name) {
             return Ok(RunPage::default());
         }
-        let wants_failures = query.failures;
-        let is_grouped = query.grouped;
+        let options = [
+            (wire::FAILURES, query.failures),
+            (wire::GROUPED, query.grouped),
+            (wire::IN_STEPS, query.in_steps),
+        ];
         let query = wire::RunsQuery {
             status: query.status,
             attention: Some(query.attention),
@@ -154,11 +157,8 @@ impl Source for Remote {
             brief: Some(query.brief),
         };
         let mut request = self.client.request(Method::GET, &["runs"])?.query(&query);
-        if wants_failures {
-            request = request.header(wire::FAILURES, "true");
-        }
-        if is_grouped {
-            request = request.header(wire::GROUPED, "true");
+        for (header, _) in options.iter().filter(|(_, is_wanted)| *is_wanted) {
+            request = request.header(*header, "true");
         }
         let reply = self.client.send(request).await?;
         let runs: Vec<Run> = reply.json()?;

@@ -5,6 +5,7 @@ mod doors;
 mod faults;
 mod http;
 mod listening;
+mod lists;
 mod notifications;
 mod people;
 mod retries;

@@ -25,6 +25,8 @@ pub const SHORT_PAGES: &str = "holdpoint-short-pages";
 pub const FAILURES: &str = "holdpoint-failures";
 /// On a request for runs: of each conversation's permission requests, only the latest.
 pub const GROUPED: &str = "holdpoint-grouped";
+/// On a request for short pages of runs: a slow search ends its page early, even with no runs in it.
+pub const IN_STEPS: &str = "holdpoint-in-steps";
 /// On a page of runs: the `after` of the next page.
 pub const NEXT: &str = "holdpoint-next";
 /// The most runs or trace entries in one reply.
@@ -204,6 +206,7 @@ pub fn merge_changes(changes: &mut Changes, later: &Changes) {
     }
     changes.cursor.clone_from(&later.cursor);
     add(&mut changes.logs, &later.logs);
+    changes.attention_unchanged &= later.attention_unchanged;
     match (&mut changes.runs, &later.runs) {
         (Some(runs), Some(more)) if runs.len() + more.len() <= PAGE_SIZE => add(runs, more),
         _ => changes.runs = None,
