@@ -63,12 +63,18 @@ pub fn run(args: &[String]) {
 
     let batch = (2 * DECISIONS).min(gates.len() / 4);
     let floor = floor::Floor::serve(&project, &decider.get("/inbox").to_string());
-    let best = floor.decisions_a_second(batch, WRITERS);
+    let [in_turn, at_once] = [1, WRITERS].map(|writers| floor.decisions_a_second(batch, writers));
     let alone = decisions_a_second(&project, &decider, &gates.split_off(gates.len() - batch));
-    println!(
-        "{WRITERS} writers: {alone:.0} decisions and effects a second, which takes {:.1} times the floor's {best:.0}",
-        best / alone
-    );
+    println!("{WRITERS} writers: {alone:.0} decisions and effects a second");
+    for (how, rate) in [
+        ("one at a time", in_turn),
+        ("from as many writers", at_once),
+    ] {
+        println!(
+            "  {:.1} times the floor {how}, which does {rate:.0}",
+            rate / alone
+        );
+    }
 
     let (reports, inbox) = mpsc::channel();
     let callers: Vec<_> = (0..CLIENTS)

@@ -14,6 +14,7 @@ use crate::machine::{
     self, Advanced, Call, CopyFailure, Ending, GateDraft, GateFacts, Input, Next, State,
 };
 use crate::model::{Code, Event, GateId, LoggedEvent, Pin, Result, RunId, RunRecord, RunStatus};
+use crate::notifications::secret_variables;
 use crate::store::{Copier, Lock, Tx, hash_file, new_id};
 use crate::workflow::Workflow;
 
@@ -181,6 +182,11 @@ impl Driver<'_> {
         let mut command = Command::new(&call.argv[0]);
         if let Some(declared) = &call.input.declared {
             command.env_clear().envs(declared.iter().cloned());
+        } else {
+            // A step that printed its environment would put these in the store.
+            for variable in secret_variables(self.engine.store.project()) {
+                command.env_remove(variable);
+            }
         }
         command
             .args(&call.argv[1..])

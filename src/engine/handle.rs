@@ -19,6 +19,8 @@ pub struct Engine {
     pub(super) diff_cache: Arc<Mutex<HashMap<[String; 2], Option<String>>>>,
     /// The locks that show this process to be waiting for its asks.
     pub(super) leases: Arc<Mutex<Vec<Lock>>>,
+    /// This process will not exit as soon as it has started a driver.
+    pub is_long_lived: bool,
 }
 
 /// A file whose stamp is the same has very likely not changed.
@@ -40,6 +42,7 @@ impl Engine {
             digest_cache: Arc::default(),
             diff_cache: Arc::default(),
             leases: Arc::default(),
+            is_long_lived: false,
         })
     }
 

@@ -102,6 +102,8 @@ impl Engine {
     /// The body of a driver process: for one run, or for every run that has no driver. Its lock
     /// arrives as stdin.
     pub fn run_as_driver(&self, run: Option<RunId>) -> Result<()> {
+        // It fails only if that has been done already.
+        let _ = rustix::process::setsid();
         // Its stderr leads nowhere.
         std::panic::set_hook(Box::new(|panic| error!("{panic}")));
         // A step's result exists nowhere else, and nobody is waiting for this process.
@@ -160,8 +162,12 @@ impl Engine {
             rustix::process::setsid()?;
             Ok(())
         };
-        // SAFETY: setsid is a bare system call, so it is safe between fork and exec.
-        unsafe { command.pre_exec(leave_terminal) };
+        // This takes a whole fork, which is slow in a large process. If this one stays, there is time for
+        // the driver to leave the terminal by itself.
+        if !self.is_long_lived {
+            // SAFETY: setsid is a bare system call, so it is safe between fork and exec.
+            unsafe { command.pre_exec(leave_terminal) };
+        }
         let mut driver = command.spawn().map_err(|error| {
             Refusal::io(
                 format_args!("start {} as a driver", program.display()),

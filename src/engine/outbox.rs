@@ -134,14 +134,21 @@ impl Engine {
         Ok(())
     }
 
-    /// A sentence for each destination that keeps failing.
+    /// A sentence for each destination that keeps failing, and for a mistake that stops them all.
     pub fn notification_problems(&self) -> Result<Vec<String>> {
         let failing = self.store.read(|tx| tx.failing_destinations())?.into_iter();
         let failing = failing.filter(|(_, failing)| failing.failures >= KEEPS_FAILING);
         let describe = |(_, Failing { name, why, .. })| {
             text::one_line(&format!("notifications to {name} keep failing: {why}"))
         };
-        Ok(failing.map(describe).collect())
+        let project = self.store.project();
+        let has_mistake = may_have_targets(project) && Target::load_all(project).is_err();
+        let mistake = "no notifications are sent: `holdpoint notify test` names the mistake";
+        Ok(has_mistake
+            .then(|| mistake.into())
+            .into_iter()
+            .chain(failing.map(describe))
+            .collect())
     }
 
     pub fn undelivered_notifications(&self) -> Result<i64> {

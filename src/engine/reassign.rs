@@ -2,12 +2,14 @@
 
 use super::handle::Engine;
 use crate::machine::{Input, State, offers};
-use crate::model::{Code, Refusal, Result, RunId, RunRecord, RunStatus, Verb, Who, limits};
+use crate::model::policy::Roles;
+use crate::model::{Result, RunId, RunRecord, RunStatus, Verb, Who, limits, same_person};
 use crate::store::{Reassignment, Tx};
 use crate::workflow::{Project, Workflow};
 
 impl Engine {
-    /// Records nothing if the run's roles are already as the file has them.
+    /// Records nothing if the run's roles are already as the file has them. Roles that cannot meet a
+    /// policy are taken too, since refusing them would let a leaver's vote stand.
     pub(super) fn reassign(&self, who: &Who, id: RunId, comment: Option<String>) -> Result<RunId> {
         limits::check_comment(comment.as_deref())?;
         self.read_run(&id)?;
@@ -23,11 +25,6 @@ impl Engine {
             let Some(workflow) = with_new_roles(tx, &run, &reassignment)? else {
                 return tx.take_reassignment(&run).map(drop);
             };
-            if let Some(problem) = workflow.policy_problems(&run.authors).pop() {
-                let message = format!("run {id} cannot take the new roles: {}", problem.message);
-                let hint = "Nothing was changed. Add someone under [roles], or cancel the run.";
-                return Err(Refusal::new(Code::InvalidConfig, message, hint));
-            }
             // Any event would make its driver stop the step that it is running.
             if run.status == RunStatus::Running {
                 return tx.put_off_reassignment(&run, &reassignment);
@@ -55,7 +52,9 @@ impl Engine {
         workflow: &Workflow,
         reassignment: Reassignment,
     ) -> Result<RunRecord> {
+        let before: Workflow = tx.definition(&run)?;
         let input = Input::Reassign {
+            leavers: leavers(&before.roles, &workflow.roles),
             who: &reassignment.who,
             definition: tx.freeze(workflow)?,
             comment: reassignment.comment,
@@ -71,7 +70,7 @@ impl Engine {
     }
 }
 
-/// `None` if no role that the run uses has changed.
+/// `None` if no role that the run uses has changed, and nobody who has voted has left.
 fn with_new_roles(
     tx: &Tx,
     run: &RunRecord,
@@ -79,6 +78,26 @@ fn with_new_roles(
 ) -> Result<Option<Workflow>> {
     let mut workflow: Workflow = tx.definition(run)?;
     let before = workflow.roles_in_use();
+    let leavers = leavers(&workflow.roles, &reassignment.roles);
+    let has_left = |name: &str| leavers.iter().any(|leaver| same_person(leaver, name));
+    let voter_has_left = tx
+        .pending_gate(run)?
+        .is_some_and(|gate| gate.approvers().any(has_left));
     workflow.roles.clone_from(&reassignment.roles);
-    Ok((workflow.roles_in_use() != before).then_some(workflow))
+    Ok((voter_has_left || workflow.roles_in_use() != before).then_some(workflow))
+}
+
+/// Those who had a role, and now have none.
+fn leavers(before: &Roles, now: &Roles) -> Vec<String> {
+    let stays = |name: &String| {
+        now.values()
+            .flatten()
+            .any(|member| same_person(member, name))
+    };
+    before
+        .values()
+        .flatten()
+        .filter(|name| !stays(name))
+        .cloned()
+        .collect()
 }

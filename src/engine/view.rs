@@ -91,6 +91,11 @@ pub fn with_content(tx: &Tx, run: &RunRecord, mut gate: Gate) -> Result<Gate> {
         // The driver is a child of the process that takes the decision.
         then.runs_as = Some(OS_USER.clone());
         gate.then = Some(then);
+        if gate.policy.is_some()
+            && let Some(rules) = tx.gate(&gate.gate_id)?.0.rules
+        {
+            gate.notes.extend(rules.warnings(&run.other_authors()));
+        }
         gate.notes.extend(preview::repin_notes(run));
         gate.notes.extend(run.fast.then(|| FAST.into()));
         if let Some(newer) = tx.newer_run_past_gate(run)? {

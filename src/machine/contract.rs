@@ -165,6 +165,8 @@ pub enum Input<'a> {
     Reassign {
         who: &'a Who,
         definition: String,
+        /// Those who are no longer in any role. Their votes go even where anyone may vote.
+        leavers: Vec<String>,
         comment: Option<String>,
     },
     /// A permission request is left to the assistant's own prompt.

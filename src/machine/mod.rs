@@ -103,8 +103,9 @@ pub fn advance(workflow: &Workflow, state: State, input: Input, now: Time) -> Re
         Input::Reassign {
             who,
             definition,
+            leavers,
             comment,
-        } => transition.reassign(who, definition, comment),
+        } => transition.reassign(who, definition, &leavers, comment),
         Input::Retry {
             who,
             comment,

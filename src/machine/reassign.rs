@@ -2,10 +2,16 @@
 
 use super::transition::Transition;
 use crate::model::policy::Rules;
-use crate::model::{Event, GateRecord, Resolution, Who};
+use crate::model::{Event, GateRecord, Resolution, Who, same_person};
 
 impl Transition<'_> {
-    pub fn reassign(&mut self, who: &Who, definition: String, comment: Option<String>) {
+    pub fn reassign(
+        &mut self,
+        who: &Who,
+        definition: String,
+        leavers: &[String],
+        comment: Option<String>,
+    ) {
         self.run.definition = definition;
         let roles = self.workflow.roles_in_use();
         self.record_by(who, Event::Reassigned { comment, roles });
@@ -16,12 +22,11 @@ impl Transition<'_> {
         let rules = Rules::new(&old.policy, &self.workflow.roles, &old.authors);
         gate.rules = Some(rules.clone());
 
-        let has_left = |vote: &Resolution| rules.why_no_vote(&vote.by).is_some();
-        self.void_some(
-            &mut gate,
-            has_left,
-            "they no longer hold a role that it needs",
-        );
+        let has_left = |vote: &Resolution| {
+            rules.why_no_vote(&vote.by).is_some()
+                || leavers.iter().any(|leaver| same_person(leaver, &vote.by))
+        };
+        self.void_some(&mut gate, has_left, "they have left their role");
         // Or an old vote would count for a role that it was not given in.
         let has_gained = |vote: &Resolution| {
             rules

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Actor, Agent, Event, GateId, GateKind, GateRecord, GateStatus, LoggedEvent, RunId, RunRecord,
-    RunStatus, Time, text, time,
+    Actor, Agent, Event, GateId, GateKind, GateRecord, GateStatus, LoggedEvent, Resolution, RunId,
+    RunRecord, RunStatus, Time, text, time,
 };
 
 /// How much of a comment or an error goes into a message.
@@ -73,7 +73,13 @@ impl Notification {
                 of_gate(Occasion::GateOpened, "Waiting again")
             }
             Event::Decision(_) if gate?.resolutions.last()?.actor == Actor::Rule => None,
-            Event::Decision(made) => of_gate(Occasion::Decided, &capitalised(&made.description)),
+            Event::Decision(_) => {
+                let uncommented = Resolution {
+                    comment: None,
+                    ..gate?.resolutions.last()?.clone()
+                };
+                of_gate(Occasion::Decided, &capitalised(&uncommented.describe()))
+            }
             Event::Attention { detail, .. } => {
                 Some(of_run(Occasion::Attention, "Needs attention", detail))
             }
@@ -108,6 +114,16 @@ impl Notification {
             format!("{}: {}", line(lead), line(&gate.title)),
             origin(run),
         ];
+        let last_vote = gate
+            .resolutions
+            .last()
+            .filter(|_| occasion == Occasion::Decided);
+        if let Some(comment) = last_vote.and_then(|vote| vote.comment.as_ref()) {
+            lines.push(format!("Comment: {}", line(comment)));
+        }
+        if gate.status == GateStatus::Approved && gate.resolutions.len() > 1 {
+            lines.push("It now has every approval that it needs.".into());
+        }
         if !outstanding.is_empty() {
             let still = if gate.resolutions.is_empty() {
                 ""

@@ -113,6 +113,21 @@ impl Rules {
             .collect()
     }
 
+    /// What an approver should know of these rules. `named` are the authors that a job gave.
+    pub fn warnings(&self, named: &[String]) -> Vec<String> {
+        let excludes_members = self.policy.exclude_author && !self.policy.roles.is_empty();
+        let unknown = named
+            .iter()
+            .filter(|name| excludes_members && self.roles_of(name).is_empty());
+        let unknown = unknown.map(|name| {
+            format!("The author {name} is in none of its roles, so that name excludes nobody.")
+        });
+        let impossible = self.why_impossible().map(|why| {
+            format!("Nobody can pass it as it is: {why}. Add someone under [roles], and reassign.")
+        });
+        unknown.chain(impossible).collect()
+    }
+
     /// Why `name` may not vote, if so.
     pub fn why_no_vote(&self, name: &str) -> Option<String> {
         let roles = &self.policy.roles;

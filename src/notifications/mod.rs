@@ -4,4 +4,4 @@ mod send;
 mod target;
 
 pub use send::{Failure, Sender};
-pub use target::{Target, may_have_targets};
+pub use target::{Target, may_have_targets, secret_variables};

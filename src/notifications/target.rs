@@ -19,7 +19,7 @@ crate::model::words! {
     Format { #[default] Json = "json", Slack = "slack" }
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, PartialEq, Serialize)]
 pub enum Way {
     /// The name of the variable that holds the address, which is a secret.
     Webhook(String),
@@ -67,6 +67,22 @@ pub fn may_have_targets(project: &Path) -> bool {
     text.is_ok_and(|text| text.contains("notify"))
 }
 
+/// The variables that hold the targets' addresses and secrets.
+pub fn secret_variables(project: &Path) -> Vec<String> {
+    let targets = may_have_targets(project).then(|| Target::load_all(project));
+    let of_target = |target: Target| match target.way {
+        Way::Webhook(variable) => [Some(variable), target.secret_env],
+        Way::Command(_) => [None, target.secret_env],
+    };
+    targets
+        .into_iter()
+        .flatten()
+        .flatten()
+        .flat_map(of_target)
+        .flatten()
+        .collect()
+}
+
 impl Target {
     pub fn load_all(project: &Path) -> Result<Vec<Self>> {
         let file: File = files::read_toml(&project.join(PROJECT_FILE))?;
@@ -76,7 +92,27 @@ impl Target {
                 Refusal::new(Code::InvalidConfig, message, "Correct that and try again.")
             })
         };
-        file.notify.into_iter().zip(1..).map(read).collect()
+        let targets: Vec<_> = file
+            .notify
+            .into_iter()
+            .zip(1..)
+            .map(read)
+            .collect::<Result<_>>()?;
+        if let Some(target) = targets
+            .iter()
+            .find(|one| targets.iter().any(|other| one.clashes_with(other)))
+        {
+            let message = format!(
+                "{PROJECT_FILE} gives {} more than one `format` or `secret_env`",
+                target.name()
+            );
+            return Err(Refusal::new(
+                Code::InvalidConfig,
+                message,
+                "Make its [[notify]] tables agree.",
+            ));
+        }
+        Ok(targets)
     }
 
     fn new(table: Table, roles: &Roles) -> Result<Self, String> {
@@ -109,11 +145,24 @@ impl Target {
         })
     }
 
+    /// Those that share a queue must send in the same way.
+    fn clashes_with(&self, other: &Self) -> bool {
+        self.way == other.way
+            && (self.format, &self.secret_env) != (other.format, &other.secret_env)
+    }
+
     /// What it is called in messages. A command's arguments are left out, since they may hold a secret.
     pub fn name(&self) -> String {
         match &self.way {
             Way::Webhook(variable) => format!("${variable}"),
-            Way::Command(argv) => format!("the command {}", text::one_line(&argv[0])),
+            Way::Command(argv) => {
+                let program = match &argv[..] {
+                    [_, flag, script] if flag == "-c" => script,
+                    _ => &argv[0],
+                };
+                let first_word = program.trim().split([' ', '=']).next().unwrap_or_default();
+                format!("the command `{}`", text::one_line(first_word))
+            }
         }
     }
 

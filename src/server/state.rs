@@ -27,7 +27,12 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn new(local: Local, requests_per_second: NonZeroU32, log: fn(&str)) -> Result<Self> {
+    pub async fn new(
+        mut local: Local,
+        requests_per_second: NonZeroU32,
+        log: fn(&str),
+    ) -> Result<Self> {
+        local.engine.is_long_lived = true;
         Ok(Self {
             feed: ChangeFeed::new(&local).await?,
             local,

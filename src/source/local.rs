@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use self::changes::Check;
-pub use self::reads::{ASSISTANTS, LOCAL, brief_gates, full_gate};
+pub use self::reads::{ASSISTANTS, LOCAL, gate as read_gate, pending_ids};
 use super::contract::{About, Changes, Content, Inbox, InboxQuery, RunPage, RunQuery, Source};
 use super::lineage;
 use super::native::NativeSource;
@@ -137,12 +137,8 @@ impl Source for Local {
     async fn gate(&self, id: &GateId) -> Result<Gate> {
         let id = id.clone();
         let name = self.name;
-        self.read(move |tx, who| {
-            let (record, run) = tx.gate(&id)?;
-            let gate = view::gate(&record, &run, who);
-            reads::full_gate(tx, name, &run, gate)
-        })
-        .await
+        self.read(move |tx, who| reads::gate(tx, who, name, &id))
+            .await
     }
 
     async fn runs(&self, query: &RunQuery) -> Result<RunPage> {

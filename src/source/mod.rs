@@ -14,7 +14,7 @@ pub use connect::connect;
 #[cfg(test)]
 pub use contract::RunPage;
 pub use contract::{About, Changes, Content, Inbox, InboxQuery, RunQuery, Source};
-pub use local::{ASSISTANTS, LOCAL, Local, brief_gates, full_gate};
+pub use local::{ASSISTANTS, LOCAL, Local, pending_ids, read_gate};
 pub use native::NativeSource;
 pub use remote::wire;
 pub use sources::{Replies, Sources};

@@ -14,7 +14,8 @@ const LINKS_PER_PAGE: i64 = 5_000;
 /// All that a line's digest covers. Stores keep those digests, so this must not change.
 const LINE: &str =
     "SELECT json_array(events.seq, entry, at, kind, step, by, text, data, run_id, workflow,
-                        coalesce((SELECT id FROM runs WHERE runs.seq = run), run_id)),
+                        coalesce((SELECT id FROM runs WHERE runs.seq = run),
+                                 (SELECT 'taken from its run' FROM runs WHERE id = run_id), run_id)),
                     CASE WHEN kind = 'pruned' AND json_valid(data) THEN data ->> 'lines' END
                     FROM events WHERE seq = ?";
 

@@ -24,7 +24,7 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 /// The longest wait that SQLite takes, which is about 24 days.
 const LONGEST_BUSY_TIMEOUT: Duration = Duration::from_millis(i32::MAX as u64);
 const BULK_CACHE_KIB: i32 = 256 << 10;
-const IDLE_CONNECTIONS: usize = 4;
+const IDLE_CONNECTIONS: usize = 10;
 const LOG_KEPT_BYTES: i64 = 8 << 20;
 
 /// Cheap to clone. Reading a store that does not exist finds nothing and makes nothing.

@@ -23,11 +23,10 @@ pub async fn one(
     Ok(Exit::Done)
 }
 
-/// It goes on past a run that is refused, and then exits 1.
 pub async fn all(context: &Context, comment: Option<String>) -> Result<Exit> {
     let source = context.destination()?;
     let mut changed = Vec::new();
-    let mut refusals = Vec::new();
+
     let mut done = HashSet::new();
     // Running runs come first and last, so that one which stops or starts meanwhile is not missed.
     for status in [
@@ -55,17 +54,22 @@ pub async fn all(context: &Context, comment: Option<String>) -> Result<Exit> {
                 Ok(after) => {
                     if let Some(change) = describe_change(&before, &after) {
                         output::note(&change);
+                        after
+                            .gate
+                            .iter()
+                            .flat_map(|gate| &gate.notes)
+                            .for_each(|note| output::note(&format!("  {note}")));
                         changed.push(after);
                     }
                 }
                 // It has ended meanwhile.
                 Err(refusal) if refusal.code == Code::NotOffered => {}
-                Err(refusal) if refusal.code == Code::InvalidConfig => refusals.push(refusal),
+
                 Err(refusal) => return Err(refusal),
             }
         }
     }
-    refusals.dedup();
+
     if context.flags.json {
         output::json(&changed);
     } else {
@@ -75,7 +79,7 @@ pub async fn all(context: &Context, comment: Option<String>) -> Result<Exit> {
             source.name()
         ));
     }
-    Ok(Exit::after_reporting(&refusals))
+    Ok(Exit::Done)
 }
 
 /// `None` if there was nothing to change.

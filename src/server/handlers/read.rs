@@ -18,7 +18,7 @@ use crate::server::shared_inbox::InboxReply;
 use crate::server::state::Server;
 use crate::source::wire::{self, Nothing, PAGE_SIZE};
 use crate::source::{
-    About, Content, LOCAL, NativeSource, RunQuery, Source, brief_gates, full_gate,
+    About, Content, LOCAL, NativeSource, RunQuery, Source, pending_ids, read_gate,
 };
 
 pub async fn health(server: Arc<Server>) -> Result<Json<Value>> {
@@ -49,14 +49,11 @@ pub async fn gates(call: Call, Query(query): Query<wire::GatesQuery>) -> Result<
     let store_limit = if may_decide { query.limit } else { None };
     let list = async move {
         let read = call.source.read(move |tx, who| {
-            let mut gates = call
-                .caller
-                .restrict_gates(brief_gates(tx, who, store_limit)?);
-            gates.sort_by_cached_key(Gate::inbox_order);
-            gates.truncate(query.limit.unwrap_or(usize::MAX));
+            let restrict = |gate| call.caller.restrict_gate(gate);
+            let ids = pending_ids(tx, who, store_limit, restrict)?;
             let mut list = JsonList::new();
-            for gate in gates {
-                list.push(&full_gate(tx, LOCAL, &tx.run(&gate.run_id)?, gate)?);
+            for id in ids.iter().take(query.limit.unwrap_or(usize::MAX)) {
+                list.push(&restrict(read_gate(tx, who, LOCAL, id)?));
             }
             Ok(list.finish())
         });

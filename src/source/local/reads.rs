@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::engine::view;
 use crate::model::{
-    Attempt, Code, Gate, GateRow, Result, Run, RunId, RunRecord, Verb, Who, limits,
+    Attempt, Code, Gate, GateId, GateRow, Result, Run, RunId, RunRecord, Verb, Who, limits,
 };
 use crate::source::contract::{Inbox, InboxQuery, RunPage, RunQuery};
 use crate::store::{RunSearch, Tx};
@@ -29,7 +29,7 @@ pub fn brief_run(tx: &Tx, who: &Who, id: &RunId) -> Result<Run> {
 }
 
 /// Adds the gate's inputs and the rest of its content, which a row does not need.
-pub fn full_gate(tx: &Tx, source: &str, run: &RunRecord, gate: Gate) -> Result<Gate> {
+fn full_gate(tx: &Tx, source: &str, run: &RunRecord, gate: Gate) -> Result<Gate> {
     let mut gate = view::with_content(tx, run, gate)?;
     gate.source = source.into();
     Ok(gate)
@@ -49,9 +49,26 @@ pub fn pending_gates(tx: &Tx, who: &Who, source: &str, limit: Option<usize>) -> 
     in_inbox_order(tx, who, limit, |gate, run| full_gate(tx, source, run, gate))
 }
 
-/// The pending gates, each still to be completed by [`full_gate`].
-pub fn brief_gates(tx: &Tx, who: &Who, limit: Option<usize>) -> Result<Vec<Gate>> {
-    in_inbox_order(tx, who, limit, |gate, _| Ok(gate))
+/// The pending gates' ids, for a list that is too long to hold whole. They are in inbox order for a
+/// caller who is offered only what `restrict` leaves.
+pub fn pending_ids(
+    tx: &Tx,
+    who: &Who,
+    limit: Option<usize>,
+    restrict: impl Fn(Gate) -> Gate,
+) -> Result<Vec<GateId>> {
+    let with_order = |gate, _: &RunRecord| {
+        let gate = restrict(gate);
+        Ok((gate.inbox_order(), gate.gate_id))
+    };
+    let mut gates = in_inbox_order(tx, who, limit, with_order)?;
+    gates.sort_by_key(|(order, _)| *order);
+    Ok(gates.into_iter().map(|(_, id)| id).collect())
+}
+
+pub fn gate(tx: &Tx, who: &Who, source: &str, id: &GateId) -> Result<Gate> {
+    let (record, run) = tx.gate(id)?;
+    full_gate(tx, source, &run, view::gate(&record, &run, who))
 }
 
 pub fn inbox(tx: &Tx, who: &Who, query: InboxQuery) -> Result<Inbox> {

@@ -47,6 +47,7 @@ fn the_first_line_that_was_changed_removed_moved_or_added_is_named() {
         ),
         ("UPDATE events SET at = at - 1 WHERE seq = 5", 5),
         ("UPDATE events SET run = 2 WHERE seq = 3", 3),
+        ("UPDATE events SET run = 99 WHERE seq = 3", 3),
         ("DELETE FROM events WHERE seq = 3", 3),
         ("DELETE FROM events WHERE seq = 7", 7),
         (

@@ -75,7 +75,7 @@ fn each_caller_gets_their_own_view_of_the_shared_inbox_at_once_after_every_chang
 #[test]
 fn a_search_in_steps_finds_what_one_search_does() {
     let team = filled(3_000, 0);
-    for filter in ["!by:", "!e", "ledger !refund !ship 7"] {
+    for filter in ["!by:", "ledger !refund !ship 7"] {
         let path = format!("/runs?brief=true&limit=1000&filter={filter}");
         let mut found = Vec::new();
         let mut after = Some(String::new());

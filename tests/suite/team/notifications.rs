@@ -237,6 +237,11 @@ fn a_target_that_is_down_shows_in_the_console_delays_no_other_and_keeps_its_addr
     terminal.shows("notifications to $CHAT keep failing");
     until_undelivered(&team, 1);
 
+    let printed = team
+        .host
+        .start("steps: [{id: e, pure: env}]\noutput: '{{ steps.e }}'");
+    assert!(text(&printed["output"]).contains("PATH="));
+
     let tested = team.host.run(&["notify", "test"]);
     assert_eq!(tested.status, 1);
     assert!(
@@ -302,6 +307,10 @@ fn a_mistake_in_a_target_is_named_and_stops_no_run() {
         ("url_env = 'A'\nroles = ['secuirty']", "security"),
         ("url_env = 'A'\nremind_every = 'often'", "remind_every"),
         ("format = 'slack'", "either `url_env` or `command`"),
+        (
+            "url_env = 'A'\nformat = 'slack'\n[[notify]]\nurl_env = 'A'",
+            "more than one `format`",
+        ),
     ] {
         let project = Project::new();
         project.write(
@@ -319,5 +328,11 @@ fn a_mistake_in_a_target_is_named_and_stops_no_run() {
             );
         }
         assert_eq!(project.start(REVIEW)["status"], "waiting");
+        assert!(
+            project
+                .run(&["sources"])
+                .stderr
+                .contains("no notifications are sent")
+        );
     }
 }

@@ -52,6 +52,12 @@ fn whoever_a_job_is_for_cannot_approve_it_or_its_re_run() {
         lines_of_kind(&team.host, "run_started")[0]["for"],
         json!(["ALICE"])
     );
+    let misspelt = ci.run(&["run", "ship", "--for", "Alice Smith"]);
+    assert!(
+        misspelt
+            .stdout
+            .contains("Alice Smith is in none of its roles")
+    );
     ci.refused("NOT_ALLOWED", &["run", "ship", "--for", ""]);
     ci.refused(
         "INVALID_WORKFLOW",
@@ -142,13 +148,21 @@ fn someone_who_has_left_loses_their_vote_and_a_newcomer_gains_one() {
 }
 
 #[test]
-fn reassigning_never_passes_a_gate_nor_leaves_one_that_nobody_could() {
+fn reassigning_never_passes_a_gate_and_says_when_nobody_could() {
     let project = Project::new();
     set_roles(&project, "'bob'", "'dana'");
     let run = project.start(RELEASE);
     project.by("bob").json(&["approve", gate_id(&run)]);
-    set_roles(&project, "'bob'", "");
-    project.refused("INVALID_CONFIG", &["reassign", run_id(&run)]);
+    let stranded = project.start(RELEASE);
+    project.by("bob").json(&["approve", gate_id(&stranded)]);
+    project.write("holdpoint.toml", "[roles]\nsecurity = ['dana']");
+    let gate = project.json(&["reassign", run_id(&stranded)])["gate"].take();
+    assert!(text(&gate["notes"][0]).starts_with("Nobody can pass it"));
+    assert_eq!(
+        project.by("dana").json(&["approve", gate_id(&gate)])["status"],
+        "waiting"
+    );
+
     set_roles(&project, "'erin'", "'bob'");
     let moved = project.json(&["reassign", run_id(&run)]);
     assert_eq!(moved["status"], "waiting");
@@ -197,6 +211,7 @@ fn open_shows_that_gate_alone_and_later_says_what_became_of_it() {
         ["Another", "Wanted"].map(|title| alice.post("/asks", json!({"title": title})));
     let mut terminal = Terminal::open(&laptop, &["open", &gate_id(&wanted)[..8]], 80, 24);
     terminal.shows("1 of 1");
+    terminal.shows("Inputs");
     terminal.press("a\r");
     alice.run_when(run_id(&wanted), |run| run["status"] == "completed");
     Terminal::open(&laptop, &["open", gate_id(&wanted)], 100, 24).shows("approved by alice");
@@ -213,4 +228,20 @@ fn the_team_demo_opens_on_a_server_of_its_own() {
     terminal.press("q");
     assert_eq!(terminal.exit_status(), 0);
     assert!(!project.path(".holdpoint").exists());
+}
+
+#[test]
+fn a_leavers_vote_goes_even_where_anyone_may_vote() {
+    let project = Project::new();
+    set_roles(&project, "'bob'", "'dana'");
+    let run =
+        project.start("steps: [{id: g, gate: approval, policy: {min_distinct_approvers: 3}}]");
+    for name in ["bob", "guest"] {
+        project.by(name).json(&["approve", gate_id(&run)]);
+    }
+    set_roles(&project, "'erin'", "'dana'");
+    assert_eq!(
+        project.json(&["reassign", "--all"])[0]["gate"]["distinct_approvers"],
+        json!(["guest"])
+    );
 }
