@@ -14,14 +14,19 @@ pub fn explanation(app: &App, columns: usize) -> Vec<Line> {
         lines.extend(refusal_lines(outage));
         lines.push(Line::default());
     }
-    let any_source_answered = match app.view {
+    let answered = &app.list().has_more_by_source;
+    let is_awaited =
+        |(index, source): (usize, &SourceState)| source.is_ok() && !answered.contains_key(&index);
+    let is_known_to_be_empty = match app.view {
         View::Inbox => app.sources.iter().any(SourceState::is_ok),
-        _ => !app.list().has_more_by_source.is_empty() && app.list().searching.is_empty(),
+        // One source may still be searching when another has found nothing.
+        View::Runs if app.sources.iter().enumerate().any(is_awaited) => false,
+        _ => !answered.is_empty(),
     };
     for refusal in app.list().refusals.values() {
         lines.extend(refusal_lines(refusal));
     }
-    if any_source_answered && app.list().refusals.is_empty() {
+    if is_known_to_be_empty && app.list().refusals.is_empty() {
         lines.extend(why_empty(app));
     }
     lines.iter().flat_map(|line| line.wrap(columns)).collect()
