@@ -171,6 +171,9 @@ fn decisions_a_second(project: &Project, decider: &Caller, gates: &[&Value]) -> 
             )
             .unwrap()
     };
+    eventually("earlier runs to end", || {
+        (count("running") == 0).then_some(())
+    });
     let (completed, began) = (count("completed"), Instant::now());
     std::thread::scope(|scope| {
         for share in gates.chunks(gates.len().div_ceil(WRITERS)) {

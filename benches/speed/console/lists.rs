@@ -108,15 +108,6 @@ pub fn run(runs: usize) {
         &spread(&floor),
         "200 ms",
     );
-    for filter in ["!by:", "qz", "!e"] {
-        let measure = format!("Search for `{filter}`, to its result or a note of progress");
-        row(
-            &measure,
-            &spread(&slow_searches(console, filter)),
-            "",
-            "200 ms",
-        );
-    }
     // The last matches no run and no index can tell, so it reads them all.
     for filter in [
         "ship checkout 3.1",
@@ -142,6 +133,18 @@ pub fn run(runs: usize) {
         "",
         "",
     );
+    for (filter, is_cold) in [("!by:", false), ("qz", false), ("!by:", true), ("qz", true)] {
+        let cache = if is_cold { "cold" } else { "warm" };
+        let measure =
+            format!("Search for `{filter}`, {cache}, to its result or a note of progress");
+        let samples = (0..7).map(|_| {
+            if is_cold {
+                drop_from_page_cache(&store);
+            }
+            slow_search(console, filter)
+        });
+        row(&measure, &spread(&Vec::from_iter(samples)), "", "200 ms");
+    }
 }
 
 /// Opens gates that sort to the top. A gate's `opened_at` is read as its transaction begins, to the millisecond.
@@ -215,21 +218,25 @@ fn searches(console: &mut Pty, store: &str) -> (Vec<Duration>, Vec<Duration>) {
     samples.unzip()
 }
 
-/// Each search is dropped as soon as it shows anything, so the next begins while it may still run.
-fn slow_searches(console: &mut Pty, filter: &str) -> Vec<Duration> {
-    let samples = (0..7).map(|_| {
-        console.press("/");
-        console.settle(100);
-        let signs = ["Searching older runs", "Nothing matches", "1 of "];
-        let took = console.time(filter, |screen| {
-            screen.contains(&format!("Runs  /{filter}"))
-                && signs.iter().any(|sign| screen.contains(sign))
-        });
-        console.press(ESCAPE);
-        console.until(has_rows);
-        took
+/// The search is dropped as soon as it shows anything, so a next one would wait if it went on.
+fn slow_search(console: &mut Pty, filter: &str) -> Duration {
+    console.press("/");
+    console.settle(100);
+    let signs = ["Searching older runs", "Nothing matches", "1 of "];
+    let took = console.time(filter, |screen| {
+        screen.contains(&format!("Runs  /{filter}"))
+            && signs.iter().any(|sign| screen.contains(sign))
     });
-    samples.collect()
+    console.time(ESCAPE, |screen| !screen.contains("Runs  /"));
+    took
+}
+
+fn drop_from_page_cache(store: &str) {
+    let file = format!("if={store}/store.sqlite");
+    let dropped = std::process::Command::new("dd")
+        .args([&file, "iflag=nocache", "count=0"])
+        .output();
+    assert!(dropped.unwrap().status.success());
 }
 
 fn repeat(times: usize, mut work: impl FnMut()) -> Vec<Duration> {
