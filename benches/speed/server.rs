@@ -80,7 +80,7 @@ pub fn run(args: &[String]) {
     let callers: Vec<_> = (0..CLIENTS)
         .map(|n| Caller::new(&project, &url, &format!("user{n}")))
         .collect();
-    let [ours, bare] = [&url, &floor.url].map(|url| {
+    let [ours, bare] = [&url, &floor.0.url].map(|url| {
         let samples: Vec<_> = (0..5).map(|_| fetch_inbox_at_once(&callers, url)).collect();
         percentile(&samples, 50)
     });

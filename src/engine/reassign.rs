@@ -7,6 +7,12 @@ use crate::model::{Result, RunId, RunRecord, RunStatus, Verb, Who, limits, same_
 use crate::store::{Reassignment, Tx};
 use crate::workflow::{Project, Workflow};
 
+/// A run's workflow with the new roles in it, and the people who are in none of them any more.
+struct NewRoles {
+    workflow: Workflow,
+    leavers: Vec<String>,
+}
+
 impl Engine {
     /// Records nothing if the run's roles are already as the file has them. Roles that cannot meet a
     /// policy are taken too, since refusing them would let a leaver's vote stand.
@@ -22,14 +28,14 @@ impl Engine {
         self.store.write(|tx| {
             let run = tx.run(&id)?;
             offers::check(&run, tx.pending_gate(&run)?.as_ref(), Verb::Reassign)?;
-            let Some(workflow) = with_new_roles(tx, &run, &reassignment)? else {
+            let Some(new) = with_new_roles(tx, &run, &reassignment)? else {
                 return tx.take_reassignment(&run).map(drop);
             };
             // Any event would make its driver stop the step that it is running.
             if run.status == RunStatus::Running {
                 return tx.put_off_reassignment(&run, &reassignment);
             }
-            self.apply_roles(tx, run, &workflow, reassignment).map(drop)
+            self.apply_roles(tx, run, new, reassignment).map(drop)
         })?;
         Ok(id)
     }
@@ -38,9 +44,9 @@ impl Engine {
     pub(super) fn reassign_if_put_off(&self, tx: &Tx, run: &mut RunRecord) -> Result<()> {
         if let Some(reassignment) = tx.take_reassignment(run)?
             && offers::repairs(run, None).has(Verb::Reassign)
-            && let Some(workflow) = with_new_roles(tx, run, &reassignment)?
+            && let Some(new) = with_new_roles(tx, run, &reassignment)?
         {
-            *run = self.apply_roles(tx, run.clone(), &workflow, reassignment)?;
+            *run = self.apply_roles(tx, run.clone(), new, reassignment)?;
         }
         Ok(())
     }
@@ -49,14 +55,13 @@ impl Engine {
         &self,
         tx: &Tx,
         run: RunRecord,
-        workflow: &Workflow,
+        new: NewRoles,
         reassignment: Reassignment,
     ) -> Result<RunRecord> {
-        let before: Workflow = tx.definition(&run)?;
         let input = Input::Reassign {
-            leavers: leavers(&before.roles, &workflow.roles),
+            leavers: new.leavers,
             who: &reassignment.who,
-            definition: tx.freeze(workflow)?,
+            definition: tx.freeze(&new.workflow)?,
             comment: reassignment.comment,
         };
         let state = State {
@@ -64,7 +69,7 @@ impl Engine {
             run,
             ..State::default()
         };
-        let mut advanced = self.advance(workflow, state, input, tx.now)?;
+        let mut advanced = self.advance(&new.workflow, state, input, tx.now)?;
         self.save(tx, &mut advanced)?;
         Ok(advanced.state.run)
     }
@@ -75,7 +80,7 @@ fn with_new_roles(
     tx: &Tx,
     run: &RunRecord,
     reassignment: &Reassignment,
-) -> Result<Option<Workflow>> {
+) -> Result<Option<NewRoles>> {
     let mut workflow: Workflow = tx.definition(run)?;
     let before = workflow.roles_in_use();
     let leavers = leavers(&workflow.roles, &reassignment.roles);
@@ -84,7 +89,8 @@ fn with_new_roles(
         .pending_gate(run)?
         .is_some_and(|gate| gate.approvers().any(has_left));
     workflow.roles.clone_from(&reassignment.roles);
-    Ok((voter_has_left || workflow.roles_in_use() != before).then_some(workflow))
+    let has_changed = voter_has_left || workflow.roles_in_use() != before;
+    Ok(has_changed.then_some(NewRoles { workflow, leavers }))
 }
 
 /// Those who had a role, and now have none.

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::policy::{Policy, Signoff};
+use super::policy::{Policy, Signoff, needs_only_roles};
 use super::{
     Actor, Agent, Attention, Code, Decision, Due, GateId, LazyValue, Offers, Progress, Refusal,
     Repinned, Resolution, Result, RunId, Then, Time, ToolCall, Verdict, limits, same_person,
@@ -135,10 +135,7 @@ impl Gate {
         };
         let own_roles: Vec<_> = self.signoffs.iter().filter(is_member).collect();
         let all_signed = own_roles.iter().all(|role| !role.signed_by.is_empty());
-        // `outstanding` may also ask for a number of people, and then any vote helps.
-        let is_role = |need: &String| self.signoffs.iter().any(|signoff| signoff.role == *need);
-        let needs_only_roles = self.outstanding.iter().all(is_role);
-        !own_roles.is_empty() && all_signed && needs_only_roles
+        !own_roles.is_empty() && all_signed && needs_only_roles(&self.outstanding, &self.signoffs)
     }
 
     /// The answer, without what its schema marks as secret.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::policy::needs_only_roles;
 use super::{
     Actor, Agent, Event, GateId, GateKind, GateRecord, GateStatus, LoggedEvent, Resolution, RunId,
     RunRecord, RunStatus, Time, text, time,
@@ -78,7 +79,10 @@ impl Notification {
                     comment: None,
                     ..gate?.resolutions.last()?.clone()
                 };
-                of_gate(Occasion::Decided, &capitalised(&uncommented.describe()))
+                of_gate(
+                    Occasion::Decided,
+                    &text::capitalise(&uncommented.describe()),
+                )
             }
             Event::Attention { detail, .. } => {
                 Some(of_run(Occasion::Attention, "Needs attention", detail))
@@ -212,23 +216,12 @@ fn line(words: &str) -> String {
     text::one_line(head) + if head.len() < words.len() { "…" } else { "" }
 }
 
-fn capitalised(words: &str) -> String {
-    let (first, rest) = words.split_at_checked(1).unwrap_or(("", words));
-    first.to_uppercase() + rest
-}
-
 /// A role that has signed can still act while the gate is short of people.
 fn roles_to_tell(gate: &GateRecord) -> Vec<String> {
     let Some(standing) = gate.standing() else {
         return Vec::new();
     };
-    let is_role = |need: &String| {
-        standing
-            .signoffs
-            .iter()
-            .any(|signoff| signoff.role == *need)
-    };
-    let needs_only_roles = standing.outstanding.iter().all(is_role);
+    let needs_only_roles = needs_only_roles(&standing.outstanding, &standing.signoffs);
     let signoffs = standing.signoffs.iter().filter(|signoff| {
         let would_help = signoff.signed_by.is_empty() || !needs_only_roles;
         gate.status != GateStatus::Pending || (would_help && !signoff.waiting_for.is_empty())

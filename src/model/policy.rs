@@ -90,6 +90,12 @@ impl Policy {
     }
 }
 
+/// False if a gate also needs a number of people, in which case any vote helps.
+pub fn needs_only_roles(outstanding: &[String], signoffs: &[Signoff]) -> bool {
+    let is_role = |need: &String| signoffs.iter().any(|signoff| signoff.role == *need);
+    outstanding.iter().all(is_role)
+}
+
 impl Rules {
     pub fn new(policy: &Policy, roles: &Roles, authors: &[String]) -> Self {
         let used = roles.iter().filter(|(role, _)| policy.roles.contains(role));

@@ -18,6 +18,10 @@ const MAX_SUBSTRINGS: usize = 32;
 /// One run in this many is visited whatever its text, so that a long search can be stopped.
 const ALWAYS_VISITED: i64 = 256;
 
+/// The runs that cannot move, and the failures that nobody has dealt with.
+pub(super) const IN_ATTENTION: &str =
+    "SELECT seq FROM runs WHERE attention IS NOT NULL UNION ALL SELECT run FROM failures";
+
 /// The parts of a filter that the indexes can help with.
 #[derive(Default)]
 pub struct RunSearch<'a> {
@@ -85,7 +89,7 @@ impl Query {
             query.sql += IS_LAST_OF_CONVERSATION;
         }
         if search.attention && search.failures && format >= PIPELINE_FORMAT {
-            query.sql += " AND seq IN (SELECT seq FROM runs WHERE attention IS NOT NULL UNION ALL SELECT run FROM failures)";
+            query.sql += &format!(" AND seq IN ({IN_ATTENTION})");
         } else if search.attention {
             query.sql += " AND attention IS NOT NULL";
         }

@@ -9,13 +9,9 @@ use futures_util::stream::try_unfold;
 use tokio::io::AsyncReadExt;
 
 use crate::support::Project;
-use crate::support::net::{CLIENT, send};
+use crate::support::net::{CLIENT, Fake, send};
 
-pub struct Floor {
-    pub url: String,
-    /// With as many threads as the real server has.
-    _runtime: tokio::runtime::Runtime,
-}
+pub struct Floor(pub Fake);
 
 impl Floor {
     pub fn serve(project: &Project, inbox: &str) -> Self {
@@ -58,20 +54,8 @@ impl Floor {
         let routes = axum::Router::new()
             .route("/inbox", get(send_file))
             .route("/answer", post(answer));
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(2)
-            .enable_all()
-            .build()
-            .unwrap();
-        let listener = runtime
-            .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
-            .unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        runtime.spawn(async { axum::serve(listener, routes).await });
-        Self {
-            url,
-            _runtime: runtime,
-        }
+        // As many threads as the real server has.
+        Self(Fake::with_threads(routes, 2))
     }
 
     pub fn decisions_a_second(&self, count: usize, writers: usize) -> f64 {
@@ -82,7 +66,9 @@ impl Floor {
                 scope.spawn(|| {
                     for _ in 0..each {
                         assert_eq!(
-                            send(CLIENT.post(format!("{}/answer", self.url))).unwrap().0,
+                            send(CLIENT.post(format!("{}/answer", self.0.url)))
+                                .unwrap()
+                                .0,
                             200
                         );
                     }

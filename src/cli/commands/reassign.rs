@@ -26,7 +26,6 @@ pub async fn one(
 pub async fn all(context: &Context, comment: Option<String>) -> Result<Exit> {
     let source = context.destination()?;
     let mut changed = Vec::new();
-
     let mut done = HashSet::new();
     // Running runs come first and last, so that one which stops or starts meanwhile is not missed.
     for status in [
@@ -64,7 +63,6 @@ pub async fn all(context: &Context, comment: Option<String>) -> Result<Exit> {
                 }
                 // It has ended meanwhile.
                 Err(refusal) if refusal.code == Code::NotOffered => {}
-
                 Err(refusal) => return Err(refusal),
             }
         }

@@ -3,9 +3,10 @@
 use super::{Dialog, Stage, Stale, Subject};
 use crate::console::actions::chosen_rule;
 use crate::console::form::VALUE;
-use crate::console::pages::capitalise;
+
 use crate::console::text::Line;
 use crate::console::theme::Tone;
+use crate::model::text::capitalise;
 use crate::model::{Code, Refusal, Result, Run, text};
 
 const TITLE_CELLS: usize = 34;

@@ -17,6 +17,7 @@ pub mod transcript;
 
 use super::text::{Line, output_lines};
 use super::theme::Tone;
+use crate::model::text::capitalise;
 use crate::model::{Decided, Decision, Due, DueAction, GateKind, Refusal, Run, RunStatus, Time};
 
 /// The most lines that are shown of one JSON value.
@@ -53,17 +54,6 @@ pub fn due_tone(due: &Due, now: Time) -> Tone {
         0..300 => Tone::Bad,
         300..3_600 => Tone::Warn,
         _ => Tone::Text,
-    }
-}
-
-/// Capitalises the first word, unless it is a file name or an id, which must stay as spelled.
-pub fn capitalise(text: &str) -> String {
-    let first_word = text.split(' ').next().unwrap_or_default();
-    let is_ordinary_word = first_word.chars().all(char::is_alphabetic);
-    let mut rest = text.chars();
-    match rest.next() {
-        Some(first) if is_ordinary_word => first.to_uppercase().chain(rest).collect(),
-        _ => text.into(),
     }
 }
 

@@ -6,12 +6,13 @@ use serde_json::Value;
 use super::gate::{artifacts, inputs, next_steps, repin_warning};
 use super::signatures::signatures;
 use super::{
-    MAX_VALUE_LINES, capitalise, decision_line, due_tone, effect_lines, heading, log_lines,
-    status_tone, tool_call,
+    MAX_VALUE_LINES, decision_line, due_tone, effect_lines, heading, log_lines, status_tone,
+    tool_call,
 };
 use crate::console::text::tree::{is_nothing, tree};
 use crate::console::text::{Line, diff, output_lines};
 use crate::console::theme::Tone;
+use crate::model::text::capitalise;
 use crate::model::tool_call::workflow_or_project;
 use crate::model::{Attention, ChangedPin, Gate, GateKind, GateStatus, Run, Time};
 

@@ -3,10 +3,11 @@
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
-use super::{MAX_VALUE_LINES, capitalise, heading, status_tone};
+use super::{MAX_VALUE_LINES, heading, status_tone};
 use crate::console::text::Line;
 use crate::console::text::tree::tree;
 use crate::console::theme::Tone;
+use crate::model::text::capitalise;
 use crate::model::{AgentProfile, Rule, RuleAnswer, Run, Time, Trigger, Usage, WorkflowInfo};
 
 const FACT_COLUMN: usize = 9;

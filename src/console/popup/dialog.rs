@@ -7,9 +7,10 @@ use ratatui::layout::Size;
 use super::window::{BORDER_COLUMNS, Content, Popup, Scroll, key_hints};
 use crate::console::dialog::{Dialog, Section, Stage, Subject};
 use crate::console::form::FormLines;
-use crate::console::pages::capitalise;
+
 use crate::console::text::{Line, output_lines};
 use crate::console::theme::Tone;
+use crate::model::text::capitalise;
 
 const MAX_WIDTH: u16 = 92;
 /// The header gives way so that the rows under it keep at least this much room.

@@ -2,10 +2,11 @@
 
 use super::window::{BORDER_COLUMNS, Content, Popup, Scroll, key_hints};
 use crate::console::commands::{COMMANDS, CommandSpec, DIALOG_KEYS};
-use crate::console::pages::capitalise;
+
 use crate::console::state::App;
 use crate::console::text::Line;
 use crate::console::theme::Tone;
+use crate::model::text::capitalise;
 
 const COLUMN_WIDTH: usize = 48;
 const MAX_COLUMNS: usize = 3;

@@ -18,7 +18,7 @@ pub struct Options {
     pub opening: Option<Opening>,
 }
 
-/// The one thing to show at first. A filter picks it out, so no key can land on anything else.
+/// The one thing to show at first. A filter for its id picks it out.
 pub enum Opening {
     Gate(GateId),
     Run { run: RunId, why: Option<String> },

@@ -16,10 +16,11 @@ use crate::console::pages::attempts::{self, AttemptsPage};
 use crate::console::pages::comparison::{ArtifactPair, Change, Comparison, NamedChange, NoDiff};
 use crate::console::pages::map::{self, MapPage};
 use crate::console::pages::transcript::TranscriptRenderer;
-use crate::console::pages::{capitalise, overview, timeline};
+use crate::console::pages::{overview, timeline};
 use crate::console::text::{Line, TextFile};
 use crate::console::theme::Tone;
 use crate::console::view::View;
+use crate::model::text::capitalise;
 use crate::model::{Artifact, Batch, Code, Filter, Refusal, Result, Run, Time};
 use crate::source::{RunQuery, Source, Sources};
 

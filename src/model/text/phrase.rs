@@ -30,6 +30,17 @@ pub fn pairs(value: &Value) -> String {
     }
 }
 
+/// Capitalises the first word, unless it is a file name or an id, which must stay as spelled.
+pub fn capitalise(text: &str) -> String {
+    let first_word = text.split(' ').next().unwrap_or_default();
+    let is_ordinary_word = first_word.chars().all(char::is_alphabetic);
+    let mut rest = text.chars();
+    match rest.next() {
+        Some(first) if is_ordinary_word => first.to_uppercase().chain(rest).collect(),
+        _ => text.into(),
+    }
+}
+
 /// "1 gate", "2 gates".
 pub fn count(n: usize, noun: &str) -> String {
     let plural = if n == 1 { "" } else { "s" };

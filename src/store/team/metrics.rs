@@ -4,6 +4,7 @@ use rusqlite::params;
 
 use crate::model::{Result, Time};
 use crate::store::Tx;
+use crate::store::search::IN_ATTENTION;
 
 /// The upper bounds of the histogram of decision times, in seconds. The last takes all the rest.
 pub const DECISION_BUCKETS: [i64; 9] = [10, 60, 300, 900, 3_600, 14_400, 86_400, 604_800, i64::MAX];
@@ -49,9 +50,7 @@ impl Tx<'_> {
         Ok(read?.unwrap_or_default())
     }
 
-    /// As the console's Attention view counts them, with the failures that nobody has dealt with.
     pub fn attention_count(&self) -> Result<i64> {
-        let sql = "SELECT count(*) FROM (SELECT seq FROM runs WHERE attention IS NOT NULL UNION ALL SELECT run FROM failures)";
-        self.number(sql, [])
+        self.number(&format!("SELECT count(*) FROM ({IN_ATTENTION})"), [])
     }
 }

@@ -50,8 +50,12 @@ pub struct Fake {
 
 impl Fake {
     pub fn serve(routes: axum::Router) -> Self {
+        Self::with_threads(routes, 1)
+    }
+
+    pub fn with_threads(routes: axum::Router, threads: usize) -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(1)
+            .worker_threads(threads)
             .enable_all()
             .build()
             .unwrap();
