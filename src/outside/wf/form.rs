@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::copied::Copied;
 use super::rpc::Interrupt;
 use crate::model::{Code, Decision, Refusal, Result, limits, schema, text};
 use crate::outside::contract::Choice;
@@ -12,9 +13,6 @@ use crate::outside::json::Lenient;
 const APPROVING: &str = "approved|approve|accepted|accept|confirmed|submitted|yes|ok";
 const REJECTING: &str =
     "rejected|reject|denied|deny|declined|decline|refused|no|cancel|cancelled|aborted";
-
-/// The keys that lead to a field of a payload.
-pub type FieldPath = Vec<String>;
 
 /// Tells which outcomes mean yes and which mean no.
 pub struct Outcomes {
@@ -62,17 +60,14 @@ impl Outcomes {
 }
 
 impl Forms {
-    /// `required` is from [`copied_fields`].
-    pub fn new(interrupt: &Interrupt, required: &[FieldPath], meanings: &Outcomes) -> Self {
+    pub fn new(interrupt: &Interrupt, copied: &Copied, meanings: &Outcomes) -> Self {
         let mut payload_schema = match &interrupt.resume_schema {
             declared @ Value::Object(_) => declared.clone(),
             Value::Bool(false) => json!({"not": {}}),
             _ => json!({}),
         };
         payload_schema["type"] = "object".into();
-        for path in required {
-            require(&mut payload_schema, path);
-        }
+        copied.restrict(&mut payload_schema);
         let form = |outcomes: Vec<String>| {
             let has_clear_meaning = meanings.decision(outcomes.first()?).is_some();
             let is_obvious = has_clear_meaning || interrupt.outcomes.len() == 1;
@@ -165,49 +160,4 @@ fn check(schema: &Value, value: &Value) -> Result<()> {
         hint: hint.into(),
         ..refusal
     })
-}
-
-/// The payload fields that a gate copies into the run's state. wf fails the run if one is missing,
-/// even when the gate's schema does not require it.
-pub fn copied_fields(artifact: &Value, step: &str) -> Vec<FieldPath> {
-    let nodes = artifact["plan"]["nodes"].items().iter();
-    nodes
-        .filter(|node| node["id"] == step)
-        .flat_map(|node| node["resume"].items())
-        .map(|binding| field_path(&binding["source"]))
-        .filter(|path| path.len() <= limits::VALUE_DEPTH)
-        .collect()
-}
-
-/// wf writes a path as a dotted TOML key, or as `{"parts": […]}`.
-fn field_path(source: &Value) -> FieldPath {
-    let Some(dotted) = source.as_str() else {
-        return serde_json::from_value(source["parts"].clone()).unwrap_or_default();
-    };
-    if let Ok(keys) = toml_edit::Key::parse(dotted) {
-        return keys.iter().map(|key| key.get().to_owned()).collect();
-    }
-    let keys = dotted.split('.').filter(|key| !key.is_empty());
-    keys.map(String::from).collect()
-}
-
-/// Changes `schema` so that it requires the field at `path`.
-fn require(schema: &mut Value, path: &[String]) {
-    let (Some((field, rest)), Some(schema)) = (path.split_first(), schema.as_object_mut()) else {
-        return;
-    };
-    schema.entry("type").or_insert("object".into());
-    if let Value::Array(required) = schema.entry("required").or_insert(json!([]))
-        && !required.iter().any(|name| name == field)
-    {
-        required.push(field.as_str().into());
-    }
-    // Adding a property to a closed schema would let through what wf refuses.
-    let others = schema.get("additionalProperties");
-    let is_open = others.is_none_or(|others| others == true);
-    if let Value::Object(properties) = schema.entry("properties").or_insert(json!({}))
-        && (is_open || properties.contains_key(field))
-    {
-        require(properties.entry(field).or_insert(json!({})), rest);
-    }
 }

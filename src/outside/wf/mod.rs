@@ -1,5 +1,6 @@
 //! A wf server. A run is a run, and the interrupt that it is paused at is its gate.
 
+mod copied;
 mod form;
 mod reader;
 mod rpc;

@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::form::{FieldPath, Forms, Outcomes, copied_fields};
+use super::copied::Copied;
+use super::form::{Forms, Outcomes};
 use super::rpc::{Interrupt, PAGE, Row, Rpc, State, Status};
 use super::view;
 use crate::config::SourceSpec;
@@ -30,7 +31,7 @@ pub struct Reader {
     /// The list that the last first page came from, for the pages after it.
     last_list: Mutex<Option<(Option<Status>, Rows)>>,
     /// By workflow version and gate.
-    copied_fields: Cache<String, Option<Vec<FieldPath>>>,
+    copied_fields: Cache<String, Option<Arc<Copied>>>,
 }
 
 struct Loader<'a> {
@@ -92,9 +93,10 @@ impl Reader {
             return Ok(None);
         };
         let copied = self.copied_fields(state, interrupt).await?;
-        let required = copied.as_deref().unwrap_or_default();
-        let forms = Forms::new(interrupt, required, &self.outcomes);
+        let known = copied.clone().unwrap_or_default();
+        let forms = Forms::new(interrupt, &known, &self.outcomes);
         let mut gate = view::gate(run, state, interrupt, &forms, self.actor);
+        gate.notes.extend(known.note());
         if copied.is_none() {
             let note = "wf no longer has this workflow's plan, \
                         so it may need fields that its schema leaves out.";
@@ -151,7 +153,7 @@ impl Reader {
         &self,
         state: &State,
         interrupt: &Interrupt,
-    ) -> Result<Option<Vec<FieldPath>>> {
+    ) -> Result<Option<Arc<Copied>>> {
         let child = &interrupt.route["workflow_ref"];
         let workflow = match child["artifact_id"].as_str() {
             Some(id) => json!({"artifact_id": id, "version": child["version"]}),
@@ -162,7 +164,7 @@ impl Reader {
             return Ok(fields);
         }
         let artifact: Option<Value> = found(self.rpc.read("artifacts.inspect", workflow).await)?;
-        let fields = artifact.map(|artifact| copied_fields(&artifact, interrupt.step()));
+        let fields = artifact.map(|artifact| Arc::new(Copied::new(&artifact, interrupt.step())));
         self.copied_fields.insert(key, fields.clone());
         Ok(fields)
     }

@@ -45,6 +45,7 @@ fn interrupt(deployment: &str) -> Value {
     });
     let (outcomes, schema) = match deployment {
         "open" | "parent" => (json!(["submitted"]), json!({"type": "object"})),
+        "typed_state" => (json!(["approved", "rejected"]), json!({"type": "object"})),
         "triage" => (json!(["escalate", "close", "drop"]), referring),
         "lopsided" => (json!(["needs_work", "rejected"]), json!({"type": "object"})),
         _ => (json!(["approved", "rejected"]), named),
@@ -66,6 +67,39 @@ fn copies(artifact: &str) -> Option<(&'static str, &'static str)> {
     .into_iter()
     .find(|(id, _)| *id == artifact)
     .map(|(_, of)| of)
+}
+
+/// A plan whose gate says nothing of its payload, while the state that it lands in is typed.
+fn typed_state() -> Value {
+    let tags = |reducer: Value| json!({"type": "array", "items": {"type": "string"}, "minItems": 5, "reducer": reducer});
+    let targets = [
+        "order.amount",
+        "order.owner",
+        "notes",
+        "labels",
+        "extra",
+        "total",
+    ];
+    let bind = |target: &str| json!({"source": target.rsplit('.').next(), "target": format!("state.{target}")});
+    json!({
+        "nodes": [{"id": "review", "resume": targets.map(bind)}],
+        "state_schema": {
+            "properties": {
+                "order": {"$ref": "#/$defs/order"},
+                "notes": tags(json!("wf.std.append")),
+                "labels": tags(json!({"name": "wf.std.set_union"})),
+                "extra": {"type": "object", "required": ["kept"], "reducer": "wf.std.merge_object"},
+                "total": {"type": "integer", "minimum": 100, "reducer": "wf.std.add"},
+            },
+            "$defs": {
+                "order": {"properties": {
+                    "amount": {"type": "integer", "minimum": 1},
+                    "owner": {"type": "object", "properties": {"name": {"$ref": "#/$defs/name"}}},
+                }},
+                "name": {"type": "string"},
+            },
+        },
+    })
 }
 
 fn failure(kind: &str) -> Value {
@@ -297,7 +331,10 @@ impl World {
                 let nodes = Vec::from_iter(
                     node.map(|(id, path)| json!({"id": id, "resume": [{"source": path}]})),
                 );
-                Ok(json!({"plan": {"nodes": nodes}}))
+                Ok(match text(&params["artifact_id"]) {
+                    "typed_state" => json!({"plan": typed_state()}),
+                    _ => json!({"plan": {"nodes": nodes}}),
+                })
             }
             _ => Err(json!({"code": -32601, "message": "Method not found"})),
         }

@@ -121,6 +121,53 @@ fn fields_that_the_gate_copies_are_required_although_its_schema_is_open() {
 }
 
 #[test]
+fn a_copied_value_has_to_fit_the_state_field_that_it_lands_in() {
+    let server = Server::new();
+    let (_, gate) = server.waiting("typed_state");
+    let shown = server.plain.json(&["gate", &gate]);
+    assert_eq!(
+        shown["answer_schema"]["properties"]["amount"],
+        json!({"type": "integer", "minimum": 1})
+    );
+    assert!(
+        shown["notes"]
+            .to_string()
+            .contains("wf merges notes, labels, extra and total")
+    );
+    // A merged value need not meet what only the result has to: five items, a key, a least total.
+    let fit = json!({"amount": 5, "owner": {"name": "ana"}, "notes": "one", "labels": ["a"], "extra": {}, "total": 1});
+    for (field, misfit) in [
+        ("amount", json!("5")),
+        ("amount", json!(0)),
+        ("owner", json!({"name": 7})),
+        ("notes", json!(7)),
+        ("notes", json!([7])),
+        ("labels", json!("a")),
+        ("extra", json!([])),
+        ("total", json!("1")),
+    ] {
+        let mut value = fit.clone();
+        value[field] = misfit;
+        for verb in ["answer", "reject"] {
+            assert_says(
+                &server.plain.refused(
+                    "INVALID_ANSWER",
+                    &[verb, &gate, "--value", &value.to_string()],
+                ),
+                field,
+            );
+        }
+    }
+    assert_eq!(server.world().count("runs.resume"), 0);
+    assert_eq!(
+        server
+            .plain
+            .json(&["answer", &gate, "--value", &fit.to_string()])["status"],
+        "completed"
+    );
+}
+
+#[test]
 fn a_failed_run_has_no_gate_although_its_interrupt_says_resumable() {
     let server = Server::new();
     let (run, gate) = server.waiting("release");
