@@ -23,6 +23,9 @@ pub struct TraceEntry {
     /// The end of the step's log, on `step_started`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log: Option<String>,
+    /// It is an outside engine's own record keeping, which timelines fold away.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub bookkeeping: bool,
 }
 
 impl TraceEntry {

@@ -21,6 +21,7 @@ pub struct Cursor {
 
 fn read_entry(row: &Row) -> Result<TraceEntry> {
     Ok(TraceEntry {
+        bookkeeping: false,
         index: row.get::<_, i64>(0)? as u64,
         at: Some(Time(row.get(1)?)),
         kind: row.get(2)?,

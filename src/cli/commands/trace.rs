@@ -17,6 +17,9 @@ pub struct Args {
     /// Only so many entries
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
+    /// Also an outside engine's bookkeeping, which `--json` always has
+    #[arg(long)]
+    all: bool,
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<Exit> {
@@ -27,7 +30,15 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     if context.flags.json {
         output::json(&entries);
     } else {
-        tables::trace(&entries);
+        let is_folded = |entry: &TraceEntry| entry.bookkeeping && !args.all;
+        let (folded, shown): (Vec<_>, Vec<_>) = entries.into_iter().partition(is_folded);
+        tables::trace(&shown);
+        if !folded.is_empty() {
+            output::note(&format!(
+                "{} of the engine's own entries are folded; --all shows them.",
+                folded.len()
+            ));
+        }
     }
     Ok(Exit::Done)
 }

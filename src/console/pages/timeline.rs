@@ -55,7 +55,8 @@ pub fn timeline(run: &Run, entries: &[TraceEntry], now: Time, zone: &TimeZone) -
         );
         lines.push(Line::new(hint, Tone::Muted));
     }
-    let time_of = |entry: &TraceEntry| match entry.at {
+    let (folded, entries): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.bookkeeping);
+    let time_of = |entry: &&TraceEntry| match entry.at {
         Some(at) => at.clock(now, zone) + " ",
         None => String::new(),
     };
@@ -84,6 +85,14 @@ pub fn timeline(run: &Run, entries: &[TraceEntry], now: Time, zone: &TimeZone) -
                 lines.extend(tree(value, indent + 2, OUTPUT_LINES));
             }
         }
+    }
+    if !folded.is_empty() {
+        let hint = format!(
+            "… {} of the engine's own entries are folded: holdpoint trace --all {}",
+            folded.len(),
+            run.run_id
+        );
+        lines.push(Line::new(hint, Tone::Muted));
     }
     lines
 }

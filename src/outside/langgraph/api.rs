@@ -95,7 +95,7 @@ pub struct GraphRun {
     pub created_at: Time,
     pub updated_at: Time,
     #[serde(default)]
-    metadata: Value,
+    pub metadata: Value,
     #[serde(default)]
     pub kwargs: Value,
 }
@@ -150,6 +150,11 @@ impl GraphRun {
     /// What holdpoint wrote in the metadata of a run that it started: `did`, `by`, `comment`, …
     pub fn our_record(&self) -> &Value {
         &self.metadata["holdpoint"]
+    }
+
+    /// We started it only to make the server list a cancelled thread as idle.
+    pub fn only_closes(&self) -> bool {
+        self.our_record()["did"] == "closed"
     }
 
     pub fn resume(&self) -> &Value {
@@ -268,13 +273,23 @@ impl Api {
     /// Newest first.
     pub async fn runs(&self, thread: &str) -> Result<Vec<GraphRun>> {
         let path = ["threads", thread, "runs"];
-        let limit = PAGE.to_string();
         let mut all = Vec::new();
         let mut seen = HashSet::new();
-        for number in 0..MOST_PAGES {
-            let offset = (number * PAGE).to_string();
-            let query = [("limit", limit.as_str()), ("offset", &offset)];
+        let mut offset = 0;
+        // The JavaScript server takes `limit` as the place to end at, so its second page is empty.
+        let mut limit_is_end = false;
+        for _ in 0..MOST_PAGES {
+            let limit = if limit_is_end { offset + PAGE } else { PAGE };
+            let query = [
+                ("limit", &*limit.to_string()),
+                ("offset", &*offset.to_string()),
+            ];
             let mut page: Vec<GraphRun> = self.http.get(&path, &query).await?.json()?;
+            if page.is_empty() && offset > 0 && !limit_is_end {
+                limit_is_end = true;
+                continue;
+            }
+            offset += page.len();
             let has_more = page.len() >= PAGE;
             page.retain(|run| seen.insert(run.run_id.clone()));
             if has_more && page.is_empty() {

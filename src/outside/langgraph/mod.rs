@@ -1,8 +1,10 @@
 //! A LangGraph server. A thread is a run. Each interrupt, or a static breakpoint, is a gate.
 
 mod api;
+mod critique;
 mod lists;
 mod question;
+mod settings;
 mod snapshot;
 mod tool_review;
 mod trace;

@@ -94,7 +94,11 @@ impl Snapshot {
     /// Our record of a cancellation, unless the thread has been used since.
     pub fn cancellation(&self) -> Option<&Value> {
         let record = &self.thread.metadata[CANCELLED];
-        (record["run_id"] == self.newest_id() && self.state.tasks.is_empty()).then_some(record)
+        let mut runs = self.runs.iter();
+        let last_used = runs
+            .find(|run| !run.only_closes())
+            .map_or("", |run| &run.run_id);
+        (record["run_id"] == last_used && self.state.tasks.is_empty()).then_some(record)
     }
 
     pub fn pauses(&self) -> Vec<Pause<'_>> {
@@ -191,7 +195,7 @@ impl Snapshot {
 }
 
 /// LangGraph does not keep an answer that the interrupt's schema refused, so a corrected one works.
-/// The only sign of that is pydantic's wording in the task's error.
+/// The only sign of that is pydantic's or Zod's wording in the task's error.
 fn refused_by_schema(run: &GraphRun, task: &Task, interrupt: &Interrupt) -> bool {
     let (Some(error), Some(schema)) = (&task.error, &interrupt.response_schema) else {
         return false;
@@ -199,7 +203,8 @@ fn refused_by_schema(run: &GraphRun, task: &Task, interrupt: &Interrupt) -> bool
     let answers = run.answers_by_id();
     let answer = answers.and_then(|answers| answers.get(&interrupt.id));
     let answer = answer.unwrap_or(run.resume());
-    error.contains("validation error") && !schema::problems(schema, answer).is_empty()
+    let is_misfit = error.contains("validation error") || error.contains("$ZodError");
+    is_misfit && !schema::problems(schema, answer).is_empty()
 }
 
 fn guessed_state(thread: &Thread) -> State {

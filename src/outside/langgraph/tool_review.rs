@@ -21,11 +21,36 @@ const INBOX_DECISIONS: [(&str, &str); 4] = [
 #[derive(Clone, Copy, PartialEq)]
 enum Convention {
     /// `HumanInTheLoopMiddleware`, with one interrupt for all the calls of a turn.
-    Batched,
+    Batched(Spelling),
     /// The same, with an interrupt for each call.
     PerCall,
     AgentInbox,
 }
+
+/// The keys of a batched review. The graph's library chooses them, whichever server hosts it.
+#[derive(Clone, Copy, PartialEq)]
+struct Spelling {
+    requests: &'static str,
+    configs: &'static str,
+    action_name: &'static str,
+    allowed: &'static str,
+    edited: &'static str,
+}
+
+const PYTHON: Spelling = Spelling {
+    requests: "action_requests",
+    configs: "review_configs",
+    action_name: "action_name",
+    allowed: "allowed_decisions",
+    edited: "edited_action",
+};
+const JAVASCRIPT: Spelling = Spelling {
+    requests: "actionRequests",
+    configs: "reviewConfigs",
+    action_name: "actionName",
+    allowed: "allowedDecisions",
+    edited: "editedAction",
+};
 
 pub struct ToolReview<'a> {
     convention: Convention,
@@ -44,14 +69,16 @@ struct Call<'a> {
 impl<'a> ToolReview<'a> {
     pub fn recognise(interrupt: &'a Interrupt) -> Option<Self> {
         let value = &interrupt.value;
-        let (convention, calls) = if let Some(calls) = batched_calls(value) {
-            (Convention::Batched, calls)
-        } else if let Some(call) = single_call(interrupt) {
-            (Convention::PerCall, vec![call])
-        } else {
-            let calls = value.one_or_many().iter().map(inbox_call);
-            (Convention::AgentInbox, calls.collect::<Option<_>>()?)
-        };
+        let batched = |keys| Some((Convention::Batched(keys), batched_calls(value, keys)?));
+        let (convention, calls) =
+            if let Some(found) = batched(PYTHON).or_else(|| batched(JAVASCRIPT)) {
+                found
+            } else if let Some(call) = single_call(interrupt) {
+                (Convention::PerCall, vec![call])
+            } else {
+                let calls = value.one_or_many().iter().map(inbox_call);
+                (Convention::AgentInbox, calls.collect::<Option<_>>()?)
+            };
         (!calls.is_empty()).then_some(Self { convention, calls })
     }
 
@@ -88,9 +115,9 @@ impl<'a> ToolReview<'a> {
         let Value::Object(mut inputs) = value.clone() else {
             return json!({"requests": value});
         };
-        if self.convention == Convention::Batched {
-            inputs.shift_remove("review_configs");
-            if let Some(Value::Array(requests)) = inputs.get_mut("action_requests") {
+        if let Convention::Batched(keys) = self.convention {
+            inputs.shift_remove(keys.configs);
+            if let Some(Value::Array(requests)) = inputs.get_mut(keys.requests) {
                 requests.iter_mut().for_each(remove_stock_description);
             }
         }
@@ -104,7 +131,7 @@ impl<'a> ToolReview<'a> {
         let list =
             json!({"type": "array", "prefixItems": each, "minItems": count, "maxItems": count});
         match self.convention {
-            Convention::Batched => closed_object(json!({"decisions": list}), &["decisions"]),
+            Convention::Batched(_) => closed_object(json!({"decisions": list}), &["decisions"]),
             Convention::PerCall => list["prefixItems"][0].clone(),
             Convention::AgentInbox => list,
         }
@@ -191,7 +218,7 @@ impl<'a> ToolReview<'a> {
 /// What an answer that was sent amounts to, if it has the shape of a review of tool calls.
 pub fn decision_in(answer: &Value) -> Option<Decision> {
     let verdicts = match (answer["decisions"].as_array(), answer.as_array()) {
-        (Some(decisions), _) => Convention::Batched.verdicts(decisions.len()),
+        (Some(decisions), _) => Convention::Batched(PYTHON).verdicts(decisions.len()),
         (None, Some(decisions)) => Convention::AgentInbox.verdicts(decisions.len()),
         (None, None) => Convention::PerCall.verdicts(1),
     };
@@ -202,7 +229,7 @@ impl Convention {
     fn verdicts(self, calls: usize) -> Vec<Verdict> {
         let verdict = |n| Verdict {
             at: match self {
-                Self::Batched => format!("/decisions/{n}/type"),
+                Self::Batched(_) => format!("/decisions/{n}/type"),
                 Self::PerCall => "/type".into(),
                 Self::AgentInbox => format!("/{n}/type"),
             },
@@ -214,7 +241,7 @@ impl Convention {
 
     fn wrap(self, decisions: Vec<Value>) -> Value {
         match self {
-            Self::Batched => json!({"decisions": decisions}),
+            Self::Batched(_) => json!({"decisions": decisions}),
             Self::PerCall => decisions.into_iter().next().unwrap_or_default(),
             Self::AgentInbox => decisions.into(),
         }
@@ -242,8 +269,11 @@ impl Call<'_> {
     fn decision_schema(&self, word: &str, convention: Convention) -> Value {
         let text = |title: &str| json!({"title": title, "type": "string"});
         let field = match word {
-            "edit" if convention == Convention::AgentInbox => Some(("args", self.edited("action"))),
-            "edit" => Some(("edited_action", self.edited("name"))),
+            "edit" => Some(match convention {
+                Convention::Batched(keys) => (keys.edited, self.edited("name")),
+                Convention::PerCall => (PYTHON.edited, self.edited("name")),
+                Convention::AgentInbox => ("args", self.edited("action")),
+            }),
             "reject" => Some(("message", text("Why"))),
             "respond" => Some(("message", text("Response"))),
             "response" => Some(("args", text("Response"))),
@@ -294,14 +324,14 @@ fn remove_stock_description(request: &mut Value) {
     }
 }
 
-fn batched_calls(value: &Value) -> Option<Vec<Call<'_>>> {
-    let configs = value["review_configs"].as_array()?;
+fn batched_calls(value: &Value, keys: Spelling) -> Option<Vec<Call<'_>>> {
+    let configs = value[keys.configs].as_array()?;
     let mut calls = Vec::new();
-    for (place, request) in value["action_requests"].as_array()?.iter().enumerate() {
+    for (place, request) in value[keys.requests].as_array()?.iter().enumerate() {
         // The config in the same place, or else any for that tool.
         let mut candidates = configs.get(place).into_iter().chain(configs);
-        let config = candidates.find(|config| config["action_name"] == request["name"])?;
-        let listed = config["allowed_decisions"].as_array()?;
+        let config = candidates.find(|config| config[keys.action_name] == request["name"])?;
+        let listed = config[keys.allowed].as_array()?;
         let mut allowed = MIDDLEWARE_DECISIONS.to_vec();
         allowed.retain(|word| listed.contains(&json!(word)));
         calls.push(Call {
@@ -318,9 +348,16 @@ fn single_call(interrupt: &Interrupt) -> Option<Call<'_>> {
     let value = &interrupt.value;
     let schema = interrupt.response_schema.as_ref()?;
     let one_of_several = &schema["discriminator"]["mapping"];
-    let only_one = &schema["properties"]["type"]["const"];
+    // JavaScript lists the alternatives with no discriminator.
+    let mut alternatives = Vec::from_iter(schema["oneOf"].items());
+    alternatives.push(schema);
+    let is_listed = |word: &str| {
+        alternatives
+            .iter()
+            .any(|one| one["properties"]["type"]["const"] == word)
+    };
     let mut allowed = MIDDLEWARE_DECISIONS.to_vec();
-    allowed.retain(|word| one_of_several.get(word).is_some() || only_one == word);
+    allowed.retain(|word| one_of_several.get(word).is_some() || is_listed(word));
     if value["type"] != "tool_approval" || allowed.is_empty() {
         return None;
     }

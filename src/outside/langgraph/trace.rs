@@ -74,6 +74,7 @@ fn run_entry(run: &GraphRun) -> TraceEntry {
         by: run.started_by(),
         text: with_comment(did, record["comment"].as_str()) + ending,
         data: data.into(),
+        bookkeeping: run.only_closes(),
         ..TraceEntry::default()
     }
 }
@@ -90,6 +91,12 @@ fn checkpoint_entry(state: State) -> TraceEntry {
         output.extend((!task.result.is_null()).then_some(task.result));
         error = error.or(task.error);
     }
+    // LangGraph's own entry node, and middleware that changed nothing.
+    let is_internal = |name: &String| name == "__start__" || name.contains("Middleware.");
+    let changed_nothing =
+        names == ["__start__"] || output.iter().all(|result| *result == json!({}));
+    let is_uneventful = error.is_none() && asked.is_empty() && changed_nothing;
+    let bookkeeping = is_uneventful && !names.is_empty() && names.iter().all(is_internal);
     let (kind, text) = match error {
         Some(error) => (
             EventKind::StepFailed.word(),
@@ -114,6 +121,7 @@ fn checkpoint_entry(state: State) -> TraceEntry {
         step: (!names.is_empty()).then(|| names.join(", ")),
         text,
         data: data.into(),
+        bookkeeping,
         ..TraceEntry::default()
     }
 }

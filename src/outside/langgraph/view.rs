@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::api::{GraphRunStatus, Thread};
+use super::critique;
 use super::snapshot::{Pause, Snapshot};
 use super::trace;
 use crate::model::{
@@ -53,7 +54,7 @@ impl View {
         let pauses = snapshot.pauses();
         let mut run = outline(&snapshot.thread);
         if let Some(first) = snapshot.runs.last() {
-            run.params = first.kwargs["input"].clone().into();
+            run.params = critique::removed_from(first.kwargs["input"].clone()).into();
             run.started_by = first.started_by().unwrap_or(run.started_by);
         }
         run.output = snapshot.state.values.clone().into();

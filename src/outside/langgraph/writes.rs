@@ -4,7 +4,9 @@ use reqwest::{Method, StatusCode};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::api::{Api, GraphRun, Thread};
+use super::api::{Api, GraphRun, Thread, ThreadStatus};
+use super::critique;
+use super::settings::run_settings;
 use super::snapshot::{CANCELLED, Snapshot};
 use super::view::{View, outline};
 use crate::model::{Code, Decision, Refusal, Result, Run, RunStatus, Time, Verdict, Vote, limits};
@@ -48,12 +50,12 @@ impl Writer<'_> {
         self.start_run(View::new(&state).run, body, record).await
     }
 
-    /// Runs afresh from the current checkpoint, which drops the answer that the node failed on.
+    /// Runs afresh from a copy of the current checkpoint, which lacks the answer that the node failed
+    /// on. From the checkpoint itself, the JavaScript server would replay that answer.
     pub async fn reopen_gate(&self, reading: RunReading<Snapshot>) -> Result<Run> {
-        let snapshot = reading.state;
-        let mut body = run_settings(&snapshot.runs);
+        self.write_state(&reading.run.run_id.0, "__copy__").await?;
+        let mut body = run_settings(&reading.state.runs);
         body["input"] = Value::Null;
-        body["checkpoint"] = json!({"checkpoint_id": snapshot.state.checkpoint_id()});
         let record = json!({"did": "reopened"});
         self.start_run(reading.run, body, record).await
     }
@@ -78,11 +80,35 @@ impl Writer<'_> {
             .await?;
         // A first run that was still queued left no state to end.
         if !snapshot.state.tasks.is_empty() {
-            let path = ["threads", thread, "state"];
-            let end = json!({"values": null, "as_node": "__end__"});
-            self.send(Method::POST, &path, &end).await?;
+            self.write_state(thread, "__end__").await?;
+            self.make_idle(thread, &snapshot.runs).await?;
         }
         Ok(moved_on(reading.run, RunStatus::Cancelled))
+    }
+
+    async fn write_state(&self, thread: &str, as_node: &str) -> Result<IgnoredAny> {
+        let state = json!({"values": null, "as_node": as_node});
+        self.send(Method::POST, &["threads", thread, "state"], &state)
+            .await
+    }
+
+    /// The JavaScript server goes on listing an ended thread with its old interrupts, for every client,
+    /// until a run finds that there is nothing left to do.
+    async fn make_idle(&self, thread: &str, runs: &[GraphRun]) -> Result<()> {
+        let read = self.api.thread(thread).await;
+        if read
+            .map_err(|refusal| unconfirmed(&refusal.message))?
+            .status
+            != ThreadStatus::Idle
+        {
+            let body = json!({
+                        "assistant_id": runs.first().map(|run| &run.assistant_id), "input": null,
+                        "metadata": {"holdpoint": {"did": "closed", "by": self.user}},
+            });
+            self.send(Method::POST, &["threads", thread, "runs", "wait"], &body)
+                .await?;
+        }
+        Ok(())
     }
 
     /// Returns the thread as it is afterwards.
@@ -111,7 +137,12 @@ impl Writer<'_> {
 
     pub async fn rerun(&self, reading: RunReading<Snapshot>, rerun: Rerun) -> Result<Run> {
         let parent = reading.run;
-        let Snapshot { thread, runs, .. } = reading.state;
+        let Snapshot {
+            thread,
+            runs,
+            state,
+            ..
+        } = reading.state;
         let input = rerun.params.unwrap_or(parent.params.into_value());
         limits::check_value("the params", &input)?;
         if input.is_null() {
@@ -135,8 +166,8 @@ impl Writer<'_> {
 
         let first_run = &runs[runs.len().saturating_sub(1)..];
         let mut body = run_settings(first_run);
-        body["input"] = input;
-        body["metadata"] = json!({"critique": critique});
+        body["input"] = critique::added_to(input, critique.as_deref(), &state);
+        body["metadata"]["critique"] = json!(critique);
         let record = json!({"did": "started"});
         self.start_run(outline(&child), body, record).await
     }
@@ -167,7 +198,9 @@ impl Writer<'_> {
     async fn send(&self, method: Method, path: &[&str], body: &Value) -> Result<IgnoredAny> {
         let request = self.api.http.request(method, path)?;
         let reply = self.api.http.write(request.json(body)).await?;
-        if reply.status == StatusCode::CONFLICT {
+        // The Python server says 409, and the JavaScript one 422 in these words.
+        let is_busy = String::from_utf8_lossy(&reply.body).contains("already running a task");
+        if reply.status == StatusCode::CONFLICT || (reply.status.is_client_error() && is_busy) {
             let message = "someone else has just moved this run";
             let hint = "Nothing was recorded. Look at the run again once it has stopped.";
             return Err(Refusal::new(Code::StaleGate, message, hint));
@@ -181,39 +214,4 @@ fn last_rejection(runs: &[GraphRun]) -> Option<String> {
         .map(GraphRun::our_record)
         .filter(|record| record["did"] == "rejected")
         .find_map(|record| record["comment"].string())
-}
-
-/// The body of a new run, with the settings of the earlier ones, which LangGraph forgets.
-/// Without the breakpoints, one approval would pass all the later ones too.
-fn run_settings(earlier: &[GraphRun]) -> Value {
-    let mut body = json!({
-        "assistant_id": earlier.first().map(|run| &run.assistant_id),
-        "multitask_strategy": "reject",
-        "stream_mode": ["messages-tuple", "updates"],
-        "stream_subgraphs": true,
-        "stream_resumable": true,
-    });
-    for key in ["context", "interrupt_before", "interrupt_after"] {
-        if let Some(value) = newest_setting(earlier, &format!("/{key}")) {
-            body[key] = value.clone();
-        }
-    }
-    if let Some(limit) = newest_setting(earlier, "/config/recursion_limit") {
-        body["config"] = json!({"recursion_limit": limit});
-    }
-    body
-}
-
-/// Looks back no further than the last run that gave the thread new input.
-fn newest_setting<'a>(runs: &'a [GraphRun], pointer: &str) -> Option<&'a Value> {
-    for run in runs {
-        let value = run.kwargs.pointer(pointer).unwrap_or(&Value::Null);
-        if !value.is_null() && *value != json!({}) {
-            return Some(value);
-        }
-        if !run.kwargs["input"].is_null() {
-            break;
-        }
-    }
-    None
 }

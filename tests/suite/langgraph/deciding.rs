@@ -182,11 +182,12 @@ fn trap_2_a_stuck_decision_needs_attention_and_retry_reopens_the_gate() {
         (&Value::Null, &json!(true))
     );
     assert_ne!(gate_id(&run), gate_id(&stuck));
-    let checkpoint = &RECORDED["hitl_stuck"][1]["state"]["checkpoint_id"];
-    assert_eq!(
-        server.sent()[0]["checkpoint"],
-        json!({"checkpoint_id": checkpoint})
+    let copy = (
+        format!("POST /threads/{thread}/state"),
+        json!({"values": null, "as_node": "__copy__"}),
     );
+    assert!(server.world().requests.contains(&copy));
+    assert_eq!(server.sent()[0].get("input"), Some(&Value::Null));
     server.project.refused("NOT_OFFERED", &["retry", &thread]);
 }
 
@@ -265,7 +266,9 @@ fn trap_9_rejecting_calls_lets_the_run_go_on_and_becomes_the_critique() {
         (text(&child["critique"]), text(&child["parent_job_id"])),
         ("not today", thread.as_str())
     );
-    assert_eq!(server.sent()[1]["input"], json!({"topic": "x"}));
+    let input = &server.sent()[1]["input"];
+    assert_eq!(input["topic"], "x");
+    assert!(text(&input["messages"][0]["content"]).ends_with("said: not today"));
 }
 
 #[test]
@@ -489,4 +492,14 @@ fn an_answer_that_turns_every_call_down_is_on_record_as_a_rejection() {
             .unwrap();
         assert_eq!(decision["data"]["decision"], on_record);
     }
+}
+
+#[test]
+fn a_busy_thread_is_stale_in_the_javascript_servers_words_too() {
+    let server = Server::new();
+    let gate = server.gate(&server.add("ask_text"));
+    server.world().run_reply = Some((422, false));
+    server
+        .project
+        .refused("STALE_GATE", &["answer", gate_id(&gate), "--value", "true"]);
 }

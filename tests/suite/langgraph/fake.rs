@@ -175,6 +175,7 @@ impl World {
                     .extend(body["metadata"].as_object().unwrap().clone());
                 now["thread"].clone()
             }
+            ("POST", ["state"]) if body["as_node"] == "__copy__" => json!({}),
             ("POST", ["state"]) => {
                 assert_eq!(*body, json!({"values": null, "as_node": "__end__"}));
                 (now["state"]["tasks"], now["thread"]["status"]) = (json!([]), "idle".into());
@@ -186,6 +187,13 @@ impl World {
                     self.advance(id);
                     self.threads.get_mut(id).unwrap()[0]["runs"][0]["metadata"] =
                         body["metadata"].clone();
+                }
+                if status == 422 {
+                    return (
+                        StatusCode::UNPROCESSABLE_ENTITY,
+                        "Thread is already running a task.",
+                    )
+                        .into_response();
                 }
                 let run = axum::Json(self.threads[id][0]["runs"][0].clone());
                 return (StatusCode::from_u16(status).unwrap(), run).into_response();

@@ -14,6 +14,7 @@
 
 mod deciding;
 mod fake;
+mod javascript;
 mod reading;
 mod real;
 
