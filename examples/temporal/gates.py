@@ -3,6 +3,7 @@
 Create one Gates() in the workflow's __init__, then `await gates.wait(...)`.
 """
 
+import asyncio
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -56,6 +57,9 @@ class Gates:
         workflow.set_update_handler(ANSWER_UPDATE, self._answer, validator=self._check)
         # Transcript batches only have to land in the history, where holdpoint reads them.
         workflow.set_signal_handler(TRANSCRIPT_SIGNAL, lambda batch: None)
+        # A run that continues as new inherits the ids of the gates that were open.
+        if workflow.info().typed_search_attributes.get(OPEN_GATES) and workflow.patched("holdpoint-clear-gates"):
+            self._publish()
 
     async def wait(
         self,
@@ -63,22 +67,26 @@ class Gates:
         *,
         title: str,
         kind: Literal["approval", "input"] = "approval",
-        inputs: Mapping[str, Any] | None = None,
+        inputs: Any = None,
         schema: Mapping[str, Any] | None = None,
         artifacts: Sequence[Mapping[str, str]] = (),
-        timeout: float | None = None,
+        timeout: float | timedelta | None = None,
         quorum: int = 1,
         approvers: Sequence[str] = (),
         author: str | None = None,
     ) -> Outcome:
         """Open a gate, and return once it is decided. One rejection decides.
 
-        An empty `approvers` admits anyone except `author`. `timeout` is in seconds.
+        An empty `approvers` admits anyone except `author`. A `timeout` that is a number is in seconds.
         """
         self._opened += 1
         gate_id = f"{step}#{self._opened}"  # a loop must never reuse an id
         now = workflow.now()
-        due = None if timeout is None else now + timedelta(seconds=timeout)
+        if isinstance(timeout, int | float):
+            timeout = timedelta(seconds=timeout)
+        if not isinstance(timeout, timedelta | None):
+            raise ApplicationError(f"the timeout of gate {gate_id} is not seconds or a timedelta", non_retryable=True)
+        due = None if timeout is None else now + timeout
         votes: list[Vote] = []
         published = {
             "id": gate_id,
@@ -92,7 +100,7 @@ class Gates:
             "policy": {"quorum": quorum, "approvers": list(approvers), "author": author},
         }
         # A copy, so that the workflow cannot change the question while people vote on it.
-        frozen = json.dumps(published)
+        frozen = _as_json(gate_id, published)
         if len(frozen) > MAX_GATE_BYTES:
             message = f"gate {gate_id} is over {MAX_GATE_BYTES} bytes; give large artifacts a url instead of text"
             raise ApplicationError(message, non_retryable=True)
@@ -105,11 +113,17 @@ class Gates:
             await workflow.wait_condition(lambda: gate.status is not None, timeout=timeout, timeout_summary=gate_id)
         except TimeoutError:
             gate.status = gate.status or "timed_out"
-        finally:  # also runs on cancellation
-            del self._open[gate_id]
-            self._last = {**gate.published, "status": gate.status or "cancelled"}
-            self._publish()
+        except asyncio.CancelledError:
+            self._close(gate_id)
+            raise
+        # Not in `finally`. That also runs when Python collects a dropped workflow, and would write to another one.
+        self._close(gate_id)
         return {"status": gate.status or "timed_out", "votes": votes}
+
+    def _close(self, gate_id: str) -> None:
+        gate = self._open.pop(gate_id)
+        self._last = {**gate.published, "status": gate.status or "cancelled"}
+        self._publish()
 
     def _publish(self, *, index: bool = True) -> None:
         gates = [gate.published for gate in self._open.values()]
@@ -172,6 +186,15 @@ async def send_transcript(step: str, seq: int, entries: Sequence[Mapping[str, st
         raise ApplicationError("only an activity of a workflow has a transcript", non_retryable=True)
     run = activity.client().get_workflow_handle(info.workflow_id, run_id=info.workflow_run_id)
     await run.signal(TRANSCRIPT_SIGNAL, {"step": step, "attempt": info.attempt, "seq": seq, "entries": list(entries)})
+
+
+def _as_json(gate_id: str, gate: dict[str, Any]) -> str:
+    """By the worker's own converter, which knows dataclasses and datetimes."""
+    try:
+        return json.dumps(json.loads(workflow.payload_converter().to_payloads([gate])[0].data))
+    except (TypeError, ValueError, RuntimeError) as error:
+        # Any other error would fail the workflow task, for ever.
+        raise ApplicationError(f"gate {gate_id} cannot be shown as JSON: {error}", non_retryable=True) from error
 
 
 def _person(name: str) -> str:

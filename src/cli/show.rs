@@ -55,6 +55,9 @@ pub fn run(run: &Run, other_decisions: &[String], driver_log: Option<&Path>) {
     for note in &run.notes {
         facts.add("note", note);
     }
+    for handler in run.idle.iter().flat_map(|idle| &idle.handlers) {
+        facts.add("takes", handler.describe());
+    }
     facts.add_optional("driver log", driver_log.map(Path::display));
     match &run.gate {
         Some(gate) => add_gate(&mut facts, gate),
@@ -224,8 +227,10 @@ fn describe_agent(agent: &Agent) -> String {
 
 /// The offered actions, spelled as the commands that perform them.
 fn offered_commands(offers: &Offers) -> String {
-    // Every unfinished run offers `reassign`, whether or not its roles have changed.
-    let worth_naming = offers.offered().filter(|verb| *verb != Verb::Reassign);
+    // Every unfinished run offers `reassign`, whether or not its roles have changed. Only the console maps waits.
+    let worth_naming = offers
+        .offered()
+        .filter(|verb| !matches!(verb, Verb::Reassign | Verb::MapWaits));
     let verbs: Vec<_> = worth_naming.map(Verb::word).collect();
     let commands = verbs.join(", ").replace('_', "-");
     commands.replace(Verb::Continue.word(), "rerun --from-failure")

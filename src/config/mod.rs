@@ -23,6 +23,7 @@ pub struct Config {
     pub theme: Option<String>,
     pub mouse: Option<bool>,
     /// Each source's settings, by its name.
+    #[serde(deserialize_with = "source::read_tables")]
     pub sources: BTreeMap<String, SourceSettings>,
     /// Where `run`, `ask`, `emit` and `audit` go when no source is named.
     pub default_source: Option<String>,

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use reqwest::Url;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 use crate::files;
 use crate::model::{Code, Refusal, Result, text, time};
@@ -16,10 +18,13 @@ crate::model::words! {
         Langgraph = "langgraph",
         Temporal = "temporal",
         Wf = "wf",
+        Airflow = "airflow",
+        Github = "github",
     }
 }
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
+const TOKEN_OPTIONS: [&str; 3] = ["token_env", "token_file", "token_command"];
 
 /// A source's table in `config.toml`, not yet checked.
 pub type SourceSettings = BTreeMap<String, String>;
@@ -42,14 +47,18 @@ pub struct SourceSpec {
 pub enum TokenPlace {
     Variable(String),
     File(PathBuf),
+    /// Text for `sh -c`, which prints the token.
+    Command(String),
 }
 
 impl TokenPlace {
     /// Empty if it is not there. It is read for each request, so a token can be replaced at any time.
+    /// A command is not run here, since that takes time.
     pub fn read(&self) -> String {
         let token = match self {
             Self::Variable(name) => std::env::var(name).ok(),
             Self::File(path) => files::read_text(path).ok(),
+            Self::Command(_) => None,
         };
         let token = token.unwrap_or_default();
         token.trim_start_matches('\u{feff}').trim().into()
@@ -85,10 +94,11 @@ impl SourceSpec {
             .into_iter()
             .map(|(key, value)| (key.to_lowercase(), value.trim().to_owned()))
             .collect();
+        let kind = take_kind(name, &mut settings)?;
         Ok(Self {
             name: name.into(),
-            kind: take_kind(name, &mut settings)?,
-            url: take_url(name, &mut settings)?,
+            kind,
+            url: take_url(name, kind, &mut settings)?,
             timeout: take_timeout(name, &mut settings)?,
             token: take_token_place(name, &mut settings)?,
             options: settings,
@@ -110,11 +120,24 @@ impl SourceSpec {
             .map_err(|_| invalid_source(&self.name, &format!("`{option}` must be true or false")))
     }
 
+    /// The refusal for a mistake in its settings.
+    pub fn invalid(&self, why: &str) -> Refusal {
+        invalid_source(&self.name, why)
+    }
+
+    /// An option that is a length of time.
+    pub fn duration(&self, option: &str, default: Duration) -> Result<Duration> {
+        let Some(text) = self.options.get(option) else {
+            return Ok(default);
+        };
+        time::parse_duration(text).map_err(|why| self.invalid(&format!("{option}: {why}")))
+    }
+
     /// Refuses an option that this kind does not know.
     pub fn allow_options(&self, known: &[&str]) -> Result<()> {
         for option in self.options.keys() {
             if !known.contains(&option.as_str()) {
-                let choices = [known, &["token_env", "token_file", "timeout", "name"]].concat();
+                let choices = [known, &TOKEN_OPTIONS, &["timeout", "name"]].concat();
                 let suggestion = text::suggest(option, &choices);
                 let why = format!("unknown option `{option}`; {suggestion}");
                 return Err(invalid_source(&self.name, &why));
@@ -122,6 +145,21 @@ impl SourceSpec {
         }
         Ok(())
     }
+}
+
+/// Reads `[sources]`. Each setting becomes the text that `--source` would give: a list is joined with
+/// `+`, and a table, which the flag cannot give, is JSON.
+pub fn read_tables<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<BTreeMap<String, SourceSettings>, D::Error> {
+    let as_text = |(key, value): (String, Value)| match &value {
+        Value::Array(items) => (key, Vec::from_iter(items.iter().map(text::plain)).join("+")),
+        _ => (key, text::plain(&value).into_owned()),
+    };
+    let tables = BTreeMap::<String, BTreeMap<String, Value>>::deserialize(from)?.into_iter();
+    Ok(tables
+        .map(|(name, table)| (name, table.into_iter().map(as_text).collect()))
+        .collect())
 }
 
 /// The key and the value of `key=value`.
@@ -141,18 +179,33 @@ fn take_kind(name: &str, settings: &mut SourceSettings) -> Result<SourceKind> {
     })
 }
 
-fn take_url(name: &str, settings: &mut SourceSettings) -> Result<Url> {
-    let text = settings.remove("url").unwrap_or_default();
+fn take_url(name: &str, kind: SourceKind, settings: &mut SourceSettings) -> Result<Url> {
+    let mut text = settings.remove("url").unwrap_or_default();
+    let is_temporal = kind == SourceKind::Temporal;
+    // Temporal's own settings file can hold the address, so a profile may stand in its place.
+    if let Some(profile) = text.strip_prefix("profile=").filter(|_| is_temporal) {
+        settings.insert("profile".into(), profile.into());
+        text.clear();
+    }
+    if let Some(profile) = settings.get("profile").filter(|_| text.is_empty()) {
+        text = format!("profile:{profile}");
+    }
     let url = match Url::parse(&text) {
         Ok(url) if matches!(url.scheme(), "http" | "https") => url,
+        Ok(url) if is_temporal && matches!(url.scheme(), "grpc" | "grpcs" | "profile") => url,
+        _ if is_temporal => {
+            let why = "its address must start with http://, https://, grpc:// or grpcs://, or be profile=NAME";
+            return Err(invalid_source(name, why));
+        }
         _ => {
             let why = "its address must be a URL that starts with http:// or https://";
             return Err(invalid_source(name, why));
         }
     };
     let has_credentials = url.password().is_some() || !url.username().is_empty();
-    if has_credentials || settings.contains_key("token") {
-        let why = "keep the secret in an environment variable, and name that with token_env";
+    if has_credentials || settings.contains_key("token") || settings.contains_key("password") {
+        let why = "keep the secret in an environment variable, and name that with token_env \
+                   (or password_env)";
         return Err(invalid_source(name, why));
     }
     if url.query().is_some() || url.fragment().is_some() {
@@ -176,15 +229,14 @@ fn take_timeout(name: &str, settings: &mut SourceSettings) -> Result<Option<Dura
 }
 
 fn take_token_place(name: &str, settings: &mut SourceSettings) -> Result<Option<TokenPlace>> {
-    let variable = match (settings.remove("token_env"), settings.remove("token_file")) {
-        (None, None) => return Ok(None),
-        (None, Some(file)) => return Ok(Some(TokenPlace::File(files::in_home(&file)))),
-        (Some(variable), None) => variable,
-        (Some(_), Some(_)) => {
-            return Err(invalid_source(
-                name,
-                "give token_env or token_file, not both",
-            ));
+    let variable = match TOKEN_OPTIONS.map(|option| settings.remove(option)) {
+        [None, None, None] => return Ok(None),
+        [Some(variable), None, None] => variable,
+        [None, Some(file), None] => return Ok(Some(TokenPlace::File(files::in_home(&file)))),
+        [None, None, Some(command)] => return Ok(Some(TokenPlace::Command(command))),
+        _ => {
+            let why = "give token_env, token_file or token_command, not several";
+            return Err(invalid_source(name, why));
         }
     };
     if !text::is_variable_name(&variable) {

@@ -52,6 +52,7 @@ impl Engine {
                 self.request(run.id, Some(&gate), input)
             }
             Action::Reassign { run, comment } => self.reassign(who, run, comment),
+            Action::Send { .. } | Action::MapWaits { .. } => Err(Refusal::only_on_temporal()),
             Action::Retry { run, comment } => self.retry(who, run, comment),
             Action::Repin { run, seen, comment } => self.repin(who, run, seen, comment),
             Action::Extend { gate, by, comment } => {

@@ -68,6 +68,18 @@ pub enum Action {
         run: RunId,
         comment: Option<String>,
     },
+    /// Sends a signal or an update that a Temporal workflow declares.
+    Send {
+        run: RunId,
+        name: String,
+        args: Vec<Value>,
+        seen: Option<String>,
+    },
+    /// Saves in `config.toml` how the waits of this run's Temporal workflow type become gates.
+    MapWaits {
+        run: RunId,
+        mapping: Value,
+    },
     /// Leaves a permission request to the assistant's own prompt.
     HandBack {
         gate: GateId,
@@ -91,6 +103,8 @@ impl Action {
             Self::Dismiss { .. } => Verb::Dismiss,
             Self::HandBack { .. } => Verb::HandBack,
             Self::Reassign { .. } => Verb::Reassign,
+            Self::Send { .. } => Verb::Send,
+            Self::MapWaits { .. } => Verb::MapWaits,
         }
     }
 }

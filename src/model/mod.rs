@@ -10,6 +10,7 @@ mod event;
 mod filter;
 mod gate;
 mod gate_row;
+mod idle;
 mod ids;
 mod lazy_value;
 pub mod limits;
@@ -45,6 +46,7 @@ pub use event::{
 pub use filter::Filter;
 pub use gate::{Artifact, Gate, GateKind, GateStatus, Summary};
 pub use gate_row::GateRow;
+pub use idle::{Handler, HandlerKind, Idle};
 pub use ids::{GateId, RunId, digest, hex};
 pub use lazy_value::LazyValue;
 pub use map::{Branch, MapStep, StepState, Tracer, Visit, When, is_inside_call};

@@ -22,6 +22,8 @@ super::words! {
         Dismiss = "dismiss",
         HandBack = "hand_back",
         Reassign = "reassign",
+        Send = "send",
+        MapWaits = "map_waits",
     }
 }
 

@@ -125,6 +125,10 @@ impl Refusal {
     }
 
     /// For an action that the run, in its present state, does not allow.
+    pub fn only_on_temporal() -> Self {
+        Self::not_offered("only a run on Temporal takes signals and updates")
+    }
+
     pub fn not_offered(why: impl Into<String>) -> Self {
         Self::new(
             Code::NotOffered,

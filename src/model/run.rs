@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Agent, Attention, Gate, GateId, LazyValue, Offers, Resolution, RunId, RunStatus, Time, schema,
-    text,
+    Agent, Attention, Gate, GateId, Idle, LazyValue, Offers, Resolution, RunId, RunStatus, Time,
+    schema, text,
 };
 
 /// A command that follows a run sits out a wait between tries of up to this long.
@@ -93,6 +93,9 @@ pub struct Run {
     /// In a grouped list: how many requests of its conversation it stands for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requests: Option<u64>,
+    /// Only on a Temporal run that has nothing to do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle: Option<Idle>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -4,25 +4,28 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use super::hash::fingerprint;
+
 /// More than any inbox needs at once. A console that is open for months starts afresh there.
 const MOST_ENTRIES: usize = 50_000;
 
-pub struct Cache<K, V>(Mutex<HashMap<K, V>>);
+/// It starts afresh once it holds `MOST` entries.
+pub struct Cache<K, V, const MOST: usize = MOST_ENTRIES>(Mutex<HashMap<K, V>>);
 
-impl<K, V> Default for Cache<K, V> {
+impl<K, V, const MOST: usize> Default for Cache<K, V, MOST> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<K: Eq + Hash, V: Clone> Cache<K, V> {
+impl<K: Eq + Hash, V: Clone, const MOST: usize> Cache<K, V, MOST> {
     pub fn get(&self, key: &K) -> Option<V> {
         lock(&self.0).get(key).cloned()
     }
 
     pub fn insert(&self, key: K, value: V) {
         let mut entries = lock(&self.0);
-        if entries.len() >= MOST_ENTRIES {
+        if entries.len() >= MOST {
             entries.clear();
         }
         entries.insert(key, value);
@@ -36,4 +39,22 @@ impl<K: Eq + Hash, V: Clone> Cache<K, V> {
 /// Ignores poisoning: a remembered value is always replaced whole.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Counts the changes in a state that is seen both by polls and by listings. Polls alone would miss a
+/// gate that came and went between two of them, and that a listing put on the screen meanwhile.
+#[derive(Default)]
+pub struct ChangeCount(Mutex<(Option<u64>, u64)>);
+
+impl ChangeCount {
+    pub fn see(&self, state: impl Hash) {
+        let (last, count) = &mut *lock(&self.0);
+        let state = Some(fingerprint(state));
+        *count += u64::from(last.is_some() && *last != state);
+        *last = state;
+    }
+
+    pub fn count(&self) -> u64 {
+        lock(&self.0).1
+    }
 }

@@ -4,15 +4,21 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use serde_json::Value;
 
-use super::messages;
+use super::http::found;
 use super::transcript::{Transcript, passage};
 use super::watch::Watch;
+use super::{hash, messages};
 use crate::config::SourceSpec;
+use crate::model::policy::{Policy, Rules};
 use crate::model::{
     ChunkKind, Gate, GateId, Offers, Refusal, Result, Run, RunId, RunStatus, Time, TraceEntry,
     Verb, Vote, Who,
 };
+
+/// How a note starts in which a write tells what else came of it.
+pub const APPLIED: &str = "That was applied";
 
 /// One engine's API, in the model's terms.
 ///
@@ -31,6 +37,8 @@ pub trait OutsideEngine: Sized + Send + Sync + 'static {
     const REPEATED_ANSWER: RepeatedAnswer = RepeatedAnswer::Detected;
     const LINEAGE: Lineage = Lineage::InEngine;
     const POLLING: Polling = Polling::DEFAULT;
+    /// Whether it has [`Self::step_log`].
+    const HAS_LOGS: bool = false;
 
     /// Whatever [`Self::decide`] needs from the read before it, besides the gate.
     type GateState: Send;
@@ -61,13 +69,34 @@ pub trait OutsideEngine: Sized + Send + Sync + 'static {
 
     async fn list_runs<'a>(&'a self, wanted: WantedRuns<'a>) -> Result<RunList<'a>>;
 
-    /// A prefix that once named a decided gate must never come to name a later one.
-    async fn gate_ids(&self, prefix: &str) -> Result<Ids>;
+    /// A prefix that once named a decided gate must never come to name a later one. As it is here,
+    /// it suits ids from [`hash::gate_id`].
+    async fn gate_ids(&self, prefix: &str) -> Result<Ids> {
+        if let Some(run) = hash::run_of(prefix)
+            && let Ids::Whole(_) = self.run_ids(&run.0).await?
+        {
+            return Ok(Ids::Whole(prefix.into()));
+        }
+        if prefix.is_empty() || !hash::may_start_gate_id(prefix) {
+            return Ok(Ids::NONE);
+        }
+        let gates = self.pending_gates().await?.gates.into_iter();
+        Ok(Ids::Candidates(gates.map(|gate| gate.gate_id.0).collect()))
+    }
 
-    async fn run_ids(&self, prefix: &str) -> Result<Ids>;
+    /// As it is here, it finds only a whole id.
+    async fn run_ids(&self, prefix: &str) -> Result<Ids> {
+        let reading = found(self.read_run(&RunId(prefix.into()), Purpose::Write).await)?;
+        Ok(reading.map_or(Ids::NONE, |reading| Ids::Whole(reading.run.run_id.0)))
+    }
 
     /// At least the `limit` entries from `start`, oldest first.
     async fn trace(&self, run: &RunId, start: u64, limit: usize) -> Result<Vec<TraceEntry>>;
+
+    /// The log that a trace entry's `data.log` refers to, as far as it has been written.
+    async fn step_log(&self, _run: &RunId, _reference: &Value) -> Result<String> {
+        Ok(String::new())
+    }
 
     /// The adapter drops this call once nobody reads the transcript.
     async fn transcript(&self, _run: &RunId, out: &Transcript) -> Result<()> {
@@ -117,10 +146,31 @@ pub trait OutsideEngine: Sized + Send + Sync + 'static {
         Err(messages::cannot(Self::NAME, Verb::Rerun))
     }
 
+    /// Unlike the writes above, this and the next read the run for themselves.
+    async fn send(
+        &self,
+        _run: &RunId,
+        _name: &str,
+        _args: Vec<Value>,
+        _seen: Option<&str>,
+    ) -> Result<Run> {
+        Err(Refusal::only_on_temporal())
+    }
+
+    async fn map_waits(&self, _run: &RunId, _mapping: Value) -> Result<Run> {
+        Err(Refusal::only_on_temporal())
+    }
+
     /// Reads a run after a write. The write was applied, so this must not fail.
     async fn read_back(&self, expected: Run) -> Run {
         let reading = self.read_run(&expected.run_id, Purpose::Show).await;
-        reading.map_or(expected, |reading| reading.run)
+        let Ok(RunReading { mut run, .. }) = reading else {
+            return expected;
+        };
+        // A write may have something of its own to say.
+        let is_own = |note: &String| note.starts_with(APPLIED);
+        run.notes.extend(expected.notes.into_iter().filter(is_own));
+        run
     }
 
     /// The reason to give for a verb that the run's `actions` leave out.
@@ -249,7 +299,7 @@ impl Choice {
 #[derive(Clone)]
 pub struct Rerun {
     /// `None` means the parent's.
-    pub params: Option<serde_json::Value>,
+    pub params: Option<Value>,
     /// `None` means the comment that rejected the parent.
     pub critique: Option<String>,
 }
@@ -258,6 +308,26 @@ pub struct Rerun {
 pub fn offer_votes(actions: Offers, why_not: Option<String>) -> Offers {
     let actions = actions.unless(Verb::Answer, why_not.clone());
     actions.unless(Verb::Reject, why_not)
+}
+
+/// Shows that any one of `names` may decide the gate. With none, anyone may.
+pub fn decided_by_one_of(gate: &mut Gate, role: &str, names: Vec<String>) {
+    if names.is_empty() {
+        return;
+    }
+    let policy = Policy {
+        roles: vec![role.into()],
+        ..Policy::default()
+    };
+    let rules = Rules {
+        policy,
+        members: [(role.into(), names)].into(),
+        authors: Vec::new(),
+    };
+    let standing = rules.standing([]);
+    gate.outstanding = standing.outstanding;
+    gate.signoffs = standing.signoffs;
+    gate.policy = Some(rules.policy);
 }
 
 /// What a write can expect of `run`, once it has set it moving or ended it.

@@ -2,7 +2,9 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::model::digest;
+use crate::model::{GateId, RunId, digest};
+
+const GATE_DIGITS: usize = 8;
 
 /// The first `digits` hex digits of the SHA-256. Stable, so it may be part of an id.
 pub fn short_digest(text: impl ToString, digits: usize) -> String {
@@ -25,4 +27,21 @@ pub fn fingerprint(of: impl Hash) -> u64 {
 
 pub fn is_hex(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// `HASH-RUN`, where the hash is of what tells this gate from every other of its run. It comes
+/// first, so that no prefix of the id can match the run's next gate.
+pub fn gate_id(identity: impl ToString, run: &RunId) -> GateId {
+    GateId(format!("{}-{run}", short_digest(identity, GATE_DIGITS)))
+}
+
+/// The run in an id that [`gate_id`] made.
+pub fn run_of(gate: &str) -> Option<RunId> {
+    let (hash, run) = gate.split_once('-')?;
+    (hash.len() == GATE_DIGITS && is_hex(hash)).then(|| RunId(run.into()))
+}
+
+pub fn may_start_gate_id(prefix: &str) -> bool {
+    let mut hash = prefix.chars().take(GATE_DIGITS);
+    hash.all(|c| c.is_ascii_hexdigit())
 }

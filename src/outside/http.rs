@@ -9,7 +9,8 @@ use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::config::{SourceSpec, TokenPlace};
+use super::token::Token;
+use crate::config::SourceSpec;
 use crate::model::{Code, Refusal, Result, digest, text};
 use crate::net;
 
@@ -17,6 +18,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 const WORK_TIMEOUT: Duration = Duration::from_secs(600);
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
 pub const REPLY_BYTES: usize = 64 << 20;
+pub const OVERSIZED: &str = "its reply is larger than";
 const MOST_PAGE_TOKENS: usize = 10_000;
 
 pub type Query<'a> = &'a [(&'a str, &'a str)];
@@ -25,7 +27,7 @@ pub struct Http {
     /// The source's name, for messages.
     pub name: String,
     base: Url,
-    token: Option<TokenPlace>,
+    pub(super) token: Option<Token>,
     timeout: Option<Duration>,
     /// Where the token goes, if not in `Authorization: Bearer`.
     pub token_header: Option<String>,
@@ -35,7 +37,7 @@ pub struct Http {
 }
 
 pub struct Reply {
-    source: String,
+    pub(super) source: String,
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
@@ -46,12 +48,25 @@ struct Failure {
     may_have_arrived: bool,
 }
 
+/// The request was never sent.
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self {
+            refusal,
+            may_have_arrived: false,
+        }
+    }
+}
+
 impl Http {
     pub fn new(spec: &SourceSpec) -> Self {
         Self {
             name: spec.name.clone(),
             base: spec.url.clone(),
-            token: spec.token.clone(),
+            token: spec
+                .token
+                .as_ref()
+                .map(|place| Token::new(&spec.name, place)),
             timeout: spec.timeout,
             token_header: None,
             waits_when_limited: false,
@@ -60,7 +75,7 @@ impl Http {
     }
 
     /// Each part of `path` is percent-encoded, so an id stays one segment. It has no time limit
-    /// until it is sent.
+    /// and no token until it is sent.
     pub fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
         if let Some(dots) = path.iter().find(|part| matches!(**part, "" | "." | "..")) {
             return Err(Refusal::new(
@@ -74,12 +89,7 @@ impl Http {
             segments.pop_if_empty().extend(path);
         }
         let client = self.client.get_or_init(|| net::client(&self.base));
-        let request = client.clone()?.request(method, url);
-        let Some(place) = &self.token else {
-            return Ok(request);
-        };
-        let header = self.token_header.as_deref().unwrap_or("authorization");
-        Ok(request.header(header, self.token_value(place)?))
+        Ok(client.clone()?.request(method, url))
     }
 
     pub async fn get(&self, path: &[&str], query: Query<'_>) -> Result<Reply> {
@@ -119,7 +129,26 @@ impl Http {
         let sent = tokio::time::timeout(self.timeout.unwrap_or(TIMEOUT), self.send(request))
             .await
             .map_err(|_| self.unreachable("it did not answer in time"))?;
-        sent.map_err(|error| self.unreachable(&net::cause(error)))
+        sent.map(|(response, _)| response)
+            .map_err(|failure| failure.refusal)
+    }
+
+    /// Reads the address that a reply points to. The token is not sent there, and no message names the
+    /// address, which may itself be a key.
+    pub async fn follow_without_token(&self, redirect: &Reply) -> Result<Reply> {
+        let location = redirect
+            .header("location")
+            .and_then(|location| Url::parse(location).ok());
+        let Some(url) =
+            location.filter(|url| url.scheme() == "https" || url.scheme() == self.base.scheme())
+        else {
+            return Err(redirect.refusal("it points to no safe address"));
+        };
+        let response = net::client(&url)?.get(url).timeout(TIMEOUT).send().await;
+        let response = response.map_err(|error| self.failure(error).refusal)?;
+        self.whole(response, "")
+            .await
+            .map_err(|failure| failure.refusal)
     }
 
     pub fn unreachable(&self, cause: &str) -> Refusal {
@@ -142,48 +171,67 @@ impl Http {
         )
     }
 
-    /// Empty if there is none.
-    fn token(&self) -> String {
-        self.token
-            .as_ref()
-            .map(TokenPlace::read)
-            .unwrap_or_default()
-    }
-
-    fn token_value(&self, place: &TokenPlace) -> Result<HeaderValue> {
-        let token = self.token();
-        let text = match self.token_header {
-            Some(_) => token.clone(),
-            None => format!("Bearer {token}"),
-        };
-        if !token.is_empty()
-            && let Ok(mut value) = HeaderValue::from_str(&text)
-        {
-            value.set_sensitive(true);
-            return Ok(value);
+    /// Empty if the source has none.
+    pub async fn token(&self) -> Result<String> {
+        match &self.token {
+            Some(token) => token.get(&self.name).await,
+            None => Ok(String::new()),
         }
-        let (place, hint) = match place {
-            TokenPlace::Variable(variable) => (
-                format!("${variable}, which is unset"),
-                format!(
-                    "Set {variable} and try again. \
-                     An assistant may pass it to `holdpoint mcp` only if that server's settings name it: \
-                     `env_vars` in Codex, `env` in Gemini CLI."
-                ),
-            ),
-            TokenPlace::File(path) => (
-                format!("{}, which is missing, unreadable", path.display()),
-                "Put the token in that file, and nothing else.".into(),
-            ),
-        };
-        let message = format!(
-            "{} needs a token in {place} or not one line of text",
-            self.name
-        );
-        Err(Refusal::new(Code::NotAllowed, message, hint))
     }
 
-    async fn send(&self, mut request: RequestBuilder) -> reqwest::Result<Response> {
+    /// Makes the next request ask for a new one, if it is the kind that is asked for.
+    pub async fn forget_token(&self, refused: &str) {
+        if let Some(token) = &self.token {
+            token.forget(refused).await;
+        }
+    }
+
+    /// Returns the token that was sent too. If that is refused and a new one is to be had, the request
+    /// goes once more, which is safe since a refused one did nothing.
+    async fn send(&self, request: RequestBuilder) -> Result<(Response, String), Failure> {
+        let is_issued = matches!(self.token, Some(Token::Issued(..)));
+        let again = is_issued.then(|| request.try_clone()).flatten();
+        let token = self.token().await?;
+        let response = self.send_with(request, &token).await?;
+        if let (401 | 403, Some(again)) = (response.status().as_u16(), again) {
+            self.forget_token(&token).await;
+            let renewed = self.token().await?;
+            if renewed != token {
+                return Ok((self.send_with(again, &renewed).await?, renewed));
+            }
+        }
+        Ok((response, token))
+    }
+
+    async fn send_with(
+        &self,
+        mut request: RequestBuilder,
+        token: &str,
+    ) -> Result<Response, Failure> {
+        if let Some(header) = &self.token_header
+            && !token.is_empty()
+        {
+            let value = HeaderValue::from_str(token).map(|mut value| {
+                value.set_sensitive(true);
+                value
+            });
+            request = request.header(header, value.unwrap_or(HeaderValue::from_static("")));
+        } else if !token.is_empty() {
+            request = request.bearer_auth(token);
+        }
+        self.send_patiently(request)
+            .await
+            .map_err(|error| self.failure(error))
+    }
+
+    fn failure(&self, error: reqwest::Error) -> Failure {
+        Failure {
+            may_have_arrived: !error.is_connect() && !error.is_builder(),
+            refusal: self.unreachable(&net::cause(error)),
+        }
+    }
+
+    async fn send_patiently(&self, mut request: RequestBuilder) -> reqwest::Result<Response> {
         let mut patience = self.timeout.unwrap_or(TIMEOUT);
         loop {
             let again = self
@@ -205,26 +253,26 @@ impl Http {
     }
 
     async fn exchange(&self, request: RequestBuilder) -> Result<Reply, Failure> {
-        let failed = |error: reqwest::Error| Failure {
-            may_have_arrived: !error.is_connect() && !error.is_builder(),
-            refusal: self.unreachable(&net::cause(error)),
-        };
+        let (client, request) = request.build_split();
+        let mut request = request.map_err(|error| self.failure(error))?;
+        request
+            .timeout_mut()
+            .get_or_insert(self.timeout.unwrap_or(TIMEOUT));
+        let (response, token) = self
+            .send(RequestBuilder::from_parts(client, request))
+            .await?;
+        self.whole(response, &token).await
+    }
+
+    async fn whole(&self, mut response: Response, token: &str) -> Result<Reply, Failure> {
+        let failed = |error| self.failure(error);
         let oversized = || {
             let limit = text::size(REPLY_BYTES as u64);
             Failure {
                 may_have_arrived: true,
-                refusal: self.unreachable(&format!("its reply is larger than {limit}")),
+                refusal: self.unreachable(&format!("{OVERSIZED} {limit}")),
             }
         };
-        let (client, request) = request.build_split();
-        let mut request = request.map_err(failed)?;
-        request
-            .timeout_mut()
-            .get_or_insert(self.timeout.unwrap_or(TIMEOUT));
-        let mut response = self
-            .send(RequestBuilder::from_parts(client, request))
-            .await
-            .map_err(failed)?;
         if response.content_length() > Some(REPLY_BYTES as u64) {
             return Err(oversized());
         }
@@ -236,10 +284,9 @@ impl Http {
             body.extend_from_slice(&chunk);
         }
         // An error page is shown to the user, and some repeat the request's headers.
-        let token = self.token();
         if !response.status().is_success() && !token.is_empty() {
             body = String::from_utf8_lossy(&body)
-                .replace(&token, "[token]")
+                .replace(token, "[token]")
                 .into_bytes();
         }
         Ok(Reply {
@@ -252,6 +299,10 @@ impl Http {
 }
 
 impl Reply {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
     /// The body of a successful reply.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
         if !self.status.is_success() {
@@ -295,7 +346,7 @@ impl Reply {
             ),
             401 | 403 => (
                 Code::NotAllowed,
-                "Check the token that `token_env` names, and what it may do.",
+                "Check the source's token, and what it may do.",
             ),
             404 => (Code::NotFound, "Check the id, and the source's address."),
             413 => (Code::TooLarge, "Send less."),
@@ -330,6 +381,11 @@ pub fn found<T>(result: Result<T>) -> Result<Option<T>> {
         Err(refusal) if refusal.code == Code::NotFound => Ok(None),
         other => other.map(Some),
     }
+}
+
+/// Whether a read failed only because its reply was too large, so that asking for less may work.
+pub fn is_oversized(refusal: &Refusal) -> bool {
+    refusal.message.contains(OVERSIZED)
 }
 
 pub fn unconfirmed(cause: &str) -> Refusal {

@@ -3,8 +3,10 @@
 //! An engine implements [`contract::OutsideEngine`], and `source::adapter` makes a source of it.
 //! The files beside the folders are tools that the engines share.
 
+pub mod airflow;
 mod cache;
 pub mod contract;
+pub mod github;
 pub mod hash;
 pub mod http;
 mod json;
@@ -13,6 +15,8 @@ pub mod ledger;
 pub mod messages;
 pub mod swarmkit;
 pub mod temporal;
+mod timeline;
+mod token;
 pub mod transcript;
 pub mod watch;
 pub mod wf;

@@ -6,7 +6,7 @@ use super::contract::Source;
 use super::{adapter, remote};
 use crate::config::{SourceKind, SourceSpec};
 use crate::model::{Result, Who};
-use crate::outside::{langgraph, swarmkit, temporal, wf};
+use crate::outside::{airflow, github, langgraph, swarmkit, temporal, wf};
 
 /// Does no IO. `who` is the name to claim where an engine does not know its callers.
 pub fn connect(spec: &SourceSpec, who: &Who) -> Result<Arc<dyn Source>> {
@@ -16,5 +16,7 @@ pub fn connect(spec: &SourceSpec, who: &Who) -> Result<Arc<dyn Source>> {
         SourceKind::Langgraph => adapter::connect::<langgraph::LangGraph>(spec, who),
         SourceKind::Temporal => adapter::connect::<temporal::Temporal>(spec, who),
         SourceKind::Wf => adapter::connect::<wf::Wf>(spec, who),
+        SourceKind::Airflow => adapter::connect::<airflow::Airflow>(spec, who),
+        SourceKind::Github => adapter::connect::<github::GitHub>(spec, who),
     }
 }

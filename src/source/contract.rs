@@ -96,6 +96,11 @@ pub trait Source: Send + Sync {
     /// for the present. Dropping the call loses nothing.
     async fn changes(&self, cursor: Option<&str>) -> Result<Changes>;
 
+    /// What `logs` returns, for an outside engine that hands out its steps' logs.
+    async fn outside_logs(&self, _run: &RunId, _after: u64) -> Option<Result<Vec<LogChunk>>> {
+        None
+    }
+
     /// The operations that only a local or served store has. An outside engine leaves this as is.
     fn native(&self) -> Option<&dyn NativeSource> {
         None
@@ -187,6 +192,9 @@ impl dyn Source + '_ {
     }
 
     pub async fn logs(&self, run: &RunId, after: u64) -> Result<Vec<LogChunk>> {
+        if let Some(logs) = self.outside_logs(run, after).await {
+            return logs;
+        }
         let native = self.require_native("keeps its own logs; try `holdpoint trace`")?;
         native.logs(run, after).await
     }

@@ -10,7 +10,7 @@ use crate::cli::context::Context;
 use crate::cli::exit::Exit;
 use crate::cli::json_argument::json_argument;
 use crate::cli::output;
-use crate::model::{Action, Code, Effect, Refusal, Result, Run, Verb, Vote, time};
+use crate::model::{Action, Code, Effect, Refusal, Result, Run, Verb, Vote, text, time};
 use crate::source::{Source, Sources};
 
 #[derive(clap::Subcommand)]
@@ -91,6 +91,17 @@ pub enum Command {
         all: bool,
         #[command(flatten)]
         comment: CommentArg,
+    },
+    /// Send a signal or an update that a Temporal workflow declares
+    Send {
+        run: String,
+        name: String,
+        /// An argument: JSON, @FILE, or - for stdin. Repeat it for several
+        #[arg(long, value_name = "JSON", allow_hyphen_values = true)]
+        value: Vec<String>,
+        /// Do not ask before sending no argument
+        #[arg(long, short)]
+        yes: bool,
     },
     /// Give a gate more time
     Extend {
@@ -261,6 +272,36 @@ pub async fn run(context: &Context, command: Command) -> Result<Exit> {
             let (source, run) = sources.find_run(&run).await?;
             reassign::one(context, source, run, comment.text).await
         }
+        Command::Send {
+            run,
+            name,
+            value,
+            yes,
+        } => {
+            let read = |text| json_argument("--value", Some(text), Code::InvalidAnswer).transpose();
+            let args = value
+                .into_iter()
+                .filter_map(read)
+                .collect::<Result<Vec<_>>>()?;
+            let (source, run) = sources.find_run(&run).await?;
+            if args.is_empty() {
+                output::note(
+                    "This sends no argument. A signal that lacks one which it needs leaves the run stuck.",
+                );
+                ask_to_go_on("send", yes || context.flags.json)?;
+            }
+            perform(
+                context,
+                source,
+                Action::Send {
+                    run,
+                    name,
+                    args,
+                    seen: None,
+                },
+            )
+            .await
+        }
         Command::Extend { gate, by, comment } => {
             let (source, gate) = sources.find_gate(&gate).await?;
             let action = Action::Extend {
@@ -338,7 +379,7 @@ fn confirm_rerun(parent: &Run, skip_question: bool) -> Result<()> {
     let effects = effects.join(", ");
     output::note(&format!("A re-run may repeat these effects: {effects}."));
 
-    ask_to_go_on(skip_question)
+    ask_to_go_on("re-run", skip_question)
 }
 
 /// Only a step that may have half happened, or a newer run, is worth a question.
@@ -352,22 +393,22 @@ fn confirm_continuing(parent: &Run, skip_question: bool) -> Result<()> {
         return Ok(());
     }
     output::note(&doubts.join("\n"));
-    ask_to_go_on(skip_question)
+    ask_to_go_on("re-run", skip_question)
 }
 
 /// Asks only at a terminal.
-fn ask_to_go_on(skip_question: bool) -> Result<()> {
+fn ask_to_go_on(verb: &str, skip_question: bool) -> Result<()> {
     let can_ask = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
     if skip_question || !can_ask {
         return Ok(());
     }
-    output::note("Re-run anyway? [y/N]");
+    output::note(&format!("{} anyway? [y/N]", text::capitalise(verb)));
     if let Some(Ok(reply)) = std::io::stdin().lines().next()
         && reply.trim().to_lowercase().starts_with('y')
     {
         return Ok(());
     }
-    let message = "the re-run was not confirmed";
-    let hint = "Nothing was started. Pass --yes to skip the question.";
+    let message = format!("the {verb} was not confirmed");
+    let hint = "Nothing was done. Pass --yes to skip the question.";
     Err(Refusal::new(Code::NotAllowed, message, hint))
 }

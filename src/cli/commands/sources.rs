@@ -15,7 +15,14 @@ use crate::source::{self, ASSISTANTS, LOCAL, Source};
 
 /// Options that name a file or a folder. They are saved as absolute paths, since the config is read from any
 /// folder.
-const PATH_OPTIONS: [&str; 3] = ["workspace", "store", "token_file"];
+const PATH_OPTIONS: [&str; 6] = [
+    "workspace",
+    "store",
+    "token_file",
+    "client_cert",
+    "client_key",
+    "server_ca",
+];
 const NAME_BYTES: usize = 40;
 
 #[derive(clap::Subcommand)]
@@ -27,7 +34,7 @@ pub enum Command {
     Add {
         #[arg(id = "source_name", value_name = "NAME")]
         name: String,
-        /// KIND is holdpoint, swarmkit, langgraph, temporal or wf
+        /// KIND is holdpoint, airflow, github, langgraph, swarmkit, temporal or wf
         #[arg(value_name = "KIND=URL[,token_env=VAR][,key=value]")]
         settings: String,
     },

@@ -5,6 +5,7 @@
 //! follow from that.
 
 mod decide;
+mod idle;
 mod project;
 mod repair;
 mod rule;

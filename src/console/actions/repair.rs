@@ -19,6 +19,8 @@ pub static REPAIR_ACTIONS: &[&ActionSpec] = &[
     &IT_DID_NOT,
     &ASK_AGAIN,
     &REASSIGN,
+    &super::idle::SEND,
+    &super::idle::MAP_WAITS,
 ];
 
 /// The names of parts of these actions' forms.

@@ -111,6 +111,7 @@ pub enum Revision {
     None,
     OfGate,
     OfAttention,
+    OfIdleRun,
 }
 
 impl Revision {
@@ -119,6 +120,7 @@ impl Revision {
             Self::None => None,
             Self::OfGate => Some(&gate?.revision),
             Self::OfAttention => Some(&run.attention.as_ref()?.revision),
+            Self::OfIdleRun => Some(&run.idle.as_ref()?.revision),
         }
     }
 }

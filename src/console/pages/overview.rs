@@ -14,7 +14,7 @@ use crate::console::text::{Line, diff, output_lines};
 use crate::console::theme::Tone;
 use crate::model::text::capitalise;
 use crate::model::tool_call::workflow_or_project;
-use crate::model::{Attention, ChangedPin, Gate, GateKind, GateStatus, Run, Time};
+use crate::model::{Attention, ChangedPin, Gate, GateKind, GateStatus, Handler, Run, Time};
 
 const FAILURE_LOG_LINES: usize = 12;
 const EFFECT_LOG_LINES: usize = 40;
@@ -94,6 +94,14 @@ pub fn body(
     if run.went_on_after_failure() {
         heading(&mut out, "Earlier failure");
         add_failure(&mut out, run, 2, Tone::Warn);
+    }
+    if let Some(idle) = run.idle.as_ref().filter(|_| gate.is_none()) {
+        let line = |handler: &Handler| Line::indent(2).hang().with(handler.describe(), Tone::Text);
+        add_section(
+            &mut out,
+            "It is idle, and takes",
+            idle.handlers.iter().map(line).collect(),
+        );
     }
     add_value(&mut out, "Output", &run.output);
     if let Some(gate) = gate {

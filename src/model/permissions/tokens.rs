@@ -73,7 +73,9 @@ fn rule_for(verb: Verb) -> ActionRule {
         | Verb::Extend
         | Verb::Resolve
         | Verb::AskAgain
-        | Verb::Reassign => needs(Scope::Operate),
+        | Verb::Reassign
+        | Verb::Send
+        | Verb::MapWaits => needs(Scope::Operate),
         // `ask` cancels its own run when its job is stopped, and a pipeline sees to its own failures.
         Verb::Cancel | Verb::Continue | Verb::Dismiss => ActionRule {
             scope: Scope::Operate,

@@ -49,7 +49,16 @@ pub fn schema_error(schema: &Value) -> Option<Problem> {
 
 /// Refuses with `code` unless `value` is valid. `what` is "the answer" or "the params".
 pub fn check(schema: &Value, value: &Value, code: Code, what: &str) -> Result<()> {
-    let problems = problems(schema, value);
+    refuse_for(problems(schema, value), code, what)
+}
+
+/// Like [`check`], for an engine that also holds each string to its `format`.
+pub fn check_with_formats(schema: &Value, value: &Value, code: Code, what: &str) -> Result<()> {
+    check(schema, value, code, what)?;
+    refuse_for(super::format_problems(schema, value), code, what)
+}
+
+fn refuse_for(problems: Vec<Problem>, code: Code, what: &str) -> Result<()> {
     if problems.is_empty() {
         return Ok(());
     }

@@ -1,29 +1,44 @@
-//! The calls of Temporal's HTTP API, and the parts of its replies that we read.
+//! The calls of Temporal's API, and the parts of its replies that we read.
 
-use std::time::Duration;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
-use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::codec::Codec;
 use super::ids::Execution;
 use super::payload;
+use super::wire::{self, Call, Rpc, Transport};
+use crate::config::SourceSpec;
 use crate::model::{Code, Refusal, Result, Time};
-use crate::outside::http::{Http, PageTokens, Query, Reply, found};
+use crate::outside::cache::Cache;
+use crate::outside::hash::fingerprint;
+use crate::outside::http::{Http, PageTokens, Reply, found, is_oversized, unconfirmed};
 use crate::outside::json::Lenient;
 
 pub const GATES_ATTRIBUTE: &str = "HoldpointGates";
 pub const PROBLEMS_ATTRIBUTE: &str = "TemporalReportedProblems";
-pub const UNADDRESSABLE: &str =
-    "Temporal's HTTP API cannot address a workflow id with a `/`; use the temporal CLI";
+pub const UNADDRESSABLE: &str = "Temporal's HTTP API cannot address a workflow id with a `/`; reach the server by gRPC, or use the temporal CLI";
 const MOST_ROWS: usize = 1_000;
-/// Added to a deadline that the server keeps, for the reply to travel.
-const GRACE: Duration = Duration::from_secs(30);
+/// How long a read goes on trying while Temporal says that it is busy.
+const PATIENCE: Duration = Duration::from_secs(30);
+const BUSY_PAUSE: Duration = Duration::from_secs(1);
+/// A search attribute that is missing may have been registered after this long.
+const ASK_AGAIN_AFTER: Duration = Duration::from_secs(300);
 
 pub struct Api {
+    /// For its messages. A call goes through `link`.
     pub http: Http,
-    pub namespace: String,
+    link: Result<(Box<dyn Transport>, Option<Codec>)>,
+    is_http: bool,
+    namespace: String,
+    patience: Duration,
+    /// Rows carry their memos, so a page of them may have proved too large.
+    page_rows: AtomicUsize,
+    /// Search attributes that the namespace lacks, with when it said so.
+    missing: Cache<&'static str, Instant>,
 }
 
 /// A row of a list, or the head of a description.
@@ -35,7 +50,7 @@ pub struct Info {
     pub start_time: Time,
     pub close_time: Option<Time>,
     #[serde(default, rename = "type")]
-    pub workflow_type: Value,
+    workflow_type: Value,
     #[serde(default)]
     pub task_queue: String,
     #[serde(default)]
@@ -55,6 +70,10 @@ pub struct Description {
     pub pending_workflow_task: Value,
     #[serde(default)]
     pub pending_activities: Vec<Value>,
+    #[serde(default)]
+    pending_children: Vec<Value>,
+    #[serde(default)]
+    pending_nexus_operations: Vec<Value>,
     #[serde(default)]
     pub workflow_extended_info: Value,
 }
@@ -81,6 +100,14 @@ impl Info {
         matches!(self.status(), "RUNNING" | "PAUSED")
     }
 
+    pub fn has_memo(&self, key: &str) -> bool {
+        self.memo["fields"].get(key).is_some()
+    }
+
+    pub fn type_name(&self) -> &str {
+        self.workflow_type["name"].text()
+    }
+
     /// Null if it is missing or encrypted.
     pub fn memo(&self, key: &str) -> Value {
         payload::decode(&self.memo["fields"][key]).unwrap_or_default()
@@ -93,6 +120,23 @@ impl Info {
     }
 }
 
+impl Description {
+    /// It has nothing to do. A run that waits for a person looks like this, and so does one that sleeps.
+    pub fn is_idle(&self) -> bool {
+        let work = [
+            &self.pending_activities,
+            &self.pending_children,
+            &self.pending_nexus_operations,
+        ];
+        // A running row has no length, and says nothing of pending work.
+        let is_whole = number(&self.info.history_length) > 0;
+        is_whole
+            && self.info.status() == "RUNNING"
+            && self.pending_workflow_task.is_null()
+            && work.iter().all(|list| list.is_empty())
+    }
+}
+
 /// A row says nothing of pending work.
 impl From<Info> for Description {
     fn from(info: Info) -> Self {
@@ -100,39 +144,136 @@ impl From<Info> for Description {
             info,
             pending_workflow_task: Value::Null,
             pending_activities: Vec::new(),
+            pending_children: Vec::new(),
+            pending_nexus_operations: Vec::new(),
             workflow_extended_info: Value::Null,
         }
     }
 }
 
 impl Api {
-    pub fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
-        let path = [&["api", "v1", "namespaces", &self.namespace], path].concat();
-        let request = self.http.request(method, &path)?;
-        Ok(request.query(&[("noPayloadShorthand", "")]))
-    }
-
-    pub async fn read<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        let reply = self.http.read(request).await?;
-        if !reply.status.is_success() {
-            return Err(self.refusal(&reply));
+    pub fn new(spec: &SourceSpec) -> Self {
+        let link = wire::link(spec);
+        let of_profile = link.as_ref().ok().and_then(|link| link.namespace.clone());
+        let namespace = spec
+            .options
+            .get("namespace")
+            .cloned()
+            .or(of_profile)
+            .unwrap_or("default".into());
+        let link = link.and_then(|link| {
+            let codec = match (spec.options.get("codec"), &link.codec) {
+                (Some(own), _) => Some(Codec::new(spec, own, &namespace, None)?),
+                (None, Some(of_profile)) => {
+                    Some(Codec::new(spec, of_profile, &namespace, link.codec_auth)?)
+                }
+                (None, None) => None,
+            };
+            Ok((link.transport, codec))
+        });
+        Self {
+            http: Http::new(spec),
+            link,
+            is_http: wire::is_http(spec),
+            namespace,
+            patience: spec.timeout.unwrap_or(PATIENCE),
+            page_rows: MOST_ROWS.into(),
+            missing: Cache::default(),
         }
-        reply.json()
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, path: &[&str], query: Query<'_>) -> Result<T> {
-        let request = self.request(Method::GET, path)?;
-        self.read(request.query(query)).await
+    /// HTTP's routes cannot hold some workflow ids, however they are encoded.
+    pub fn can_address(&self, execution: &Execution) -> bool {
+        let id = execution.workflow_id.as_str();
+        !self.is_http || !(id.contains('/') || matches!(id, "" | "." | ".."))
+    }
+
+    /// Sends it once. Any status is a reply.
+    pub async fn call(&self, call: &Call) -> Result<Reply> {
+        let (transport, codec) = self.link.as_ref().map_err(Refusal::clone)?;
+        let Some(codec) = codec else {
+            return transport.call(&self.namespace, call).await;
+        };
+        let mut encoded = Call {
+            message: call.message.clone(),
+            ..*call
+        };
+        codec.encode(&mut encoded.message).await?;
+        let mut reply = transport.call(&self.namespace, &encoded).await?;
+        if let Ok(mut body) = reply.json::<Value>() {
+            let decoded = codec.decode(&mut body).await;
+            decoded.map_err(|refusal| {
+                if call.rpc.is_write() {
+                    unconfirmed(&refusal.message)
+                } else {
+                    refusal
+                }
+            })?;
+            reply.body = body.to_string().into();
+        }
+        Ok(reply)
+    }
+
+    /// Waits while Temporal is busy. Every client of a namespace shares its few lists a second.
+    pub async fn read<T: DeserializeOwned>(&self, call: Call) -> Result<T> {
+        let began = Instant::now();
+        loop {
+            let reply = self.call(&call).await?;
+            if reply.status.is_success() {
+                return reply.json();
+            }
+            if reply.status != 429 || began.elapsed() > self.patience {
+                return Err(self.refusal(&reply));
+            }
+            tokio::time::sleep(jittered(BUSY_PAUSE + began.elapsed() / 4)).await;
+        }
+    }
+
+    pub async fn count(&self, condition: &str) -> Result<Value> {
+        self.read(Call::new(Rpc::Count, json!({"query": condition})))
+            .await
     }
 
     pub async fn rows(&self, condition: &str, size: usize, token: &str) -> Result<Rows> {
-        let size = size.clamp(1, MOST_ROWS).to_string();
-        let query = [
-            ("query", condition),
-            ("pageSize", &size),
-            ("nextPageToken", token),
-        ];
-        self.get(&["workflows"], &query).await
+        loop {
+            let size = size.clamp(1, self.page_rows.load(Relaxed));
+            let message = json!({"query": condition, "pageSize": size, "nextPageToken": token});
+            match self.read(Call::new(Rpc::List, message)).await {
+                Err(refusal) if is_oversized(&refusal) && size > 1 => {
+                    self.page_rows.store(size / 2, Relaxed)
+                }
+                result => return result,
+            }
+        }
+    }
+
+    /// True until the server says otherwise. Temporal Cloud lets no ordinary client list its attributes.
+    pub fn has_attribute(&self, name: &'static str) -> bool {
+        self.missing
+            .get(&name)
+            .is_none_or(|since| since.elapsed() > ASK_AGAIN_AFTER)
+    }
+
+    /// Reads, and reads again for each attribute that turns out to be missing. `read` has to go by
+    /// [`Self::has_attribute`].
+    pub async fn with_known_attributes<T, F: Future<Output = Result<T>>>(
+        &self,
+        read: impl Fn() -> F,
+    ) -> Result<T> {
+        loop {
+            let result = read().await;
+            let said = result.as_ref().err().map_or("", |refusal| &refusal.message);
+            let is_missing = |name: &&'static str| {
+                said.contains(" 400 ") && said.contains(*name) && self.has_attribute(name)
+            };
+            match [GATES_ATTRIBUTE, PROBLEMS_ATTRIBUTE]
+                .into_iter()
+                .find(is_missing)
+            {
+                Some(name) => self.missing.insert(name, Instant::now()),
+                None => return result,
+            }
+        }
     }
 
     /// Hands over every matching row, or stops once `each` returns false.
@@ -154,10 +295,11 @@ impl Api {
     }
 
     pub async fn describe(&self, execution: &Execution) -> Result<Description> {
-        let description = if execution.addressable() {
-            let path = ["workflows", &execution.workflow_id];
-            let query = [("execution.runId", execution.run_id.as_str())];
-            found(self.get(&path, &query).await)?
+        let description = if self.can_address(execution) {
+            found(
+                self.read(Call::new(Rpc::Describe, json!({"execution": execution})))
+                    .await,
+            )?
         } else {
             let condition = format!("RunId='{}'", execution.run_id);
             let rows = found(self.rows(&condition, 1, "").await)?.unwrap_or_default();
@@ -177,29 +319,13 @@ impl Api {
             let message = format!("{} has no namespace `{}`", self.http.name, self.namespace);
             let hint = "Name the right one with the source's namespace= option.";
             Refusal::new(Code::InvalidConfig, message, hint)
-        } else if reply.status == 400 && said.contains(GATES_ATTRIBUTE) {
-            self.no_gates_attribute()
         } else {
             reply.refusal(said)
         }
     }
-
-    pub fn no_gates_attribute(&self) -> Refusal {
-        let message = format!(
-            "{} cannot list gates: its namespace has no search attribute {GATES_ATTRIBUTE}",
-            self.http.name
-        );
-        let hint = format!(
-            "Add it with `temporal operator search-attribute create \
-             --name {GATES_ATTRIBUTE} --type KeywordList`."
-        );
-        Refusal::new(Code::InvalidConfig, message, hint)
-    }
 }
 
-/// Tells the server to give up waiting after `wait`.
-pub fn with_deadline(request: RequestBuilder, wait: Duration) -> RequestBuilder {
-    let millis = wait.as_millis().clamp(1, 99_999_999);
-    let request = request.header("grpc-timeout", format!("{millis}m"));
-    request.timeout(wait + GRACE)
+/// Give or take a quarter, so that consoles which began together do not call together.
+pub fn jittered(pause: Duration) -> Duration {
+    pause * (75 + (fingerprint((Instant::now(), std::process::id())) % 51) as u32) / 100
 }

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::api::{Api, UNADDRESSABLE, number, with_deadline};
+use super::api::{Api, UNADDRESSABLE, number};
 use super::ids::Execution;
 use super::memo::{ANSWER_UPDATE, MEMO_KEY, Memo};
 use super::payload;
+use super::wire::{Call, Rpc};
 use crate::model::{Refusal, Result};
-use crate::outside::http::{PageTokens, Query};
+use crate::outside::http::PageTokens;
 use crate::outside::json::Lenient;
 
 const LONG_POLL: Duration = Duration::from_secs(3);
@@ -37,6 +37,13 @@ struct EventList {
 #[derive(Deserialize)]
 pub struct Event(pub Value);
 
+pub struct Message<'a> {
+    pub name: &'a str,
+    /// `None` if they are encrypted.
+    pub args: Option<Vec<Value>>,
+    pub by: &'a str,
+}
+
 impl Page {
     pub fn events(&self) -> &[Event] {
         &self.history.events
@@ -60,6 +67,29 @@ impl Event {
         field.map_or(&Value::Null, |(_, value)| value)
     }
 
+    /// The signal or update that this event records.
+    pub fn message(&self) -> Option<Message<'_>> {
+        let (attributes, update) = (self.attributes(), &self.attributes()["acceptedRequest"]);
+        let (name, args, by) = match self.kind() {
+            "WORKFLOW_EXECUTION_SIGNALED" => (
+                &attributes["signalName"],
+                &attributes["input"],
+                &attributes["identity"],
+            ),
+            "WORKFLOW_EXECUTION_UPDATE_ACCEPTED" => (
+                &update["input"]["name"],
+                &update["input"]["args"],
+                &update["meta"]["identity"],
+            ),
+            _ => return None,
+        };
+        Some(Message {
+            name: name.text(),
+            args: payload::decode_all(args),
+            by: by.text(),
+        })
+    }
+
     /// The vote that this event records.
     pub fn vote(&self) -> Option<Value> {
         let input = &self.attributes()["acceptedRequest"]["input"];
@@ -78,20 +108,28 @@ impl Event {
 
 impl History<'_> {
     /// Oldest first.
-    pub async fn page(&self, query: Query<'_>) -> Result<Page> {
-        self.api.read(self.request("history", query)?).await
+    pub async fn page(&self, wanted: Value) -> Result<Page> {
+        self.api.read(self.call(Rpc::History, wanted)?).await
+    }
+
+    /// Newest first.
+    pub async fn page_back(&self, token: &str) -> Result<Page> {
+        let wanted = json!({"maximumPageSize": 100, "nextPageToken": token});
+        self.api.read(self.call(Rpc::HistoryReverse, wanted)?).await
     }
 
     /// At the end of an open run's history, waits a few seconds for more.
     pub async fn long_poll(&self, token: &str) -> Result<Page> {
-        let query = [("waitNewEvent", "true"), ("nextPageToken", token)];
-        let request = self.request("history", &query)?;
-        self.api.read(with_deadline(request, LONG_POLL)).await
+        let call = self.call(
+            Rpc::History,
+            json!({"waitNewEvent": true, "nextPageToken": token}),
+        )?;
+        self.api.read(call.within(LONG_POLL)).await
     }
 
     /// The attributes of the first event: the workflow's type, task queue and input.
     pub async fn start(&self) -> Result<Value> {
-        let page = self.page(&[("maximumPageSize", "1")]).await?;
+        let page = self.page(json!({"maximumPageSize": 1})).await?;
         match page.events().first().map(Event::attributes) {
             Some(start) if start.is_object() => Ok(start.clone()),
             _ => Err(self.api.http.unreachable("it sent a history with no start")),
@@ -101,7 +139,9 @@ impl History<'_> {
     /// The attributes of the event that closed the run.
     pub async fn end(&self) -> Result<Option<Value>> {
         let only_close = "HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT";
-        let page = self.page(&[("historyEventFilterType", only_close)]).await?;
+        let page = self
+            .page(json!({"historyEventFilterType": only_close}))
+            .await?;
         Ok(page.events().last().map(|event| event.attributes().clone()))
     }
 
@@ -113,9 +153,7 @@ impl History<'_> {
         let mut token = String::new();
         let mut used = PageTokens::default();
         loop {
-            let query = [("maximumPageSize", "100"), ("nextPageToken", &token)];
-            let request = self.request("history-reverse", &query)?;
-            let page: Page = self.api.read(request).await?;
+            let page = self.page_back(&token).await?;
             let picked = page.events().iter().find_map(&pick);
             token = page.next_page_token;
             if picked.is_some() || token.is_empty() {
@@ -125,13 +163,11 @@ impl History<'_> {
         }
     }
 
-    fn request(&self, route: &str, query: Query) -> Result<RequestBuilder> {
-        if !self.execution.addressable() {
+    fn call(&self, rpc: Rpc, mut message: Value) -> Result<Call> {
+        if !self.api.can_address(self.execution) {
             return Err(Refusal::not_offered(UNADDRESSABLE));
         }
-        let path = ["workflows", &self.execution.workflow_id, route];
-        let request = self.api.request(Method::GET, &path)?;
-        let run = [("execution.runId", &self.execution.run_id)];
-        Ok(request.query(&run).query(query))
+        message["execution"] = json!(self.execution);
+        Ok(Call::new(rpc, message))
     }
 }

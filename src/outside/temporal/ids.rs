@@ -1,14 +1,14 @@
 //! A workflow id can be used again, so our ids also name the execution. A run's id is
 //! `WORKFLOW@RUN`, and a gate's is `WORKFLOW@RUN:GATE`.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::model::{GateId, Refusal, Result, RunId, text};
 use crate::outside::hash::is_hex;
 
 const RERUN: &str = ".rerun-";
 
-#[derive(Clone, PartialEq, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Execution {
     pub workflow_id: String,
@@ -45,11 +45,6 @@ impl Execution {
         GateId(format!("{}:{gate}", self.id()))
     }
 
-    /// False for a workflow id that Temporal's HTTP routes cannot hold, however it is encoded.
-    pub fn addressable(&self) -> bool {
-        !self.workflow_id.contains('/') && !matches!(self.workflow_id.as_str(), "" | "." | "..")
-    }
-
     /// A memo cannot be searched, so re-runs are found by how their workflow ids start.
     pub fn rerun_prefix(&self) -> String {
         let original = self.workflow_id.split(RERUN).next().unwrap_or_default();
@@ -70,6 +65,11 @@ pub fn starts_with(prefix: &str) -> String {
     let plain = prefix.split(is_special).next().unwrap_or_default();
     match text::head(plain, 200) {
         "" => "WorkflowId IS NOT NULL".into(),
-        plain => format!("WorkflowId STARTS_WITH '{}'", plain.replace('\'', "\\'")),
+        plain => format!("WorkflowId STARTS_WITH {}", quoted(plain)),
     }
+}
+
+/// Text as a literal in a search condition.
+pub fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
 }

@@ -1,78 +1,111 @@
 //! Finds runs through Temporal's visibility store.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use serde_json::Value;
 
-use super::api::{Api, Description, GATES_ATTRIBUTE, Info, PROBLEMS_ATTRIBUTE};
+use super::api::{Api, Description, GATES_ATTRIBUTE, Info, PROBLEMS_ATTRIBUTE, Rows};
 use super::ids::{self, Execution};
 use super::reader::Reader;
+use super::sweep::Sweep;
 use super::view::View;
-use crate::model::{Result, Run, RunStatus, Time};
+use crate::model::{Result, Run, RunStatus};
+use crate::outside::cache::lock;
 use crate::outside::contract::{Ids, RunList, RunPages, WantedRuns};
 use crate::outside::http::{PageTokens, found};
-use crate::outside::json::Lenient;
 
-const RUNNING: &str = "ExecutionStatus='Running'";
+pub const RUNNING: &str = "ExecutionStatus='Running'";
 const READS_AT_ONCE: usize = 8;
 const MOST_MATCHES: usize = 100;
-/// How many of the newest runs are checked for a worker.
-const MOST_CHECKED: usize = 100;
-/// A live worker polls again within a minute.
-const POLLER_LIFE: Duration = Duration::from_secs(75);
 
 struct Pages<'a> {
     reader: &'a Reader,
+    sweep: &'a Sweep,
     wanted: WantedRuns<'a>,
-    condition: String,
+    conditions: Vec<String>,
     token: String,
     used: PageTokens,
 }
 
-/// The run has to be running, since a terminated one keeps its gates.
-pub fn at_a_gate() -> String {
-    format!("{RUNNING} AND {GATES_ATTRIBUTE} IS NOT NULL")
+/// Matches the running runs that have any of these attributes, or a mapping if `or_mapped`.
+/// `None` if there can be none. The run has to be running, since a terminated one keeps its gates.
+fn having(reader: &Reader, attributes: &[&'static str], or_mapped: bool) -> Option<String> {
+    let known = attributes
+        .iter()
+        .filter(|name| reader.api.has_attribute(name));
+    let mut signs = Vec::from_iter(known.map(|name| format!("{name} IS NOT NULL")));
+    let types = Vec::from_iter(lock(&reader.mappings).keys().map(|name| ids::quoted(name)));
+    if or_mapped && !types.is_empty() {
+        signs.push(format!("WorkflowType IN ({})", types.join(",")));
+    }
+    match &signs[..] {
+        [] => None,
+        [one] => Some(format!("{RUNNING} AND {one}")),
+        _ => Some(format!("{RUNNING} AND ({})", signs.join(" OR "))),
+    }
 }
 
-/// A condition that matches at least the runs whose row shows that they need attention.
-pub async fn may_need_attention(api: &Api) -> Result<String> {
-    // Asking for an attribute that the server lacks is an error.
-    let known: Value = api.get(&["search-attributes"], &[]).await?;
-    let mut signs = Vec::new();
-    for name in [PROBLEMS_ATTRIBUTE, GATES_ATTRIBUTE] {
-        let custom = known["customAttributes"].get(name);
-        if custom.or(known["systemAttributes"].get(name)).is_some() {
-            signs.push(format!("{name} IS NOT NULL"));
+/// How many runs publish a gate. It also finds out whether the namespace has the attribute.
+pub async fn count_at_a_gate(reader: &Reader) -> Result<serde_json::Value> {
+    let count = async || match having(reader, &[GATES_ATTRIBUTE], false) {
+        Some(condition) => reader.api.count(&condition).await,
+        None => Ok(Default::default()),
+    };
+    reader.api.with_known_attributes(count).await
+}
+
+/// Every run that may be at a gate, each cut down by `keep` as soon as it is read.
+pub async fn at_a_gate<T: Send>(reader: &Reader, keep: fn(View) -> T) -> Result<Vec<T>> {
+    let list = async || {
+        let (mut kept, mut mapped) = (Vec::new(), Vec::new());
+        let sort = |row: Info| {
+            match reader.mapping_of(&row) {
+                Some(_) => mapped.push(row.execution),
+                None => kept.push(keep(reader.view(&row.into()))),
+            }
+            true
+        };
+        if let Some(condition) = having(reader, &[GATES_ATTRIBUTE], true) {
+            reader.api.each_row(&condition, sort).await?;
         }
-    }
-    if signs.is_empty() {
-        return Ok(RUNNING.into());
-    }
-    Ok(format!("{RUNNING} AND ({})", signs.join(" OR ")))
+        Ok((kept, mapped))
+    };
+    let (mut kept, mapped) = reader.api.with_known_attributes(list).await?;
+    kept.extend(read_each(mapped, async |run| reader.describe(&run).await.map(keep)).await?);
+    Ok(kept)
 }
 
-pub async fn runs<'a>(reader: &'a Reader, wanted: WantedRuns<'a>) -> Result<RunList<'a>> {
+/// A few at a time, in order. One that retention has removed since it was listed is left out.
+pub async fn read_each<I: Send, T: Send, F: Future<Output = Result<T>> + Send>(
+    items: Vec<I>,
+    read: impl Fn(I) -> F,
+) -> Result<Vec<T>> {
+    let reads = Vec::from_iter(items.into_iter().map(read));
+    let read: Vec<_> = stream::iter(reads)
+        .buffered(READS_AT_ONCE)
+        .map(found)
+        .try_collect()
+        .await?;
+    Ok(read.into_iter().flatten().collect())
+}
+
+pub fn runs<'a>(reader: &'a Reader, sweep: &'a Sweep, wanted: WantedRuns<'a>) -> RunList<'a> {
     let mut conditions = Vec::from_iter(wanted.status.map(has_status));
     if let Some(parent) = wanted.parent {
         let Ok(parent) = Execution::of_run(parent) else {
-            return Ok(RunList::All(Vec::new()));
+            return RunList::All(Vec::new());
         };
         conditions.push(ids::starts_with(&parent.rerun_prefix()));
     }
-    if wanted.attention {
-        conditions.push(may_need_attention(&reader.api).await?);
-    }
-    Ok(RunList::Pages(Box::new(Pages {
+    RunList::Pages(Box::new(Pages {
         reader,
+        sweep,
         wanted,
-        condition: conditions.join(" AND "),
+        conditions,
         token: wanted.after.unwrap_or_default().into(),
         used: PageTokens::default(),
-    })))
+    }))
 }
 
 fn has_status(status: RunStatus) -> String {
@@ -85,85 +118,57 @@ fn has_status(status: RunStatus) -> String {
     format!("ExecutionStatus IN ({statuses})")
 }
 
-/// A run on a page, and whether its row is enough for a brief listing.
-enum Listed {
-    Row(Box<Description>),
-    /// A row does not show that its work lies unclaimed.
-    WithoutWorker(Execution),
-}
-
 #[async_trait]
 impl RunPages for Pages<'_> {
     async fn next_page(&mut self) -> Result<(Vec<Run>, Option<String>)> {
-        let api = &self.reader.api;
-        self.used.check(&api.http, &self.token)?;
-        let mut unattended = Vec::new();
-        if self.wanted.attention && self.token.is_empty() {
-            unattended = without_worker(self.reader).await?;
+        let Self { reader, wanted, .. } = *self;
+        self.used.check(&reader.api.http, &self.token)?;
+        let mut swept = Vec::new();
+        if wanted.attention && self.token.is_empty() {
+            swept = self.sweep.troubled(reader).await?;
         }
-        let limit = self.wanted.limit;
-        let page = api.rows(&self.condition, limit, &self.token).await?;
+        let page = reader
+            .api
+            .with_known_attributes(|| self.rows(&reader.api))
+            .await?;
         self.token = page.next_page_token;
 
+        // Each run to read, with its row if that tells enough for a brief listing.
         let mut listed = Vec::new();
         for row in page.executions.into_iter().map(Description::from) {
             // Checked here, or every waiting run would be read in full only to be dropped.
-            if !self.wanted.attention || self.reader.view(&row).trouble.is_some() {
-                listed.push(Listed::Row(Box::new(row)));
+            if !wanted.attention || reader.view(&row).trouble.is_some() {
+                swept.retain(|run| *run != row.info.execution);
+                listed.push((
+                    row.info.execution.clone(),
+                    reader.mapping_of(&row.info).is_none().then_some(row),
+                ));
             }
         }
-        listed.extend(unattended.into_iter().map(Listed::WithoutWorker));
-        let reads = stream::iter(listed).map(|listed| self.read(listed));
-        let runs: Vec<_> = reads.buffered(READS_AT_ONCE).try_collect().await?;
-        let mut runs: Vec<_> = runs.into_iter().flatten().collect();
+        listed.extend(swept.into_iter().map(|run| (run, None)));
+        let read = async |(run, row): (Execution, Option<Description>)| match row {
+            _ if !wanted.brief => reader.whole_run(&run).await,
+            Some(row) => Ok(reader.view(&row).into_run()),
+            None => reader.describe(&run).await.map(View::into_run),
+        };
+        let mut runs = read_each(listed, read).await?;
         runs.sort_by_key(|run| Reverse(run.started_at));
         Ok((runs, (!self.token.is_empty()).then(|| self.token.clone())))
     }
 }
 
 impl Pages<'_> {
-    /// `None` if retention has removed it since it was listed.
-    async fn read(&self, listed: Listed) -> Result<Option<Run>> {
-        let reader = self.reader;
-        let brief = self.wanted.brief;
-        found(match listed {
-            Listed::Row(row) if brief => Ok(reader.view(&row).into_run()),
-            Listed::Row(row) => reader.whole_run(&row.info.execution).await,
-            Listed::WithoutWorker(run) if brief => reader.describe(&run).await.map(View::into_run),
-            Listed::WithoutWorker(run) => reader.whole_run(&run).await,
-        })
+    async fn rows(&self, api: &Api) -> Result<Rows> {
+        let mut conditions = self.conditions.clone();
+        if self.wanted.attention {
+            match having(self.reader, &[PROBLEMS_ATTRIBUTE, GATES_ATTRIBUTE], false) {
+                Some(signs) => conditions.push(signs),
+                None => return Ok(Rows::default()),
+            }
+        }
+        api.rows(&conditions.join(" AND "), self.wanted.limit, &self.token)
+            .await
     }
-}
-
-/// Of the newest runs with no gate, those whose task queue has no worker.
-pub async fn without_worker(reader: &Reader) -> Result<Vec<Execution>> {
-    let condition = format!("{RUNNING} AND {GATES_ATTRIBUTE} IS NULL");
-    let rows = reader.api.rows(&condition, MOST_CHECKED, "").await?;
-    let now = Time::now();
-    let mut queue_has_worker = HashMap::new();
-    let mut executions = Vec::new();
-    for row in rows.executions {
-        let is_new = now.since(row.start_time) <= reader.worker_wait;
-        if is_new || !row.keywords(PROBLEMS_ATTRIBUTE).is_empty() {
-            continue;
-        }
-        if !queue_has_worker.contains_key(&row.task_queue) {
-            let answer = has_worker(&reader.api, &row.task_queue, now).await?;
-            queue_has_worker.insert(row.task_queue.clone(), answer);
-        }
-        if !queue_has_worker[&row.task_queue] {
-            executions.push(row.execution);
-        }
-    }
-    Ok(executions)
-}
-
-/// A worker that has died stays in the queue's list for minutes, so this goes by its last poll.
-async fn has_worker(api: &Api, queue: &str, now: Time) -> Result<bool> {
-    let queue: Value = found(api.get(&["task-queues", queue], &[]).await)?.unwrap_or_default();
-    let pollers = queue["pollers"].items().iter();
-    let mut last_polls = pollers.filter_map(|poller| poller["lastAccessTime"].time());
-    Ok(last_polls.any(|at| now.since(at) < POLLER_LIFE))
 }
 
 /// The ids that start with `prefix`. A whole workflow id stands for that workflow alone.

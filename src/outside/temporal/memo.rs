@@ -28,7 +28,7 @@ pub struct Memo {
     pub last: Option<MemoGate>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 pub struct MemoGate {
     /// `STEP#N`, where `N` counts the run's gates from 1.
     pub id: String,
@@ -50,7 +50,7 @@ pub struct MemoGate {
     pub votes: Vec<MemoVote>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct MemoPolicy {
     pub quorum: usize,
@@ -58,7 +58,7 @@ pub struct MemoPolicy {
     pub author: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct MemoVote {
     pub by: String,
     pub decision: Decision,

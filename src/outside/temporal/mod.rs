@@ -1,28 +1,38 @@
-//! Self-hosted Temporal, over its HTTP API. A workflow execution is a run. It publishes its gates
-//! in its memo, by the convention in `memo.rs`.
+//! Temporal, by its HTTP API or by gRPC. A workflow execution is a run. It either publishes its gates
+//! in its memo, by the convention in `memo.rs`, or has its waits made into gates by a `mapping.rs`.
 
 mod api;
+mod codec;
+#[cfg(feature = "temporal-sdk")]
+mod grpc;
 mod history;
+mod idle;
 mod ids;
 mod lists;
+mod mapping;
 mod memo;
 mod payload;
 mod polling;
 mod reader;
+mod send;
+mod sweep;
 mod trace;
 mod transcript;
 mod view;
+mod wire;
 mod writes;
 
 use async_trait::async_trait;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use self::api::{GATES_ATTRIBUTE, Info, UNADDRESSABLE};
+use self::api::{GATES_ATTRIBUTE, UNADDRESSABLE};
 use self::ids::Execution;
 use self::polling::Poller;
 use self::reader::Reader;
 use self::trace::Timeline;
 use self::view::View;
+use self::wire::{Call, GRPC_OPTIONS, Rpc};
+use super::cache::lock;
 use super::contract::{
     Choice, GateReading, Ids, OutsideEngine, PendingGates, Poll, Purpose, Rerun, RunList,
     RunReading, ServerInfo, WantedRuns,
@@ -32,9 +42,10 @@ use super::json::Lenient;
 use super::messages::gate_is_gone;
 use super::transcript::Transcript;
 use crate::config::SourceSpec;
-use crate::model::{GateId, Refusal, Result, Run, RunId, TraceEntry, Verb, Vote, Who};
+use crate::model::{Code, GateId, Refusal, Result, Run, RunId, TraceEntry, Verb, Vote, Who};
 
 pub struct Temporal {
+    spec: SourceSpec,
     reader: Reader,
     poller: Poller,
     timeline: Timeline,
@@ -61,8 +72,16 @@ impl OutsideEngine for Temporal {
     type RunState = Execution;
 
     fn connect(spec: &SourceSpec, who: &Who) -> Result<Self> {
-        spec.allow_options(&["namespace", "worker_wait"])?;
+        let own = [
+            "namespace",
+            "worker_wait",
+            "waits",
+            "codec",
+            "codec_auth_env",
+        ];
+        spec.allow_options(&[own, GRPC_OPTIONS].concat())?;
         Ok(Self {
+            spec: spec.clone(),
             reader: Reader::new(spec, who)?,
             poller: Poller::default(),
             timeline: Timeline::default(),
@@ -71,33 +90,38 @@ impl OutsideEngine for Temporal {
 
     async fn server_info(&self) -> Result<ServerInfo> {
         let api = &self.reader.api;
-        let system = api.http.get(&["api", "v1", "system-info"], &[]).await?;
-        let system: Value = system.json()?;
-        let attributes: Value = api.get(&["search-attributes"], &[]).await?;
-        let gates_attribute = attributes["customAttributes"].get(GATES_ATTRIBUTE);
-        let problem = gates_attribute.is_none().then(|| api.no_gates_attribute());
+        let system: Value = api.read(Call::new(Rpc::SystemInfo, json!({}))).await?;
+        // That says nothing of the namespace, so it takes a count to test ours.
+        lists::count_at_a_gate(&self.reader).await?;
+        let has_no_gates =
+            !api.has_attribute(GATES_ATTRIBUTE) && lock(&self.reader.mappings).is_empty();
+        let warning = format!(
+            "no run can reach the inbox yet. Map a workflow's waits from one of its idle runs, or for gates.py run \
+             `temporal operator search-attribute create --name {GATES_ATTRIBUTE} --type KeywordList`."
+        );
         Ok(ServerInfo {
             version: system["serverVersion"].string(),
             user: Some(self.reader.user.clone()),
-            warning: problem.map(|refusal| format!("{refusal}. {}", refusal.hint)),
+            warning: has_no_gates.then_some(warning),
         })
     }
 
     async fn pending_gates(&self) -> Result<PendingGates> {
-        let mut gates = Vec::new();
-        let collect = |row: Info| {
-            gates.extend(self.reader.view(&row.into()).gates);
-            true
-        };
-        let condition = lists::at_a_gate();
-        self.reader.api.each_row(&condition, collect).await?;
-        Ok(gates.into())
+        Ok(self.poller.list_gates(&self.reader).await?.into())
     }
 
     async fn read_gate(&self, id: &GateId, _: Purpose) -> Result<GateReading<Self::GateState>> {
-        let (execution, _) = Execution::parse(&id.0).ok_or_else(|| Refusal::no_gate(id))?;
+        let (execution, part) = Execution::parse(&id.0).ok_or_else(|| Refusal::no_gate(id))?;
         let view = found(self.reader.describe(&execution).await)?;
         let view = view.ok_or_else(|| Refusal::no_gate(id))?;
+        if let (None, Some(_), Some(gate)) = (part, &view.mapping, view.gates.first()) {
+            let message = "a run's id does not say which of its waits is meant";
+            return Err(Refusal::new(
+                Code::NotFound,
+                message,
+                format!("Give the gate's whole id: {}", gate.gate_id),
+            ));
+        }
         let mut published = view.memo.all();
         let published = published.find(|gate| view.execution.gate_id(&gate.id) == *id);
         let published = published.ok_or_else(|| gate_is_gone(&view.run.run_id))?;
@@ -108,6 +132,7 @@ impl OutsideEngine for Temporal {
                 gate: published.id.clone(),
                 execution: view.execution.clone(),
                 run: view.run.clone(),
+                variables: view.variables.clone(),
             },
         })
     }
@@ -115,11 +140,11 @@ impl OutsideEngine for Temporal {
     async fn read_run(&self, id: &RunId, purpose: Purpose) -> Result<RunReading<Execution>> {
         let state = Execution::of_run(id)?;
         if purpose == Purpose::Show {
-            let run = self.reader.whole_run(&state).await?;
+            let run = self.reader.run_with_handlers(&state).await?;
             let gates = Vec::new();
             return Ok(RunReading { run, gates, state });
         }
-        if !state.addressable() {
+        if !self.reader.api.can_address(&state) {
             return Err(Refusal::not_offered(UNADDRESSABLE));
         }
         let view = self.reader.describe(&state).await?;
@@ -129,7 +154,7 @@ impl OutsideEngine for Temporal {
     }
 
     async fn list_runs<'a>(&'a self, wanted: WantedRuns<'a>) -> Result<RunList<'a>> {
-        lists::runs(&self.reader, wanted).await
+        Ok(lists::runs(&self.reader, &self.poller.sweep, wanted))
     }
 
     async fn gate_ids(&self, prefix: &str) -> Result<Ids> {
@@ -154,8 +179,9 @@ impl OutsideEngine for Temporal {
 
     async fn trace(&self, run: &RunId, start: u64, limit: usize) -> Result<Vec<TraceEntry>> {
         let execution = Execution::of_run(run)?;
-        let api = &self.reader.api;
-        self.timeline.read(api, &execution, start, limit).await
+        self.timeline
+            .read(&self.reader, &execution, start, limit)
+            .await
     }
 
     async fn transcript(&self, run: &RunId, out: &Transcript) -> Result<()> {
@@ -166,13 +192,12 @@ impl OutsideEngine for Temporal {
         self.reader.artifact(reference).await
     }
 
-    async fn poll(&self, _cursor: Option<&str>) -> Result<Poll> {
-        let fingerprint = self.poller.fingerprint(&self.reader).await?;
-        Ok(Poll::Fingerprint(fingerprint))
+    async fn poll(&self, cursor: Option<&str>) -> Result<Poll> {
+        self.poller.poll(&self.reader, cursor).await
     }
 
     fn expect_change(&self) {
-        self.poller.list_again_soon();
+        self.poller.expect_change();
     }
 
     async fn decide(
@@ -181,7 +206,10 @@ impl OutsideEngine for Temporal {
         choice: Choice,
         vote: Vote,
     ) -> Result<Run> {
-        writes::vote(&self.reader, reading, choice, vote).await
+        match reading.state.variables {
+            Some(_) => send::answer(&self.reader, reading.state, &reading.gate, choice, vote).await,
+            None => writes::vote(&self.reader, reading, choice, vote).await,
+        }
     }
 
     async fn cancel(&self, run: RunReading<Execution>, comment: Option<String>) -> Result<Run> {
@@ -190,6 +218,25 @@ impl OutsideEngine for Temporal {
 
     async fn rerun(&self, parent: RunReading<Execution>, rerun: Rerun) -> Result<Run> {
         writes::rerun(&self.reader, parent, rerun).await
+    }
+
+    async fn send(
+        &self,
+        run: &RunId,
+        name: &str,
+        args: Vec<Value>,
+        seen: Option<&str>,
+    ) -> Result<Run> {
+        let RunReading { state, .. } = self.read_run(run, Purpose::Write).await?;
+        send::by_hand(&self.reader, &state, name, args, seen).await
+    }
+
+    async fn map_waits(&self, run: &RunId, table: Value) -> Result<Run> {
+        let run = self.read_run(run, Purpose::Show).await?.run;
+        run.actions.check(Verb::MapWaits, "this run is not idle")?;
+        let mapping = mapping::save(&self.spec, &run.workflow, &table)?;
+        lock(&self.reader.mappings).insert(run.workflow.clone(), mapping.into());
+        Ok(run)
     }
 
     /// Only an ended run leaves out `cancel`. Temporal would answer 200 and do nothing.

@@ -1,5 +1,4 @@
-//! Temporal's payloads, in their long form. The shorthand turns `[]` into null and rounds big
-//! integers.
+//! Temporal's payloads, in their long form.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -31,4 +30,13 @@ pub fn arguments(payloads: &Value) -> Option<Value> {
         [one] => decode(one),
         many => many.iter().map(decode).collect(),
     }
+}
+
+pub fn encode_all(arguments: &[Value]) -> Value {
+    json!({"payloads": Vec::from_iter(arguments.iter().map(encode))})
+}
+
+/// `None` if any cannot be read.
+pub fn decode_all(payloads: &Value) -> Option<Vec<Value>> {
+    payloads["payloads"].items().iter().map(decode).collect()
 }

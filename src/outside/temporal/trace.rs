@@ -1,20 +1,37 @@
 //! A run's timeline: one entry for each event of its history.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use super::api::{Api, number};
-use super::history::{Event, History};
+use super::api::number;
+use super::history::{Event, Message};
 use super::ids::Execution;
-use super::memo::step_of;
+use super::mapping::Mapping;
+use super::memo::{TRANSCRIPT_SIGNAL, step_of};
 use super::payload;
+use super::reader::Reader;
 use crate::model::{EventKind, Result, RunId, TraceEntry, text};
 use crate::outside::cache::lock;
 use crate::outside::http::PageTokens;
 use crate::outside::json::Lenient;
 use crate::outside::messages::with_comment;
+
+/// Events that say how Temporal did its work, and not what the workflow did.
+const BOOKKEEPING: [&str; 11] = [
+    "WORKFLOW_TASK_SCHEDULED",
+    "WORKFLOW_TASK_STARTED",
+    "WORKFLOW_TASK_COMPLETED",
+    "ACTIVITY_TASK_STARTED",
+    "TIMER_CANCELED",
+    "MARKER_RECORDED",
+    "UPSERT_WORKFLOW_SEARCH_ATTRIBUTES",
+    "WORKFLOW_PROPERTIES_MODIFIED",
+    "WORKFLOW_EXECUTION_UPDATE_ADMITTED",
+    "WORKFLOW_EXECUTION_UPDATE_COMPLETED",
+    "START_CHILD_WORKFLOW_EXECUTION_INITIATED",
+];
 
 /// Remembers where the last call stopped, so that paging through a long history reads it once.
 #[derive(Default)]
@@ -31,12 +48,13 @@ struct Position {
     on_last_page: bool,
     /// Activity names, by the id of the event that scheduled each.
     activities: HashMap<u64, String>,
+    mapping: Option<Arc<Mapping>>,
 }
 
 impl Timeline {
     pub async fn read(
         &self,
-        api: &Api,
+        reader: &Reader,
         execution: &Execution,
         start: u64,
         limit: usize,
@@ -56,7 +74,7 @@ impl Timeline {
             } else if position.on_last_page {
                 break;
             } else {
-                position.read_page(History { api, execution }).await?;
+                position.read_page(reader, execution).await?;
             }
         }
         *lock(&self.0) = position;
@@ -65,10 +83,20 @@ impl Timeline {
 }
 
 impl Position {
-    async fn read_page(&mut self, history: History<'_>) -> Result<()> {
-        let page = history.page(&[("nextPageToken", &self.token)]).await?;
+    async fn read_page(&mut self, reader: &Reader, execution: &Execution) -> Result<()> {
+        let history = reader.history(execution);
+        let page = history.page(json!({"nextPageToken": self.token})).await?;
         for event in page.events() {
-            let entry = entry(event, self.activity_of(event));
+            if event.id() == 1 {
+                self.mapping = reader.mapping(event.attributes()["workflowType"]["name"].text());
+            }
+            let mut entry = entry(event, self.activity_of(event));
+            if let Some(message) = event
+                .message()
+                .filter(|message| !message.name.starts_with("holdpoint_"))
+            {
+                describe_message(&mut entry, message, self.mapping.as_deref());
+            }
             self.unread.push_back(entry);
         }
         self.token = page.next_page_token;
@@ -137,7 +165,28 @@ fn entry(event: &Event, activity: Option<String>) -> TraceEntry {
         entry.step = Some(step_of(&gate.id));
         entry.text = format!("waiting: {}", gate.title);
     }
+    entry.bookkeeping = entry.kind == own_kind
+        && (BOOKKEEPING.contains(&event.kind()) || attributes["signalName"] == TRANSCRIPT_SIGNAL);
     entry
+}
+
+/// An ordinary workflow's own signal or update. By its mapping, that may be a decision.
+fn describe_message(entry: &mut TraceEntry, message: Message, mapping: Option<&Mapping>) {
+    let args = message.args.unwrap_or_default();
+    let decision = mapping.and_then(|mapping| mapping.decision_in(message.name, &args));
+    let value = match &args[..] {
+        [one] => one.clone(),
+        _ => json!(args),
+    };
+    entry.by = Some(message.by.into());
+    entry.text = format!("{} sent {}", message.by, message.name);
+    entry.data = json!({"input": value, "value": value}).into();
+    if let (Some(decision), Some(mapping)) = (decision, mapping) {
+        entry.kind = EventKind::Decision.word().into();
+        entry.step = Some(mapping.approve.handler().1.into());
+        entry.text = decision.past_tense().into();
+        entry.data = json!({"decision": decision, "input": value, "value": value}).into();
+    }
 }
 
 fn describe_vote(entry: &mut TraceEntry, vote: &Value) {

@@ -1,12 +1,16 @@
 //! Turns a workflow execution into a run and its gates.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 
 use super::api::{Description, GATES_ATTRIBUTE, Info, PROBLEMS_ATTRIBUTE, UNADDRESSABLE, number};
+use super::idle::Wait;
 use super::ids::Execution;
+use super::mapping::Mapping;
 use super::memo::{self, Memo, MemoGate, MemoVote};
+use super::reader::Reader;
 use crate::model::policy::Rules;
 use crate::model::{
     Actor, Artifact, Attention, Code, Decision, Due, DueAction, Gate, GateKind, GateStatus, Offers,
@@ -18,7 +22,12 @@ use crate::outside::messages::several_gates;
 
 pub const TASK_FAILING: &str = "Its workflow task keeps failing";
 pub const NO_EXTEND: &str = "the workflow's own timer keeps the due time";
-const UNREADABLE: &str = "its memo is encrypted, or is not version 1 of the gate convention";
+const UNREADABLE: &str =
+    "its memo is encrypted and the source has no codec, or is not version 1 of the gate convention";
+pub const NO_REJECT: &str = "the mapping of this workflow's waits has no `reject`";
+const ONLY_IDLE: &str = "Its mapping has no `pending` query, so this shows whenever the run is idle, even if it only sleeps.";
+/// An activity that is on this try needs attention.
+const FAILING_ATTEMPT: u64 = 5;
 
 pub struct View<'a> {
     pub execution: Execution,
@@ -28,7 +37,12 @@ pub struct View<'a> {
     pub gates: Vec<Gate>,
     pub memo: Memo,
     pub trouble: Option<Trouble>,
+    /// Set if its workflow type has a mapping, and it publishes no gates of its own.
+    pub mapping: Option<Arc<Mapping>>,
+    /// What the templates of its mapped wait see.
+    pub variables: Option<Value>,
     user: &'a str,
+    is_addressable: bool,
     cancelling: bool,
 }
 
@@ -40,13 +54,32 @@ pub enum Trouble {
     /// With the activity's name.
     ActivityUnclaimed(String),
     GateOverdue,
+    /// With what its last try said.
+    ActivityFailing(String),
+    /// With why its mapping cannot tell whether it waits.
+    WaitUnknown(String),
 }
 
 impl<'a> View<'a> {
-    pub fn new(description: &Description, user: &'a str, worker_wait: Duration) -> Self {
+    pub fn new(reader: &'a Reader, description: &Description, wait: Wait) -> Self {
         let info = &description.info;
+        let (user, is_addressable) = (&reader.user, reader.api.can_address(&info.execution));
+        // A run that continued as new keeps the search attribute, but has no memo and so no gate.
+        let listed = if info.has_memo(memo::MEMO_KEY) {
+            info.keywords(GATES_ATTRIBUTE)
+        } else {
+            Vec::new()
+        };
         let mut memo = Memo::read(info.memo(memo::MEMO_KEY))
-            .unwrap_or_else(|| Memo::unreadable(info.keywords(GATES_ATTRIBUTE), info.start_time));
+            .unwrap_or_else(|| Memo::unreadable(listed, info.start_time));
+        let (mut variables, mut unknown) = (None, None);
+        match wait {
+            Wait::At(wait) => {
+                (memo.gates, variables) = (vec![wait.0.clone()], Some(wait.1.clone()))
+            }
+            Wait::Unknown(why) => unknown = Some(Trouble::WaitUnknown(why)),
+            Wait::No => {}
+        }
         if !info.is_open() {
             // Terminating a run leaves its gates in the memo.
             for gate in &mut memo.gates {
@@ -55,9 +88,12 @@ impl<'a> View<'a> {
         }
         let mut view = Self {
             execution: info.execution.clone(),
-            run: outline(info, &memo),
+            run: outline(info, &memo, is_addressable),
             gates: Vec::new(),
-            trouble: Trouble::find(description, &memo, worker_wait),
+            trouble: unknown.or(Trouble::find(description, &memo, reader.worker_wait)),
+            mapping: reader.mapping_of(info),
+            variables,
+            is_addressable,
             memo,
             user,
             // A workflow may ignore a request to cancel, so that counts only until a worker sees
@@ -90,7 +126,8 @@ impl<'a> View<'a> {
     pub fn all_gate_ids(self) -> Vec<String> {
         let id_of = |gate: &MemoGate| self.execution.gate_id(&gate.id).0;
         let mut ids: Vec<_> = self.memo.all().map(id_of).collect();
-        let has_had_gates = self.memo.follows_convention() || !ids.is_empty();
+        let has_had_gates =
+            self.memo.follows_convention() || !ids.is_empty() || self.mapping.is_some();
         let has_the_first = self.memo.all().any(|gate| gate.id.ends_with("#1"));
         if has_had_gates && !has_the_first {
             ids.push(self.run.run_id.0);
@@ -102,9 +139,9 @@ impl<'a> View<'a> {
     pub fn why_no_vote(&self, gate: &MemoGate) -> Option<Refusal> {
         let user = self.user;
         let hint = "Someone else has to decide it.";
-        Some(if !self.execution.addressable() {
+        Some(if !self.is_addressable {
             Refusal::not_offered(UNADDRESSABLE)
-        } else if !self.memo.follows_convention() {
+        } else if !self.memo.follows_convention() && self.mapping.is_none() {
             Refusal::not_offered(UNREADABLE)
         } else if self.cancelling {
             Refusal::not_offered("the run has been asked to cancel")
@@ -127,7 +164,7 @@ impl<'a> View<'a> {
             .filter(|vote| vote.decision == Decision::Approve);
         let standing = rules.standing(approvals.clone().map(|vote| vote.by.as_str()));
         let to_artifact = |published| artifact(&run.run_id, published);
-        let unreadable = self.execution.addressable() && !self.memo.follows_convention();
+        let unreadable = self.is_addressable && !self.memo.follows_convention();
         let mut gate = Gate {
             gate_id: self.execution.gate_id(&published.id),
             run_id: run.run_id.clone(),
@@ -169,6 +206,18 @@ impl<'a> View<'a> {
             gate.outstanding = standing.outstanding;
             gate.actions = offer_votes(gate.actions, why_not).withhold(Verb::Extend, NO_EXTEND);
         }
+        if let Some(mapping) = &self.mapping {
+            gate.notes
+                .extend(mapping.pending.is_none().then(|| ONLY_IDLE.into()));
+            gate.notes.extend(
+                gate.due
+                    .is_some()
+                    .then(|| "The due time is that of the workflow's next timer.".into()),
+            );
+            if mapping.reject.is_none() {
+                gate.actions = gate.actions.withhold(Verb::Reject, NO_REJECT);
+            }
+        }
         gate
     }
 
@@ -188,6 +237,12 @@ impl<'a> View<'a> {
     fn notes(&self, description: &Description) -> Vec<String> {
         let activities = description.pending_activities.iter();
         let mut notes: Vec<_> = activities.filter_map(retry_note).collect();
+        notes.retain(|note| {
+            self.run
+                .attention
+                .as_ref()
+                .is_none_or(|attention| attention.detail != *note)
+        });
         if self.cancelling {
             notes.push("It has been asked to cancel, and will once a worker handles that.".into());
         }
@@ -211,6 +266,8 @@ impl Trouble {
             work["state"].text().ends_with("_SCHEDULED") && work[since].time().is_some_and(is_late)
         };
         let mut activities = description.pending_activities.iter();
+        let is_failing = |activity: &&Value| number(&activity["attempt"]) >= FAILING_ATTEMPT;
+        let mut failing = activities.clone().filter(is_failing).filter_map(retry_note);
         if !info.is_open() {
             None
         } else if info.status() == "PAUSED" {
@@ -222,6 +279,8 @@ impl Trouble {
             Some(Self::TaskUnclaimed)
         } else if let Some(activity) = activities.find(|work| is_unclaimed(work, "scheduledTime")) {
             Some(Self::ActivityUnclaimed(activity_name(activity)))
+        } else if let Some(note) = failing.next() {
+            Some(Self::ActivityFailing(note))
         } else {
             let mut due_times = memo.gates.iter().filter_map(|gate| gate.due_at);
             due_times.any(is_late).then_some(Self::GateOverdue)
@@ -237,6 +296,8 @@ impl Trouble {
             Self::ActivityUnclaimed(name) => {
                 format!("No worker has picked up its activity {name}.")
             }
+            Self::ActivityFailing(note) => note.clone(),
+            Self::WaitUnknown(why) => format!("It may be waiting for a person, but {why}."),
             Self::GateOverdue => format!("No worker has closed its overdue gate; {remedy}."),
         };
         Attention::new(Reason::Stuck, detail)
@@ -244,21 +305,21 @@ impl Trouble {
 }
 
 /// The parts of a run that do not depend on its pending work.
-fn outline(info: &Info, memo: &Memo) -> Run {
+fn outline(info: &Info, memo: &Memo, is_addressable: bool) -> Run {
     let parent_job_id = info.memo(memo::PARENT_KEY).string().map(RunId);
     let attempt = info.memo(memo::ATTEMPT_KEY).count();
     let starter = info.memo(memo::STARTER_KEY).string();
     let author = memo.all().find_map(|gate| gate.policy.author.clone());
     let title = memo.all().next().map(|gate| gate.title.clone());
     let last_opened = memo.all().map(|gate| gate.opened_at).max();
-    let no_route = (!info.execution.addressable()).then(|| UNADDRESSABLE.to_owned());
+    let no_route = (!is_addressable).then(|| UNADDRESSABLE.to_owned());
     let mut actions = Offers::default().unless(Verb::Rerun, no_route.clone());
     if info.is_open() {
         actions = actions.unless(Verb::Cancel, no_route);
     }
     Run {
         run_id: info.execution.id(),
-        workflow: info.workflow_type["name"].text().into(),
+        workflow: info.type_name().into(),
         started_by: starter.or(author).unwrap_or_default(),
         attempt: attempt.unwrap_or(1 + u32::from(parent_job_id.is_some())),
         parent_job_id,

@@ -1,12 +1,12 @@
 //! Voting, cancelling and re-running.
 
-use reqwest::Method;
 use serde_json::{Map, Value, json};
 
-use super::api::{GATES_ATTRIBUTE, with_deadline};
+use super::api::{Api, GATES_ATTRIBUTE};
 use super::history::Event;
 use super::ids::Execution;
 use super::reader::Reader;
+use super::wire::{Call, Rpc};
 use super::{memo, payload};
 use crate::model::{Code, Refusal, Result, Run, RunStatus, Time, Vote, limits, text};
 use crate::outside::contract::{Choice, GateReading, Rerun, RunReading, moved_on};
@@ -37,13 +37,8 @@ pub struct VoteTarget {
     /// The workflow's own id for the gate.
     pub gate: String,
     pub run: Run,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Write {
-    Vote,
-    Cancel,
-    Start,
+    /// Only at a mapped wait: what its templates see.
+    pub variables: Option<Value>,
 }
 
 pub async fn vote(
@@ -67,21 +62,29 @@ pub async fn vote(
     if answer.to_string().len() > memo::ANSWER_BYTES {
         return Err(limits::too_large("the answer, with its comment,", "16 KiB"));
     }
-    let body = json!({
-        "workflowExecution": {"runId": target.execution.run_id},
-        "waitPolicy": {"lifecycleStage": "UPDATE_WORKFLOW_EXECUTION_LIFECYCLE_STAGE_COMPLETED"},
-        "request": {
-            // A used id would get its first result back, whatever we now said.
-            "meta": {"updateId": new_id()?, "identity": reader.user},
-            "input": {"args": {"payloads": [payload::encode(&answer)]}},
-        },
-    });
-    let reply = send(reader, Write::Vote, &target.execution.workflow_id, &body).await;
+    // A used id would get its first result back, whatever we now said.
+    let body = update(
+        &target.execution,
+        memo::ANSWER_UPDATE,
+        payload::encode_all(&[answer]),
+        &new_id()?,
+        &reader.user,
+    );
+    let reply = send(reader, Rpc::Update, body).await;
     let reply = reply.map_err(explain_failed_vote)?;
     match reply["outcome"].get("failure") {
         Some(failure) => Err(refused_by_workflow(failure)),
         None => Ok(moved_on(target.run, RunStatus::Running)),
     }
+}
+
+/// The message of an update that is waited for.
+pub fn update(execution: &Execution, name: &str, args: Value, id: &str, by: &str) -> Value {
+    json!({
+            "workflowExecution": execution,
+            "waitPolicy": {"lifecycleStage": "UPDATE_WORKFLOW_EXECUTION_LIFECYCLE_STAGE_COMPLETED"},
+            "request": {"meta": {"updateId": id, "identity": by}, "input": {"name": name, "args": args}},
+    })
 }
 
 pub async fn cancel(
@@ -90,12 +93,12 @@ pub async fn cancel(
     comment: Option<String>,
 ) -> Result<Run> {
     let body = json!({
-        "workflowExecution": {"runId": reading.state.run_id},
+        "workflowExecution": reading.state,
         "identity": reader.user,
         "requestId": new_id()?,
         "reason": comment.unwrap_or_default(),
     });
-    send(reader, Write::Cancel, &reading.state.workflow_id, &body).await?;
+    send(reader, Rpc::Cancel, body).await?;
     Ok(moved_on(reading.run, RunStatus::Running))
 }
 
@@ -133,7 +136,8 @@ pub async fn rerun(reader: &Reader, reading: RunReading<Execution>, rerun: Rerun
 
     let prefix = reading.state.rerun_prefix();
     let workflow_id = format!("{prefix}{attempt}-{}", text::head(&request, 6));
-    let started = send(reader, Write::Start, &workflow_id, &body).await?;
+    body["workflowId"] = json!(workflow_id);
+    let started = send(reader, Rpc::Start, body).await?;
     let child = Execution {
         workflow_id,
         run_id: text::plain(&started["runId"]).into(),
@@ -150,30 +154,23 @@ pub async fn rerun(reader: &Reader, reading: RunReading<Execution>, rerun: Rerun
 }
 
 /// Temporal applies a request with a given id only once, so one in doubt is sent a second time.
-async fn send(reader: &Reader, write: Write, workflow: &str, body: &Value) -> Result<Value> {
-    match send_once(reader, write, workflow, body).await {
+pub async fn send(reader: &Reader, rpc: Rpc, message: Value) -> Result<Value> {
+    let mut call = Call::new(rpc, message);
+    if rpc == Rpc::Update {
+        // Half for this request, and half for its repeat.
+        call = call.within(reader.worker_wait / 2);
+    }
+    match send_once(&reader.api, &call).await {
+        // If the repeat is refused, the first request may still have been applied.
         Err(doubt) if doubt.code == Code::Unconfirmed => {
-            // If the repeat is refused, the first request may still have been applied.
-            let repeat = send_once(reader, write, workflow, body).await;
-            repeat.map_err(|_| doubt)
+            send_once(&reader.api, &call).await.map_err(|_| doubt)
         }
         result => result,
     }
 }
 
-async fn send_once(reader: &Reader, write: Write, workflow: &str, body: &Value) -> Result<Value> {
-    let api = &reader.api;
-    let path: &[_] = match write {
-        Write::Vote => &["workflows", workflow, "update", memo::ANSWER_UPDATE],
-        Write::Cancel => &["workflows", workflow, "cancel"],
-        Write::Start => &["workflows", workflow],
-    };
-    let mut request = api.request(Method::POST, path)?.json(body);
-    if write == Write::Vote {
-        // Half for this request, and half for its repeat.
-        request = with_deadline(request, reader.worker_wait / 2);
-    }
-    let reply = api.http.write(request).await?;
+async fn send_once(api: &Api, call: &Call) -> Result<Value> {
+    let reply = api.call(call).await?;
     let no_worker = || unconfirmed("no worker handled it in time");
     let refused = |code, hint: &str| Err(Refusal::new(code, api.refusal(&reply).message, hint));
     let result: Value = match (reply.status.as_u16(), reply.error_body()["code"].as_u64()) {
@@ -189,10 +186,10 @@ async fn send_once(reader: &Reader, write: Write, workflow: &str, body: &Value) 
         (300..500, _) => Err(api.refusal(&reply)),
         _ => reply.confirmed(),
     }?;
-    let is_done = match write {
-        Write::Vote => result.get("outcome").is_some(),
-        Write::Start => result.get("runId").is_some(),
-        Write::Cancel => true,
+    let is_done = match call.rpc {
+        Rpc::Update => result.get("outcome").is_some(),
+        Rpc::Start => result.get("runId").is_some(),
+        _ => true,
     };
     is_done.then_some(result).ok_or_else(no_worker)
 }
@@ -279,7 +276,6 @@ fn replace_input(body: &mut Value, params: &Value) -> Result<()> {
             return Err(Refusal::new(Code::InvalidParams, message, hint));
         }
     };
-    let payloads: Value = arguments.iter().map(payload::encode).collect();
-    body["input"] = json!({"payloads": payloads});
+    body["input"] = payload::encode_all(arguments);
     Ok(())
 }

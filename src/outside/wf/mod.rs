@@ -19,6 +19,7 @@ use super::contract::{
     Choice, GateReading, Ids, Lineage, OutsideEngine, PendingGates, Poll, Polling, Purpose,
     RepeatedAnswer, Rerun, RunList, RunReading, ServerInfo, WantedRuns,
 };
+use super::hash;
 use super::hash::fingerprint;
 use super::http::found;
 use super::messages::run_has_left_gate;
@@ -48,7 +49,7 @@ impl OutsideEngine for Wf {
     ];
     /// wf shows a run as paused while it resumes, and a resume names no gate.
     const REPEATED_ANSWER: RepeatedAnswer = RepeatedAnswer::Unsafe {
-        run_of: view::run_of,
+        run_of: hash::run_of,
     };
     const LINEAGE: Lineage = Lineage::OnThisMachine;
     /// Each list makes wf parse every run, so a poll can be slow.
@@ -88,7 +89,7 @@ impl OutsideEngine for Wf {
     }
 
     async fn read_gate(&self, id: &GateId, purpose: Purpose) -> Result<GateReading<Forms>> {
-        let run = view::run_of(&id.0).ok_or_else(|| Refusal::no_gate(id))?;
+        let run = hash::run_of(&id.0).ok_or_else(|| Refusal::no_gate(id))?;
         let state = match self.reader.rpc.inspect(&run).await? {
             Some(state) => state,
             None if purpose == Purpose::Write => return Err(Refusal::no_gate(id)),
@@ -127,10 +128,10 @@ impl OutsideEngine for Wf {
     }
 
     async fn gate_ids(&self, prefix: &str) -> Result<Ids> {
-        if !view::may_start_gate_id(prefix) {
+        if !hash::may_start_gate_id(prefix) {
             return Ok(Ids::NONE);
         }
-        if let Some(run) = view::run_of(prefix)
+        if let Some(run) = hash::run_of(prefix)
             && self.reader.rpc.inspect(&run).await?.is_some()
         {
             return Ok(Ids::Whole(prefix.into()));

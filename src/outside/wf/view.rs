@@ -9,19 +9,17 @@ use crate::model::{
     Time, TraceEntry, Verb, text,
 };
 use crate::outside::contract::Choice;
-use crate::outside::hash::{revision, short_digest};
+use crate::outside::hash::{self, revision};
 use crate::outside::json::Lenient;
 
 pub const NO_CANCEL: &str = "wf cannot cancel a run";
 pub const NO_DUE_TIME: &str = "wf's gates have no due time";
-const HASH_DIGITS: usize = 8;
 
 pub fn gate_id(run: &RunId, state: &State) -> Option<GateId> {
     Some(interrupt_id(run, state, state.interrupt()?))
 }
 
-/// `HASH-RUN`. wf's own id repeats in a loop, so ours has a hash of the pause. The hash comes
-/// first, so that no prefix of the id can match the run's next gate.
+/// wf's own id repeats in a loop, so ours has a hash of the pause.
 fn interrupt_id(run: &RunId, state: &State, interrupt: &Interrupt) -> GateId {
     let mut pause = json!([
         run,
@@ -32,17 +30,7 @@ fn interrupt_id(run: &RunId, state: &State, interrupt: &Interrupt) -> GateId {
         interrupt.payload
     ]);
     pause.sort_all_objects();
-    GateId(format!("{}-{run}", short_digest(pause, HASH_DIGITS)))
-}
-
-pub fn run_of(gate: &str) -> Option<RunId> {
-    let (hash, run) = gate.split_once('-')?;
-    (hash.len() == HASH_DIGITS && may_start_gate_id(hash)).then(|| RunId(run.into()))
-}
-
-pub fn may_start_gate_id(prefix: &str) -> bool {
-    let mut hash = prefix.chars().take(HASH_DIGITS);
-    hash.all(|c| c.is_ascii_hexdigit())
+    hash::gate_id(pause, run)
 }
 
 /// The status under which wf lists such a run. It has no cancelled runs.

@@ -5,7 +5,9 @@
 use super::local_state::LocalState;
 use super::unconfirmed::SentAnswers;
 use crate::model::{Action, Code, GateId, Refusal, Result, Run, RunId, Verb, Vote, limits};
-use crate::outside::contract::{Choice, GateReading, OutsideEngine, Purpose, Rerun, RunReading};
+use crate::outside::contract::{
+    APPLIED, Choice, GateReading, OutsideEngine, Purpose, Rerun, RunReading,
+};
 use crate::outside::messages;
 
 pub struct Actions<'a, E> {
@@ -33,6 +35,19 @@ impl<E: OutsideEngine> Actions<'_, E> {
             Action::Dismiss { .. } => Self::refuse(Verb::Dismiss),
             Action::HandBack { .. } => Self::refuse(Verb::HandBack),
             Action::Reassign { .. } => Self::refuse(Verb::Reassign),
+            Action::Send {
+                run,
+                name,
+                args,
+                seen,
+            } => {
+                let run = self.engine.send(&run, &name, args, seen.as_deref()).await?;
+                Ok(self.read_back(run, Ok(())).await)
+            }
+            Action::MapWaits { run, mapping } => {
+                let run = self.engine.map_waits(&run, mapping).await?;
+                Ok(self.read_back(run, Ok(())).await)
+            }
         }
     }
 
@@ -170,7 +185,7 @@ impl<E: OutsideEngine> Actions<'_, E> {
         let run = self.engine.read_back(expected).await;
         let mut run = self.local.apply_to_run(run);
         if let Err(refusal) = recorded {
-            let note = format!("That was applied, but not recorded on this machine: {refusal}");
+            let note = format!("{APPLIED}, but not recorded on this machine: {refusal}");
             run.notes.push(note);
         }
         run

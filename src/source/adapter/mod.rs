@@ -3,6 +3,7 @@
 mod actions;
 mod inbox;
 mod local_state;
+mod logs;
 mod paging;
 mod polling;
 #[cfg(test)]
@@ -19,7 +20,9 @@ use self::local_state::LocalState;
 use super::contract::{About, Changes, Content, Inbox, InboxQuery, RunPage, RunQuery, Source};
 use super::lineage;
 use crate::config::{SourceKind, SourceSpec};
-use crate::model::{Action, Attempt, Batch, Gate, GateId, Result, Run, RunId, TraceEntry, Who};
+use crate::model::{
+    Action, Attempt, Batch, Gate, GateId, LogChunk, Result, Run, RunId, TraceEntry, Who,
+};
 use crate::outside::contract::{Ids, OutsideEngine, Purpose};
 use crate::outside::messages;
 use crate::outside::transcript::Transcript;
@@ -94,9 +97,22 @@ impl<E: OutsideEngine> Source for Adapter<E> {
 
     async fn trace(&self, run: &RunId, start: u64, limit: usize) -> Result<Vec<TraceEntry>> {
         let mut entries = self.engine.trace(run, start, limit).await?;
+        let with_logs = if E::HAS_LOGS {
+            logs::worth_showing(&entries)
+        } else {
+            Vec::new()
+        };
         entries.retain(|entry| entry.index >= start);
         entries.truncate(limit);
+        logs::add_tails(&self.engine, run, &mut entries, &with_logs).await;
         Ok(entries)
+    }
+
+    async fn outside_logs(&self, run: &RunId, after: u64) -> Option<Result<Vec<LogChunk>>> {
+        if !E::HAS_LOGS {
+            return None;
+        }
+        Some(logs::chunks(&self.engine, run, after).await)
     }
 
     async fn transcript(

@@ -231,7 +231,7 @@ impl Source for Remote {
     }
 
     async fn act(&self, action: Action) -> Result<Run> {
-        let request = wire::actions::request(action);
+        let request = wire::actions::request(action)?;
         let path = request.route.path(&request.id);
         let path = path.each_ref().map(String::as_str);
         let run = self.client.post(&path, &request.body).await?;

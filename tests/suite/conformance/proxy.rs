@@ -32,7 +32,7 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// A POST carries an answer if its path or body contains `answer_marker`.
+    /// A write carries an answer if its path or body contains `answer_marker`.
     pub fn start(upstream: &str, answer_marker: &'static str, mode: Mode) -> Self {
         let answers = Vec::new();
         let state = Arc::new(Mutex::new(State { mode, answers }));
@@ -40,7 +40,7 @@ impl Proxy {
         let upstream = upstream.to_owned();
         let handle = async move |method: Method, uri: Uri, mut headers: HeaderMap, body: String| {
             let request = format!("{uri} {:?} {body}", headers.get("idempotency-key"));
-            let is_answer = method == Method::POST && request.contains(answer_marker);
+            let is_answer = method != Method::GET && request.contains(answer_marker);
             let mode = shared.lock().unwrap().mode_for(request, is_answer);
             if matches!(mode, Mode::Down | Mode::LosesAnswer) {
                 return StatusCode::BAD_GATEWAY.into_response();

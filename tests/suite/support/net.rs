@@ -1,3 +1,4 @@
+use std::hash::{BuildHasher, RandomState};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -33,12 +34,14 @@ pub fn send(request: reqwest::RequestBuilder) -> reqwest::Result<(u16, Value)> {
     })
 }
 
-/// A free loopback port, with the next two free as well.
+/// A free loopback port, with the next two free as well. It is below those that the system hands to
+/// outgoing connections, one of which could take it while a slow server starts.
 pub fn free_port() -> u16 {
-    let bind = |port| std::net::TcpListener::bind(("127.0.0.1", port));
-    let mut candidates = std::iter::repeat_with(|| bind(0).unwrap().local_addr().unwrap().port());
+    let is_free = |port| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok();
+    let mut candidates =
+        std::iter::repeat_with(|| 12_000 + (RandomState::new().hash_one(()) % 20_000) as u16);
     candidates
-        .find(|port| *port < 65_533 && (1..3).all(|n| bind(port + n).is_ok()))
+        .find(|port| (*port..port + 3).all(is_free))
         .unwrap()
 }
 

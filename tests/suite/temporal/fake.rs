@@ -10,6 +10,7 @@ use base64::prelude::BASE64_STANDARD;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
+pub use super::server::encode;
 use crate::support::net::Fake;
 use crate::support::{Project, text};
 
@@ -39,10 +40,12 @@ pub struct World {
     /// The reply to every read.
     pub failing: Option<(u16, Value)>,
     pub last_poll: Option<String>,
-}
-
-pub fn encode(value: &Value) -> Value {
-    json!({"metadata": {"encoding": BASE64_STANDARD.encode("json/plain")}, "data": BASE64_STANDARD.encode(value.to_string())})
+    pub refused_reads: usize,
+    /// It lacks the search attribute of the gate convention.
+    pub is_unregistered: bool,
+    /// A list of more rows than this is too large for holdpoint to read.
+    pub oversized_above: Option<usize>,
+    pub page_sizes: Vec<usize>,
 }
 
 pub fn decode(payload: &Value) -> Value {
@@ -51,6 +54,13 @@ pub fn decode(payload: &Value) -> Value {
 
 pub fn info(run: &mut Value) -> &mut Value {
     &mut run["describe"]["workflowExecutionInfo"]
+}
+
+/// Puts the recorded activity on this attempt, and between two tries.
+pub fn retrying(run: &mut Value, attempt: u32) {
+    let activity = &mut run["describe"]["pendingActivities"][0];
+    (activity["attempt"], activity["scheduledTime"]) =
+        (attempt.into(), "2999-01-01T00:00:00Z".into());
 }
 
 pub fn edit_memo(run: &mut Value, edit: impl FnOnce(&mut Value)) {
@@ -148,10 +158,20 @@ impl World {
             self.writes.push((parts.join("/"), body.clone()));
             self.replies.pop_front()
         } else {
+            self.refused_reads += usize::from(self.failing.is_some());
             self.failing.clone()
         };
         scripted.unwrap_or_else(|| match (method.as_str(), parts.as_slice()) {
-            (_, ["search-attributes"]) => (200, RECORDED["search_attributes"].clone()),
+            _ if self.is_unregistered
+                && params
+                    .get("query")
+                    .is_some_and(|query| query.contains("HoldpointGates")) =>
+            {
+                let refusal = RECORDED["unregistered"]
+                    .to_string()
+                    .replace("Unknown", "HoldpointGates");
+                (400, serde_json::from_str(&refusal).unwrap())
+            }
             (_, ["task-queues", _]) => (
                 200,
                 json!({"pollers": [{"lastAccessTime": self.last_poll}]}),
@@ -162,6 +182,11 @@ impl World {
                 (200, json!({"count": count, "groups": [{"count": count}]}))
             }
             (_, ["workflows"]) => {
+                let size = params["pageSize"].parse().unwrap();
+                self.page_sizes.push(size);
+                if self.oversized_above.is_some_and(|most| size > most) {
+                    return (200, " ".repeat(65 << 20).into());
+                }
                 let (rows, token) = page(&self.list(&params["query"]), params);
                 (
                     200,

@@ -19,6 +19,10 @@
 
 mod deciding;
 mod fake;
+#[cfg(feature = "temporal-sdk")]
+mod grpc;
+mod limits;
+mod ordinary;
 mod reading;
 mod real;
 mod server;

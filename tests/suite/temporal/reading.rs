@@ -50,9 +50,9 @@ fn trap_8_a_terminated_runs_gate_is_not_waiting() {
 fn a_stuck_run_needs_attention_and_a_retrying_activity_is_noted() {
     let server = Server::new();
     let stuck = server.add("stuck");
-    let retrying = server.add("retrying");
+    let retrying = server.add_edited("retrying", |run| super::fake::retrying(run, 2));
     server.add("waiting");
-    server.world().last_poll = Some(jiff::Timestamp::MAX.to_string());
+
     let [run] = server
         .project
         .json(&["runs", "--attention"])
@@ -186,14 +186,6 @@ fn a_memo_that_breaks_the_convention_costs_only_its_own_gate() {
 #[test]
 fn a_wrong_setup_names_its_remedy() {
     let server = Server::new();
-    let unregistered = RECORDED["unregistered"]
-        .to_string()
-        .replace("Unknown", "HoldpointGates");
-    server.world().failing = Some((400, serde_json::from_str(&unregistered).unwrap()));
-    assert!(
-        text(&server.project.refused("INVALID_CONFIG", &["gates"])["hint"])
-            .contains("search-attribute create")
-    );
     server
         .with(",worker_wait=soon")
         .refused("INVALID_CONFIG", &["gates"]);

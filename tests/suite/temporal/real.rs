@@ -92,6 +92,7 @@ fn real_temporal_conforms_and_keeps_the_gate_convention() {
     traps_1_and_13_a_rerun_copies_its_input_exactly(&real);
     traps_7_and_8_odd_ids_and_terminated_runs(&real);
     trap_10_the_helper_refuses_gates_that_cannot_work(&real);
+    the_helper_takes_ordinary_values_and_leaves_no_gate_behind(&real);
     let listed = eventually("the stuck run", || {
         real.project.json(&["runs", "--attention"]).get(0).cloned()
     });
@@ -313,6 +314,51 @@ fn trap_10_the_helper_refuses_gates_that_cannot_work(real: &Real) {
             });
         assert!(text(&run["error"]).contains(why), "{run}");
     }
+}
+
+fn the_helper_takes_ordinary_values_and_leaves_no_gate_behind(real: &Real) {
+    let run = real.waiting("Typed", &[json!("order")]);
+    assert_eq!(
+        run["gate"]["inputs"],
+        json!({"item": "tea", "placed": "2027-01-02T00:00:00+00:00"})
+    );
+    assert!(run["gate"]["due"].is_object());
+    assert_eq!(
+        real.project.json(&["approve", gate_id(&run)])["status"],
+        "completed"
+    );
+    let timeline = real.project.run(&["trace", run_id(&run)]).stdout;
+    assert!(
+        timeline.contains("waiting: Order?") && !timeline.contains("workflow_task"),
+        "{timeline}"
+    );
+
+    let failed = real
+        .project
+        .run_when(&real.begin("Typed", &[json!("object")]), |run| {
+            run["status"] == "failed"
+        });
+    assert!(
+        text(&failed["error"]).contains("cannot be shown as JSON"),
+        "{failed}"
+    );
+
+    let before = super::server::waiting(&real.server.0);
+    let first = real
+        .project
+        .run_when(&real.begin("Typed", &[json!("continue")]), |run| {
+            run["status"] == "completed"
+        });
+    eventually("the attribute to be cleared", || {
+        (super::server::waiting(&real.server.0) <= before).then_some(())
+    });
+    assert!(
+        !real
+            .project
+            .run(&["gates"])
+            .stdout
+            .contains(&format!("{}@", workflow(&first)))
+    );
 }
 
 fn traps_3_5_9_and_11_an_outage(real: &Real, worker: Background) {

@@ -16,6 +16,10 @@ fn api(engine: &RealEngine, path: &str) -> String {
     format!("{}/api/v1/namespaces/default/{path}", engine.url)
 }
 
+pub fn encode(value: &Value) -> Value {
+    json!({"metadata": {"encoding": BASE64_STANDARD.encode("json/plain")}, "data": BASE64_STANDARD.encode(value.to_string())})
+}
+
 impl RealTemporal {
     pub fn start() -> Self {
         Self(RealEngine::start("temporal", &[], |engine| {
@@ -27,18 +31,37 @@ impl RealTemporal {
         format!("127.0.0.1:{}", self.0.port + 1)
     }
 
+    /// With no search attribute of ours, and with the usual limit on lists.
+    pub fn start_plain() -> Self {
+        let is_ready = |engine: &RealEngine| {
+            send(CLIENT.get(api(engine, "workflow-count"))).is_ok_and(|reply| reply.0 == 200)
+        };
+        Self(RealEngine::start(
+            "temporal",
+            &[("HOLDPOINT_TEST_PLAIN", "1")],
+            is_ready,
+        ))
+    }
+
     pub fn worker(&self) -> Background {
+        self.python("worker.py", &[])
+    }
+
+    /// Starts one of the scripts in `tests/engines/temporal`. It writes to `SCRIPT.log` among the server's data.
+    pub fn python(&self, script: &str, args: &[&str]) -> Background {
         let root = env!("CARGO_MANIFEST_DIR");
         let mut python = Command::new(self.0.cache.join("venv/bin/python"));
-        python.args([
-            "-B",
-            &format!("{root}/tests/engines/temporal/worker.py"),
-            &self.grpc(),
-        ]);
+        python
+            .args([
+                "-B",
+                &format!("{root}/tests/engines/temporal/{script}"),
+                &self.grpc(),
+            ])
+            .args(args);
         python
             .env_clear()
             .env("PYTHONPATH", format!("{root}/examples/temporal"));
-        let log = std::fs::File::create(self.0.data.path().join("worker.log")).unwrap();
+        let log = std::fs::File::create(self.0.data.path().join(format!("{script}.log"))).unwrap();
         Background(Some(
             python
                 .stdin(Stdio::null())
@@ -59,12 +82,16 @@ impl RealTemporal {
 
     /// Starts a workflow, and returns Temporal's id for the execution.
     pub fn begin(&self, workflow: &str, kind: &str, arguments: &[Value]) -> String {
-        let encoding = json!({"encoding": BASE64_STANDARD.encode("json/plain")});
-        let payloads: Vec<_> = arguments
-            .iter()
-            .map(|argument| json!({"metadata": encoding, "data": BASE64_STANDARD.encode(argument.to_string())}))
-            .collect();
-        let body = json!({"workflowType": {"name": kind}, "taskQueue": {"name": "holdpoint"}, "input": {"payloads": payloads}});
+        self.begin_on(
+            "holdpoint",
+            workflow,
+            kind,
+            arguments.iter().map(encode).collect(),
+        )
+    }
+
+    pub fn begin_on(&self, queue: &str, workflow: &str, kind: &str, payloads: Value) -> String {
+        let body = json!({"workflowType": {"name": kind}, "taskQueue": {"name": queue}, "input": {"payloads": payloads}});
         text(&self.post(workflow, "", &body).1["runId"]).into()
     }
 }

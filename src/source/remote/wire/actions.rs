@@ -210,8 +210,9 @@ pub fn add_routes(routes: &mut impl Routes) {
 }
 
 /// The client's side: the request that carries an action.
-pub fn request(action: Action) -> Request {
-    match action {
+pub fn request(action: Action) -> Result<Request> {
+    Ok(match action {
+        Action::Send { .. } | Action::MapWaits { .. } => return Err(Refusal::only_on_temporal()),
         Action::Answer(vote) => Request::vote(Verb::Answer, vote),
         Action::Reject(vote) => Request::vote(Verb::Reject, vote),
         Action::Extend { gate, by, comment } => {
@@ -260,7 +261,7 @@ pub fn request(action: Action) -> Request {
             };
             Request::on_run(Verb::Resolve, run, body)
         }
-    }
+    })
 }
 
 /// Collects the routes. This is a trait rather than a list because their bodies differ in type.

@@ -1,0 +1,292 @@
+//! Sends an ordinary workflow one of its own signals or updates, by a mapping or by hand.
+//!
+//! Temporal has no conditional write. So the run is described again just before, and the request's id
+//! comes from the wait: of two people who answer one wait, only the first is delivered.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::api::{Description, number};
+use super::history::Event;
+use super::idle::Declared;
+use super::ids::Execution;
+use super::reader::Reader;
+use super::view::View;
+use super::wire::Rpc;
+use super::{mapping, payload, writes};
+use crate::model::{
+    Code, Gate, HandlerKind, Refusal, Result, Run, RunStatus, Vote, digest, limits, text,
+};
+use crate::outside::contract::{APPLIED, Choice, moved_on};
+use crate::outside::http::unconfirmed;
+use crate::outside::json::Lenient;
+use crate::outside::messages::run_has_left_gate;
+use crate::store::new_id;
+
+/// A signal enters the history only once the workflow task that is in flight has ended.
+const LOOKS_IN_HISTORY: usize = 10;
+const BETWEEN_LOOKS: Duration = Duration::from_millis(300);
+
+struct Outgoing<'a> {
+    execution: &'a Execution,
+    kind: HandlerKind,
+    name: &'a str,
+    args: Vec<Value>,
+    /// The history's length at the wait that it answers, if the run is idle.
+    wait: Option<u64>,
+}
+
+pub async fn answer(
+    reader: &Reader,
+    target: writes::VoteTarget,
+    gate: &Gate,
+    choice: Choice,
+    vote: Vote,
+) -> Result<Run> {
+    let (Some(mapping), Some(mut variables)) = (reader.mapping(&gate.workflow), target.variables)
+    else {
+        return Err(run_has_left_gate(&gate.run_id));
+    };
+    let (message, value) = match (choice, &mapping.reject) {
+        (Choice::Answer, _) => (&mapping.approve, gate.checked_answer(vote.value)?),
+        (Choice::Reject, Some(reject)) => (reject, vote.value.unwrap_or_default()),
+        (Choice::Reject, None) => return Err(Refusal::not_offered(super::view::NO_REJECT)),
+    };
+    variables["by"] = reader.user.as_str().into();
+    variables["comment"] = vote.comment.unwrap_or_default().into();
+    variables["value"] = value;
+    let ((kind, name), args) = (message.handler(), message.filled(variables)?);
+    // A signal with a wrong name is taken and dropped. With no worker to ask, the mapping is believed.
+    let info = reader.api.describe(&target.execution).await?.info;
+    if let Ok(declared) = reader.asker.declared(&reader.api, &info).await?
+        && !declared.takes(kind, name)
+    {
+        return Err(mapping::invalid(
+            &reader.api.http.name,
+            &gate.workflow,
+            &format!("the workflow has no {kind} `{name}`"),
+        ));
+    }
+    let wait = Some(target.run.trace_count);
+    deliver(
+        reader,
+        Outgoing {
+            execution: &target.execution,
+            kind,
+            name,
+            args,
+            wait,
+        },
+        target.run,
+    )
+    .await
+}
+
+/// `seen` is the revision of the idle run that was on the screen.
+pub async fn by_hand(
+    reader: &Reader,
+    execution: &Execution,
+    name: &str,
+    args: Vec<Value>,
+    seen: Option<&str>,
+) -> Result<Run> {
+    let description = reader.api.describe(execution).await?;
+    let View { run, .. } = reader.view(&description);
+    if !description.info.is_open() {
+        return Err(Refusal::not_offered(format!(
+            "this run has already ended as {}",
+            run.status
+        )));
+    }
+    if seen.is_some_and(|seen| seen != run.trace_count.to_string()) {
+        return Err(Refusal::stale_gate(
+            "this run has moved since it was shown",
+            &run.run_id,
+        ));
+    }
+    let declared = reader
+        .asker
+        .declared(&reader.api, &description.info)
+        .await?;
+    let declared = declared
+        .map_err(|why| Refusal::not_offered(format!("cannot tell what this run takes: {why}")))?;
+    let kind = declared.kind_of(name)?;
+    let mapping = reader.mapping(&run.workflow);
+    let mapped = mapping
+        .iter()
+        .flat_map(|mapping| mapping.messages())
+        .filter(|message| message.handler() == (kind, name));
+    if let Some(least) = mapped
+        .map(|message| message.args.len())
+        .min()
+        .filter(|least| *least > args.len())
+    {
+        let message = format!(
+            "by its mapping, {name} takes {}",
+            text::count(least, "argument")
+        );
+        return Err(Refusal::new(
+            Code::InvalidAnswer,
+            message,
+            "Nothing was sent. Give --value once for each.",
+        ));
+    }
+    let wait = description.is_idle().then_some(run.trace_count);
+    deliver(
+        reader,
+        Outgoing {
+            execution,
+            kind,
+            name,
+            args,
+            wait,
+        },
+        run,
+    )
+    .await
+}
+
+impl Declared {
+    fn takes(&self, kind: HandlerKind, name: &str) -> bool {
+        self.catch_all.contains(&kind)
+            || self
+                .handlers
+                .iter()
+                .any(|handler| handler.kind == kind && handler.name == name)
+    }
+
+    /// Of a signal and an update with one name, the update is sent, since it can refuse.
+    fn kind_of(&self, name: &str) -> Result<HandlerKind> {
+        let mut sendable = Vec::from_iter(
+            self.handlers
+                .iter()
+                .filter(|handler| handler.kind != HandlerKind::Query),
+        );
+        sendable.reverse();
+        let handler = sendable.iter().find(|handler| handler.name == name);
+        handler.map(|handler| handler.kind).ok_or_else(|| {
+            let names = Vec::from_iter(sendable.iter().map(|handler| &handler.name));
+            let message = format!(
+                "this workflow declares no signal or update `{name}`; {}",
+                text::suggest(name, &names)
+            );
+            Refusal::new(
+                Code::NotFound,
+                message,
+                "Nothing was sent. `holdpoint show RUN` lists what an idle run takes.",
+            )
+        })
+    }
+}
+
+async fn deliver(reader: &Reader, outgoing: Outgoing<'_>, mut run: Run) -> Result<Run> {
+    let Outgoing {
+        execution,
+        kind,
+        name,
+        ref args,
+        wait,
+    } = outgoing;
+    limits::check_value("the arguments", &args.clone().into())?;
+    let is_as_before =
+        |now: &Description| now.is_idle() && Some(number(&now.info.history_length)) == wait;
+    if wait.is_some() && !is_as_before(&reader.api.describe(execution).await?) {
+        return Err(run_has_left_gate(&run.run_id));
+    }
+    let id = match wait {
+        Some(length) => as_uuid(&format!("{} {length}", execution.run_id)),
+        None => as_uuid(&new_id()?),
+    };
+    let (by, input) = (&reader.user, payload::encode_all(args));
+    let sent = if kind == HandlerKind::Update {
+        writes::send(
+            reader,
+            Rpc::Update,
+            writes::update(execution, name, input, &id, by),
+        )
+        .await
+    } else {
+        let signal = json!({"workflowExecution": execution, "signalName": name, "input": input, "identity": by, "requestId": id});
+        writes::send(reader, Rpc::Signal, signal).await
+    };
+    let outcome = match sent {
+        Err(refusal) if refusal.code == Code::NotFound => {
+            return Err(run_has_left_gate(&run.run_id));
+        }
+        sent => sent?["outcome"].take(),
+    };
+    if let Some(failure) = outcome.get("failure") {
+        let said = text::truncate(failure["message"].text(), 300);
+        return Err(Refusal::new(
+            Code::InvalidAnswer,
+            format!("the workflow refused: {said}"),
+            "Look at the run, and try again.",
+        ));
+    }
+    if let Some(length) = wait
+        && check_first_after(reader, &outgoing, length).await?
+    {
+        run.notes.push(format!(
+            "{APPLIED}, but the run had moved a moment before. Check its timeline."
+        ));
+    }
+    if let Some(result) = payload::arguments(&outcome["success"]).filter(|result| !result.is_null())
+    {
+        run.notes.push(format!(
+            "{APPLIED}, and the workflow replied: {}",
+            text::truncate(&text::plain(&result), 300)
+        ));
+    }
+    Ok(moved_on(run, RunStatus::Running))
+}
+
+/// A repeated id is dropped without a word, so only the history says whose message was delivered.
+/// Returns whether something else happened to the run before ours arrived.
+async fn check_first_after(reader: &Reader, ours: &Outgoing<'_>, length: u64) -> Result<bool> {
+    for _ in 0..LOOKS_IN_HISTORY {
+        let page = reader
+            .history(ours.execution)
+            .page_back("")
+            .await
+            .map_err(|refusal| unconfirmed(&refusal.message))?;
+        let since = Vec::from_iter(
+            page.events()
+                .iter()
+                .rev()
+                .filter(|event| event.id() > length),
+        );
+        let is_ours = |event: &&Event| {
+            let message = event.message();
+            message.is_some_and(|sent| {
+                sent.name == ours.name
+                    && sent.by == reader.user
+                    && sent.args.as_ref() == Some(&ours.args)
+            })
+        };
+        if let Some(place) = since.iter().position(is_ours) {
+            return Ok(since[..place]
+                .iter()
+                .any(|event| !event.kind().starts_with("WORKFLOW_TASK_")));
+        }
+        if let Some(other) = since.iter().find_map(|event| event.message()) {
+            let message = format!(
+                "{} sent {} a moment earlier, so yours was not delivered",
+                other.by, other.name
+            );
+            return Err(Refusal::stale_gate(message, ours.execution.id()));
+        }
+        tokio::time::sleep(BETWEEN_LOOKS).await;
+    }
+    Err(unconfirmed(
+        "Temporal took it, but the run's history does not show it yet",
+    ))
+}
+
+/// Some of Temporal's databases take nothing else as a request's id.
+fn as_uuid(text: &str) -> String {
+    let hex = digest(text);
+    [0..8, 8..12, 12..16, 16..20, 20..32]
+        .map(|part| &hex[part])
+        .join("-")
+}
