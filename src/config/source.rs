@@ -171,7 +171,12 @@ fn split_setting(part: &str) -> Result<(String, String)> {
 }
 
 fn take_kind(name: &str, settings: &mut SourceSettings) -> Result<SourceKind> {
-    let word = settings.remove("kind").unwrap_or_default();
+    let Some(word) = settings.remove("kind") else {
+        return Err(invalid_source(
+            name,
+            "it has no `kind`; add one, or correct the source's name in config.toml",
+        ));
+    };
     word.parse().map_err(|_| {
         let suggestion = text::suggest(&word, SourceKind::WORDS);
         let why = format!("`{word}` is not a kind of source; {suggestion}");

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use tokio::sync::Mutex;
 
 use crate::config::TokenPlace;
-use crate::model::{Code, Refusal, Result, text};
+use crate::model::{Code, Refusal, Result};
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -89,11 +89,16 @@ impl Issuer for TokenCommand {
             },
         };
         let message = format!("the token_command of {} {why}", self.source);
-        let hint = format!(
-            "Run `{}` yourself to see why. You may need to sign in first.",
-            text::truncate(&self.script, 40)
-        );
+        let hint = "Run that command yourself to see why. You may need to sign in first.";
         Err(Refusal::new(Code::NotAllowed, message, hint))
+    }
+}
+
+/// `$NAME`. A name with small letters is not repeated, since it may be the secret itself, given by mistake.
+pub fn shown_variable(name: &str) -> String {
+    match name.contains(char::is_lowercase) {
+        true => "the variable that its settings name".into(),
+        false => format!("${name}"),
     }
 }
 
@@ -108,11 +113,12 @@ fn missing(source: &str, place: &TokenPlace) -> Refusal {
             "Put the token in that file, and nothing else.".into(),
         ),
         TokenPlace::Variable(name) | TokenPlace::Command(name) => (
-            format!("${name}, which is unset"),
+            format!("{}, which is unset", shown_variable(name)),
             format!(
-                "Set {name} and try again. \
+                "Set {} and try again. \
                  An assistant may pass it to `holdpoint mcp` only if that server's settings name it: \
-                 `env_vars` in Codex, `env` in Gemini CLI."
+                 `env_vars` in Codex, `env` in Gemini CLI.",
+                shown_variable(name).trim_start_matches('$')
             ),
         ),
     };

@@ -150,8 +150,9 @@ fn insert_source(document: &mut DocumentMut, name: &str, settings: SourceSetting
         Some(sources) if !sources.contains_key(name) => sources,
         _ => {
             let message = format!("there is already a source called `{name}`");
-            let hint =
-                format!("Choose another name, or first run `holdpoint sources remove {name}`.");
+            let hint = format!(
+                "Choose another name, or change it in config.toml. `holdpoint sources remove {name}` deletes all of its settings."
+            );
             return Err(Refusal::new(Code::InvalidConfig, message, hint));
         }
     };

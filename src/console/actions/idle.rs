@@ -39,7 +39,7 @@ pub static SEND: ActionSpec = ActionSpec {
     },
     form: |context| {
         let form = Form::default().with_required(SENT.0, "send", labels(context, false), None);
-        form.with_text(SENT.1, SENT.1, None)
+        form.with_required(SENT.1, SENT.1, json!({"type": "string"}), None)
     },
     request: |confirmed| {
         let (_, name, args) = call(&confirmed, SENT)?.unwrap_or_default();
@@ -88,7 +88,7 @@ fn labels(context: &Context, of_queries: bool) -> Value {
 fn map_form(context: &Context) -> Form {
     let mut form = Form::default()
         .with_required(APPROVE.0, APPROVE.0, labels(context, false), None)
-        .with_text(APPROVE.1, APPROVE.1, None)
+        .with_required(APPROVE.1, APPROVE.1, json!({"type": "string"}), None)
         .with_optional(REJECT.0, REJECT.0, labels(context, false))
         .with_text(REJECT.1, REJECT.1, None);
     let queries = labels(context, true);
@@ -128,10 +128,19 @@ fn call(
     (handler, part): Parts,
 ) -> Result<Option<(String, String, Vec<Value>)>, InvalidField> {
     let label = confirmed.form.text(handler).unwrap_or_default();
+    let typed = confirmed.form.text(part).unwrap_or_default();
     let Some((kind, name)) = label.split_once(' ') else {
-        return Ok(None);
+        let message = "choose the handler that these arguments are for".into();
+        return if typed.is_empty() {
+            Ok(None)
+        } else {
+            Err(InvalidField {
+                part: handler,
+                message,
+            })
+        };
     };
-    let args = serde_json::from_str(&confirmed.form.text(part).unwrap_or_default());
+    let args = serde_json::from_str(&typed);
     let args = args.map_err(|_| InvalidField {
         part,
         message: "must be a JSON list; [] sends no argument".into(),

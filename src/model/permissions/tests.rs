@@ -22,7 +22,8 @@ fn allowed_actions(scopes: &[Scope], started_by: &str) -> String {
 
 #[test]
 fn each_scope_allows_its_own_actions() {
-    let repairs = "cancel retry repin extend resolve ask_again continue dismiss reassign";
+    let repairs =
+        "cancel retry repin extend resolve ask_again continue dismiss reassign send map_waits";
     // The scope, what it allows on someone else's run, and on one's own.
     let cases = [
         (Scope::Read, "", ""),

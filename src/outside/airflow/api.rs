@@ -14,7 +14,7 @@ use crate::config::SourceSpec;
 use crate::model::{Code, Refusal, Result, text};
 use crate::outside::http::{Http, Query, Reply};
 use crate::outside::json::Lenient;
-use crate::outside::token::{Issuer, Token};
+use crate::outside::token::{Issuer, Token, shown_variable};
 
 /// Airflow silently cuts a larger page down to this.
 pub const PAGE: usize = 100;
@@ -188,16 +188,17 @@ impl Issuer for SignIn {
             user,
             password_env,
         } = self;
+        let variable = shown_variable(password_env);
         let refused = |why: &str| {
             let message = format!("cannot sign in to {} as {user}: {why}", http.name);
             Refusal::new(
                 Code::NotAllowed,
                 message,
-                format!("Put that user's password in {password_env}."),
+                format!("Put that user's password in {variable}."),
             )
         };
-        let password = std::env::var(password_env)
-            .map_err(|_| refused(&format!("${password_env} is unset")))?;
+        let password =
+            std::env::var(password_env).map_err(|_| refused(&format!("{variable} is unset")))?;
         let request = http.request(Method::POST, &["auth", "token"])?;
         let reply = http
             .read(request.json(&json!({"username": user, "password": password})))
@@ -206,6 +207,9 @@ impl Issuer for SignIn {
         match reply.status.as_u16() {
             400..=403 => Err(refused("the name or password is wrong")),
             200..300 => Ok(reply.json::<Value>()?["access_token"].text().into()),
+            404 | 405 => Err(http.unreachable(
+                "there is no sign-in at that address; give Airflow's own, with no /api/v2",
+            )),
             _ => Err(http.unreachable(&format!("signing in gave {}", reply.status))),
         }
     }

@@ -15,6 +15,10 @@ use crate::outside::json::Lenient;
 pub const NO_DUE_TIME: &str = "Airflow keeps a gate's timeout to itself";
 const ASKS_AGAIN: &str = "This task has run again. Its question is the current one, but Airflow keeps the options, \
                           fields and assigned users of its first try.";
+const CUT_SHORT: &str =
+    "Airflow has kept only the start of this question. Do not decide it on that alone.";
+/// Airflow keeps no more of a note.
+pub const NOTE_BYTES: usize = 1_000;
 const REJECTING: &str = "Rejecting skips the next tasks or fails this one, as the DAG says. \
                          A later task whose trigger rule allows it still runs.";
 const REJECTING_MAPPED: &str = "Rejecting one of several mapped gates skips nothing: the next task still runs. \
@@ -46,21 +50,59 @@ impl Question {
         self.task()["map_index"].count().is_some()
     }
 
-    /// Only this operator gives the word "Reject" a meaning.
+    /// A subclass of `ApprovalOperator` has a name of its own, so it is known by its options. To these
+    /// two operators, "Reject" is an option like any other.
     fn is_approval(&self) -> bool {
-        self.task()["operator"] == "ApprovalOperator"
+        let is_choice = matches!(
+            self.task()["operator"].text(),
+            "HITLOperator" | "HITLBranchOperator"
+        );
+        self.0["options"] == json!(["Approve", "Reject"]) && !is_choice
+    }
+
+    fn chose_reject(&self) -> bool {
+        self.is_answered() && self.0["chosen_options"] == json!(["Reject"])
     }
 
     pub fn was_rejected(&self) -> bool {
-        self.is_answered() && self.is_approval() && self.0["chosen_options"][0] == "Reject"
+        self.is_approval() && self.chose_reject()
+    }
+
+    /// The task's note with a comment added. Anyone can write the note, and it outlives a try, so the
+    /// comment names the answer that it belongs to.
+    pub fn note_with(&self, comment: &str, answered: Time) -> String {
+        let ours = format!("{}{comment}", comment_label(answered));
+        let room = NOTE_BYTES.saturating_sub(ours.len() + 1);
+        format!("{}\n{ours}", text::tail(self.task()["note"].text(), room))
+            .trim_start()
+            .into()
+    }
+
+    /// What was chosen, where there was a choice, and the comment on that.
+    fn remark(&self) -> Option<String> {
+        let label = comment_label(self.0["responded_at"].time().unwrap_or_default());
+        let comment = self.task()["note"]
+            .text()
+            .split_once(&label)
+            .map(|(_, comment)| comment.to_owned());
+        let options = Vec::from_iter(self.0["chosen_options"].items().iter().map(Lenient::text));
+        let chosen = self
+            .choice_schema()
+            .map(|_| format!("chose {}", text::list(&options, "and")));
+        chosen
+            .into_iter()
+            .chain(comment)
+            .reduce(|chosen, comment| format!("{chosen}; {comment}"))
     }
 
     /// When its current try asked.
     pub fn opened_at(&self) -> Time {
         let created = self.0["created_at"].time();
+        let answered = self.0["responded_at"].time().filter(|_| self.is_answered());
         let this_try = self.task()["start_date"]
             .time()
-            .filter(|_| self.asks_again() && !self.is_answered());
+            .filter(|_| self.asks_again());
+        let this_try = this_try.map(|began| answered.map_or(began, |answered| began.min(answered)));
         created.max(this_try).unwrap_or_default()
     }
 
@@ -87,12 +129,12 @@ impl Question {
             } else {
                 Actor::Person
             },
-            decision: if self.was_rejected() {
+            decision: if self.chose_reject() {
                 Decision::Reject
             } else {
                 Decision::Approve
             },
-            comment: self.task()["note"].string(),
+            comment: self.remark(),
             at: self.0["responded_at"].time(),
             roles: Vec::new(),
         })
@@ -149,6 +191,8 @@ impl Question {
         };
         let notes = [
             self.asks_again().then_some(ASKS_AGAIN),
+            (self.asks_again() && wording.to_string().contains("Truncated. You can change"))
+                .then_some(CUT_SHORT),
             self.is_approval().then_some(rejecting),
         ];
         let answer_schema = self.schema();
@@ -166,7 +210,7 @@ impl Question {
                 None if self.is_waiting() => GateStatus::Pending,
                 None => GateStatus::Cancelled,
                 Some(clock) if clock.actor == Actor::Clock => GateStatus::TimedOut,
-                Some(_) if self.was_rejected() => GateStatus::Rejected,
+                Some(_) if self.chose_reject() => GateStatus::Rejected,
                 Some(_) => GateStatus::Approved,
             },
             resolutions: Vec::from_iter(self.resolution()),
@@ -212,9 +256,30 @@ impl Question {
         self.0["params"].as_object().into_iter().flatten()
     }
 
+    /// The params that are the approver's to fill in. The others are sent back as they are.
+    fn fields(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.params()
+            .filter(|(name, param)| *name != LINEAGE && param["source"] != "dag")
+    }
+
+    /// Before 3.3 a gate also has its DAG's params, and does not say which those are.
+    pub fn may_have_dag_params(&self) -> bool {
+        // A form that is made only of the DAG's params would otherwise be left with no field.
+        self.task()["operator"] != "HITLEntryOperator"
+            && self.params().any(|(_, param)| param["source"].is_null())
+    }
+
+    pub fn mark_dag_params(&mut self, of_dag: &Value) {
+        for (name, param) in self.0["params"].as_object_mut().into_iter().flatten() {
+            if param["schema"].is_object() && of_dag[name]["schema"] == param["schema"] {
+                param["source"] = "dag".into();
+            }
+        }
+    }
+
     fn form_schema(&self) -> Option<Value> {
         let mut fields = Map::new();
-        for (name, param) in self.params().filter(|(name, _)| *name != LINEAGE) {
+        for (name, param) in self.fields() {
             let mut field = param["schema"].as_object().cloned().unwrap_or_default();
             field.extend(
                 param["description"]
@@ -243,6 +308,14 @@ impl Question {
         if choice == Choice::Reject {
             return Ok(json!({"chosen_options": ["Reject"], "params_input": {}}));
         }
+        if value.is_none() && self.choice_schema().is_some() {
+            let message = format!("this gate needs a choice among {}", self.0["options"]);
+            return Err(Refusal::new(
+                Code::InvalidAnswer,
+                message,
+                "Give it as JSON with --value. `holdpoint gate GATE` shows its form.",
+            ));
+        }
         let value = gate.checked_answer(value)?;
         let (chosen, given) = match (self.choice_schema(), self.form_schema()) {
             (Some(_), Some(_)) => (&value["choice"], &value["params"]),
@@ -260,11 +333,15 @@ impl Question {
         let params: Map<_, _> = self.params().map(filled).collect();
         if let Some(form) = self.form_schema() {
             let mut shown = params.clone();
-            shown.shift_remove(LINEAGE);
+            shown.retain(|name, _| form["properties"].get(name).is_some());
             schema::check_with_formats(&form, &shown.into(), Code::InvalidAnswer, "the answer")?;
         }
         Ok(json!({"chosen_options": chosen.one_or_many(), "params_input": params}))
     }
+}
+
+fn comment_label(answered: Time) -> String {
+    format!("Comment on the answer of {answered}: ")
 }
 
 /// Early releases give a param as its value alone.

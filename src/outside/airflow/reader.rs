@@ -47,26 +47,43 @@ impl Api {
         let read = async || self.questions(&ALL_GATES, &self.waiting()).await;
         let mut questions = self.of_any_version(read).await?;
         questions.retain(Question::is_waiting);
-        Ok(questions)
+        self.completed(questions).await
     }
 
     pub async fn questions_of(&self, run: &RunId) -> Result<Vec<Question>> {
         let path = [&path_of(run)?[..], &["hitlDetails"]].concat();
-        self.questions(&path, &[("order_by", "created_at"), ("order_by", "ti_id")])
-            .await
+        let questions = self
+            .questions(&path, &[("order_by", "created_at"), ("order_by", "ti_id")])
+            .await?;
+        self.completed(questions).await
     }
 
     async fn questions(&self, path: &[&str], query: Query<'_>) -> Result<Vec<Question>> {
-        let mut questions = Vec::from_iter(
-            self.all(path, query, GATE_KEY)
-                .await?
-                .into_iter()
-                .map(Question),
-        );
-        // Before 3.3, only the task instance itself has what a later try asks.
+        Ok(self
+            .all(path, query, GATE_KEY)
+            .await?
+            .into_iter()
+            .map(Question)
+            .collect())
+    }
+
+    /// Adds what a gate leaves out before 3.3: which params are the DAG's, and what a later try asks.
+    async fn completed(&self, mut questions: Vec<Question>) -> Result<Vec<Question>> {
+        let mut dags = HashMap::new();
         for question in questions
             .iter_mut()
-            .filter(|question| question.is_waiting() && question.lacks_wording())
+            .filter(|question| question.may_have_dag_params())
+        {
+            let dag = question.task()["dag_id"].text().to_owned();
+            if !dags.contains_key(&dag) {
+                let details = found(self.get(&["dags", &dag, "details"], &[]).await)?;
+                dags.insert(dag.clone(), details.unwrap_or_default());
+            }
+            question.mark_dag_params(&dags[&dag]["params"]);
+        }
+        for question in questions
+            .iter_mut()
+            .filter(|question| question.lacks_wording())
         {
             let (run, index) = (
                 run_id(question.task()),

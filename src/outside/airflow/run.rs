@@ -15,8 +15,15 @@ use crate::outside::timeline::Timeline;
 pub const LINEAGE: &str = "holdpoint";
 /// How the id of a re-run starts, by which re-runs are searched for.
 pub const RERUN: &str = "rerun-";
-/// Airflow can only mark a run as failed, so a line of its note says that it was cancelled.
-pub const CANCELLED: &str = "Cancelled in holdpoint by ";
+
+/// Airflow can only mark a run as failed, so a line of its note says that it was cancelled. A clear
+/// queues the run afresh, after which that line no longer counts.
+pub fn cancel_label(row: &Value) -> String {
+    format!(
+        "The run queued at {} was cancelled by ",
+        row["queued_at"].time().unwrap_or_default()
+    )
+}
 
 /// `DAG@RUN`, from anything that names both. A DAG's id never has an `@`.
 pub fn run_id(row: &Value) -> RunId {
@@ -55,10 +62,7 @@ pub fn run(
     user: Option<&str>,
     standstill: Option<&str>,
 ) -> Run {
-    let cancellation = row["note"]
-        .text()
-        .lines()
-        .rfind(|line| line.starts_with(CANCELLED));
+    let was_cancelled = row["note"].text().contains(&cancel_label(row));
     let mut waiting: Vec<_> = questions
         .iter()
         .filter(|question| question.is_waiting())
@@ -72,7 +76,7 @@ pub fn run(
     let status = match row["state"].text() {
         _ if is_active(row) && (!waiting.is_empty() || standstill.is_some()) => RunStatus::Waiting,
         _ if is_active(row) => RunStatus::Running,
-        "failed" if cancellation.is_some() => RunStatus::Cancelled,
+        "failed" if was_cancelled => RunStatus::Cancelled,
         _ if questions.iter().any(ended_it) => RunStatus::Rejected,
         "success" => RunStatus::Completed,
         _ => RunStatus::Failed,
@@ -121,7 +125,7 @@ pub fn run(
     }
     if is_active(row) {
         run.actions = run.actions.offer(Verb::Cancel);
-    } else if status == RunStatus::Failed {
+    } else if row["state"] == "failed" && !was_cancelled {
         run.actions = run.actions.offer(Verb::Retry);
     }
     run

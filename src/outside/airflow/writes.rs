@@ -6,8 +6,8 @@ use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use super::api::Api;
-use super::gate::Question;
-use super::run::{self, CANCELLED, LINEAGE, path_of};
+use super::gate::{NOTE_BYTES, Question};
+use super::run::{self, LINEAGE, path_of};
 use crate::model::{Code, Decision, Refusal, Result, Run, RunStatus, Vote, limits, text};
 use crate::outside::contract::{APPLIED, Choice, GateReading, Rerun, RunReading, moved_on};
 use crate::outside::json::Lenient;
@@ -51,6 +51,10 @@ pub async fn decide(
     // Two answers at one moment are both accepted, and one replaces the other. Reading the gate back
     // also settles a reply that was lost.
     tokio::time::sleep(RIVAL_WAIT).await;
+    let mut answered_at = sent
+        .as_ref()
+        .ok()
+        .and_then(|reply| reply["responded_at"].time());
     match api.get(&path, &[]).await.map(Question) {
         Ok(now) if now.is_answered() && now.task()["id"] == question.task()["id"] => {
             let me = sent
@@ -72,6 +76,7 @@ pub async fn decide(
                 );
                 return Err(Refusal::stale_gate(message, &gate.run_id));
             }
+            answered_at = now.0["responded_at"].time();
         }
         _ => drop(sent?),
     }
@@ -82,8 +87,9 @@ pub async fn decide(
     };
     // An answer has no field for a comment. The answer stands whatever becomes of the note.
     if let Some(comment) = vote.comment {
+        let note = question.note_with(&comment, answered_at.unwrap_or_default());
         let noted = api
-            .write(Method::PATCH, &task, &json!({"note": comment}))
+            .write(Method::PATCH, &task, &json!({"note": note}))
             .await;
         if let Err(refusal) = noted.and_then(|reply| reply.json::<Value>()) {
             run.notes.push(format!(
@@ -100,12 +106,12 @@ pub async fn cancel(
     user: &str,
     comment: Option<String>,
 ) -> Result<Run> {
-    let line = with_comment(&format!("{CANCELLED}{user}"), comment.as_deref());
-    // Airflow keeps a thousand characters of a note.
+    let who = with_comment(user, comment.as_deref().map(text::one_line).as_deref());
+    let line = format!("{}{who}", run::cancel_label(&reading.state));
+    let line = text::head(&line, NOTE_BYTES - 1);
     let note = format!(
-        "{}\n{}",
-        text::head(reading.state["note"].text(), 500),
-        text::head(&line, 490)
+        "{}\n{line}",
+        text::head(reading.state["note"].text(), NOTE_BYTES - 1 - line.len())
     );
     let body = json!({"state": "failed", "note": note.trim_start()});
     api.write(Method::PATCH, &path_of(&reading.run.run_id)?, &body)

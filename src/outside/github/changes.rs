@@ -87,13 +87,21 @@ impl Comparisons {
         let mut diff = diff_of(&added);
         if undone > 0 {
             // GitHub compares from where the two part, so only the other way shows what would be lost.
-            let lost = compare(head, base).await?;
-            commits =
-                commit_list("Deployed now, and UNDONE by this deployment", &lost) + "\n" + &commits;
-            diff = format!(
-                "{diff}\nEverything below is deployed now, and would be UNDONE.\n\n{}",
-                diff_of(&lost)
-            );
+            match compare(head, base).await {
+                Ok(lost) => {
+                    commits = commit_list("Deployed now, and UNDONE by this deployment", &lost)
+                        + "\n"
+                        + &commits;
+                    diff = format!(
+                        "{diff}\nEverything below is deployed now, and would be UNDONE.\n\n{}",
+                        diff_of(&lost)
+                    );
+                }
+                Err(refusal) => {
+                    commits =
+                        format!("What would be UNDONE cannot be listed: {refusal}\n\n{commits}")
+                }
+            }
         }
         let summary = format!(
             "{} since {since}",

@@ -5,11 +5,12 @@ mod api;
 mod changes;
 mod reader;
 mod view;
+mod writes;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use self::reader::{Deployed, Reader};
 use self::view::Attempt;
@@ -21,14 +22,10 @@ use super::contract::{
 use super::hash::run_of;
 use super::http::found;
 use super::json::Lenient;
-use super::messages::gate_is_gone;
 use crate::config::SourceSpec;
 use crate::model::{
-    Code, GateId, Refusal, Result, Run, RunId, RunStatus, TraceEntry, Verb, Vote, Who, text,
+    Code, GateId, Refusal, Result, Run, RunId, RunStatus, TraceEntry, Verb, Vote, Who,
 };
-
-/// How many seconds a new attempt is given to appear.
-const RERUN_WAIT: usize = 10;
 
 pub struct GitHub {
     reader: Reader,
@@ -37,22 +34,6 @@ pub struct GitHub {
 }
 
 impl GitHub {
-    async fn reviews(&self, attempt: &Attempt) -> Result<Vec<Value>> {
-        let path = [
-            "actions",
-            "runs",
-            &attempt.row["id"].to_string(),
-            "approvals",
-        ];
-        Ok(self
-            .reader
-            .api
-            .get(&attempt.repo, &path, &[])
-            .await?
-            .items()
-            .into())
-    }
-
     /// The run with its timeline, which a write does not need.
     async fn read(
         &self,
@@ -64,69 +45,12 @@ impl GitHub {
         let mut reviews = Vec::new();
         if purpose == Purpose::Show {
             self.reader.add_jobs(&mut state).await?;
-            reviews = self.reviews(&state).await?;
+            reviews = self.reader.reviews(&state).await?;
         }
         let mut run = state.run(&gates);
         let trace = state.timeline(&run, &gates, &reviews);
         run.trace_count = trace.len() as u64;
         Ok((RunReading { run, gates, state }, trace))
-    }
-
-    async fn post(
-        &self,
-        attempt: &Attempt,
-        route: &str,
-        body: Option<&Value>,
-        refused: u16,
-    ) -> Result<Option<String>> {
-        let path = ["actions", "runs", &attempt.row["id"].to_string(), route];
-        let reply = self
-            .reader
-            .api
-            .post(&attempt.repo, &path, body, refused)
-            .await?;
-        Ok((reply.status == refused).then(|| reply.error_body()["message"].text().into()))
-    }
-
-    /// After a lost reply: whether the review has gone, and one like ours is listed.
-    async fn was_applied(&self, attempt: &Attempt, review: &Value) -> Result<bool> {
-        let me = self.reader.api.get("", &["user"], &[]).await?;
-        let is_ours = |listed: &Value| {
-            let mut environments = listed["environments"].items().iter();
-            listed["user"]["login"] == me["login"]
-                && ["state", "comment"]
-                    .iter()
-                    .all(|key| listed[key] == review[key])
-                && environments.any(|one| one["id"] == review["environment_ids"][0])
-        };
-        Ok(!self.reader.waits_as_before(attempt).await?
-            && self.reviews(attempt).await?.iter().any(is_ours))
-    }
-
-    /// GitHub's reply does not name the new attempt, which takes a moment to appear.
-    async fn run_again(&self, parent: Attempt, route: &str) -> Result<Run> {
-        if let Some(said) = self.post(&parent, route, None, 409).await? {
-            return Err(Refusal::not_offered(format!("GitHub refused: {said}")));
-        }
-        let attempt = parent.number() + 1;
-        let run_id = parent.id_of(attempt);
-        for _ in 0..RERUN_WAIT {
-            if self.reader.attempt(&run_id).await.is_ok() {
-                break;
-            }
-            tokio::time::sleep(Duration::from_secs(1)).await;
-        }
-        let parent = parent.run(&[]);
-        Ok(moved_on(
-            Run {
-                run_id,
-                attempt,
-                parent_job_id: Some(parent.run_id.clone()),
-                error: None,
-                ..parent
-            },
-            RunStatus::Running,
-        ))
     }
 }
 
@@ -202,7 +126,13 @@ impl OutsideEngine for GitHub {
             .into_iter()
             .zip(state.reviews().cloned())
             .find(|(gate, _)| gate.gate_id == *id);
-        let (gate, pending) = review.ok_or_else(|| gate_is_gone(&run))?;
+        let changed = || {
+            Refusal::stale_gate(
+                "this gate is no longer waiting, or what it would deploy has changed",
+                &run,
+            )
+        };
+        let (gate, pending) = review.ok_or_else(changed)?;
         Ok(GateReading {
             gate,
             barred: view::why_barred(&pending),
@@ -290,52 +220,15 @@ impl OutsideEngine for GitHub {
         choice: Choice,
         vote: Vote,
     ) -> Result<Run> {
-        let GateReading {
-            gate,
-            state: (attempt, environment),
-            ..
-        } = reading;
-        gate.checked_answer(vote.value)?;
-        // Comparing took several requests, in which time the run may have moved on.
-        if !self.reader.waits_as_before(&attempt).await? {
-            return Err(gate_is_gone(&gate.run_id));
-        }
-        let state = if choice == Choice::Answer {
-            "approved"
-        } else {
-            "rejected"
-        };
-        let comment = vote
-            .comment
-            .unwrap_or_else(|| format!("{} in holdpoint.", text::capitalise(state)));
-        let body = json!({"environment_ids": [environment], "state": state, "comment": comment});
-        match self
-            .post(&attempt, "pending_deployments", Some(&body), 422)
-            .await
-        {
-            Ok(None) => {}
-            // One refusal covers a gate that was decided and a caller who may not decide it.
-            Ok(Some(_)) if !self.reader.waits_as_before(&attempt).await? => {
-                return Err(gate_is_gone(&gate.run_id));
-            }
-            Ok(Some(_)) => {
-                let message = "GitHub refused the review: you may not give it, or it has been given and only a timer is left";
-                return Err(Refusal::new(
-                    Code::NotAllowed,
-                    message,
-                    "Nothing was recorded. `holdpoint show` lists the reviews.",
-                ));
-            }
-            Err(refusal)
-                if refusal.code == Code::Unconfirmed
-                    && self.was_applied(&attempt, &body).await.unwrap_or(false) => {}
-            Err(refusal) => return Err(refusal),
-        }
-        Ok(moved_on(attempt.run(&[]), RunStatus::Running))
+        self.reader.decide(reading, choice, vote).await
     }
 
     async fn cancel(&self, reading: RunReading<Attempt>, _comment: Option<String>) -> Result<Run> {
-        match self.post(&reading.state, "cancel", None, 409).await? {
+        match self
+            .reader
+            .post(&reading.state, "cancel", None, 409)
+            .await?
+        {
             Some(_) => Err(Refusal::not_offered(
                 "the run ended before it could be cancelled",
             )),
@@ -344,7 +237,9 @@ impl OutsideEngine for GitHub {
     }
 
     async fn retry(&self, reading: RunReading<Attempt>) -> Result<Run> {
-        self.run_again(reading.state, "rerun-failed-jobs").await
+        self.reader
+            .run_again(reading.state, "rerun-failed-jobs")
+            .await
     }
 
     async fn rerun(&self, parent: RunReading<Attempt>, rerun: Rerun) -> Result<Run> {
@@ -360,7 +255,7 @@ impl OutsideEngine for GitHub {
                 "Leave those out, or push a new commit.",
             ));
         }
-        self.run_again(parent.state, "rerun").await
+        self.reader.run_again(parent.state, "rerun").await
     }
 
     fn why_not_offered(run: &Run, verb: Verb) -> String {

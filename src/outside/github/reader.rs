@@ -136,8 +136,25 @@ impl Reader {
             &attempt.number().to_string(),
             "jobs",
         ];
-        attempt.jobs = self.api.all(&attempt.repo, &path, &[], "jobs").await?;
+        // Its reviews must be listed even if its jobs are not.
+        attempt.jobs =
+            found(self.api.all(&attempt.repo, &path, &[], "jobs").await)?.unwrap_or_default();
         Ok(())
+    }
+
+    pub async fn reviews(&self, attempt: &Attempt) -> Result<Vec<Value>> {
+        let path = [
+            "actions",
+            "runs",
+            &attempt.row["id"].to_string(),
+            "approvals",
+        ];
+        Ok(self
+            .api
+            .get(&attempt.repo, &path, &[])
+            .await?
+            .items()
+            .into())
     }
 
     /// With no attempt in the id, it is the latest.

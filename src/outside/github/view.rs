@@ -130,11 +130,13 @@ impl Attempt {
         let waiting = self.jobs.iter().filter(|job| job["status"] == "waiting");
 
         // A review names only the run and the environment, which a re-run or a later job has too.
+        // And once the environment has received something else, the same commit may be a rollback.
         let id = gate_id(
             json!([
                 run.run_id,
                 pending["environment"]["id"],
-                self.waiting_jobs()
+                self.waiting_jobs(),
+                base
             ]),
             &run.run_id,
         );
@@ -148,8 +150,8 @@ impl Attempt {
             text::head(row["head_sha"].text(), 7)
         );
         let mut inputs = json!({
-            "about": row["display_title"], "event": row["event"], "file": row["path"],
-            "waiting jobs": Vec::from_iter(waiting.map(|job| &job["name"])), "url": row["html_url"],
+            "about": row["display_title"], "changes": "unknown", "event": row["event"], "file": row["path"],
+            "waiting jobs": Vec::from_iter(waiting.map(|job| job["name"].text())).join(", "), "url": row["html_url"],
         });
         let mut notes = Vec::new();
         match &changes {
@@ -182,8 +184,7 @@ impl Attempt {
                 .map(|team| format!("team {team}")))
         };
         let mut gate = Gate {
-            // It goes stale if the environment receives something else meanwhile.
-            revision: revision(json!([id, row["head_sha"], base])),
+            revision: revision(&id),
             gate_id: id,
             run_id: run.run_id,
             workflow: run.workflow,

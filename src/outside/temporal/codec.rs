@@ -28,10 +28,15 @@ impl Codec {
         authorization: Option<String>,
     ) -> Result<Self> {
         let url = Url::parse(&endpoint.replace("{namespace}", namespace)).ok();
-        let url =
-            url.filter(|url| matches!(url.scheme(), "http" | "https") && url.password().is_none());
+        let url = url.filter(|url| {
+            matches!(url.scheme(), "http" | "https")
+                && url.password().is_none()
+                && url.query().is_none()
+        });
         let url = url.ok_or_else(|| {
-            spec.invalid("its codec must be an http:// or https:// address, with no password in it")
+            spec.invalid(
+                "its codec must be an http:// or https:// address, with no password or `?` in it",
+            )
         })?;
         // Never the source's own token, which is Temporal's.
         let token = spec

@@ -241,7 +241,7 @@ impl Grpc {
             "without TLS"
         };
         let hint = format!(
-            "Check that it serves gRPC at {address} {tls}; `holdpoint sources` tests each source."
+            "Check that it serves gRPC at {address} {tls}. An HTTP port takes an address that starts with http://."
         );
         Refusal::new(
             Code::Unreachable,

@@ -3,23 +3,20 @@
 //! A query needs a worker, and Temporal Cloud bills it. So a run is asked once, and again only when its
 //! history has grown.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::api::{Api, Info, number};
-use super::history::{Event, History};
+use super::api::{Api, Info, jittered, number};
 use super::mapping::Mapping;
-use super::memo::MemoGate;
 use super::payload;
+use super::wait::{ENCRYPTED, Wait, gate};
 use super::wire::{Call, Rpc};
 use crate::model::{Handler, HandlerKind, Result, RunId, Time, text};
 use crate::outside::cache::Cache;
 use crate::outside::http::found;
 use crate::outside::json::Lenient;
-use crate::workflow::template::Scope;
 
 const METADATA_QUERY: &str = "__temporal_workflow_metadata";
 const QUERY_WAIT: Duration = Duration::from_secs(5);
@@ -27,24 +24,17 @@ const QUERY_WAIT: Duration = Duration::from_secs(5);
 const POLLER_LIFE: Duration = Duration::from_secs(75);
 /// How long what is known of a task queue's workers stands.
 const WORKERS_KNOWN_FOR: Duration = Duration::from_secs(15);
-const ENCRYPTED: &str = "its payloads are encrypted; give the source a codec";
+/// A query that failed may work once its worker has been repaired.
+const FAILURE_KNOWN_FOR: Duration = Duration::from_secs(60);
+const TRIES_WHILE_BUSY: usize = 4;
 
 #[derive(Default)]
 pub struct Asker {
-    /// Each with the length that the history had.
-    waits: Cache<RunId, (u64, Wait)>,
+    /// Each with the length that the history had, and when it was asked.
+    waits: Cache<RunId, (u64, Instant, Wait)>,
     declared: Cache<RunId, (u64, Arc<Declared>)>,
     /// By task queue.
     has_worker: Cache<String, (bool, Instant)>,
-}
-
-#[derive(Clone)]
-pub enum Wait {
-    No,
-    /// With `pending` and `params`, for templates.
-    At(Arc<(MemoGate, Value)>),
-    /// With why it cannot be told.
-    Unknown(String),
 }
 
 pub struct Declared {
@@ -63,7 +53,10 @@ enum Answer {
 impl Asker {
     pub async fn wait(&self, api: &Api, info: &Info, mapping: &Mapping) -> Result<Wait> {
         let (id, length) = (info.execution.id(), number(&info.history_length));
-        if let Some((_, wait)) = self.waits.get(&id).filter(|(then, _)| *then == length) {
+        if let Some((then, asked, wait)) = self.waits.get(&id)
+            && then == length
+            && !(matches!(wait, Wait::Unknown(_)) && asked.elapsed() > FAILURE_KNOWN_FOR)
+        {
             return Ok(wait);
         }
         let answer = match &mapping.pending {
@@ -79,11 +72,12 @@ impl Asker {
                 )));
             }
             Some(Answer::Failed(why)) => Wait::Unknown(why),
-            Some(Answer::Value(Value::Null)) => Wait::No,
+            Some(Answer::Value(pending)) if is_nothing(&pending) => Wait::No,
             Some(Answer::Value(pending)) => gate(api, info, mapping, pending).await?,
             None => gate(api, info, mapping, Value::Null).await?,
         };
-        self.waits.insert(id, (length, wait.clone()));
+        self.waits
+            .insert(id, (length, Instant::now(), wait.clone()));
         Ok(wait)
     }
 
@@ -129,33 +123,35 @@ impl Asker {
     }
 
     async fn query(&self, api: &Api, info: &Info, name: &str) -> Result<Answer> {
-        if !self.has_worker(api, &info.task_queue).await? {
+        let message = json!({
+                    "execution": info.execution, "query": {"queryType": name},
+                    "queryRejectCondition": "QUERY_REJECT_CONDITION_NOT_OPEN",
+        });
+        let call = Call::new(Rpc::Query, message).within(QUERY_WAIT);
+        let mut tries = 0;
+        let reply = loop {
+            if !self.has_worker(api, &info.task_queue).await? {
+                return Ok(Answer::NoWorker);
+            }
+            let reply = api.call(&call).await?;
+            tries += 1;
+            if reply.status != 429 || tries == TRIES_WHILE_BUSY {
+                break reply;
+            }
+            tokio::time::sleep(jittered(Duration::from_secs(2))).await;
+        };
+        if reply.status == 504 {
+            self.has_worker
+                .insert(info.task_queue.clone(), (false, Instant::now()));
             return Ok(Answer::NoWorker);
         }
-        let message = json!({
-            "execution": info.execution, "query": {"queryType": name},
-            "queryRejectCondition": "QUERY_REJECT_CONDITION_NOT_OPEN",
-        });
-        let reply = api
-            .call(&Call::new(Rpc::Query, message).within(QUERY_WAIT))
-            .await?;
-        Ok(match reply.status.as_u16() {
-            400 => Answer::Failed(format!(
-                "its query {name} failed: {}",
-                text::truncate(reply.error_body()["message"].text(), 200)
-            )),
-            // The second query for a missing worker is refused as one too many.
-            429 | 504 => {
-                self.has_worker
-                    .insert(info.task_queue.clone(), (false, Instant::now()));
-                Answer::NoWorker
-            }
-            200..300 => {
-                let result = payload::arguments(&reply.json::<Value>()?["queryResult"]);
-                result.map_or(Answer::Failed(ENCRYPTED.into()), Answer::Value)
-            }
-            _ => return Err(api.refusal(&reply)),
-        })
+        // One run's failure must not take the other runs' gates with it.
+        if !reply.status.is_success() {
+            let said = text::truncate(reply.error_body()["message"].text(), 200).into_owned();
+            return Ok(Answer::Failed(format!("its query {name} failed: {said}")));
+        }
+        let result = payload::arguments(&reply.json::<Value>()?["queryResult"]);
+        Ok(result.map_or(Answer::Failed(ENCRYPTED.into()), Answer::Value))
     }
 
     /// A worker that has died stays in the queue's list for minutes, so this goes by its last poll.
@@ -183,81 +179,15 @@ impl Asker {
     }
 }
 
-async fn gate(api: &Api, info: &Info, mapping: &Mapping, pending: Value) -> Result<Wait> {
-    let history = History {
-        api,
-        execution: &info.execution,
-    };
-    let (start, latest) = tokio::try_join!(history.start(), history.page_back(""))?;
-    // Nobody may decide what they cannot read, and the answer would be sent in the clear.
-    let params = match payload::arguments(&start["input"]) {
-        None if pending.is_null() => return Ok(Wait::Unknown(ENCRYPTED.into())),
-        params => params,
-    };
-    let variables = json!({"pending": pending, "params": params});
-    let title = mapping
-        .title
-        .as_ref()
-        .map(|title| Scope::new(variables.clone(), false).expand_title(title));
-    let title = match title.transpose() {
-        Ok(title) => {
-            title.unwrap_or_else(|| format!("{} {}", info.type_name(), info.execution.workflow_id))
-        }
-        Err(why) => {
-            return Ok(Wait::Unknown(format!(
-                "the title in its mapping failed: {why}"
-            )));
-        }
-    };
-    let gate = MemoGate {
-        // Nothing but the history's length tells one wait from the next.
-        id: format!(
-            "{}#{}",
-            mapping.approve.handler().1,
-            number(&info.history_length)
-        ),
-        title: text::truncate(&text::one_line(&title), 200).into(),
-        opened_at: latest
-            .events()
-            .first()
-            .and_then(|event| event.0["eventTime"].time())
-            .unwrap_or(info.start_time),
-        due_at: next_timer(latest.events()),
-        schema: mapping.answer.clone(),
-        inputs: match pending {
-            Value::Null => json!({}),
-            Value::Object(_) => pending,
-            _ => json!({"pending": pending}),
-        },
-        ..MemoGate::default()
-    };
-    Ok(Wait::At(Arc::new((gate, variables))))
-}
-
-/// When the first timer that is still running fires. `events` are newest first.
-fn next_timer(events: &[Event]) -> Option<Time> {
-    let mut ended = HashSet::new();
-    let mut due_times = Vec::new();
-    for event in events {
-        let timer = event.attributes();
-        match event.kind() {
-            "TIMER_FIRED" | "TIMER_CANCELED" => ended.extend([number(&timer["startedEventId"])]),
-            "TIMER_STARTED" if !ended.contains(&event.id()) => {
-                let seconds = timer["startToFireTimeout"]
-                    .text()
-                    .trim_end_matches('s')
-                    .parse()
-                    .ok();
-                let length = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-                due_times.extend(
-                    event.0["eventTime"]
-                        .time()
-                        .zip(length)
-                        .map(|(began, length)| began.plus(length)),
-                );
-            }
-            _ => {}
-        }
-    }
-    due_times.into_iter().min()
+/// A query such as `is_waiting` or `open_requests` says no in its own way.
+fn is_nothing(pending: &Value) -> bool {
+    [
+        json!(null),
+        json!(false),
+        json!(0),
+        json!(""),
+        json!([]),
+        json!({}),
+    ]
+    .contains(pending)
 }

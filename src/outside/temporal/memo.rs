@@ -48,6 +48,9 @@ pub struct MemoGate {
     pub policy: MemoPolicy,
     #[serde(default)]
     pub votes: Vec<MemoVote>,
+    /// Only at a mapped wait.
+    #[serde(skip)]
+    pub note: Option<&'static str>,
 }
 
 #[derive(Clone, Default, Deserialize)]

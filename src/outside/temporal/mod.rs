@@ -19,6 +19,7 @@ mod sweep;
 mod trace;
 mod transcript;
 mod view;
+mod wait;
 mod wire;
 mod writes;
 
@@ -49,6 +50,30 @@ pub struct Temporal {
     reader: Reader,
     poller: Poller,
     timeline: Timeline,
+}
+
+impl Temporal {
+    async fn why_gates_may_be_missing(&self) -> Result<Option<String>> {
+        let api = &self.reader.api;
+        let types = Vec::from_iter(lock(&self.reader.mappings).keys().cloned());
+        if types.is_empty() && !api.has_attribute(GATES_ATTRIBUTE) {
+            return Ok(Some(format!(
+                "no Temporal run can reach the inbox yet: press W on an idle one in Runs. For gates.py, run \
+                 `temporal operator search-attribute create --name {GATES_ATTRIBUTE} --type KeywordList`."
+            )));
+        }
+        for name in types {
+            let runs = api
+                .count(&format!("WorkflowType={}", ids::quoted(&name)))
+                .await?;
+            if api::number(&runs["count"]) == 0 {
+                return Ok(Some(format!(
+                    "no Temporal run has the mapped type `{name}`; check its spelling and letter case"
+                )));
+            }
+        }
+        Ok(None)
+    }
 }
 
 #[async_trait]
@@ -93,16 +118,10 @@ impl OutsideEngine for Temporal {
         let system: Value = api.read(Call::new(Rpc::SystemInfo, json!({}))).await?;
         // That says nothing of the namespace, so it takes a count to test ours.
         lists::count_at_a_gate(&self.reader).await?;
-        let has_no_gates =
-            !api.has_attribute(GATES_ATTRIBUTE) && lock(&self.reader.mappings).is_empty();
-        let warning = format!(
-            "no run can reach the inbox yet. Map a workflow's waits from one of its idle runs, or for gates.py run \
-             `temporal operator search-attribute create --name {GATES_ATTRIBUTE} --type KeywordList`."
-        );
         Ok(ServerInfo {
             version: system["serverVersion"].string(),
             user: Some(self.reader.user.clone()),
-            warning: has_no_gates.then_some(warning),
+            warning: self.why_gates_may_be_missing().await?,
         })
     }
 

@@ -8,10 +8,11 @@ use serde_json::Value;
 
 use super::api::{Api, Description, Info, UNADDRESSABLE};
 use super::history::{Event, History};
-use super::idle::{Asker, Wait};
+use super::idle::Asker;
 use super::ids::Execution;
 use super::mapping::{self, Mapping};
 use super::view::{TASK_FAILING, Trouble, View};
+use super::wait::Wait;
 use super::{memo, payload};
 use crate::config::SourceSpec;
 use crate::model::{Code, HandlerKind, Idle, Refusal, Result, Run, Verb, Who, text};

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::api::{Description, number};
-use super::history::Event;
+use super::history::Message;
 use super::idle::Declared;
 use super::ids::Execution;
 use super::reader::Reader;
@@ -33,8 +33,10 @@ struct Outgoing<'a> {
     kind: HandlerKind,
     name: &'a str,
     args: Vec<Value>,
-    /// The history's length at the wait that it answers, if the run is idle.
-    wait: Option<u64>,
+    /// Of the history, when the run was read.
+    length: u64,
+    /// The run was idle then, so this answers whatever it waited for.
+    is_at_a_wait: bool,
 }
 
 pub async fn answer(
@@ -68,7 +70,7 @@ pub async fn answer(
             &format!("the workflow has no {kind} `{name}`"),
         ));
     }
-    let wait = Some(target.run.trace_count);
+
     deliver(
         reader,
         Outgoing {
@@ -76,7 +78,8 @@ pub async fn answer(
             kind,
             name,
             args,
-            wait,
+            length: target.run.trace_count,
+            is_at_a_wait: true,
         },
         target.run,
     )
@@ -132,7 +135,7 @@ pub async fn by_hand(
             "Nothing was sent. Give --value once for each.",
         ));
     }
-    let wait = description.is_idle().then_some(run.trace_count);
+
     deliver(
         reader,
         Outgoing {
@@ -140,7 +143,8 @@ pub async fn by_hand(
             kind,
             name,
             args,
-            wait,
+            length: run.trace_count,
+            is_at_a_wait: description.is_idle(),
         },
         run,
     )
@@ -181,106 +185,161 @@ impl Declared {
 }
 
 async fn deliver(reader: &Reader, outgoing: Outgoing<'_>, mut run: Run) -> Result<Run> {
-    let Outgoing {
-        execution,
-        kind,
-        name,
-        ref args,
-        wait,
-    } = outgoing;
-    limits::check_value("the arguments", &args.clone().into())?;
-    let is_as_before =
-        |now: &Description| now.is_idle() && Some(number(&now.info.history_length)) == wait;
-    if wait.is_some() && !is_as_before(&reader.api.describe(execution).await?) {
-        return Err(run_has_left_gate(&run.run_id));
-    }
-    let id = match wait {
-        Some(length) => as_uuid(&format!("{} {length}", execution.run_id)),
-        None => as_uuid(&new_id()?),
-    };
-    let (by, input) = (&reader.user, payload::encode_all(args));
-    let sent = if kind == HandlerKind::Update {
-        writes::send(
-            reader,
-            Rpc::Update,
-            writes::update(execution, name, input, &id, by),
-        )
-        .await
-    } else {
-        let signal = json!({"workflowExecution": execution, "signalName": name, "input": input, "identity": by, "requestId": id});
-        writes::send(reader, Rpc::Signal, signal).await
-    };
-    let outcome = match sent {
-        Err(refusal) if refusal.code == Code::NotFound => {
-            return Err(run_has_left_gate(&run.run_id));
+    limits::check_value("the arguments", &outgoing.args.clone().into())?;
+    let mut note = |words: String| run.notes.push(format!("{APPLIED}, {words}"));
+    let mut may_repeat = outgoing.is_at_a_wait;
+    loop {
+        let sent = outgoing.send(reader).await;
+        let (outcome, doubt) = match sent {
+            Ok(outcome) => (outcome, None),
+            Err(doubt) if doubt.code == Code::Unconfirmed => (Value::Null, Some(doubt)),
+            Err(refusal) => return Err(refusal),
+        };
+        let failure = outcome
+            .get("failure")
+            .map(|failure| text::truncate(failure["message"].text(), 300));
+        // Only the history says whose message was delivered, and whether a failure came before or after that.
+        let was_taken = doubt.is_none() && failure.is_none();
+        let delivery = match was_taken && !outgoing.is_at_a_wait {
+            true => Some(Delivery::InTime),
+            false => {
+                outgoing
+                    .find_in_history(reader, if was_taken { LOOKS_IN_HISTORY } else { 1 })
+                    .await?
+            }
+        };
+        match (delivery, failure, doubt) {
+            (Some(delivery), failure, doubt) => {
+                if delivery == Delivery::Late {
+                    note("but the run had moved a moment before. Check its timeline.".into());
+                }
+                if let Some(failure) = failure {
+                    note(format!("but its handler did not finish: {failure}"));
+                } else if let Some(result) =
+                    payload::arguments(&outcome["success"]).filter(|result| !result.is_null())
+                {
+                    note(format!(
+                        "and the workflow replied: {}",
+                        text::truncate(&text::plain(&result), 300)
+                    ));
+                } else if doubt.is_some() && outgoing.kind == HandlerKind::Update {
+                    note("and its handler is still at work.".into());
+                }
+                return Ok(moved_on(run, RunStatus::Running));
+            }
+            // Everyone's answer to one wait has the same id, so that may have been someone else's refusal.
+            (None, Some(_), _) if std::mem::take(&mut may_repeat) => {}
+            (None, Some(failure), _) => {
+                return Err(Refusal::new(
+                    Code::InvalidAnswer,
+                    format!("the workflow refused: {failure}"),
+                    "Nothing was recorded. Correct it and try again.",
+                ));
+            }
+            (None, None, doubt) => {
+                let doubt = doubt.unwrap_or_else(|| {
+                    unconfirmed("Temporal took it, but the run's history does not show it yet")
+                });
+                let hint = "It may still count, even much later if the run has no worker now. Look at the run before you repeat it.";
+                return Err(Refusal {
+                    hint: hint.into(),
+                    ..doubt
+                });
+            }
         }
-        sent => sent?["outcome"].take(),
-    };
-    if let Some(failure) = outcome.get("failure") {
-        let said = text::truncate(failure["message"].text(), 300);
-        return Err(Refusal::new(
-            Code::InvalidAnswer,
-            format!("the workflow refused: {said}"),
-            "Look at the run, and try again.",
-        ));
     }
-    if let Some(length) = wait
-        && check_first_after(reader, &outgoing, length).await?
-    {
-        run.notes.push(format!(
-            "{APPLIED}, but the run had moved a moment before. Check its timeline."
-        ));
-    }
-    if let Some(result) = payload::arguments(&outcome["success"]).filter(|result| !result.is_null())
-    {
-        run.notes.push(format!(
-            "{APPLIED}, and the workflow replied: {}",
-            text::truncate(&text::plain(&result), 300)
-        ));
-    }
-    Ok(moved_on(run, RunStatus::Running))
 }
 
-/// A repeated id is dropped without a word, so only the history says whose message was delivered.
-/// Returns whether something else happened to the run before ours arrived.
-async fn check_first_after(reader: &Reader, ours: &Outgoing<'_>, length: u64) -> Result<bool> {
-    for _ in 0..LOOKS_IN_HISTORY {
-        let page = reader
-            .history(ours.execution)
-            .page_back("")
+#[derive(PartialEq)]
+enum Delivery {
+    InTime,
+    /// Something else had happened to the run since it was read.
+    Late,
+}
+
+impl Outgoing<'_> {
+    /// Returns an update's outcome.
+    async fn send(&self, reader: &Reader) -> Result<Value> {
+        let Self {
+            execution,
+            name,
+            length,
+            ..
+        } = *self;
+        let is_as_before =
+            |now: &Description| now.is_idle() && number(&now.info.history_length) == length;
+        if self.is_at_a_wait && !is_as_before(&reader.api.describe(execution).await?) {
+            return Err(run_has_left_gate(&execution.id()));
+        }
+        let id = as_uuid(&if self.is_at_a_wait {
+            format!("{} {length}", execution.run_id)
+        } else {
+            new_id()?
+        });
+        let (by, input) = (&reader.user, payload::encode_all(&self.args));
+        let sent = if self.kind == HandlerKind::Update {
+            writes::send(
+                reader,
+                Rpc::Update,
+                writes::update(execution, name, input, &id, by),
+            )
             .await
-            .map_err(|refusal| unconfirmed(&refusal.message))?;
-        let since = Vec::from_iter(
-            page.events()
-                .iter()
-                .rev()
-                .filter(|event| event.id() > length),
-        );
-        let is_ours = |event: &&Event| {
-            let message = event.message();
-            message.is_some_and(|sent| {
-                sent.name == ours.name
-                    && sent.by == reader.user
-                    && sent.args.as_ref() == Some(&ours.args)
-            })
+        } else {
+            let signal = json!({"workflowExecution": execution, "signalName": name, "input": input, "identity": by, "requestId": id});
+            writes::send(reader, Rpc::Signal, signal).await
         };
-        if let Some(place) = since.iter().position(is_ours) {
-            return Ok(since[..place]
-                .iter()
-                .any(|event| !event.kind().starts_with("WORKFLOW_TASK_")));
+        match sent {
+            Err(refusal) if refusal.code == Code::NotFound => {
+                Err(run_has_left_gate(&execution.id()))
+            }
+            sent => Ok(sent?["outcome"].clone()),
         }
-        if let Some(other) = since.iter().find_map(|event| event.message()) {
-            let message = format!(
-                "{} sent {} a moment earlier, so yours was not delivered",
-                other.by, other.name
-            );
-            return Err(Refusal::stale_gate(message, ours.execution.id()));
-        }
-        tokio::time::sleep(BETWEEN_LOOKS).await;
     }
-    Err(unconfirmed(
-        "Temporal took it, but the run's history does not show it yet",
-    ))
+
+    /// Refuses if the wait has had someone else's answer. A repeated id is dropped without a word.
+    async fn find_in_history(&self, reader: &Reader, looks: usize) -> Result<Option<Delivery>> {
+        for look in 0..looks {
+            tokio::time::sleep(BETWEEN_LOOKS * u32::from(look > 0)).await;
+            let page = reader.history(self.execution).page_back("").await;
+            let page = page.map_err(|refusal| unconfirmed(&refusal.message))?;
+            let since = Vec::from_iter(
+                page.events()
+                    .iter()
+                    .rev()
+                    .filter(|event| event.id() > self.length),
+            );
+            let is_ours = |sent: Message| {
+                sent.name == self.name
+                    && sent.by == reader.user
+                    && sent.args.as_ref() == Some(&self.args)
+            };
+            if let Some(place) = since
+                .iter()
+                .position(|event| event.message().is_some_and(is_ours))
+            {
+                let had_moved = since[..place]
+                    .iter()
+                    .any(|event| !event.kind().starts_with("WORKFLOW_TASK_"));
+                return Ok(Some(if had_moved && self.is_at_a_wait {
+                    Delivery::Late
+                } else {
+                    Delivery::InTime
+                }));
+            }
+            if let Some(other) = since
+                .iter()
+                .find_map(|event| event.message())
+                .filter(|_| self.is_at_a_wait)
+            {
+                let message = format!(
+                    "{} sent {} a moment earlier, so yours was not delivered",
+                    other.by, other.name
+                );
+                return Err(Refusal::stale_gate(message, self.execution.id()));
+            }
+        }
+        Ok(None)
+    }
 }
 
 /// Some of Temporal's databases take nothing else as a request's id.

@@ -6,11 +6,11 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::api::{Description, GATES_ATTRIBUTE, Info, PROBLEMS_ATTRIBUTE, UNADDRESSABLE, number};
-use super::idle::Wait;
 use super::ids::Execution;
 use super::mapping::Mapping;
 use super::memo::{self, Memo, MemoGate, MemoVote};
 use super::reader::Reader;
+use super::wait::{self, Wait};
 use crate::model::policy::Rules;
 use crate::model::{
     Actor, Artifact, Attention, Code, Decision, Due, DueAction, Gate, GateKind, GateStatus, Offers,
@@ -72,12 +72,16 @@ impl<'a> View<'a> {
         };
         let mut memo = Memo::read(info.memo(memo::MEMO_KEY))
             .unwrap_or_else(|| Memo::unreadable(listed, info.start_time));
-        let (mut variables, mut unknown) = (None, None);
+        let (mapping, mut variables, mut unknown) = (reader.mapping_of(info), None, None);
         match wait {
             Wait::At(wait) => {
                 (memo.gates, variables) = (vec![wait.0.clone()], Some(wait.1.clone()))
             }
-            Wait::Unknown(why) => unknown = Some(Trouble::WaitUnknown(why)),
+            Wait::Unknown(why) => {
+                memo.gates =
+                    Vec::from_iter(mapping.iter().map(|mapping| wait::outline(info, mapping)));
+                unknown = Some(Trouble::WaitUnknown(why));
+            }
             Wait::No => {}
         }
         if !info.is_open() {
@@ -91,7 +95,7 @@ impl<'a> View<'a> {
             run: outline(info, &memo, is_addressable),
             gates: Vec::new(),
             trouble: unknown.or(Trouble::find(description, &memo, reader.worker_wait)),
-            mapping: reader.mapping_of(info),
+            mapping,
             variables,
             is_addressable,
             memo,
@@ -143,6 +147,8 @@ impl<'a> View<'a> {
             Refusal::not_offered(UNADDRESSABLE)
         } else if !self.memo.follows_convention() && self.mapping.is_none() {
             Refusal::not_offered(UNREADABLE)
+        } else if let Some(Trouble::WaitUnknown(why)) = &self.trouble {
+            Refusal::not_offered(format!("cannot tell what this run asks: {why}"))
         } else if self.cancelling {
             Refusal::not_offered("the run has been asked to cancel")
         } else if gate.due_at.is_some_and(|due| due <= Time::now()) {
@@ -326,7 +332,7 @@ fn outline(info: &Info, memo: &Memo, is_addressable: bool) -> Run {
         critique: info.memo(memo::CRITIQUE_KEY).string(),
         correlation_id: info.memo(memo::CORRELATION_KEY).string(),
         trace_count: number(&info.history_length),
-        title: title.unwrap_or_default(),
+        title: title.unwrap_or_else(|| info.execution.workflow_id.clone()),
         started_at: info.start_time,
         updated_at: info.close_time.or(last_opened).unwrap_or(info.start_time),
         actions,
@@ -336,7 +342,7 @@ fn outline(info: &Info, memo: &Memo, is_addressable: bool) -> Run {
 
 fn gate_notes(gate: &MemoGate) -> Vec<String> {
     let policy = &gate.policy;
-    let mut notes = Vec::new();
+    let mut notes = Vec::from_iter(gate.note.map(String::from));
     if policy.quorum > 1 || policy.author.is_some() || !policy.approvers.is_empty() {
         notes.push("Names are claims: Temporal does not check who sends a vote.".into());
     }

@@ -7,7 +7,7 @@ use reqwest::Method;
 use serde_json::Value;
 
 use crate::config::SourceSpec;
-use crate::model::{Result, text};
+use crate::model::{Code, Result, text};
 use crate::outside::http::{Http, Reply};
 
 /// Added to a deadline that the server keeps, for the reply to travel.
@@ -192,11 +192,17 @@ impl Transport for Http {
                 .header("grpc-timeout", format!("{millis}m"))
                 .timeout(wait + GRACE);
         }
-        if call.rpc.is_write() {
+        let reply = if call.rpc.is_write() {
             self.write(request).await
         } else {
             self.read(request).await
-        }
+        };
+        reply.map_err(|mut refusal| {
+            if refusal.code == Code::Unreachable {
+                refusal.hint += " A gRPC port takes an address that starts with grpc://.";
+            }
+            refusal
+        })
     }
 }
 

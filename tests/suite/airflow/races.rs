@@ -117,6 +117,9 @@ impl World {
             ("GET", ["dags", "pay", "dagRuns", "r1"]) => {
                 json!({"dag_id": "pay", "dag_run_id": "r1", "state": "running"})
             }
+            ("GET", ["dags", "pay", "details"]) => {
+                json!({"params": {"version": {"value": "1.0", "schema": {}}}})
+            }
             ("GET", [.., "review", "-1"]) => {
                 json!({"id": "try-0", "rendered_fields": {"subject": "Pay 200 EUR?"}})
             }
@@ -269,4 +272,51 @@ fn no_gate_is_missed_when_pages_shift_and_the_token_expires() {
     });
     let listed = server.project.json(&["gates"]).as_array().unwrap().len();
     assert_eq!((listed, server.world().sign_ins), (250, 2));
+}
+
+#[test]
+fn before_3_3_the_dags_own_params_are_no_form_and_go_back_as_they_are() {
+    let server = Server::new(|world| {
+        world.gates[0]["params"] = json!({"version": {"value": "2.0", "schema": {}}})
+    });
+    let gate = server.gate();
+    server.project.refused(
+        "INVALID_ANSWER",
+        &[
+            "approve",
+            gate_id(&gate),
+            "--value",
+            r#"{"version": "9.9"}"#,
+        ],
+    );
+    server.project.json(&["approve", gate_id(&gate)]);
+    assert_eq!(
+        server.world().answers[0].0["params_input"],
+        json!({"version": "2.0"})
+    );
+}
+
+#[test]
+fn choosing_reject_is_never_shown_as_an_approval_nor_a_note_as_its_comment() {
+    for (operator, answer, comment) in [
+        ("TeamApproval", &["reject"][..], Value::Null),
+        (
+            "HITLOperator",
+            &["answer", "--value", r#""Reject""#],
+            json!("chose Reject"),
+        ),
+    ] {
+        let server = Server::new(|world| {
+            world.gates[0]["task_instance"]["operator"] = operator.into();
+            world.gates[0]["task_instance"]["note"] =
+                "Comment on the answer of 2026-01-01T00:00:09Z: ship it".into();
+        });
+        let decided = &server
+            .project
+            .json(&[answer, &[gate_id(&server.gate())]].concat())["decisions"][0];
+        assert_eq!(
+            [&decided["decision"], &decided["comment"]],
+            [&json!("reject"), &comment]
+        );
+    }
 }

@@ -220,6 +220,10 @@ fn traps_2_and_13_only_an_answer_that_fits_is_sent(real: &Real, form: &str, mult
 fn choices_reach_their_tasks(real: &Real, branch: &str, odd: &str) {
     real.answer(branch, &json!("Canary first"));
     assert_eq!(
+        real.ended(branch)["decisions"][0]["comment"],
+        "chose Canary first"
+    );
+    assert_eq!(
         [
             real.state(branch, "canary"),
             real.state(branch, "everywhere")
@@ -301,6 +305,13 @@ fn a_rejection_becomes_the_critique_that_a_rerun_can_read(real: &Real, run: &str
 }
 
 fn traps_5_and_10_what_has_ended_stays_as_it_is(real: &Real, run: &str) {
+    // A run that was cancelled, and then cleared in Airflow, can fail like any other.
+    real.project.json(&["cancel", run_id(&real.waiting(run))]);
+    real.airflow.call(
+        Method::POST,
+        &format!("{}/clear", path(run)),
+        &json!({"dry_run": false}),
+    );
     let ghost = real.waiting(run);
     real.airflow
         .call(Method::PATCH, &path(run), &json!({"state": "failed"}));

@@ -19,6 +19,8 @@ pub const TOKEN: &str = "test-token";
 /// Ids need 64 bits.
 const FIRST_ID: u64 = 27_000_000_000;
 
+type Headers = Vec<(&'static str, String)>;
+
 #[derive(Default)]
 pub struct World {
     pub runs: Vec<Run>,
@@ -27,7 +29,7 @@ pub struct World {
     /// Each request, with the status of its reply.
     pub requests: Vec<(String, u16)>,
     /// Replaces the reply to each request that contains the text.
-    pub instead: Option<(&'static str, u16, Vec<(&'static str, String)>)>,
+    pub instead: Option<(&'static str, u16, Headers)>,
     /// Runs after each request.
     pub then: Option<fn(&mut World, &str)>,
     pub log_host: String,

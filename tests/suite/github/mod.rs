@@ -150,11 +150,10 @@ fn changes_are_shown(server: &Server) {
 
     // A newer commit is deployed while the gate is on the screen.
     server.world().deployed.push(5);
-    server.project.refused(
-        "STALE_GATE",
-        &["approve", gate_id(&gate), "--seen", text(&gate["revision"])],
-    );
-    let gate = server.project.json(&["gate", gate_id(&gate)]);
+    server
+        .project
+        .refused("STALE_GATE", &["approve", gate_id(&gate)]);
+    let gate = server.project.json(&["show", run_id(&gate)])["gate"].take();
     assert!(
         server
             .project
@@ -165,6 +164,17 @@ fn changes_are_shown(server: &Server) {
     assert!(artifact(&gate, 0).starts_with(
         "Deployed now, and UNDONE by this deployment: 2 commits\n\n0000005  Change 5"
     ));
+}
+
+#[test]
+fn a_gate_and_its_warning_outlast_the_calls_that_only_add_to_them() {
+    let server = Server::new();
+    server.world().deployed.push(5);
+    server.waiting(3);
+    for (part, status) in [("compare/0000003", 500), ("/jobs", 404)] {
+        server.world().instead = Some((part, status, Vec::new()));
+        assert_says(&server.project.json(&["gates"]), "ROLLS BACK 2 commits");
+    }
 }
 
 #[test]
@@ -342,6 +352,11 @@ fn mistakes_in_the_settings_name_their_cause() {
             "acme/gone",
         ),
         (
+            "repos=acme/shop,token_env=ghp_mistake",
+            "NOT_ALLOWED",
+            "in the variable that its settings name",
+        ),
+        (
             "repos=acme/shop,token_command=exit 3",
             "NOT_ALLOWED",
             "token_command of github failed",
@@ -367,4 +382,22 @@ fn mistakes_in_the_settings_name_their_cause() {
             .stderr
             .contains("The repository has moved")
     );
+}
+
+#[test]
+fn sources_that_never_answer_hold_back_no_rows() {
+    let server = Server::new();
+    server.start();
+    let silent = Fake::serve(axum::Router::new().fallback(std::future::pending::<()>));
+    let mut project = server.project.with_flags(&[
+        "--source",
+        &format!("airflow={},token_command=sleep 20", silent.url),
+    ]);
+    for kind in ["airflow", "temporal", "langgraph"] {
+        project = project.with_flags(&["--source", &format!("{kind}={},timeout=1h", silent.url)]);
+    }
+    let console = Terminal::open(&project, &[], 160, 30);
+    console.shows("Inbox 1 ");
+    server.start();
+    console.shows("Inbox 2 ");
 }

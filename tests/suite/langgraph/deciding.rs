@@ -503,3 +503,21 @@ fn a_busy_thread_is_stale_in_the_javascript_servers_words_too() {
         .project
         .refused("STALE_GATE", &["answer", gate_id(&gate), "--value", "true"]);
 }
+
+#[test]
+fn a_runs_durability_and_metadata_go_with_the_answer_but_not_the_servers_own_keys() {
+    let server = Server::new();
+    let thread = server.add_edited("ask_text", |stages| {
+        let run = &mut stages[0]["runs"][0];
+        (run["kwargs"]["durability"], run["metadata"]["ticket"]) = ("sync".into(), 7.into());
+    });
+    server
+        .project
+        .json(&["answer", gate_id(&server.gate(&thread)), "--value", "true"]);
+    let sent = &server.sent()[0];
+    assert_eq!(sent["durability"], "sync");
+    assert_eq!(
+        Vec::from_iter(sent["metadata"].as_object().unwrap().keys()),
+        ["ticket", "holdpoint"]
+    );
+}

@@ -173,9 +173,7 @@ fn failed_answers_leave_a_way_on(real: &Real) {
 
 fn a_runs_settings_reach_its_answer_past_a_hundred_runs(real: &Real) {
     let (heard, calls) = std::sync::mpsc::channel();
-    let listener = Fake::serve(
-        axum::Router::new().fallback(move || std::future::ready(heard.send(()).unwrap())),
-    );
+    let listener = Fake::serve(axum::Router::new().fallback(async move || heard.send(()).unwrap()));
     let thread =
         run_id(&real.waiting("ask_text", json!({"context": {"region": "old"}}))).to_owned();
     let runs = format!("/threads/{thread}/runs");

@@ -150,7 +150,7 @@ fn a_sealed_run_is_decided_only_through_its_codec(real: &Real, with_codec: &Proj
         .project
         .run_when(&first, |run| run["attention"].is_object());
     assert!(
-        unread["gate"].is_null()
+        unread["gate"]["actions"]["answer"]["offered"] == false
             && text(&unread["attention"]["detail"]).contains("give the source a codec")
     );
 

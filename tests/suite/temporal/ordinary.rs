@@ -105,6 +105,7 @@ fn real_ordinary_workflows_are_decided_by_a_mapping() {
     each_wait_takes_one_answer_however_many_race(&real);
     a_message_is_sent_by_hand_only_if_it_is_declared(&real);
     a_wrong_mapping_sends_nothing(&real);
+    an_update_that_was_accepted_counts_whatever_its_handler_does(&real);
     the_console_writes_a_mapping(&real);
     let listed = eventually("the failing activity", || {
         real.project.json(&["runs", "--attention"]).get(0).cloned()
@@ -116,12 +117,38 @@ fn real_ordinary_workflows_are_decided_by_a_mapping() {
     );
 
     let run = real.start();
-    real.waiting(&run);
+    let waiting = real.waiting(&run);
     drop(worker);
+    assert_says(&real.project.json(&["gates"]), gate_id(&waiting));
     assert_says(
-        &real.project.json(&["show", &run])["attention"],
+        &real
+            .project
+            .refused("NOT_OFFERED", &["approve", gate_id(&waiting)]),
         "no worker answers on task queue plain",
     );
+}
+
+fn an_update_that_was_accepted_counts_whatever_its_handler_does(real: &Real) {
+    let mapping = "[sources.prod.waits.Tally]\npending = 'is_open'\napprove = { update = 'sign', args = ['{{ by }}'] }";
+    let project = configured(&format!(
+        "url = '{}'\nworker_wait = '6s'\n{mapping}",
+        real.server.0.url
+    ));
+    for (mode, told) in [
+        ("raise", "did not finish: the mail did not go out"),
+        ("linger", "still at work"),
+    ] {
+        let id = real.begin("Tally", &[json!(mode)]);
+        let run = project.run_when(&id, |run| !run["gate"].is_null());
+        assert_says(
+            &project.json(&["--detach", "approve", gate_id(&run)])["notes"],
+            told,
+        );
+        assert_eq!(
+            project.run_when(&id, |run| run["idle"].is_object())["gate"],
+            Value::Null
+        );
+    }
 }
 
 pub fn an_update_checks_its_value(real: &Real) {
@@ -232,7 +259,18 @@ fn a_wrong_mapping_sends_nothing(real: &Real) {
         &with("pending_claim", "claim").json(&["show", run_id(&run)])["attention"],
         "its query claim failed",
     );
+    assert_says(
+        &with("waits.Agent", "waits.agent").json(&["sources"]),
+        "mapped type `agent`",
+    );
     assert_eq!(gate_id(&real.waiting(run_id(&run))), gate_id(&run));
+
+    // The worker drops a signal whose argument does not fit.
+    with("reviewer = ", "reviewr = ").json(&["--detach", "reject", gate_id(&run)]);
+    assert_says(
+        &real.waiting(run_id(&run))["gate"]["notes"],
+        "or it dropped that signal",
+    );
     real.project.json(&["cancel", run_id(&run)]);
 }
 

@@ -343,6 +343,10 @@ fn the_helper_takes_ordinary_values_and_leaves_no_gate_behind(real: &Real) {
         "{failed}"
     );
 
+    // Whatever it published on being dropped could land in another workflow.
+    let dropped = real.waiting("Typed", &[json!("dropped")]);
+    real.project.json(&["cancel", run_id(&dropped)]);
+
     let before = super::server::waiting(&real.server.0);
     let first = real
         .project
