@@ -50,7 +50,8 @@ impl ChangeCount {
     pub fn see(&self, state: impl Hash) {
         let (last, count) = &mut *lock(&self.0);
         let state = Some(fingerprint(state));
-        *count += u64::from(last.is_some() && *last != state);
+        // The first sight counts too, since it may show something that the caller has not read.
+        *count += u64::from(*last != state);
         *last = state;
     }
 

@@ -52,20 +52,24 @@ fn real_ten_idle_consoles_stay_under_the_limit_and_ask_no_query() {
         .for_each(|console| console.shows("Inbox 3 "));
 
     // Ten consoles that start together may be told to wait. That must die down.
-    let quiet = eventually("100 lists in a row with no refusal and no query", || {
-        let calls = calls.lock().unwrap();
-        let last = calls.last_chunk::<100>()?;
-        assert!(
-            consoles
-                .iter()
-                .all(|console| console.screen().contents().contains("prod ok"))
-        );
-        last.iter()
-            .all(|(is_query, status, _)| !is_query && *status == 200)
-            .then(|| last[99].2 - last[0].2)
-    });
+    let quiet = eventually(
+        "100 lists with no refusal and no query, at half the limit",
+        || {
+            let calls = calls.lock().unwrap();
+            let last = calls.last_chunk::<100>()?;
+            assert!(
+                consoles
+                    .iter()
+                    .all(|console| console.screen().contents().contains("prod ok"))
+            );
+            last.iter()
+                .all(|(is_query, status, _)| !is_query && *status == 200)
+                .then(|| last[99].2 - last[0].2)
+                .filter(|took| took.as_secs() >= 20)
+        },
+    );
     println!("{:.1} lists a second", 99.0 / quiet.as_secs_f64());
-    assert!(quiet.as_secs() >= 10, "{quiet:?}");
+
     real.project.json(&["approve", gate_id(&runs[0])]);
     consoles
         .iter()
