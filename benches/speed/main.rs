@@ -1,5 +1,6 @@
 //! Benchmarks of the real binary: `cargo bench -- NAME [ARG]…`.
 
+mod airflow;
 mod console;
 mod engine;
 mod hooks;
@@ -21,6 +22,7 @@ fn main() {
         .collect();
     match args.split_first().map(|(name, rest)| (name.as_str(), rest)) {
         None => console::run(&[]),
+        Some(("airflow", rest)) => airflow::run(rest),
         Some(("console", rest)) => console::run(rest),
         Some(("engine", _)) => engine::run(),
         Some(("hooks", _)) => hooks::run(),
@@ -30,7 +32,7 @@ fn main() {
         Some(("swarmkit", rest)) => swarmkit::run(rest),
         Some(("temporal", rest)) => temporal::run(rest),
         Some((other, _)) => eprintln!(
-            "no benchmark is called {other}; choose console, engine, hooks, memory, prune, server, swarmkit or temporal"
+            "no benchmark is called {other}; choose airflow, console, engine, hooks, memory, prune, server, swarmkit or temporal"
         ),
     }
 }

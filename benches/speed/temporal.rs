@@ -1,6 +1,7 @@
-//! `holdpoint gates` against `temporal workflow list`: `cargo bench -- temporal [GATES]`. Needs GNU time.
+//! `holdpoint gates` against `temporal workflow list`: `cargo bench -- temporal [GATES]`. Needs GNU time and curl.
 
 #[path = "../../tests/suite/temporal/server.rs"]
+#[expect(dead_code, reason = "the tests use the rest")]
 mod real;
 
 use std::process::Command;
@@ -44,7 +45,7 @@ pub fn run(args: &[String]) {
         list.env("HOME", server.0.data.path());
         list
     };
-    let contenders = [
+    let mut contenders = vec![
         ("temporal workflow list", theirs("text")),
         ("holdpoint gates", project.command(&["gates"])),
         ("temporal workflow list -o json", theirs("json")),
@@ -53,7 +54,19 @@ pub fn run(args: &[String]) {
             project.command(&["gates", "--json"]),
         ),
     ];
-    let mut samples = contenders.each_ref().map(|_| Vec::new());
+    let mut bare = Command::new("curl");
+    let url = format!(
+        "{}/api/v1/namespaces/default/workflows?noPayloadShorthand&pageSize={gates}",
+        server.0.url
+    );
+    bare.args(["-sG", &url, "--data-urlencode", &format!("query={WAITING}")]);
+    contenders.push(("the bare request", bare));
+    let by_grpc =
+        Project::new().with_flags(&["--source", &format!("temporal=grpc://{}", server.grpc())]);
+    if cfg!(feature = "temporal-sdk") {
+        contenders.push(("holdpoint gates, by gRPC", by_grpc.command(&["gates"])));
+    }
+    let mut samples = vec![Vec::new(); contenders.len()];
     for _ in 0..=ROUNDS {
         contenders
             .iter()
@@ -69,7 +82,7 @@ pub fn run(args: &[String]) {
             "{name:31} median {median:7.1} ms ({fastest:.0} to {slowest:.0}), peak {peak:5.1} MiB"
         );
     }
-    println!("target: holdpoint no slower, and under 50 MiB");
+    println!("target: holdpoint twice as fast, and under 50 MiB");
 }
 
 /// Real runs at a 2-of-3 approval. The worker is stopped afterwards, since neither command needs it.
