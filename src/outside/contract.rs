@@ -77,7 +77,8 @@ pub trait OutsideEngine: Sized + Send + Sync + 'static {
         {
             return Ok(Ids::Whole(prefix.into()));
         }
-        if prefix.is_empty() || !hash::may_start_gate_id(prefix) {
+        // Only the hash is searched for, or every other engine's UUID would cost a whole listing.
+        if prefix.is_empty() || !hash::is_hex(prefix) {
             return Ok(Ids::NONE);
         }
         let gates = self.pending_gates().await?.gates.into_iter();

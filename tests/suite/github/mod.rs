@@ -184,7 +184,7 @@ fn a_token_that_cannot_compare_still_reviews_and_is_told() {
     let gate = server.waiting(3);
     assert!(text(&gate["notes"][0]).contains("whether it rolls back, is unknown"));
     assert_eq!(
-        server.project.json(&["approve", gate_id(&gate)])["status"],
+        server.project.json(&["approve", &gate_id(&gate)[..8]])["status"],
         "completed"
     );
 }
