@@ -105,6 +105,15 @@ impl Refusal {
         Self::new(Code::NotFound, format!("there is no gate `{id}`"), hint)
     }
 
+    pub fn no_artifact(reference: &str) -> Self {
+        let message = format!("there is no artifact `{reference}`");
+        Self::new(
+            Code::NotFound,
+            message,
+            "`holdpoint gate GATE` lists a gate's artifacts.",
+        )
+    }
+
     pub fn no_rule(id: &str) -> Self {
         let hint = "It may have expired. List them with `holdpoint rules list`.";
         Self::new(Code::NotFound, format!("there is no rule `{id}`"), hint)

@@ -1,9 +1,13 @@
 //! Wording that several engines, or an engine and the adapter, share.
 
-use crate::model::{Code, Refusal, RunId, Verb};
+use crate::model::{Code, Refusal, Run, RunId, Verb};
 
 pub fn cannot(engine: &str, verb: Verb) -> Refusal {
     Refusal::not_offered(format!("{engine} does not offer `{verb}`"))
+}
+
+pub fn has_ended(run: &Run) -> String {
+    format!("this run has already ended as {}", run.status)
 }
 
 /// For a gate that its run does not list.

@@ -26,9 +26,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
 
 /// The artifact, from the first source that has it.
 async fn find(sources: &Sources, reference: &str) -> Result<Content> {
-    let message = format!("there is no artifact `{reference}`");
-    let hint = "`holdpoint gate GATE` lists a gate's artifacts.";
-    let mut failure = Refusal::new(Code::NotFound, message, hint);
+    let mut failure = Refusal::no_artifact(reference);
     for source in &sources.0 {
         let refusal = match source.artifact(reference).await {
             Ok(content) => return Ok(content),

@@ -17,7 +17,7 @@ use crate::outside::json::Lenient;
 use crate::outside::token::{Issuer, Token, shown_variable};
 
 /// Airflow silently cuts a larger page down to this.
-pub const PAGE: usize = 100;
+const PAGE: usize = 100;
 const PAGES_AT_ONCE: usize = 4;
 const MOST_ROWS: usize = 50_000;
 pub const ALL_GATES: [&str; 5] = ["dags", "~", "dagRuns", "~", "hitlDetails"];

@@ -5,8 +5,8 @@ use serde_json::{Map, Value, json};
 use super::api::WAITING;
 use super::run::{LINEAGE, run_id, step_of};
 use crate::model::{
-    Actor, Code, Decision, Gate, GateKind, GateStatus, Offers, Refusal, Resolution, Result, Time,
-    Verb, schema, text,
+    Actor, Code, Decision, Gate, GateId, GateKind, GateStatus, Offers, Refusal, Resolution, Result,
+    Time, Verb, schema, text,
 };
 use crate::outside::contract::{Choice, decided_by_one_of};
 use crate::outside::hash::{gate_id, revision};
@@ -30,6 +30,11 @@ pub struct Question(pub Value);
 impl Question {
     pub fn task(&self) -> &Value {
         &self.0["task_instance"]
+    }
+
+    /// A task instance gets a new id at the moment of each clear or retry.
+    pub fn id(&self) -> GateId {
+        gate_id(self.task()["id"].text(), &run_id(self.task()))
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -166,8 +171,7 @@ impl Question {
         let (task, wording) = (self.task(), self.wording());
         let run = run_id(task);
         let step = step_of(task);
-        // A task instance gets a new id at the moment of each clear or retry.
-        let id = gate_id(task["id"].text(), &run);
+        let id = self.id();
         let subject = wording["subject"].as_str().unwrap_or(&step);
         let title = text::truncate(&text::one_line(subject), 200).into_owned();
         let mut inputs = Map::new();

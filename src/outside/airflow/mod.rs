@@ -21,7 +21,7 @@ use super::contract::{
 use super::hash::run_of;
 use super::http::found;
 use super::json::Lenient;
-use super::messages::gate_is_gone;
+use super::messages::{gate_is_gone, has_ended};
 use crate::config::SourceSpec;
 use crate::model::{GateId, Refusal, Result, Run, RunId, Time, TraceEntry, Verb, Vote, Who};
 
@@ -30,7 +30,7 @@ const LOOK_AGAIN_MILLIS: i64 = 30_000;
 
 pub struct Airflow {
     api: Api,
-    /// The caller's name, for a token that does not say whose it is.
+    /// The name that a cancellation's note gives.
     claimed: String,
     settle: Duration,
 }
@@ -40,7 +40,7 @@ impl Airflow {
     async fn question(&self, id: &GateId) -> Result<Question> {
         let run = run_of(&id.0).ok_or_else(|| Refusal::no_gate(id))?;
         let mut questions = self.api.questions_of(&run).await?.into_iter();
-        let question = questions.find(|question| question.gate(None).gate_id == *id);
+        let question = questions.find(|question| question.id() == *id);
         question.ok_or_else(|| gate_is_gone(&run))
     }
 
@@ -247,7 +247,7 @@ impl OutsideEngine for Airflow {
     fn why_not_offered(run: &Run, verb: Verb) -> String {
         match verb {
             Verb::Retry => "only a failed run has tasks to retry".into(),
-            _ => format!("this run has already ended as {}", run.status),
+            _ => has_ended(run),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Turns a DAG run into a run, and its task instances into a timeline.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use super::gate::Question;
@@ -133,10 +135,9 @@ pub fn run(
 
 fn decided(question: &Question) -> Option<Decided> {
     let resolution = question.resolution()?;
-    let gate = question.gate(None);
     Some(Decided {
-        gate_id: gate.gate_id,
-        step: gate.step,
+        gate_id: question.id(),
+        step: step_of(question.task()),
         void: false,
         inherited: false,
         resolution,
@@ -209,11 +210,13 @@ pub fn timeline(run: &Run, tasks: &[Value], questions: &[Question]) -> Vec<Trace
             entry.by = Some(vote.by).filter(|name| !name.is_empty());
         }
     }
+    let gate_tasks: HashSet<_> = questions
+        .iter()
+        .map(|question| &question.task()["id"])
+        .collect();
     for task in tasks {
         let (step, state) = (step_of(task), task["state"].text().replace('_', " "));
-        let is_gate = questions
-            .iter()
-            .any(|question| question.task()["id"] == task["id"]);
+        let is_gate = gate_tasks.contains(&task["id"]);
         let has_failed = matches!(&*state, "failed" | "up for retry");
         // A task that was skipped, or that the scheduler finished itself, never ran on a worker.
         let has_run = !task["hostname"].text().is_empty() && !state.is_empty();

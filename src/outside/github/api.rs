@@ -17,7 +17,7 @@ use crate::outside::json::Lenient;
 
 /// The older version, which Enterprise Servers have too.
 const VERSION: &str = "2022-11-28";
-pub const PAGE: usize = 100;
+const PAGE: usize = 100;
 /// GitHub lists no more than a thousand runs anyway.
 const MOST_PAGES: usize = 10;
 const BETWEEN_WRITES: Duration = Duration::from_secs(1);

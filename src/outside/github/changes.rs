@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::api::Api;
-use crate::model::{Artifact, Code, Refusal, Result, digest, text};
+use crate::model::{Artifact, Refusal, Result, digest, text};
 use crate::outside::cache::Cache;
 use crate::outside::hash::is_hex;
 use crate::outside::json::Lenient;
@@ -135,12 +135,7 @@ impl Comparisons {
         {
             return Ok(content.as_bytes().into());
         }
-        let hint = "`holdpoint gate GATE` lists a gate's artifacts.";
-        Err(Refusal::new(
-            Code::NotFound,
-            format!("there is no artifact `{reference}`"),
-            hint,
-        ))
+        Err(Refusal::no_artifact(reference))
     }
 }
 

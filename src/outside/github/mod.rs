@@ -22,6 +22,7 @@ use super::contract::{
 use super::hash::run_of;
 use super::http::found;
 use super::json::Lenient;
+use super::messages::has_ended;
 use crate::config::SourceSpec;
 use crate::model::{
     Code, GateId, Refusal, Result, Run, RunId, RunStatus, TraceEntry, Verb, Vote, Who,
@@ -44,7 +45,10 @@ impl GitHub {
         let gates = self.reader.gates(&state, &mut Deployed::new()).await;
         let mut reviews = Vec::new();
         if purpose == Purpose::Show {
-            self.reader.add_jobs(&mut state).await?;
+            // A run at a gate has had its jobs read already.
+            if gates.is_empty() {
+                self.reader.add_jobs(&mut state).await?;
+            }
             reviews = self.reader.reviews(&state).await?;
         }
         let mut run = state.run(&gates);
@@ -261,7 +265,7 @@ impl OutsideEngine for GitHub {
     fn why_not_offered(run: &Run, verb: Verb) -> String {
         match verb {
             Verb::Retry => "only a failed run has jobs to retry".into(),
-            _ => format!("this run has already ended as {}", run.status),
+            _ => has_ended(run),
         }
     }
 }

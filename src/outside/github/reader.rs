@@ -108,18 +108,7 @@ impl Reader {
     /// The jobs are read last, so that a gate's id is never older than the review that it stands for.
     async fn add_waits(&self, attempt: &mut Attempt) -> Result<()> {
         if !attempt.has_ended() {
-            let path = [
-                "actions",
-                "runs",
-                &attempt.row["id"].to_string(),
-                "pending_deployments",
-            ];
-            attempt.pending = self
-                .api
-                .get(&attempt.repo, &path, &[])
-                .await?
-                .items()
-                .into();
+            attempt.pending = self.list_of(attempt, "pending_deployments").await?;
         }
         if attempt.reviews().next().is_some() {
             self.add_jobs(attempt).await?;
@@ -143,12 +132,12 @@ impl Reader {
     }
 
     pub async fn reviews(&self, attempt: &Attempt) -> Result<Vec<Value>> {
-        let path = [
-            "actions",
-            "runs",
-            &attempt.row["id"].to_string(),
-            "approvals",
-        ];
+        self.list_of(attempt, "approvals").await
+    }
+
+    /// One of a run's lists that have no pages.
+    async fn list_of(&self, attempt: &Attempt, route: &str) -> Result<Vec<Value>> {
+        let path = ["actions", "runs", &attempt.row["id"].to_string(), route];
         Ok(self
             .api
             .get(&attempt.repo, &path, &[])

@@ -188,6 +188,13 @@ impl Api {
         !self.is_http || !(id.contains('/') || matches!(id, "" | "." | ".."))
     }
 
+    pub fn check_addressable(&self, execution: &Execution) -> Result<()> {
+        if self.can_address(execution) {
+            return Ok(());
+        }
+        Err(Refusal::not_offered(UNADDRESSABLE))
+    }
+
     /// Sends it once. Any status is a reply.
     pub async fn call(&self, call: &Call) -> Result<Reply> {
         let (transport, codec) = self.link.as_ref().map_err(Refusal::clone)?;

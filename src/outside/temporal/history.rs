@@ -5,12 +5,12 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::api::{Api, UNADDRESSABLE, number};
+use super::api::{Api, number};
 use super::ids::Execution;
 use super::memo::{ANSWER_UPDATE, MEMO_KEY, Memo};
 use super::payload;
 use super::wire::{Call, Rpc};
-use crate::model::{Refusal, Result};
+use crate::model::Result;
 use crate::outside::http::PageTokens;
 use crate::outside::json::Lenient;
 
@@ -164,9 +164,7 @@ impl History<'_> {
     }
 
     fn call(&self, rpc: Rpc, mut message: Value) -> Result<Call> {
-        if !self.api.can_address(self.execution) {
-            return Err(Refusal::not_offered(UNADDRESSABLE));
-        }
+        self.api.check_addressable(self.execution)?;
         message["execution"] = json!(self.execution);
         Ok(Call::new(rpc, message))
     }

@@ -65,12 +65,7 @@ impl Asker {
         };
         let wait = match answer {
             // A worker may come back while the history stays as it is, so this is not remembered.
-            Some(Answer::NoWorker) => {
-                return Ok(Wait::Unknown(format!(
-                    "no worker answers on task queue {}",
-                    info.task_queue
-                )));
-            }
+            Some(Answer::NoWorker) => return Ok(Wait::Unknown(no_worker(info))),
             Some(Answer::Failed(why)) => Wait::Unknown(why),
             Some(Answer::Value(pending)) if is_nothing(&pending) => Wait::No,
             Some(Answer::Value(pending)) => gate(api, info, mapping, pending).await?,
@@ -90,12 +85,7 @@ impl Asker {
         let metadata = match self.query(api, info, METADATA_QUERY).await? {
             Answer::Value(metadata) => metadata,
             Answer::Failed(why) => return Ok(Err(why)),
-            Answer::NoWorker => {
-                return Ok(Err(format!(
-                    "no worker answers on task queue {}",
-                    info.task_queue
-                )));
-            }
+            Answer::NoWorker => return Ok(Err(no_worker(info))),
         };
         let words = |value: &Value| value.string().filter(|words| !words.is_empty());
         let mut declared = Declared {
@@ -177,6 +167,10 @@ impl Asker {
             .insert(queue.into(), (has_worker, Instant::now()));
         Ok(has_worker)
     }
+}
+
+fn no_worker(info: &Info) -> String {
+    format!("no worker answers on task queue {}", info.task_queue)
 }
 
 /// A query such as `is_waiting` or `open_requests` says no in its own way.

@@ -100,10 +100,7 @@ impl Mapping {
             return Err(format!("answer: {}", schema::describe(&problem)));
         }
         check_templates(&mapping.title.clone().into(), &["pending", "params"])?;
-        for message in [Some(&mapping.approve), mapping.reject.as_ref()]
-            .into_iter()
-            .flatten()
-        {
+        for message in mapping.messages() {
             if message.signal.is_some() == message.update.is_some() {
                 return Err("`approve` and `reject` each take either `signal` or `update`".into());
             }

@@ -26,7 +26,7 @@ mod writes;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use self::api::{GATES_ATTRIBUTE, UNADDRESSABLE};
+use self::api::GATES_ATTRIBUTE;
 use self::ids::Execution;
 use self::polling::Poller;
 use self::reader::Reader;
@@ -40,7 +40,7 @@ use super::contract::{
 };
 use super::http::found;
 use super::json::Lenient;
-use super::messages::gate_is_gone;
+use super::messages::{gate_is_gone, has_ended};
 use super::transcript::Transcript;
 use crate::config::SourceSpec;
 use crate::model::{Code, GateId, Refusal, Result, Run, RunId, TraceEntry, Verb, Vote, Who};
@@ -163,9 +163,7 @@ impl OutsideEngine for Temporal {
             let gates = Vec::new();
             return Ok(RunReading { run, gates, state });
         }
-        if !self.reader.api.can_address(&state) {
-            return Err(Refusal::not_offered(UNADDRESSABLE));
-        }
+        self.reader.api.check_addressable(&state)?;
         let view = self.reader.describe(&state).await?;
         let gates = view.memo.all().map(|gate| view.gate(gate)).collect();
         let run = view.run;
@@ -246,8 +244,9 @@ impl OutsideEngine for Temporal {
         args: Vec<Value>,
         seen: Option<&str>,
     ) -> Result<Run> {
-        let RunReading { state, .. } = self.read_run(run, Purpose::Write).await?;
-        send::by_hand(&self.reader, &state, name, args, seen).await
+        let execution = Execution::of_run(run)?;
+        self.reader.api.check_addressable(&execution)?;
+        send::by_hand(&self.reader, &execution, name, args, seen).await
     }
 
     async fn map_waits(&self, run: &RunId, table: Value) -> Result<Run> {
@@ -260,6 +259,6 @@ impl OutsideEngine for Temporal {
 
     /// Only an ended run leaves out `cancel`. Temporal would answer 200 and do nothing.
     fn why_not_offered(run: &Run, _: Verb) -> String {
-        format!("this run has already ended as {}", run.status)
+        has_ended(run)
     }
 }

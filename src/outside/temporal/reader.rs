@@ -15,7 +15,7 @@ use super::view::{TASK_FAILING, Trouble, View};
 use super::wait::Wait;
 use super::{memo, payload};
 use crate::config::SourceSpec;
-use crate::model::{Code, HandlerKind, Idle, Refusal, Result, Run, Verb, Who, text};
+use crate::model::{HandlerKind, Idle, Refusal, Result, Run, Verb, Who, text};
 use crate::outside::cache::lock;
 use crate::outside::json::Lenient;
 
@@ -165,9 +165,7 @@ impl Reader {
 
     /// A reference is `RUN:KEY`. Once its gate has left the memo, the history still has it.
     pub async fn artifact(&self, reference: &str) -> Result<Vec<u8>> {
-        let message = format!("there is no artifact `{reference}`");
-        let hint = "`holdpoint gate GATE` lists a gate's artifacts.";
-        let missing = Refusal::new(Code::NotFound, message, hint);
+        let missing = Refusal::no_artifact(reference);
         let Some((execution, Some(key))) = Execution::parse(reference) else {
             return Err(missing);
         };

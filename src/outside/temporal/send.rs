@@ -21,7 +21,7 @@ use crate::model::{
 use crate::outside::contract::{APPLIED, Choice, moved_on};
 use crate::outside::http::unconfirmed;
 use crate::outside::json::Lenient;
-use crate::outside::messages::run_has_left_gate;
+use crate::outside::messages::{has_ended, run_has_left_gate};
 use crate::store::new_id;
 
 /// A signal enters the history only once the workflow task that is in flight has ended.
@@ -97,10 +97,7 @@ pub async fn by_hand(
     let description = reader.api.describe(execution).await?;
     let View { run, .. } = reader.view(&description);
     if !description.info.is_open() {
-        return Err(Refusal::not_offered(format!(
-            "this run has already ended as {}",
-            run.status
-        )));
+        return Err(Refusal::not_offered(has_ended(&run)));
     }
     if seen.is_some_and(|seen| seen != run.trace_count.to_string()) {
         return Err(Refusal::stale_gate(

@@ -15,7 +15,7 @@ use crate::config::SourceSpec;
 use crate::files;
 use crate::model::{Actor, Gate, Result, Run, RunId, RunStatus, Who};
 use crate::outside::cache::{Cache, lock};
-use crate::outside::contract::{RunList, RunLoader};
+use crate::outside::contract::{APPLIED, RunList, RunLoader};
 use crate::outside::http::found;
 
 type Rows = HashMap<RunId, Row>;
@@ -116,7 +116,7 @@ impl Reader {
     /// The write was applied, so a failure to read the run's new gate is only a note.
     pub async fn run_after_write(&self, id: &RunId, state: &State) -> Run {
         self.run(id, state).await.unwrap_or_else(|refusal| {
-            let note = format!("That was applied, but the run's gate could not be read: {refusal}");
+            let note = format!("{APPLIED}, but the run's gate could not be read: {refusal}");
             Run {
                 run_id: id.clone(),
                 status: RunStatus::Waiting,
