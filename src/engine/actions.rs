@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::handle::Engine;
+use super::pins::cannot_repin;
 use crate::machine::{self, Input, Repin};
 use crate::model::{
-    Action, Code, Decision, GateId, GateRecord, Halt, Pin, Refusal, Result, RunId, RunRecord,
-    RunStatus, Vote, Who, permissions,
+    Action, Decision, GateId, GateRecord, Halt, Refusal, Result, RunId, RunRecord, Vote, Who,
+    permissions,
 };
-use crate::store::{Copier, Tx};
+use crate::store::Tx;
 
 /// A little longer than a driver takes to stop its step by force, with the usual `grace`.
 const STOP_WAIT: Duration = Duration::from_secs(5);
@@ -88,10 +89,11 @@ impl Engine {
                 hint,
             } => {
                 let (_, run) = self.store.read(|tx| tx.gate(&gate))?;
+                let workflow = self.store.read(|tx| tx.definition(&run))?;
                 let input = Input::AskAgain {
                     who,
                     gate: &gate,
-                    profile: self.profile_to_ask_again(&run, profile),
+                    profile: self.profile_to_ask_again(&workflow, &run, profile),
                     hint,
                 };
                 self.request(run.id, Some(&gate), input)
@@ -196,20 +198,13 @@ impl Engine {
         comment: Option<String>,
     ) -> Result<RunId> {
         let (run, gate) = self.read_run(&id)?;
-        if run.status != RunStatus::Waiting {
-            let status = run.status;
-            let why = format!("this run is {status}; only a waiting run can be repinned");
-            return Err(Refusal::not_offered(why));
-        }
-        if run.halt.is_some() {
-            return Err(machine::offers::blocked(&run));
-        }
+        machine::offers::check_can_repin(&run)?;
         let copier = self.store.copier();
         let mut old = Vec::new();
         let mut new = Vec::new();
         for pin in machine::all_pins(&run, gate.as_ref()) {
             old.push(pin.clone());
-            new.push(copy_again(&copier, &run, pin)?);
+            new.push(copier.pin(&run.dir, &pin.path).map_err(cannot_repin)?);
         }
         let repin = Repin {
             who,
@@ -242,14 +237,4 @@ fn check_still_pending(tx: &Tx, gate: Option<&GateId>) -> Result<()> {
     let Some(id) = gate else { return Ok(()) };
     let (gate, run) = tx.gate(id)?;
     gate.check_current(&run.id, None)
-}
-
-fn copy_again(copier: &Copier, run: &RunRecord, pin: &Pin) -> Result<Pin> {
-    match copier.pin(&run.dir, &pin.path) {
-        Err(refusal) if refusal.code == Code::NotFound => {
-            let hint = "A missing file cannot be pinned. Restore it, cancel or re-run.";
-            Err(Refusal::new(Code::Blocked, refusal.message, hint))
-        }
-        copied => copied,
-    }
 }

@@ -7,7 +7,7 @@ use tracing::info;
 
 use super::claim::DriverLocks;
 use super::handle::Engine;
-use super::process::Group;
+use super::process::Owner;
 use super::view;
 use crate::agent::{Profiles, Provider, Question, Transcript, Verdict};
 use crate::machine::{Input, ProfileChoice};
@@ -44,11 +44,7 @@ enum Ending {
 
 impl Engine {
     /// The profile for the agent gate that the run is about to open.
-    pub(super) fn profile_for(
-        &self,
-        workflow: &Workflow,
-        run: &RunRecord,
-    ) -> Option<ProfileChoice> {
+    pub fn profile_for(&self, workflow: &Workflow, run: &RunRecord) -> Option<ProfileChoice> {
         let Ok(profiles) = self.profiles() else {
             // It is queued all the same, so that its failure says what is wrong with the file.
             return Some(choice(&Profiles::default(), UNKNOWN_PROFILE));
@@ -59,8 +55,9 @@ impl Engine {
 
     /// The profile that was `named`; else the one that was asked before, if it still exists; else
     /// the one that matches.
-    pub(super) fn profile_to_ask_again(
+    pub fn profile_to_ask_again(
         &self,
+        workflow: &Workflow,
         run: &RunRecord,
         named: Option<String>,
     ) -> Result<ProfileChoice> {
@@ -71,9 +68,8 @@ impl Engine {
         }
         let asked_before = run.gate.as_ref().and_then(|gate| run.agent_at(gate));
         let asked_before = asked_before.map(|agent| agent.profile.as_str());
-        let workflow: Workflow = self.store.read(|tx| tx.definition(run))?;
         let still_defined = profiles.names().find(|name| Some(*name) == asked_before);
-        let Some(name) = still_defined.or(matching_profile(&profiles, &workflow, run)) else {
+        let Some(name) = still_defined.or(matching_profile(&profiles, workflow, run)) else {
             let message = "nothing under [agent_gates] matches this gate";
             let hint = "Name a profile; `holdpoint agents` lists them.";
             return Err(Refusal::new(Code::NotFound, message, hint));
@@ -116,7 +112,7 @@ impl AgentTry<'_> {
             return Ok(Ending::Overtaken);
         };
         let cannot_start = |error| Refusal::io("start the agent", &error);
-        let group = Group::new(locks).map_err(cannot_start)?;
+        let group = locks.new_group().map_err(cannot_start)?;
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
@@ -214,20 +210,8 @@ impl AgentTry<'_> {
             self.engine.store.write_without_sync(count)?;
         }
         self.store_progress(Usage::default())?;
-        let mut vote = Vote {
-            gate: self.gate.id.clone(),
-            seen: Some(self.gate.revision.to_string()),
-            ..Vote::default()
-        };
-        let decision = match ending {
-            Ending::Verdict(Verdict::Answer(value)) => {
-                vote.value = Some(value);
-                Decision::Approve
-            }
-            Ending::Verdict(Verdict::Reject(reason)) => {
-                vote.comment = Some(reason);
-                Decision::Reject
-            }
+        let (decision, vote) = match ending {
+            Ending::Verdict(verdict) => vote_of(verdict, &self.gate),
             Ending::Failed(why) => return self.stop(&why),
             Ending::Overtaken => return self.stop("the gate's time ran out"),
         };
@@ -267,6 +251,21 @@ impl AgentTry<'_> {
     fn who(&self) -> Who {
         Who::new(&self.agent.profile, Actor::Agent)
     }
+}
+
+/// An agent's verdict on the gate as it was asked.
+pub fn vote_of(verdict: Verdict, gate: &GateRecord) -> (Decision, Vote) {
+    let (decision, value, comment) = match verdict {
+        Verdict::Answer(value) => (Decision::Approve, Some(value), None),
+        Verdict::Reject(reason) => (Decision::Reject, None, Some(reason)),
+    };
+    let vote = Vote {
+        gate: gate.id.clone(),
+        seen: Some(gate.revision.to_string()),
+        value,
+        comment,
+    };
+    (decision, vote)
 }
 
 /// The profile that `[agent_gates]` gives the step that the run is at.

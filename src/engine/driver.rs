@@ -1,25 +1,20 @@
 //! Drives one run: carries out the machine's wishes until the run waits or ends. The caller holds
 //! the run's lock.
 
-use std::process::Command;
-
 use tracing::{debug, error, info, warn};
 
 use super::claim::{DriverLocks, is_still_ours};
 use super::handle::Engine;
-use super::mask::Mask;
+use super::pins::changed_approved_files;
 use super::secrets::Fetcher;
 use super::{driver_log, process};
 use crate::machine::{
-    self, Advanced, Call, CopyFailure, Ending, GateDraft, GateFacts, Input, Next, State,
+    Advanced, Call, CopyFailure, Ending, GateDraft, GateFacts, Input, Next, State,
 };
-use crate::model::{Code, Event, GateId, LoggedEvent, Pin, Result, RunId, RunRecord, RunStatus};
+use crate::model::{Code, Event, GateId, LoggedEvent, Result, RunId, RunRecord, RunStatus, limits};
 use crate::notifications::secret_variables;
-use crate::store::{Copier, Lock, Tx, hash_file, new_id};
+use crate::store::{Copier, Lock, Tx, new_id};
 use crate::workflow::Workflow;
-
-/// How much of a step's log goes into the record of a failure or of an ambiguous effect.
-const LOG_TAIL_BYTES: usize = 4 << 10;
 
 struct Driver<'a> {
     engine: &'a Engine,
@@ -110,7 +105,7 @@ impl Driver<'_> {
                 Next::FetchSecrets { sources, input } => {
                     let fetcher = Fetcher {
                         dir: &run.dir,
-                        locks: self.locks,
+                        owner: self.locks,
                         is_wanted: &|| self.is_wanted(run),
                     };
                     let secrets = fetcher.fetch_all(sources);
@@ -142,7 +137,7 @@ impl Driver<'_> {
             if let Some(flight) = &run.in_flight {
                 // A log that cannot be read must not cost the step its result.
                 let store = &engine.store;
-                let log = store.read(|tx| tx.log(run, flight.entry, LOG_TAIL_BYTES));
+                let log = store.read(|tx| tx.log(run, flight.entry, limits::FAILURE_LOG_BYTES));
                 state.log = log.unwrap_or_default();
             }
             let before = state.run.clone();
@@ -179,26 +174,6 @@ impl Driver<'_> {
     /// Runs a command, with its stderr going to the log of the step in flight.
     fn execute(&self, run: &RunRecord, call: &Call) -> Ending {
         let store = &self.engine.store;
-        let mut command = Command::new(&call.argv[0]);
-        if let Some(declared) = &call.input.declared {
-            command.env_clear().envs(declared.iter().cloned());
-        } else {
-            // A step that printed its environment would put these in the store.
-            for variable in secret_variables(self.engine.store.project()) {
-                command.env_remove(variable);
-            }
-        }
-        command
-            .args(&call.argv[1..])
-            .current_dir(&run.dir)
-            .envs(call.input.secrets.iter().cloned())
-            .envs(call.input.env.iter().cloned())
-            .env("HOLDPOINT_RUN_ID", &run.id.0)
-            .env("HOLDPOINT_RUN_DIR", store.scratch(run.scratch_owner()));
-        match &call.operation_key {
-            Some(key) => command.env("HOLDPOINT_OPERATION_KEY", key),
-            None => command.env_remove("HOLDPOINT_OPERATION_KEY"),
-        };
         debug!(step = run.step, timeout = ?call.timeout, "starting {}", call.argv[0]);
 
         let entry = run.in_flight.as_ref().map_or(0, |flight| flight.entry);
@@ -211,17 +186,12 @@ impl Driver<'_> {
                 warn!(step = run.step, "part of the step's log is lost: {refusal}");
             }
         };
-        let mask = match Mask::new(call.input.secrets.iter().map(|(_, value)| value.as_str())) {
-            Ok(mask) => mask,
-            Err(why) => return Ending::CouldNotStart(why),
-        };
-        let job = process::Job {
-            command,
-            stdin: format!("{}\n", call.input.with).into_bytes(),
-            timeout: call.timeout,
-            grace: call.grace,
-            mask,
-        };
+        let scratch = store.scratch(run.scratch_owner());
+        let job =
+            match process::Job::of_step(call, run, &scratch, &secret_variables(store.project())) {
+                Ok(job) => job,
+                Err(why) => return Ending::CouldNotStart(why),
+            };
         process::run(job, self.locks, store_log, || self.is_wanted(run))
     }
 
@@ -281,13 +251,4 @@ fn log_stored(logged: &LoggedEvent) {
         Event::Attention { reason, .. } => warn!(step, %reason, "stored {kind}"),
         _ => info!(step, "stored {kind}"),
     }
-}
-
-fn changed_approved_files(run: &RunRecord) -> Vec<Pin> {
-    let is_intact = |pin: &Pin| {
-        let digest = hash_file(&run.dir.join(&pin.path));
-        digest.is_ok_and(|digest| digest == pin.digest)
-    };
-    let changed = machine::approved_pins(run).filter(|pin| !is_intact(pin));
-    changed.cloned().collect()
 }

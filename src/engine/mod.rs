@@ -2,9 +2,11 @@
 //!
 //! It holds no rule of flow. It gathers facts (files, ids, the time, what a command printed), gives
 //! them to the machine, stores what comes back, and carries out the machine's wishes.
+//!
+//! `worker/` is a second host. What the two have in common is in the public modules here.
 
 mod actions;
-mod agents;
+pub mod agents;
 mod ask;
 mod claim;
 mod driver;
@@ -14,25 +16,25 @@ mod host;
 mod launch;
 mod mask;
 mod outbox;
-mod pins;
+pub mod pins;
 mod place;
-mod process;
+pub mod process;
 mod profiles;
 mod prune;
 mod queue;
-mod reassign;
+pub mod reassign;
 mod reminders;
 mod requests;
 mod rules;
 mod sample_data;
-mod secrets;
-mod start;
+pub mod secrets;
+pub mod start;
 #[cfg(test)]
 mod tests;
 mod tick;
 pub mod triggers;
 pub mod view;
-mod workflows;
+pub mod workflows;
 
 pub use handle::Engine;
 pub use prune::PruneOptions;

@@ -7,12 +7,12 @@ use std::sync::PoisonError;
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::handle::{Engine, FileStamp};
-use crate::machine::{Files, all_pins};
-use crate::model::{GateRecord, Pin, RunRecord, digest, text};
+use crate::machine::{Files, all_pins, approved_pins};
+use crate::model::{Code, GateRecord, Pin, Refusal, RunRecord, digest, text};
 use crate::store::hash_file;
 
 /// Larger files get no diff.
-const DIFF_INPUT_BYTES: u64 = 1 << 20;
+pub const DIFF_INPUT_BYTES: u64 = 1 << 20;
 const DIFF_BYTES: usize = 32 << 10;
 const CACHED_DIFFS: usize = 64;
 const CACHED_DIGESTS: usize = 100_000;
@@ -109,23 +109,58 @@ impl Engine {
         diff
     }
 
-    /// `None` too if the file has changed again, and no longer has `new_digest`.
     fn diff(&self, run: &RunRecord, pin: &Pin, new_digest: &str) -> Option<String> {
         if pin.size > DIFF_INPUT_BYTES {
             return None;
         }
         let old = read_small_text(&self.store.checked_copy(pin).ok()?)?;
-        let new = read_small_text(&run.dir.join(&pin.path))?;
-        if digest(&new) != new_digest {
-            return None;
-        }
-        let diff = format!("--- pinned\n+++ now\n{}", text::diff(&old, &new));
-        if diff.len() <= DIFF_BYTES {
-            return Some(diff);
-        }
-        let head = text::head(&diff, DIFF_BYTES);
-        Some(format!("{head}\n… the diff goes on\n"))
+        diff(&old, &run.dir.join(&pin.path), new_digest)
     }
+}
+
+/// From a pin's text to its file. `None` too if the file has changed again, and no longer has
+/// `new_digest`.
+pub fn diff(old: &str, file: &Path, new_digest: &str) -> Option<String> {
+    let new = read_small_text(file)?;
+    if digest(&new) != new_digest {
+        return None;
+    }
+    let diff = format!("--- pinned\n+++ now\n{}", text::diff(old, &new));
+    if diff.len() <= DIFF_BYTES {
+        return Some(diff);
+    }
+    let head = text::head(&diff, DIFF_BYTES);
+    Some(format!("{head}\n… the diff goes on\n"))
+}
+
+pub fn changed_approved_files(run: &RunRecord) -> Vec<Pin> {
+    let is_intact = |pin: &Pin| {
+        let digest = hash_file(&run.dir.join(&pin.path));
+        digest.is_ok_and(|digest| digest == pin.digest)
+    };
+    approved_pins(run)
+        .filter(|pin| !is_intact(pin))
+        .cloned()
+        .collect()
+}
+
+/// The refusal for a file that could not be copied as its run started.
+pub fn cannot_pin(path: &str, refusal: Refusal) -> Refusal {
+    if !matches!(refusal.code, Code::NotFound | Code::IoError) {
+        return refusal;
+    }
+    let message = format!("pin `{path}`: {refusal}");
+    let hint = "Pins are found from the folder where the run is started.";
+    Refusal::new(Code::InvalidWorkflow, message, hint)
+}
+
+/// The same, for a repin.
+pub fn cannot_repin(refusal: Refusal) -> Refusal {
+    if refusal.code != Code::NotFound {
+        return refusal;
+    }
+    let hint = "A missing file cannot be pinned. Restore it, cancel or re-run.";
+    Refusal::new(Code::Blocked, refusal.message, hint)
 }
 
 fn digests(

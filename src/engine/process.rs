@@ -2,6 +2,7 @@
 
 use std::io::{PipeReader, PipeWriter, Read, Write};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -14,8 +15,8 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::claim::DriverLocks;
 use super::mask::Mask;
-use crate::machine::Ending;
-use crate::model::limits;
+use crate::machine::{Call, Ending};
+use crate::model::{RunRecord, limits};
 
 /// How often the log is handed over and the caller is asked whether to stop.
 const PULSE: Duration = Duration::from_millis(40);
@@ -53,6 +54,58 @@ impl Job {
             mask: Mask::default(),
         }
     }
+
+    /// A step's command. It inherits none of the `withheld` variables, since a step that printed its
+    /// environment would put them in its log.
+    pub fn of_step(
+        call: &Call,
+        run: &RunRecord,
+        scratch: &Path,
+        withheld: &[String],
+    ) -> Result<Self, String> {
+        let mut command = Command::new(&call.argv[0]);
+        if let Some(declared) = &call.input.declared {
+            command.env_clear().envs(declared.iter().cloned());
+        } else {
+            for variable in withheld {
+                command.env_remove(variable);
+            }
+        }
+        command
+            .args(&call.argv[1..])
+            .current_dir(&run.dir)
+            .envs(call.input.secrets.iter().cloned())
+            .envs(call.input.env.iter().cloned())
+            .env("HOLDPOINT_RUN_ID", &run.id.0)
+            .env("HOLDPOINT_RUN_DIR", scratch);
+        match &call.operation_key {
+            Some(key) => command.env("HOLDPOINT_OPERATION_KEY", key),
+            None => command.env_remove("HOLDPOINT_OPERATION_KEY"),
+        };
+        Ok(Self {
+            command,
+            stdin: format!("{}\n", call.input.with).into_bytes(),
+            timeout: call.timeout,
+            grace: call.grace,
+            mask: Mask::new(call.input.secrets.iter().map(|(_, value)| value.as_str()))?,
+        })
+    }
+}
+
+/// Whoever runs commands for a run, and says how long they may live.
+pub trait Owner: Sync {
+    fn new_group(&self) -> std::io::Result<Group>;
+}
+
+impl Owner for DriverLocks<'_> {
+    /// The guard shares the locks, so that nobody recovers the run while the group still lives.
+    fn new_group(&self) -> std::io::Result<Group> {
+        let scratch = self.scratch.as_ref().unwrap_or(self.run);
+        Group::new([
+            self.run.0.try_clone()?.into(),
+            scratch.0.try_clone()?.into(),
+        ])
+    }
 }
 
 /// A process group that is killed when this is dropped or this process dies.
@@ -61,16 +114,15 @@ pub struct Group {
 }
 
 impl Group {
-    /// The guard shares the locks, so that nobody recovers the run while the group still lives.
-    pub fn new(locks: &DriverLocks) -> std::io::Result<Self> {
-        let scratch = locks.scratch.as_ref().unwrap_or(locks.run);
+    /// The guard keeps these two files open for as long as it lives.
+    pub fn new([first_held, second_held]: [Stdio; 2]) -> std::io::Result<Self> {
         let mut guard = Command::new("/bin/sh");
         guard
             .args(["-c", GUARD])
             .process_group(0)
             .stdin(Stdio::piped())
-            .stdout(locks.run.0.try_clone()?)
-            .stderr(scratch.0.try_clone()?);
+            .stdout(first_held)
+            .stderr(second_held);
         Ok(Self {
             guard: guard.spawn()?,
         })
@@ -152,14 +204,14 @@ impl Shared {
 /// once `is_wanted` says no. Either may block, since another thread keeps the timeout.
 pub fn run(
     job: Job,
-    locks: &DriverLocks,
+    owner: &dyn Owner,
     mut take_log: impl FnMut(u64, &[u8]),
     is_wanted: impl Fn() -> bool,
 ) -> Ending {
     let shared = &Shared::default();
     let (send_ending, ending) = mpsc::channel();
     std::thread::scope(|scope| {
-        scope.spawn(move || send_ending.send(supervise(job, locks, shared)));
+        scope.spawn(move || send_ending.send(supervise(job, owner, shared)));
         loop {
             let ended = ending.recv_timeout(PULSE);
             let log = shared.take_log();
@@ -177,8 +229,8 @@ pub fn run(
     })
 }
 
-fn supervise(mut job: Job, locks: &DriverLocks, shared: &Shared) -> Ending {
-    let mut running = match Running::start(job.command, job.stdin, locks) {
+fn supervise(mut job: Job, owner: &dyn Owner, shared: &Shared) -> Ending {
+    let mut running = match Running::start(job.command, job.stdin, owner) {
         Ok(running) => running,
         Err(error) => return Ending::CouldNotStart(error.to_string()),
     };
@@ -239,11 +291,11 @@ struct Running {
 }
 
 impl Running {
-    fn start(mut command: Command, input: Vec<u8>, locks: &DriverLocks) -> std::io::Result<Self> {
+    fn start(mut command: Command, input: Vec<u8>, owner: &dyn Owner) -> std::io::Result<Self> {
         let (output, stdout) = Pipe::new()?;
         let (log, stderr) = Pipe::new()?;
         let (exit, exited) = Pipe::new()?;
-        let group = Group::new(locks)?;
+        let group = owner.new_group()?;
         let mut child = command
             .stdin(Stdio::piped())
             .stdout(stdout)

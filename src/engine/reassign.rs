@@ -3,14 +3,16 @@
 use super::handle::Engine;
 use crate::machine::{Input, State, offers};
 use crate::model::policy::Roles;
-use crate::model::{Result, RunId, RunRecord, RunStatus, Verb, Who, limits, same_person};
+use crate::model::{
+    GateRecord, Result, RunId, RunRecord, RunStatus, Verb, Who, limits, same_person,
+};
 use crate::store::{Reassignment, Tx};
 use crate::workflow::{Project, Workflow};
 
 /// A run's workflow with the new roles in it, and the people who are in none of them any more.
-struct NewRoles {
-    workflow: Workflow,
-    leavers: Vec<String>,
+pub struct NewRoles {
+    pub workflow: Workflow,
+    pub leavers: Vec<String>,
 }
 
 impl Engine {
@@ -75,22 +77,30 @@ impl Engine {
     }
 }
 
-/// `None` if no role that the run uses has changed, and nobody who has voted has left.
 fn with_new_roles(
     tx: &Tx,
     run: &RunRecord,
     reassignment: &Reassignment,
 ) -> Result<Option<NewRoles>> {
-    let mut workflow: Workflow = tx.definition(run)?;
-    let before = workflow.roles_in_use();
-    let leavers = leavers(&workflow.roles, &reassignment.roles);
-    let has_left = |name: &str| leavers.iter().any(|leaver| same_person(leaver, name));
-    let voter_has_left = tx
-        .pending_gate(run)?
-        .is_some_and(|gate| gate.approvers().any(has_left));
-    workflow.roles.clone_from(&reassignment.roles);
-    let has_changed = voter_has_left || workflow.roles_in_use() != before;
-    Ok(has_changed.then_some(NewRoles { workflow, leavers }))
+    let gate = tx.pending_gate(run)?;
+    Ok(NewRoles::of(
+        tx.definition(run)?,
+        gate.as_ref(),
+        &reassignment.roles,
+    ))
+}
+
+impl NewRoles {
+    /// `None` if no role that the run uses has changed, and nobody who has voted has left.
+    pub fn of(mut workflow: Workflow, gate: Option<&GateRecord>, roles: &Roles) -> Option<Self> {
+        let before = workflow.roles_in_use();
+        let leavers = leavers(&workflow.roles, roles);
+        let has_left = |name: &str| leavers.iter().any(|leaver| same_person(leaver, name));
+        let voter_has_left = gate.is_some_and(|gate| gate.approvers().any(has_left));
+        workflow.roles.clone_from(roles);
+        let has_changed = voter_has_left || workflow.roles_in_use() != before;
+        has_changed.then_some(Self { workflow, leavers })
+    }
 }
 
 /// Those who had a role, and now have none.

@@ -4,8 +4,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use super::claim::DriverLocks;
-use super::process::{self, Job};
+use super::process::{self, Job, Owner};
 use crate::files;
 use crate::machine::Ending;
 use crate::workflow::SecretSource;
@@ -13,10 +12,10 @@ use crate::workflow::SecretSource;
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MOST_BYTES: usize = 64 << 10;
 
-/// Where secrets are fetched from: a run's folder, under its driver's locks.
+/// Where secrets are fetched from: a run's folder.
 pub struct Fetcher<'a> {
     pub dir: &'a Path,
-    pub locks: &'a DriverLocks<'a>,
+    pub owner: &'a dyn Owner,
     pub is_wanted: &'a dyn Fn() -> bool,
 }
 
@@ -75,7 +74,7 @@ impl Fetcher<'_> {
             timeout: Some(TIMEOUT),
             ..Job::new(command)
         };
-        match process::run(job, self.locks, |_, _| {}, self.is_wanted) {
+        match process::run(job, self.owner, |_, _| {}, self.is_wanted) {
             Ending::Exited(status, stdout) if status.success() => {
                 String::from_utf8(stdout).map_err(|_| "printed something that is not text".into())
             }

@@ -5,19 +5,32 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::handle::Engine;
+use super::pins::cannot_pin;
 use super::place::relocation_of;
 use super::queue::group_name;
 use super::workflows::check_enabled;
 use crate::machine::{self, Input, State, offers};
 use crate::model::{
-    Code, LazyValue, Lease, Refusal, Result, RunId, RunRecord, RunStatus, Start, StartKey,
-    ValueKey, Verb, Who, limits, permissions, schema,
+    Code, LazyValue, Lease, Refusal, Result, RunId, RunRecord, Start, StartKey, ValueKey, Verb,
+    Who, limits, permissions, schema,
 };
 use crate::store::{Copier, Tx, new_id};
 use crate::workflow::{self, Project, Report, Workflow};
 
+/// A run that has been checked, and that no host has taken yet.
+pub struct NewRun {
+    pub run: RunRecord,
+    pub workflow: Workflow,
+    pub params: Option<Value>,
+}
+
 impl Engine {
-    pub fn start(&self, who: &Who, mut start: Start) -> Result<RunId> {
+    pub fn start(&self, who: &Who, start: Start) -> Result<RunId> {
+        let new = self.new_run(who, start)?;
+        self.begin(who, new.run, &new.workflow, new.params, None)
+    }
+
+    pub fn new_run(&self, who: &Who, mut start: Start) -> Result<NewRun> {
         if start.by_name {
             start.file = self.catalog()?.file(&start.file.to_string_lossy())?;
             start.dir = self.store.project().into();
@@ -41,7 +54,12 @@ impl Engine {
             trigger: start.trigger,
             ..RunRecord::default()
         };
-        self.begin(who, run, &workflow, start.params, None)
+        let params = start.params;
+        Ok(NewRun {
+            run,
+            workflow,
+            params,
+        })
     }
 
     pub(super) fn rerun(
@@ -51,23 +69,38 @@ impl Engine {
         params: Option<Value>,
         critique: Option<String>,
     ) -> Result<RunId> {
-        limits::check_comment(critique.as_deref())?;
-        let (parent, old_params, relocation) = self.store.read(|tx| {
+        let (mut parent, old_params, relocation) = self.store.read(|tx| {
             let parent = tx.run(id)?;
             let params = tx.value(&parent, &ValueKey::Params)?;
             let relocation = relocation_of(tx, &parent)?;
             Ok((parent, params.into_value(), relocation))
         })?;
+        parent.file = parent.file.map(|file| relocation.new_path(&file));
+        parent.dir = relocation.new_path(&parent.dir);
+        let new = self.new_attempt(who, parent, old_params, params, critique)?;
+        self.begin(who, new.run, &new.workflow, new.params, None)
+    }
+
+    /// A re-run from the top, with the parent's file as it is now.
+    pub fn new_attempt(
+        &self,
+        who: &Who,
+        parent: RunRecord,
+        old_params: Value,
+        params: Option<Value>,
+        critique: Option<String>,
+    ) -> Result<NewRun> {
+        limits::check_comment(critique.as_deref())?;
         offers::check_rerun(&parent)?;
         let changed_params = params.as_ref().is_some_and(|params| *params != old_params);
         let authors = permissions::authors_of_rerun(&parent, who, changed_params);
         // Only an ask has no file, and that was refused above.
-        let file = relocation.new_path(&parent.file.unwrap_or_default());
+        let file = parent.file.unwrap_or_default();
         let workflow = self.load_workflow(&file, &authors)?;
         let run = RunRecord {
             id: RunId(new_id()?),
             file: Some(file),
-            dir: relocation.new_path(&parent.dir),
+            dir: parent.dir,
             authors,
             parent: Some(parent.id),
             attempt: parent.attempt + 1,
@@ -77,8 +110,12 @@ impl Engine {
             fast: parent.fast,
             ..RunRecord::default()
         };
-        let params = params.unwrap_or(old_params);
-        self.begin(who, run, &workflow, Some(params), None)
+        let params = Some(params.unwrap_or(old_params));
+        Ok(NewRun {
+            run,
+            workflow,
+            params,
+        })
     }
 
     /// Starts a run at the step where this one failed, with the workflow that it had.
@@ -113,8 +150,7 @@ impl Engine {
                 },
             )?;
             tx.copy_values(&parent, &run)?;
-            parent.continued_by = Some(id.clone());
-            parent.undismissed = false;
+            parent.note_continued(id.clone());
             tx.save_run(&parent)?;
             // It is older work, so it must not cancel a newer run.
             self.join_group(tx, who, &id, false)
@@ -140,14 +176,7 @@ impl Engine {
         workflow: &Workflow,
         params: Option<Value>,
     ) -> Result<(Value, Copier<'_>)> {
-        let mut params = params.unwrap_or_else(|| json!({}));
-        limits::check_value("the params", &params)?;
-        if let Some(schema) = &workflow.params {
-            schema::fill_defaults(schema, &mut params);
-            schema::check(schema, &params, Code::InvalidParams, "the params")?;
-            run.secret_params = !schema::secrets(schema, &params).is_empty();
-        }
-        run.group = group_name(workflow, &params)?;
+        let params = check_params(run, workflow, params)?;
         self.store.check_usable()?;
         let copier = self.store.copier();
         for path in &workflow.pins {
@@ -177,10 +206,7 @@ impl Engine {
             if let Some(parent) = &run.parent {
                 // This also refuses a parent that has been pruned since it was read.
                 let mut parent = tx.run(parent)?;
-                // Its gates are now asked again, so their old approvals must start nothing more.
-                if parent.status == RunStatus::Failed {
-                    parent.undismissed = false;
-                    parent.resume = None;
+                if parent.note_rerun() {
                     tx.save_run(&parent)?;
                 }
             }
@@ -217,6 +243,23 @@ impl Engine {
     }
 }
 
+/// Returns the params with their defaults, and names the run's group by them.
+pub fn check_params(
+    run: &mut RunRecord,
+    workflow: &Workflow,
+    params: Option<Value>,
+) -> Result<Value> {
+    let mut params = params.unwrap_or_else(|| json!({}));
+    limits::check_value("the params", &params)?;
+    if let Some(schema) = &workflow.params {
+        schema::fill_defaults(schema, &mut params);
+        schema::check(schema, &params, Code::InvalidParams, "the params")?;
+        run.secret_params = !schema::secrets(schema, &params).is_empty();
+    }
+    run.group = group_name(workflow, &params)?;
+    Ok(params)
+}
+
 /// For a run that starts from a file: that must be enabled, and the run takes its starter's variables.
 pub(super) fn admit(tx: &Tx, run: &RunRecord, workflow: &Workflow) -> Result<()> {
     if run.is_ask() {
@@ -226,24 +269,31 @@ pub(super) fn admit(tx: &Tx, run: &RunRecord, workflow: &Workflow) -> Result<()>
     keep_variables(tx, run, workflow)
 }
 
-/// A re-run keeps its parent's values, since it may be a reviewer who asks for it.
 fn keep_variables(tx: &Tx, run: &RunRecord, workflow: &Workflow) -> Result<()> {
-    let names = workflow.kept_names();
-    if names.is_empty() {
+    if workflow.kept_names().is_empty() {
         return Ok(());
     }
     let of_parent = match &run.parent {
         Some(parent) => tx.value(&tx.run(parent)?, &ValueKey::Environment)?,
         None => LazyValue::default(),
     };
-    let kept = names.into_iter().map(|name| {
+    tx.set_value(
+        run,
+        &ValueKey::Environment,
+        &kept_variables(workflow, &of_parent),
+    )
+}
+
+/// A re-run keeps its parent's values, since it may be a reviewer who asks for it.
+pub fn kept_variables(workflow: &Workflow, of_parent: &Value) -> Value {
+    let with_value = |name| {
         let value = of_parent.get(name).cloned();
         (
             name,
             value.unwrap_or_else(|| std::env::var(name).ok().into()),
         )
-    });
-    tx.set_value(run, &ValueKey::Environment, &kept.collect())
+    };
+    workflow.kept_names().into_iter().map(with_value).collect()
 }
 
 fn run_with_same_key(tx: &Tx, run: &RunRecord) -> Result<Option<RunId>> {
@@ -260,13 +310,4 @@ fn run_with_same_key(tx: &Tx, run: &RunRecord) -> Result<Option<RunId>> {
         return Err(Refusal::new(Code::NotAllowed, message, hint));
     }
     Ok(Some(earlier.id))
-}
-
-fn cannot_pin(path: &str, refusal: Refusal) -> Refusal {
-    if !matches!(refusal.code, Code::NotFound | Code::IoError) {
-        return refusal;
-    }
-    let message = format!("pin `{path}`: {refusal}");
-    let hint = "Pins are found from the folder where the run is started.";
-    Refusal::new(Code::InvalidWorkflow, message, hint)
 }

@@ -4,9 +4,10 @@ use std::sync::LazyLock;
 
 use super::launch::CLOCK_DRIVERS;
 use crate::machine::{offers, preview};
+use crate::model::policy::Rules;
 use crate::model::{
-    Artifact, Decided, Gate, GateRecord, GateStatus, MapStep, Offers, Resolution, Result, Run,
-    RunRecord, Stop, Tracer, ValueKey, Verb, Who, permissions,
+    Artifact, Decided, Gate, GateContent, GateRecord, GateStatus, MapStep, Offers, Resolution,
+    Result, Run, RunRecord, Stop, Then, Time, Tracer, ValueKey, Verb, Who, permissions,
 };
 use crate::store::Tx;
 use crate::workflow::Workflow;
@@ -74,61 +75,86 @@ pub fn gate(gate: &GateRecord, run: &RunRecord, who: &Who) -> Gate {
 }
 
 /// Adds the bulky parts of a gate, which lists leave unread.
-pub fn with_content(tx: &Tx, run: &RunRecord, mut gate: Gate) -> Result<Gate> {
-    let content = tx.gate_content(&gate.gate_id)?;
+pub fn with_content(tx: &Tx, run: &RunRecord, gate: Gate) -> Result<Gate> {
+    let mut content = tx.gate_content(&gate.gate_id)?;
+    if run.request.is_some() || gate.status != GateStatus::Pending {
+        return Ok(with_this_content(run, gate, content, None));
+    }
+    let then = match content.then.take() {
+        Some(then) => then,
+        None => preview::then(&tx.definition(run)?, run.step_index, None),
+    };
+    content.then = Some(Then {
+        // The driver is a child of the process that takes the decision.
+        runs_as: Some(OS_USER.clone()),
+        ..then
+    });
+    let rules = match gate.policy {
+        Some(_) => tx.gate(&gate.gate_id)?.0.rules,
+        None => None,
+    };
+    let mut gate = with_this_content(run, gate, content, rules.as_ref());
+    if let Some(newer) = tx.newer_run_past_gate(run)? {
+        gate.notes.push(format!(
+            "A newer run of {} has already gone past this gate: {}, \"{}\".",
+            run.workflow, newer.id, newer.title
+        ));
+    }
+    Ok(gate)
+}
+
+/// The part of that which needs no store.
+pub fn with_this_content(
+    run: &RunRecord,
+    mut gate: Gate,
+    content: GateContent,
+    rules: Option<&Rules>,
+) -> Gate {
     if let Some(request) = &run.request {
         gate.tool_call = Some(request.tool_call(content.inputs.clone()));
         gate.notes.clone_from(&request.notes);
     } else if gate.status == GateStatus::Pending {
-        let mut then = match content.then {
-            Some(then) => then,
-            None => preview::then(&tx.definition(run)?, run.step_index, None),
-        };
-        if run.is_ask() {
+        gate.then = content.then;
+        if let Some(then) = gate.then.as_mut().filter(|_| run.is_ask()) {
             then.after_approve = Stop::Script { approved: true };
             then.after_reject = Stop::Script { approved: false };
         }
-        // The driver is a child of the process that takes the decision.
-        then.runs_as = Some(OS_USER.clone());
-        gate.then = Some(then);
-        if gate.policy.is_some()
-            && let Some(rules) = tx.gate(&gate.gate_id)?.0.rules
-        {
+        if let Some(rules) = rules {
             gate.notes.extend(rules.warnings(&run.other_authors()));
         }
         gate.notes.extend(preview::repin_notes(run));
         gate.notes.extend(run.fast.then(|| FAST.into()));
-        if let Some(newer) = tx.newer_run_past_gate(run)? {
-            gate.notes.push(format!(
-                "A newer run of {} has already gone past this gate: {}, \"{}\".",
-                run.workflow, newer.id, newer.title
-            ));
-        }
     }
-    Ok(Gate {
+    Gate {
         inputs: content.inputs,
         absent: content.absent,
         answer_schema: content.answer_schema,
         answer: content.answer,
         repinned: content.repinned,
         ..gate
-    })
+    }
 }
 
 /// The run without its params, its output or its gate's inputs.
 pub fn run(tx: &Tx, record: &RunRecord, who: &Who) -> Result<Run> {
-    let mut run = record.outline();
+    let mut run = run_at(record, tx.pending_gate(record)?.as_ref(), who);
     if let Some(group) = record.group.as_ref().filter(|_| record.waits_turn) {
         run.queued_behind = tx.group_members(group, 1)?.pop().map(|first| first.run);
     }
-    if let Some(pending) = tx.pending_gate(record)? {
-        let gate = gate(&pending, record, who);
+    Ok(run)
+}
+
+/// The part of that which needs no store.
+pub fn run_at(record: &RunRecord, pending: Option<&GateRecord>, who: &Who) -> Run {
+    let mut run = record.outline();
+    if let Some(pending) = pending {
+        let gate = gate(pending, record, who);
         run.actions = gate.actions.clone();
         run.gate = Some(Box::new(gate));
     } else {
         run.actions = repairs_for(who, record, None);
     }
-    Ok(run)
+    run
 }
 
 /// Adds the bulky parts of a run, which lists leave unread.
@@ -193,8 +219,28 @@ fn add_notes(tx: &Tx, record: &RunRecord, run: &mut Run) -> Result<()> {
             "It waits its turn in {group}, behind run {ahead} ({about})."
         ));
     }
+    add_own_notes(record, run, tx.now);
+    // A run that has had a gate has a title.
+    let has_approval_or_effect = !record.title.is_empty() || !record.effects.is_empty();
+    if run.continued_by.is_none()
+        && run.status.finished()
+        && record.resume.is_some()
+        && has_approval_or_effect
+        && let Some(newer) = tx.newer_run_with_effects(record)?
+    {
+        let about = headline(tx, &newer)?;
+        run.notes.push(format!(
+            "Continuing it could undo the effects of a newer run: {} ({about}).",
+            newer.id
+        ));
+    }
+    Ok(())
+}
+
+/// Those notes that need no other run to be read.
+pub fn add_own_notes(record: &RunRecord, run: &mut Run, now: Time) {
     if let Some(next_try) = run.next_try {
-        let when = next_try.at.max(tx.now).relative(tx.now);
+        let when = next_try.at.max(now).relative(now);
         run.notes.push(format!(
             "Step {} has failed, and {} is due {when}.",
             record.step,
@@ -213,29 +259,16 @@ fn add_notes(tx: &Tx, record: &RunRecord, run: &mut Run) -> Result<()> {
             "It continues run {parent}, and inherits its results and approvals."
         ));
     }
-    // A run that has had a gate has a title.
-    let has_approval_or_effect = !record.title.is_empty() || !record.effects.is_empty();
     if let Some(child) = &run.continued_by {
         run.notes.push(format!("Run {child} has continued it."));
-    } else if run.status.finished()
-        && record.resume.is_some()
-        && has_approval_or_effect
-        && let Some(newer) = tx.newer_run_with_effects(record)?
-    {
-        let about = headline(tx, &newer)?;
-        run.notes.push(format!(
-            "Continuing it could undo the effects of a newer run: {} ({about}).",
-            newer.id
-        ));
     }
-    Ok(())
 }
 
 fn headline(tx: &Tx, record: &RunRecord) -> Result<String> {
     Ok(run(tx, record, &Who::clock())?.headline())
 }
 
-fn decisions(gate: &GateRecord, inherited: bool) -> Vec<Decided> {
+pub fn decisions(gate: &GateRecord, inherited: bool) -> Vec<Decided> {
     let decided = |resolution: &Resolution, void| Decided {
         gate_id: gate.id.clone(),
         step: gate.step.clone(),

@@ -118,7 +118,7 @@ impl Engine {
 }
 
 /// Refuses a workflow that is disabled, or that calls one which is.
-pub(super) fn check_enabled(tx: &Tx, workflow: &Workflow) -> Result<()> {
+pub fn check_enabled(tx: &Tx, workflow: &Workflow) -> Result<()> {
     check_name_enabled(tx, &workflow.name)?;
     check_callees_enabled(tx, workflow)
 }

@@ -74,6 +74,19 @@ pub fn check(run: &RunRecord, gate: Option<&GateRecord>, verb: Verb) -> Result<(
     repairs(run, gate).check(verb, why_not_listed)
 }
 
+/// For a host to ask before it copies the files. The rest is checked once it has.
+pub fn check_can_repin(run: &RunRecord) -> Result<()> {
+    if run.status != RunStatus::Waiting {
+        let status = run.status;
+        let why = format!("this run is {status}; only a waiting run can be repinned");
+        return Err(Refusal::not_offered(why));
+    }
+    if run.halt.is_some() {
+        return Err(blocked(run));
+    }
+    Ok(())
+}
+
 pub fn check_rerun(run: &RunRecord) -> Result<()> {
     let Some(why) = why_no_rerun(run) else {
         return Ok(());

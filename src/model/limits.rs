@@ -12,6 +12,10 @@ pub const VALUE_DEPTH: usize = 64;
 pub const ARTIFACT_BYTES: u64 = 256 << 20;
 pub const RUN_STEPS: u64 = 100_000;
 pub const COMMENT_BYTES: usize = 64 << 10;
+/// How much of a step's log goes into the record of a failure or of an ambiguous effect.
+pub const FAILURE_LOG_BYTES: usize = 4 << 10;
+/// How much of each step's log comes with the trace. The rest is at its `log_ref`.
+pub const TRACE_LOG_BYTES: usize = 16 << 10;
 /// A page of runs, trace entries or audit lines ends once it holds this much.
 pub const PAGE_BYTES: usize = 2 << 20;
 

@@ -444,6 +444,35 @@ impl RunRecord {
             .map_or(name, |(_, file)| file)
     }
 
+    /// A run is found by the title of its first gate and of its latest. Returns whether that is new.
+    pub fn note_title(&mut self, title: &str) -> bool {
+        let latest = self.latest_title.as_ref().unwrap_or(&self.title);
+        if self.title.is_empty() {
+            self.title = title.into();
+        } else if latest == title {
+            return false;
+        } else {
+            self.latest_title = (self.title != title).then(|| title.into());
+        }
+        true
+    }
+
+    /// A failed run's gates are now asked again, so their old approvals must start nothing more.
+    /// Returns whether it had failed.
+    pub fn note_rerun(&mut self) -> bool {
+        let has_failed = self.status == RunStatus::Failed;
+        if has_failed {
+            self.undismissed = false;
+            self.resume = None;
+        }
+        has_failed
+    }
+
+    pub fn note_continued(&mut self, by: RunId) {
+        self.continued_by = Some(by);
+        self.undismissed = false;
+    }
+
     /// Makes `event` the next one in the run's trace, about the step that the run is at.
     pub fn log(&mut self, event: Event, by: Option<&Who>, now: Time) -> LoggedEvent {
         let index = self.trace_count;

@@ -7,8 +7,6 @@ use crate::model::{
     Event, EventKind, LoggedEvent, Result, RunId, RunRecord, Time, TraceEntry, limits,
 };
 
-/// How much of each step's log comes with the trace. The rest is at its `log_ref`.
-const LOG_TAIL_BYTES: usize = 16 << 10;
 /// Past this many changes, reading everything again is quicker than naming each run.
 const MOST_CHANGES: i64 = 1_000;
 
@@ -75,7 +73,7 @@ impl Tx<'_> {
         self.each(sql, [run.seq, start, limit], |row| {
             let mut entry = read_entry(row)?;
             if entry.event_kind() == Some(EventKind::StepStarted) {
-                entry.log = Some(self.log(run, entry.index, LOG_TAIL_BYTES)?);
+                entry.log = Some(self.log(run, entry.index, limits::TRACE_LOG_BYTES)?);
             }
             bytes += entry.bytes();
             entries.push(entry);

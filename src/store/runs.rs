@@ -96,15 +96,10 @@ impl Tx<'_> {
         self.set_value(run, &ValueKey::Params, params)
     }
 
-    /// Notes the title of a gate that has opened. A run is found by its first title and its latest.
+    /// Notes the title of a gate that has opened.
     pub fn add_title(&self, run: &mut RunRecord, title: &str) -> Result<()> {
-        let latest = run.latest_title.as_ref().unwrap_or(&run.title);
-        if run.title.is_empty() {
-            run.title = title.into();
-        } else if latest == title {
+        if !run.note_title(title) {
             return Ok(());
-        } else {
-            run.latest_title = (run.title != title).then(|| title.into());
         }
         let words = search_words(run, &*self.value(run, &ValueKey::Params)?);
         self.forget_words(run.seq)?;

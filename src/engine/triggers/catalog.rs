@@ -37,7 +37,7 @@ struct Entry {
     header: Arc<Header>,
 }
 
-pub(super) struct CatalogTrigger<'a> {
+pub struct CatalogTrigger<'a> {
     /// What the store knows it by: its workflow's name and its label.
     pub id: String,
     pub workflow: &'a str,
@@ -160,7 +160,7 @@ impl Catalog {
     }
 
     /// Every trigger. One that is in two files of the same workflow name is listed once.
-    pub(super) fn triggers(&self) -> impl Iterator<Item = CatalogTrigger<'_>> {
+    pub fn triggers(&self) -> impl Iterator<Item = CatalogTrigger<'_>> {
         let mut seen = HashSet::new();
         self.entries
             .iter()

@@ -216,10 +216,15 @@ fn params(catalog: &Catalog, delivery: &Delivery) -> Result<Option<Value>> {
         .triggers()
         .find(|trigger| trigger.id == delivery.trigger);
     let templates = current.map_or(&delivery.params, |trigger| &trigger.declared.params);
+    expand_params(templates, &delivery.values)
+}
+
+/// `values` holds what the templates see: the `slot` or the `event`.
+pub fn expand_params(templates: &Value, values: &Value) -> Result<Option<Value>> {
     let params = if templates.is_null() {
-        delivery.values["event"]["data"].clone()
+        values["event"]["data"].clone()
     } else {
-        let scope = Scope::new(delivery.values.clone(), false);
+        let scope = Scope::new(values.clone(), false);
         scope.expand_value(templates).map_err(|why| {
             let message = format!("the trigger's params: {why}");
             Refusal::new(

@@ -4,8 +4,8 @@
 //! and a server later turns each delivery into a run, in `deliver`. So a crash between the two
 //! loses nothing, and a start that fails can be tried again.
 
-mod catalog;
-mod deliver;
+pub mod catalog;
+pub mod deliver;
 mod events;
 mod list;
 mod schedule;
