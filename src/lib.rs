@@ -24,6 +24,8 @@ mod server;
 mod signals;
 mod source;
 mod store;
+#[cfg(feature = "temporal-sdk")]
+mod worker;
 mod workflow;
 
 pub use cli::main;

@@ -12,6 +12,8 @@ mod server;
 mod support;
 mod swarmkit;
 mod temporal;
+#[cfg(feature = "temporal-sdk")]
+mod workers;
 
 use std::time::Duration;
 
@@ -31,8 +33,10 @@ fn main() {
         Some(("server", rest)) => server::run(rest),
         Some(("swarmkit", rest)) => swarmkit::run(rest),
         Some(("temporal", rest)) => temporal::run(rest),
+        #[cfg(feature = "temporal-sdk")]
+        Some(("workers", rest)) => workers::run(rest),
         Some((other, _)) => eprintln!(
-            "no benchmark is called {other}; choose airflow, console, engine, hooks, memory, prune, server, swarmkit or temporal"
+            "no benchmark is called {other}; choose airflow, console, engine, hooks, memory, prune, server, swarmkit, temporal or (with the feature temporal-sdk) workers"
         ),
     }
 }

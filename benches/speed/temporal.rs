@@ -2,14 +2,14 @@
 
 #[path = "../../tests/suite/temporal/server.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
-mod real;
+pub mod server;
 
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use self::real::RealTemporal;
+use self::server::RealTemporal;
 use crate::percentile;
 use crate::support::{Project, eventually};
 
@@ -96,7 +96,7 @@ fn seed(server: &RealTemporal, gates: usize) {
         );
         if n % SEED_BATCH == 0 || n == gates {
             eventually("the runs to reach their gates", || {
-                real::waiting(&server.0).filter(|count| *count == n)
+                server::waiting(&server.0).filter(|count| *count == n)
             });
         }
     }

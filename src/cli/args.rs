@@ -6,7 +6,7 @@ use clap::{Parser, Subcommand};
 
 use super::commands::{
     actions, agents, artifact, ask, audit, backup, check, emit, gates, hook, logs, notify, prune,
-    rules, run, runs, serve, sources, token, trace, transcript, wait, workflows,
+    rules, run, runs, serve, sources, token, trace, transcript, wait, worker, workflows,
 };
 use super::flags::GlobalFlags;
 
@@ -94,6 +94,8 @@ pub enum Command {
     },
     /// Offer this project to a team over HTTP, keeping its clock and firing its triggers
     Serve(serve::Args),
+    /// Run this project's workflows for a Temporal source, beside any number of other workers
+    Worker(worker::Args),
     /// Manage the tokens that `serve` accepts
     #[command(subcommand)]
     Token(token::Command),

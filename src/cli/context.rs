@@ -195,6 +195,15 @@ impl Context {
         Ok(sources.first().clone())
     }
 
+    /// The settings of that source. `None` for a store, or if `--source` names several.
+    pub fn spec_of_destination(&self) -> Result<Option<SourceSpec>> {
+        match self.flags.sources.as_slice() {
+            [] => self.spec_of(Config::load()?.default_source.as_deref().unwrap_or(LOCAL)),
+            [one] => self.spec_of(one),
+            _ => Ok(None),
+        }
+    }
+
     /// `named` holds values of `--source`. If it is empty, every known source is connected.
     fn connect(&self, named: &[String]) -> Result<Sources> {
         let is_configured_name = |flag: &String| flag != LOCAL && !is_inline_source(flag);
@@ -216,7 +225,7 @@ impl Context {
                 Arc::new(self.local.clone())
             } else if let Some(settings) = configured.get(flag) {
                 let spec = SourceSpec::new(flag, settings.clone())?;
-                source::connect(&spec, &self.who)?
+                source::connect(&spec, &self.who, &self.local.engine)?
             } else if flag == ASSISTANTS {
                 Arc::new(self.user_store()?)
             } else if is_inline_source(flag) {
@@ -224,7 +233,7 @@ impl Context {
                 if is_taken(&spec.name) || spec.name == LOCAL {
                     spec.name = format!("{}-{}", spec.name, sources.len() + 1);
                 }
-                source::connect(&spec, &self.who)?
+                source::connect(&spec, &self.who, &self.local.engine)?
             } else {
                 return Err(no_such_source(flag, &known));
             };

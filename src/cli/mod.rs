@@ -24,7 +24,7 @@ use self::args::{Args, Command};
 use self::commands::{
     actions, adopt, agents, artifact, ask, audit, backup, check, console, demo, emit, gates, hook,
     logs, manual, mcp, notify, open, prune, rules, run, runs, serve, sources, tick, token, trace,
-    transcript, triggers, wait, workflows,
+    transcript, triggers, wait, worker, workflows,
 };
 use self::context::Context;
 use self::exit::Exit;
@@ -95,6 +95,7 @@ fn dispatch(args: Args) -> Result<Exit> {
         Command::Mcp => block_on(mcp::run(context)),
         Command::Sources { command } => block_on(sources::run(context, command)),
         Command::Serve(args) => block_on(serve::run(context, args)),
+        Command::Worker(args) => block_on(worker::run(context, args)),
         Command::Token(command) => token::run(context, command),
         Command::Emit(args) => block_on(emit::run(context, args)),
         Command::Triggers => block_on(triggers::run(context)),

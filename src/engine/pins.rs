@@ -43,11 +43,7 @@ impl Engine {
         gate: Option<&GateRecord>,
         copies: &[Pin],
     ) -> Files {
-        let mut files = Files::default();
-        for copy in copies {
-            files.digests.insert(copy.path.clone(), copy.digest.clone());
-        }
-        self.with_diffs(files, run, gate)
+        self.with_diffs(Files::as_copied(copies), run, gate)
     }
 
     fn cached_digest(&self, path: &Path) -> Option<String> {

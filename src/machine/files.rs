@@ -31,6 +31,17 @@ pub fn all_pins<'a>(run: &'a RunRecord, gate: Option<&'a GateRecord>) -> Vec<&'a
 }
 
 impl Files {
+    /// The files as they were when these copies of them were taken.
+    pub fn as_copied(copies: &[Pin]) -> Self {
+        let digests = copies
+            .iter()
+            .map(|copy| (copy.path.clone(), copy.digest.clone()));
+        Self {
+            digests: digests.collect(),
+            ..Self::default()
+        }
+    }
+
     /// The pins whose files differ or are missing.
     pub fn changed<'a>(&self, run: &'a RunRecord, gate: Option<&'a GateRecord>) -> Vec<&'a Pin> {
         let mut pins = all_pins(run, gate);

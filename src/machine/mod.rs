@@ -1,6 +1,6 @@
 //! What a run does next. Every rule of flow is here, behind one pure function: [`advance`].
 //!
-//! The machine does no IO, reads no clock and makes no ids. A *host* (today, `engine/`) tells it a
+//! The machine does no IO, reads no clock and makes no ids. A *host* (`engine/` or `worker/`) tells it a
 //! fact, stores the events and changes that come back, and then carries out its wish for what
 //! should happen next. The result of that is the next fact.
 

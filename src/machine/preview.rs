@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::approvals;
+use crate::model::RunsOn;
 use crate::model::{DeclaredEnvironment, GateKind, NextStep, RunRecord, Stop, Then, text};
 use crate::workflow::{Kept, Step, StepKind, Target, Workflow};
 
@@ -26,7 +27,7 @@ pub fn then(workflow: &Workflow, index: usize, instead: Option<Target>) -> Then 
         after_approve,
         after_reject,
         runs_as: None,
-        on_server: false,
+        runs_on: RunsOn::default(),
         environment: None,
     }
 }

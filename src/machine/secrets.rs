@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::schema::{self, MASK, Mark};
+use crate::model::schema::{self, MASK, has_secrets};
 use crate::workflow::{Scope, Workflow, split_id};
 
 /// A shorter secret is masked only where it is a whole value, or it would eat into ordinary words.
@@ -18,10 +18,6 @@ pub fn gates_with_secrets(workflow: &Workflow) -> impl Iterator<Item = (&str, &V
         let schema = step.gate()?.answer.as_ref()?;
         has_secrets(schema).then_some((step.id.as_str(), schema))
     })
-}
-
-fn has_secrets(schema: &Value) -> bool {
-    Mark::Secret.is_within(schema, &[schema])
 }
 
 impl Secrets {

@@ -172,7 +172,7 @@ impl Values {
     }
 
     /// The value as the trace may show it, with the run's secrets hidden.
-    pub(super) fn masked(&self, value: &Value) -> Value {
+    pub fn masked(&self, value: &Value) -> Value {
         self.secrets.mask(value)
     }
 }

@@ -11,7 +11,10 @@ use super::policy::Policy;
 use super::{GateId, PermissionRequest, RunId, Verb};
 
 /// `seen` is the `revision` that was on the screen; if it has moved on, the action is refused.
-#[derive(Clone, Debug, PartialEq)]
+///
+/// A run on Temporal has its actions in its history as JSON, so never change the name of a field.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Action {
     Answer(Vote),
     Reject(Vote),
@@ -109,7 +112,7 @@ impl Action {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Vote {
     pub gate: GateId,
     pub value: Option<Value>,

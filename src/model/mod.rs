@@ -62,7 +62,7 @@ pub use relocation::Relocation;
 pub use rules::{Rule, RuleAnswer, RuleTerms};
 pub use run::{Attempt, Decided, Effect, Failure, NextTry, Run, Trigger};
 pub use run_status::RunStatus;
-pub use then::{DeclaredEnvironment, NextStep, StepClass, Stop, Then, ThenLine};
+pub use then::{DeclaredEnvironment, NextStep, RunsOn, StepClass, Stop, Then, ThenLine};
 pub use time::Time;
 pub use tool_call::{PermissionRequest, ToolCall};
 pub use trace::{Batch, Chunk, ChunkKind, LogChunk, Passage, TraceEntry};

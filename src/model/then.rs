@@ -19,13 +19,22 @@ pub struct Then {
     pub after_reject: Stop,
     /// The operating system's user that the commands run as, if this caller's decision moves the run.
     pub runs_as: Option<String>,
-    /// The commands will run on a server. The client sets this, since to a server its own runs are
-    /// local.
+    /// The client sets this, since to a server its own runs are local.
     #[serde(skip)]
-    pub on_server: bool,
+    pub runs_on: RunsOn,
     /// Only if any of the commands has an `environment`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub environment: Option<DeclaredEnvironment>,
+}
+
+/// Where a run's commands are run.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum RunsOn {
+    #[default]
+    ThisMachine,
+    Server,
+    #[cfg(feature = "temporal-sdk")]
+    Worker,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -103,7 +112,6 @@ impl Then {
     /// A command runs in the process that moves the run. So if `more_votes_needed`, or if a timer
     /// comes first, that may be someone other than the caller.
     pub fn describe_runner(&self, approved: bool, more_votes_needed: bool) -> Option<String> {
-        let user = self.runs_as.as_ref()?;
         let command_count = self.commands(approved).len();
         if command_count == 0 {
             return None;
@@ -114,7 +122,16 @@ impl Then {
         let declared = self.environment.as_ref();
         let is_isolated = declared.is_some_and(|declared| declared.covers_all);
         let and_environment = if is_isolated { "" } else { " and environment" };
-        let runner = if self.on_server {
+        let with_variables = |runner: String| match declared {
+            Some(declared) => format!("{runner}, with {}", declared.describe()),
+            None => runner,
+        };
+        #[cfg(feature = "temporal-sdk")]
+        if self.runs_on == RunsOn::Worker {
+            return Some(with_variables(format!("a worker's user{and_environment}")));
+        }
+        let user = self.runs_as.as_ref()?;
+        let runner = if self.runs_on == RunsOn::Server {
             format!("the server's user ({user}){and_environment}")
         } else if immediate.is_empty() {
             format!("the user{and_environment} of {waker}")
@@ -127,10 +144,7 @@ impl Then {
         } else {
             format!("your user ({user}){and_environment}")
         };
-        Some(match declared {
-            Some(declared) => format!("{runner}, with {}", declared.describe()),
-            None => runner,
-        })
+        Some(with_variables(runner))
     }
 
     fn steps_and_stop(&self, approved: bool) -> (&[NextStep], &Stop) {

@@ -182,11 +182,15 @@ impl Target {
     }
 
     /// `roles` narrows only what is said of gates, since a failure is no role's to sign.
+    pub fn wants_workflow(&self, name: &str) -> bool {
+        self.workflows.is_empty() || self.workflows.iter().any(|wanted| wanted == name)
+    }
+
     pub fn wants(&self, message: &Notification) -> bool {
         let is_of_gate = message.status.is_some();
         let can_act = self.roles.iter().any(|role| message.roles.contains(role));
         self.wants_occasion(message.event)
-            && (self.workflows.is_empty() || self.workflows.contains(&message.workflow))
+            && self.wants_workflow(&message.workflow)
             && (self.roles.is_empty() || !is_of_gate || can_act)
     }
 }

@@ -4,12 +4,12 @@
 //! The files beside the folders are tools that the engines share.
 
 pub mod airflow;
-mod cache;
+pub mod cache;
 pub mod contract;
 pub mod github;
 pub mod hash;
 pub mod http;
-mod json;
+pub mod json;
 pub mod langgraph;
 pub mod ledger;
 pub mod messages;

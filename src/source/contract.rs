@@ -101,6 +101,19 @@ pub trait Source: Send + Sync {
         None
     }
 
+    /// The next three are for a source whose runs holdpoint's own workers move.
+    async fn start_on_workers(&self, _start: Start) -> Option<Result<Run>> {
+        None
+    }
+
+    async fn map_on_workers(&self, _run: &RunId) -> Option<Result<Vec<MapStep>>> {
+        None
+    }
+
+    async fn triggers_on_workers(&self) -> Result<Vec<Trigger>> {
+        Ok(Vec::new())
+    }
+
     /// The operations that only a local or served store has. An outside engine leaves this as is.
     fn native(&self) -> Option<&dyn NativeSource> {
         None
@@ -111,6 +124,11 @@ pub trait Source: Send + Sync {
 /// holdpoint's own engine, and has nothing to do for the rest.
 impl dyn Source + '_ {
     pub async fn start(&self, start: Start) -> Result<Run> {
+        if self.native().is_none()
+            && let Some(started) = self.start_on_workers(start.clone()).await
+        {
+            return started;
+        }
         let native = self.require_native("starts its own runs; holdpoint can only re-run them")?;
         native.start(start).await
     }
@@ -163,7 +181,7 @@ impl dyn Source + '_ {
     pub async fn triggers(&self) -> Result<Vec<Trigger>> {
         match self.native() {
             Some(native) => native.triggers().await,
-            None => Ok(Vec::new()),
+            None => self.triggers_on_workers().await,
         }
     }
 
@@ -203,6 +221,9 @@ impl dyn Source + '_ {
     pub async fn map(&self, id: &RunId) -> Result<Vec<MapStep>> {
         if let Some(native) = self.native() {
             return native.map(id).await;
+        }
+        if let Some(map) = self.map_on_workers(id).await {
+            return map;
         }
         let run = self.brief_run(id).await?;
         let first = run.trace_count.saturating_sub(MAPPED_ENTRIES as u64);

@@ -9,6 +9,8 @@ mod native;
 mod remote;
 mod sources;
 mod wait;
+#[cfg(feature = "temporal-sdk")]
+mod workers;
 
 pub use connect::connect;
 #[cfg(test)]

@@ -20,6 +20,16 @@ pub fn hash_file(path: &Path) -> Result<String> {
     Ok(hashed.digest)
 }
 
+#[cfg(feature = "temporal-sdk")]
+pub fn read_file(path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    read_and_hash(path, |piece| {
+        bytes.extend(piece);
+        Ok(())
+    })?;
+    Ok(bytes)
+}
+
 /// Passes the file to `write` piece by piece. The result describes exactly the bytes that were
 /// passed, even if the file changes meanwhile.
 pub fn read_and_hash(path: &Path, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<Hashed> {

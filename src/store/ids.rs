@@ -2,7 +2,7 @@
 
 use crate::model::{Code, Refusal, Result};
 
-const ID_LENGTH: usize = 12;
+pub const ID_LENGTH: usize = 12;
 const ID_LETTERS: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 
 /// 60 random bits, in letters that are hard to misread. Random, so that a short prefix is unique.
@@ -19,6 +19,6 @@ pub fn new_id() -> Result<String> {
         .collect())
 }
 
-pub(super) fn is_id(name: &str) -> bool {
+pub fn is_id(name: &str) -> bool {
     name.len() == ID_LENGTH && name.bytes().all(|byte| ID_LETTERS.contains(&byte))
 }

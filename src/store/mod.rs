@@ -42,3 +42,8 @@ pub use prune::{PrunableRun, Pruning, UnusedCopy};
 pub use reassignments::Reassignment;
 pub use search::RunSearch;
 pub use transaction::Tx;
+#[cfg(feature = "temporal-sdk")]
+pub use {
+    hashing::read_file,
+    ids::{ID_LENGTH, is_id},
+};

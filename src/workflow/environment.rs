@@ -10,7 +10,7 @@ use super::definition::{Program, Step, Workflow};
 pub const MASK: &str = "***";
 
 /// Few programs work without these, so they are always kept.
-const BASICS: [&str; 6] = ["PATH", "HOME", "USER", "LANG", "TZ", "TMPDIR"];
+pub const BASIC_VARIABLES: [&str; 6] = ["PATH", "HOME", "USER", "LANG", "TZ", "TMPDIR"];
 
 /// The starter's value of each kept variable, or `None` if they had none.
 pub type Kept = BTreeMap<String, Option<String>>;
@@ -40,7 +40,9 @@ pub enum SecretSource {
 impl Environment {
     /// Every variable that has a value and is no secret.
     pub fn plain_variables(&self, kept: &Kept) -> Vec<(String, String)> {
-        let basics = BASICS.into_iter().map(|name| (name, &Variable::Kept));
+        let basics = BASIC_VARIABLES
+            .into_iter()
+            .map(|name| (name, &Variable::Kept));
         let declared = self
             .0
             .iter()
@@ -100,7 +102,7 @@ impl Workflow {
             .chain([&self.environment]);
         let mut names = BTreeSet::new();
         for environment in environments.flatten() {
-            names.extend(BASICS);
+            names.extend(BASIC_VARIABLES);
             for (name, variable) in &environment.0 {
                 if matches!(variable, Variable::Kept) {
                     names.insert(name.as_str());

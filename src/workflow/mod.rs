@@ -24,6 +24,8 @@ pub use parse::{Header, Report};
 pub use project::{PROJECT_FILE, Project};
 pub use template::Scope;
 pub use trigger::{DeclaredTrigger, EventType, TriggerKind, normalize_event_name};
+#[cfg(feature = "temporal-sdk")]
+pub use {environment::BASIC_VARIABLES, schedule::Schedule};
 
 /// The JSON Schema of a workflow file, for editors.
 pub const SCHEMA: &str = include_str!("schema.json");

@@ -14,11 +14,13 @@ const WEEKDAY_FIELD: usize = 4;
 pub struct Schedule {
     cron: Cron,
     zone: TimeZone,
+    #[cfg(feature = "temporal-sdk")]
+    pattern: String,
 }
 
 impl Schedule {
     /// The fields of `pattern` must be separated by single spaces.
-    pub(super) fn new(pattern: &str, zone: TimeZone) -> Result<Self, String> {
+    pub fn new(pattern: &str, zone: TimeZone) -> Result<Self, String> {
         let invalid = |why: &str| {
             let pattern = text::truncate(pattern, 80);
             format!("`{pattern}` {why}; cron takes five fields: minute, hour, day, month, weekday")
@@ -45,7 +47,12 @@ impl Schedule {
             let cause = cause.trim_end_matches('.');
             invalid(&format!("is not a schedule ({cause})"))
         })?;
-        let schedule = Self { cron, zone };
+        let schedule = Self {
+            cron,
+            zone,
+            #[cfg(feature = "temporal-sdk")]
+            pattern: pattern.into(),
+        };
         if schedule.next_slot(Time(0)).is_none() {
             return Err(invalid("names a date that never comes"));
         }
@@ -72,6 +79,29 @@ impl Schedule {
     fn local_time(&self, time: Time) -> ZonedDateTime {
         let whole_second = Time(time.0 - time.0.rem_euclid(1_000));
         Timestamp::from(whole_second).to_zoned_datetime(self.zone.clone())
+    }
+}
+
+/// What it takes to give a schedule to Temporal.
+#[cfg(feature = "temporal-sdk")]
+impl Schedule {
+    pub fn pattern(&self) -> &str {
+        &self.pattern
+    }
+
+    pub fn zone(&self) -> &TimeZone {
+        &self.zone
+    }
+
+    /// Those at which it fires, on a day when it does.
+    pub fn hours_and_minutes<Set: FromIterator<i32>>(&self) -> (Set, Set) {
+        let pattern = &self.cron.pattern;
+        let hours = (0..24).filter(|hour| pattern.hour_match(*hour).unwrap_or_default());
+        let minutes = (0..60).filter(|minute| pattern.minute_match(*minute).unwrap_or_default());
+        (
+            hours.map(u32::cast_signed).collect(),
+            minutes.map(u32::cast_signed).collect(),
+        )
     }
 }
 

@@ -34,6 +34,7 @@ pub async fn serve_while(
     let source = source::connect(
         &SourceSpec::new("team", settings.into())?,
         &Who::new(me, Actor::Person),
+        &local.engine,
     )?;
 
     let mut result = Ok(());

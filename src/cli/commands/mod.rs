@@ -36,4 +36,5 @@ pub mod trace;
 pub mod transcript;
 pub mod triggers;
 pub mod wait;
+pub mod worker;
 pub mod workflows;

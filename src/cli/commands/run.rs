@@ -52,6 +52,13 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         authors: args.authors,
         ..Start::default()
     };
+    #[cfg(not(feature = "temporal-sdk"))]
+    if context
+        .spec_of_destination()?
+        .is_some_and(|spec| spec.kind == crate::config::SourceKind::Temporal)
+    {
+        return Err(super::worker::needs_sdk());
+    }
     let source = context.destination()?;
     let run = source.start(start).await?;
     report::warn_about_new_run(&run);

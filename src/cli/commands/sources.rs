@@ -114,7 +114,7 @@ async fn add(context: &Context, name: &str, flag: &str) -> Result<Exit> {
     }
     let spec = SourceSpec::new(name, settings.clone())?;
     // Connecting does no IO. It refuses options that this kind of source does not take.
-    source::connect(&spec, &context.who)?;
+    source::connect(&spec, &context.who, &context.local.engine)?;
     config::edit(|document| insert_source(document, name, settings))?;
 
     // The source stays saved even if it is down: it may come back, or its token may be set later.
@@ -238,7 +238,7 @@ async fn check_spec(context: &Context, spec: &SourceSpec) -> SourceStatus {
     let mut status = SourceStatus::named(&spec.name);
     status.kind = Some(spec.kind.to_string());
     status.url = Some(spec.url.to_string());
-    match source::connect(spec, &context.who) {
+    match source::connect(spec, &context.who, &context.local.engine) {
         Ok(source) => check_source(source.as_ref(), &mut status).await,
         Err(refusal) => status.error = Some(refusal),
     }

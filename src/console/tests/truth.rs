@@ -25,7 +25,7 @@ fn then(commands: usize) -> Option<Then> {
             status: RunStatus::Rejected,
         },
         runs_as: Some("deploy".into()),
-        on_server: true,
+        runs_on: crate::model::RunsOn::Server,
     })
 }
 

@@ -42,6 +42,11 @@ pub fn masked(root: &Value, schemas: &[&Value], value: &Value) -> Value {
     masked
 }
 
+/// Whether any part of a value of this schema could be secret.
+pub fn has_secrets(schema: &Value) -> bool {
+    Mark::Secret.is_within(schema, &[schema])
+}
+
 impl Mark {
     pub fn is_on(self, schema: &Value) -> bool {
         match self {

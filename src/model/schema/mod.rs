@@ -14,6 +14,6 @@ mod validate;
 pub use bounds::check_bounds;
 pub use defaults::{default_pointers, fill_defaults};
 pub use formats::format_problems;
-pub use marks::{MASK, Mark, masked, secrets, without_secrets};
+pub use marks::{MASK, Mark, has_secrets, masked, secrets, without_secrets};
 pub use pointer::{field_name, pointer};
 pub use validate::{check, check_with_formats, describe, field_problems, problems, schema_error};

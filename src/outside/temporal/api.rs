@@ -33,7 +33,7 @@ pub struct Api {
     pub http: Http,
     link: Result<(Box<dyn Transport>, Option<Codec>)>,
     is_http: bool,
-    namespace: String,
+    pub namespace: String,
     patience: Duration,
     /// Rows carry their memos, so a page of them may have proved too large.
     page_rows: AtomicUsize,
@@ -180,6 +180,11 @@ impl Api {
             page_rows: MOST_ROWS.into(),
             missing: Cache::default(),
         }
+    }
+
+    #[cfg(feature = "temporal-sdk")]
+    pub fn has_codec(&self) -> bool {
+        matches!(self.link, Ok((_, Some(_))))
     }
 
     /// HTTP's routes cannot hold some workflow ids, however they are encoded.

@@ -11,10 +11,12 @@ use serde_json::{Value, json};
 use temporalio_client::errors::ClientConnectError;
 use temporalio_client::tonic::{self, Code as Status};
 use temporalio_client::{ClientTlsOptions, Connection, ConnectionOptions, RetryOptions};
-use temporalio_common::envconfig::{LoadClientConfigProfileOptions, load_client_config_profile};
+use temporalio_common::envconfig::{
+    ClientConfigCodec, LoadClientConfigProfileOptions, load_client_config_profile,
+};
 use tokio::sync::OnceCell;
 
-use super::wire::{Call, GRACE, Link, Rpc, Transport};
+use super::wire::{Call, GRACE, Link, Rpc, Transport, is_http};
 use crate::config::SourceSpec;
 use crate::model::{Code, Refusal, Result};
 use crate::net;
@@ -36,8 +38,46 @@ struct Grpc {
     timeout: Duration,
 }
 
-/// The source's own options win over its profile's.
 pub fn link(spec: &SourceSpec) -> Result<Link> {
+    let (grpc, namespace, codec) = configure(spec)?;
+    Ok(Link {
+        transport: Box::new(grpc),
+        namespace,
+        codec: codec.endpoint,
+        codec_auth: codec.auth,
+    })
+}
+
+/// A worker's own connection, on which Temporal's SDK sends a call again where that is safe.
+pub struct WorkerLink(Grpc);
+
+impl WorkerLink {
+    pub fn new(spec: &SourceSpec) -> Result<Self> {
+        if is_http(spec) {
+            let mut refusal = spec.invalid("a worker reaches Temporal by gRPC");
+            refusal.hint = "Give the server's gRPC port, as in temporal=grpc://HOST:7233.".into();
+            return Err(refusal);
+        }
+        let (mut grpc, ..) = configure(spec)?;
+        grpc.options.retry_options = RetryOptions::default();
+        Ok(Self(grpc))
+    }
+
+    pub async fn connect(&self, namespace: &str) -> Result<Connection> {
+        let connected = self.0.connect(namespace, self.0.key().await?).await;
+        connected.map_err(|error| self.0.unreachable(&innermost(&error)))
+    }
+
+    /// If there is no key to be had just now, the old one stays.
+    pub async fn renew_key(&self, connection: &Connection) {
+        if let Ok(Some(key)) = self.0.key().await {
+            connection.set_api_key(Some(key));
+        }
+    }
+}
+
+/// With the profile's namespace and codec. The source's own options win over its profile's.
+fn configure(spec: &SourceSpec) -> Result<(Grpc, Option<String>, ClientConfigCodec)> {
     let mut options = ConnectionOptions::new(spec.url.clone()).build();
     let (mut namespace, mut codec) = (None, None);
     if let Some(name) = spec.options.get("profile") {
@@ -83,13 +123,7 @@ pub fn link(spec: &SourceSpec) -> Result<Link> {
         source: Http::new(spec),
         timeout: spec.timeout.unwrap_or(TIMEOUT),
     };
-    let codec = codec.unwrap_or_default();
-    Ok(Link {
-        transport: Box::new(grpc),
-        namespace,
-        codec: codec.endpoint,
-        codec_auth: codec.auth,
-    })
+    Ok((grpc, namespace, codec.unwrap_or_default()))
 }
 
 fn add_certificates(spec: &SourceSpec, options: &mut ConnectionOptions) -> Result<()> {
@@ -136,20 +170,8 @@ fn add_certificates(spec: &SourceSpec, options: &mut ConnectionOptions) -> Resul
 #[async_trait]
 impl Transport for Grpc {
     async fn call(&self, namespace: &str, call: &Call) -> Result<Reply> {
-        // Asked for each time, so that a key in a file can be replaced.
-        let key = Some(self.source.token().await?)
-            .filter(|key| !key.is_empty())
-            .or(self.options.api_key.clone());
-        let connect = async || {
-            net::use_ring();
-            let mut options = self.options.clone();
-            options.api_key.clone_from(&key);
-            options
-                .headers
-                .get_or_insert_default()
-                .insert("temporal-namespace".into(), namespace.into());
-            Connection::connect(options).await
-        };
+        let key = self.key().await?;
+        let connect = || self.connect(namespace, key.clone());
         let too_slow = |_| self.unreachable("it did not answer in time");
         let connection =
             match tokio::time::timeout(self.timeout, self.connection.get_or_try_init(connect))
@@ -183,6 +205,27 @@ impl Transport for Grpc {
 }
 
 impl Grpc {
+    /// Asked for each time, so that a key in a file can be replaced.
+    async fn key(&self) -> Result<Option<String>> {
+        let own = Some(self.source.token().await?).filter(|key| !key.is_empty());
+        Ok(own.or(self.options.api_key.clone()))
+    }
+
+    async fn connect(
+        &self,
+        namespace: &str,
+        key: Option<String>,
+    ) -> Result<Connection, ClientConnectError> {
+        net::use_ring();
+        let mut options = self.options.clone();
+        options.api_key = key;
+        options
+            .headers
+            .get_or_insert_default()
+            .insert("temporal-namespace".into(), namespace.into());
+        Connection::connect(options).await
+    }
+
     fn reply(&self, status: u16, body: Vec<u8>) -> Reply {
         let status = StatusCode::from_u16(status).unwrap_or_default();
         Reply {
@@ -298,6 +341,13 @@ async fn send(
             "RequestCancelWorkflowExecution"
         ),
         Rpc::Start => call!(start_workflow_execution, "StartWorkflowExecution"),
+        Rpc::SignalWithStart => call!(
+            signal_with_start_workflow_execution,
+            "SignalWithStartWorkflowExecution"
+        ),
+        Rpc::ListSchedules => call!(list_schedules, "ListSchedules"),
+        Rpc::CreateSchedule => call!(create_schedule, "CreateSchedule"),
+        Rpc::DeleteSchedule => call!(delete_schedule, "DeleteSchedule"),
     }
 }
 
@@ -308,6 +358,18 @@ fn described(name: &str) -> Result<(MessageDescriptor, MessageDescriptor), tonic
     let method = method
         .ok_or_else(|| tonic::Status::invalid_argument(format!("this build cannot call {name}")))?;
     Ok((method.input(), method.output()))
+}
+
+/// A history, as Temporal's own tools print one.
+#[cfg(test)]
+pub fn history(json: Value) -> temporalio_common::protos::temporal::api::history::v1::History {
+    from_json(
+        DESCRIPTIONS
+            .get_message_by_name("temporal.api.history.v1.History")
+            .unwrap(),
+        json,
+    )
+    .unwrap()
 }
 
 fn from_json<T: Message + Default>(

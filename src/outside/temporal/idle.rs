@@ -145,7 +145,7 @@ impl Asker {
     }
 
     /// A worker that has died stays in the queue's list for minutes, so this goes by its last poll.
-    async fn has_worker(&self, api: &Api, queue: &str) -> Result<bool> {
+    pub async fn has_worker(&self, api: &Api, queue: &str) -> Result<bool> {
         if let Some((known, _)) = self
             .has_worker
             .get(&queue.into())

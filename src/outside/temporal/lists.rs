@@ -7,6 +7,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::api::{Api, Description, GATES_ATTRIBUTE, Info, PROBLEMS_ATTRIBUTE, Rows};
 use super::ids::{self, Execution};
+use super::own::{self, RUN_TYPE};
 use super::reader::Reader;
 use super::sweep::Sweep;
 use super::view::View;
@@ -113,7 +114,12 @@ fn has_status(status: RunStatus) -> String {
         RunStatus::Running | RunStatus::Waiting => return RUNNING.into(),
         RunStatus::Completed | RunStatus::Rejected => "'Completed','ContinuedAsNew'",
         RunStatus::Cancelled => "'Canceled','Terminated'",
-        RunStatus::Failed => "'Failed','TimedOut'",
+        // The workflow of a worker's run stays open until its failure is dealt with.
+        RunStatus::Failed => {
+            return format!(
+                "(ExecutionStatus IN ('Failed','TimedOut') OR ({RUNNING} AND WorkflowType='{RUN_TYPE}'))"
+            );
+        }
     };
     format!("ExecutionStatus IN ({statuses})")
 }
@@ -137,7 +143,9 @@ impl RunPages for Pages<'_> {
         let mut listed = Vec::new();
         for row in page.executions.into_iter().map(Description::from) {
             // Checked here, or every waiting run would be read in full only to be dropped.
-            if !wanted.attention || reader.view(&row).trouble.is_some() {
+            if !own::is_plumbing(&row.info)
+                && (!wanted.attention || reader.view(&row).needs_attention())
+            {
                 swept.retain(|run| *run != row.info.execution);
                 listed.push((
                     row.info.execution.clone(),
@@ -179,6 +187,9 @@ pub async fn ids<'a>(
 ) -> Result<Ids> {
     let mut matches = Vec::new();
     let collect = |row: Info| {
+        if own::is_plumbing(&row) {
+            return true;
+        }
         let ids = ids_of(reader.view(&row.into())).into_iter();
         matches.extend(ids.filter(|id| id.starts_with(prefix)));
         matches.len() < MOST_MATCHES

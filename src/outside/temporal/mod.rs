@@ -1,17 +1,19 @@
 //! Temporal, by its HTTP API or by gRPC. A workflow execution is a run. It either publishes its gates
 //! in its memo, by the convention in `memo.rs`, or has its waits made into gates by a `mapping.rs`.
+//! The runs of holdpoint's own workers are listed here too, by `own.rs`.
 
 mod api;
 mod codec;
 #[cfg(feature = "temporal-sdk")]
-mod grpc;
+pub mod grpc;
 mod history;
 mod idle;
 mod ids;
 mod lists;
 mod mapping;
-mod memo;
-mod payload;
+pub mod memo;
+pub mod own;
+pub mod payload;
 mod polling;
 mod reader;
 mod send;
@@ -21,18 +23,23 @@ mod transcript;
 mod view;
 mod wait;
 mod wire;
-mod writes;
+pub mod writes;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use self::api::GATES_ATTRIBUTE;
-use self::ids::Execution;
+pub use self::api::GATES_ATTRIBUTE;
+pub use self::ids::Execution;
 use self::polling::Poller;
-use self::reader::Reader;
+pub use self::reader::Reader;
 use self::trace::Timeline;
 use self::view::View;
-use self::wire::{Call, GRPC_OPTIONS, Rpc};
+use self::wire::GRPC_OPTIONS;
+#[cfg(not(feature = "temporal-sdk"))]
+pub use self::wire::INSTALL_WITH_SDK;
+pub use self::wire::{Call, Rpc};
+#[cfg(feature = "temporal-sdk")]
+pub use self::{api::Description, view::NAMES_ARE_CLAIMS};
 use super::cache::lock;
 use super::contract::{
     Choice, GateReading, Ids, OutsideEngine, PendingGates, Poll, Purpose, Rerun, RunList,
@@ -104,7 +111,7 @@ impl OutsideEngine for Temporal {
             "codec",
             "codec_auth_env",
         ];
-        spec.allow_options(&[own, GRPC_OPTIONS].concat())?;
+        spec.allow_options(&[&own[..], &GRPC_OPTIONS, &own::OPTIONS].concat())?;
         Ok(Self {
             spec: spec.clone(),
             reader: Reader::new(spec, who)?,

@@ -3,6 +3,7 @@
 //! By default a namespace answers ten of those a second, for all of its clients together. So each poll
 //! looks at one thing in turn, and the pause grows when nothing happens.
 
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -83,19 +84,22 @@ impl Poller {
 
     /// The inbox is listed through here too, so that a poll compares with what is on the screen.
     pub async fn list_gates(&self, reader: &Reader) -> Result<Vec<Gate>> {
-        let of_runs = lists::at_a_gate(reader, |view| view.gates).await?;
+        // A worker's run is in this list too while it needs attention, though it may have no gate.
+        let of_runs = lists::at_a_gate(reader, |view| (view.gates, view.run.run_id)).await?;
         lock(&self.pace).next_list =
             Some(Instant::now() + LIST_PAUSE_FOR_EACH_RUN * of_runs.len().min(4_000) as u32);
-        let gates = Vec::from_iter(of_runs.into_iter().flatten());
+        let (gates, runs): (Vec<_>, BTreeSet<_>) = of_runs.into_iter().unzip();
+        let gates = Vec::from_iter(gates.into_iter().flatten());
         let mut states = Vec::from_iter(gates.iter().map(|gate| {
             (
                 &gate.gate_id,
+                &gate.revision,
                 gate.resolutions.len(),
                 gate.attention.is_some(),
             )
         }));
         states.sort();
-        self.gates.see(states);
+        self.gates.see((states, runs));
         Ok(gates)
     }
 

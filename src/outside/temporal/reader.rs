@@ -11,6 +11,7 @@ use super::history::{Event, History};
 use super::idle::Asker;
 use super::ids::Execution;
 use super::mapping::{self, Mapping};
+use super::own::RUN_TYPE;
 use super::view::{TASK_FAILING, Trouble, View};
 use super::wait::Wait;
 use super::{memo, payload};
@@ -97,7 +98,7 @@ impl Reader {
     pub async fn run_with_handlers(&self, execution: &Execution) -> Result<Run> {
         let description = self.api.describe(execution).await?;
         let (info, mut run) = (&description.info, self.with_history(&description).await?);
-        if !description.is_idle() || info.has_memo(memo::MEMO_KEY) {
+        if !description.is_idle() || info.has_memo(memo::MEMO_KEY) || info.type_name() == RUN_TYPE {
             return Ok(run);
         }
         match self.asker.declared(&self.api, info).await? {
@@ -143,7 +144,8 @@ impl Reader {
         );
         let task_is_failing = matches!(view.trouble, Some(Trouble::TaskFailing));
         let mut run = view.into_run();
-        if !self.api.can_address(execution) {
+        // The values of a worker's run are not in its history.
+        if !self.api.can_address(execution) || description.info.type_name() == RUN_TYPE {
             return Ok(run);
         }
         let history = self.history(execution);

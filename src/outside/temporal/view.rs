@@ -9,6 +9,7 @@ use super::api::{Description, GATES_ATTRIBUTE, Info, PROBLEMS_ATTRIBUTE, UNADDRE
 use super::ids::Execution;
 use super::mapping::Mapping;
 use super::memo::{self, Memo, MemoGate, MemoVote};
+use super::own::{RUN_TYPE, Summary};
 use super::reader::Reader;
 use super::wait::{self, Wait};
 use crate::model::policy::Rules;
@@ -22,6 +23,7 @@ use crate::outside::messages::several_gates;
 
 pub const TASK_FAILING: &str = "Its workflow task keeps failing";
 pub const NO_EXTEND: &str = "the workflow's own timer keeps the due time";
+pub const NAMES_ARE_CLAIMS: &str = "Names are claims: Temporal does not check who sends a vote.";
 const UNREADABLE: &str =
     "its memo is encrypted and the source has no codec, or is not version 1 of the gate convention";
 pub const NO_REJECT: &str = "the mapping of this workflow's waits has no `reject`";
@@ -41,7 +43,7 @@ pub struct View<'a> {
     pub mapping: Option<Arc<Mapping>>,
     /// What the templates of its mapped wait see.
     pub variables: Option<Value>,
-    user: &'a str,
+    pub user: &'a str,
     is_addressable: bool,
     cancelling: bool,
 }
@@ -62,6 +64,18 @@ pub enum Trouble {
 
 impl<'a> View<'a> {
     pub fn new(reader: &'a Reader, description: &Description, wait: Wait) -> Self {
+        let mut view = Self::by_convention(reader, description, wait);
+        if let Some(summary) = Summary::of(&description.info) {
+            summary.show_in(&mut view, &description.info);
+        }
+        view
+    }
+
+    pub fn needs_attention(&self) -> bool {
+        self.run.attention.is_some() || self.run.undismissed
+    }
+
+    pub fn by_convention(reader: &'a Reader, description: &Description, wait: Wait) -> Self {
         let info = &description.info;
         let (user, is_addressable) = (&reader.user, reader.api.can_address(&info.execution));
         // A run that continued as new keeps the search attribute, but has no memo and so no gate.
@@ -299,6 +313,9 @@ impl Trouble {
             Self::Paused => "It is paused in Temporal.".into(),
             Self::TaskFailing => format!("{TASK_FAILING}."),
             Self::TaskUnclaimed => format!("No worker has picked it up; {remedy}."),
+            Self::ActivityUnclaimed(_) if info.type_name() == RUN_TYPE => {
+                format!("No worker is free for its step; {remedy}.")
+            }
             Self::ActivityUnclaimed(name) => {
                 format!("No worker has picked up its activity {name}.")
             }
@@ -344,7 +361,7 @@ fn gate_notes(gate: &MemoGate) -> Vec<String> {
     let policy = &gate.policy;
     let mut notes = Vec::from_iter(gate.note.map(String::from));
     if policy.quorum > 1 || policy.author.is_some() || !policy.approvers.is_empty() {
-        notes.push("Names are claims: Temporal does not check who sends a vote.".into());
+        notes.push(NAMES_ARE_CLAIMS.into());
     }
     if policy.quorum > 1 && (gate.schema.is_some() || gate.kind == "input") {
         let note =

@@ -12,6 +12,9 @@ use crate::outside::http::{Http, Reply};
 
 /// Added to a deadline that the server keeps, for the reply to travel.
 pub const GRACE: Duration = Duration::from_secs(30);
+#[cfg(not(feature = "temporal-sdk"))]
+pub const INSTALL_WITH_SDK: &str =
+    "Install it with `cargo install --locked --path . --features temporal-sdk`";
 pub const GRPC_OPTIONS: [&str; 5] = [
     "profile",
     "client_cert",
@@ -21,6 +24,10 @@ pub const GRPC_OPTIONS: [&str; 5] = [
 ];
 
 #[derive(Clone, Copy, PartialEq)]
+#[cfg_attr(
+    not(feature = "temporal-sdk"),
+    expect(dead_code, reason = "only workers' runs need the last four")
+)]
 pub enum Rpc {
     SystemInfo,
     List,
@@ -34,6 +41,10 @@ pub enum Rpc {
     Update,
     Cancel,
     Start,
+    SignalWithStart,
+    ListSchedules,
+    CreateSchedule,
+    DeleteSchedule,
 }
 
 pub struct Call {
@@ -63,7 +74,13 @@ impl Rpc {
     pub fn is_write(self) -> bool {
         matches!(
             self,
-            Self::Signal | Self::Update | Self::Cancel | Self::Start
+            Self::Signal
+                | Self::Update
+                | Self::Cancel
+                | Self::Start
+                | Self::SignalWithStart
+                | Self::CreateSchedule
+                | Self::DeleteSchedule
         )
     }
 
@@ -97,6 +114,15 @@ impl Rpc {
             ],
             Self::Cancel => &["workflows", "/workflowExecution/workflowId", "cancel"],
             Self::Start => &["workflows", "/workflowId"],
+            Self::SignalWithStart => &[
+                "workflows",
+                "/workflowId",
+                "signal-with-start",
+                "/signalName",
+            ],
+            Self::ListSchedules => &["schedules"],
+            // Only a worker makes these calls, and it goes by gRPC.
+            Self::CreateSchedule | Self::DeleteSchedule => &[],
         }
     }
 }
@@ -149,9 +175,9 @@ use super::grpc::link as grpc;
 #[cfg(not(feature = "temporal-sdk"))]
 fn grpc(spec: &SourceSpec) -> Result<Link> {
     let mut refusal = spec.invalid("this build of holdpoint cannot reach Temporal by gRPC");
-    refusal.hint = "Install it with `cargo install --locked --path . --features temporal-sdk`, \
-                    or use the server's HTTP port, as in temporal=http://HOST:7243."
-        .into();
+    refusal.hint = format!(
+        "{INSTALL_WITH_SDK}, or use the server's HTTP port, as in temporal=http://HOST:7243."
+    );
     Err(refusal)
 }
 

@@ -40,7 +40,9 @@ impl Stub {
 
     fn connect(&self, kind: &str, options: &str) -> Arc<dyn Source> {
         let spec = SourceSpec::parse(&format!("{kind}={}{options}", self.url)).unwrap();
-        connect(&spec, &Who::new("alice", Actor::Person)).unwrap()
+        let project =
+            crate::engine::Engine::new(crate::store::Store::at("/nowhere".into(), true)).unwrap();
+        connect(&spec, &Who::new("alice", Actor::Person), &project).unwrap()
     }
 
     fn set(&self, path: &str, reply: Value) {

@@ -18,6 +18,7 @@ use self::wire::Nothing;
 use super::contract::{About, Changes, Content, Inbox, InboxQuery, RunPage, RunQuery, Source};
 use super::native::NativeSource;
 use crate::config::SourceSpec;
+use crate::model::RunsOn;
 use crate::model::audit::Link;
 use crate::model::{
     Action, AgentProfile, Ask, Attempt, AuditQuery, Batch, Code, Emit, Emitted, Gate, GateId,
@@ -50,7 +51,7 @@ impl Remote {
     fn label_gate(&self, mut gate: Gate) -> Gate {
         gate.source.clone_from(&self.name);
         if let Some(then) = &mut gate.then {
-            then.on_server = true;
+            then.runs_on = RunsOn::Server;
         }
         gate
     }

@@ -97,6 +97,7 @@ pub struct RealEngine {
     /// Where its programs are installed.
     pub cache: PathBuf,
     pub data: tempfile::TempDir,
+    up: Command,
     child: Child,
 }
 
@@ -127,26 +128,44 @@ impl RealEngine {
             port,
             cache,
             data,
+            up,
             child,
         };
+        engine.wait_until(ready);
+        engine
+    }
+
+    /// Kills it, with no time to tidy up.
+    pub fn kill(&mut self) {
+        let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+        let _ = self.child.wait();
+    }
+
+    /// After [`Self::kill`], with the same data and ports.
+    #[cfg(feature = "temporal-sdk")]
+    pub fn start_again(&mut self, ready: impl Fn(&Self) -> bool) {
+        self.child = self.up.spawn().unwrap();
+        self.wait_until(ready);
+    }
+
+    fn wait_until(&mut self, ready: impl Fn(&Self) -> bool) {
         let began = Instant::now();
-        while !ready(&engine) {
-            let alive = engine.child.try_wait().unwrap().is_none()
+        while !ready(self) {
+            let alive = self.child.try_wait().unwrap().is_none()
                 && began.elapsed() < Duration::from_secs(1_200);
             assert!(
                 alive,
-                "{name} did not start:\n{}",
-                std::fs::read_to_string(engine.data.path().join("up.log")).unwrap()
+                "{:?} did not start:\n{}",
+                self.up,
+                std::fs::read_to_string(self.data.path().join("up.log")).unwrap()
             );
             std::thread::sleep(Duration::from_millis(200));
         }
-        engine
     }
 }
 
 impl Drop for RealEngine {
     fn drop(&mut self) {
-        let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
-        let _ = self.child.wait();
+        self.kill();
     }
 }

@@ -26,6 +26,8 @@ mod ordinary;
 mod reading;
 mod real;
 mod server;
+#[cfg(feature = "temporal-sdk")]
+mod workers;
 
 use serde_json::Value;
 

@@ -1,0 +1,382 @@
+//! Carries out what is asked of a run between its steps: gathers the facts, and gives them to the machine.
+
+use serde_json::Value;
+
+use super::convention::tally;
+use super::messages::{
+    AgentEnd, Applied, Apply, At, Head, Join, Reply, Request, gate_of, value_of,
+};
+use super::open_run::OpenRun;
+use super::site::Site;
+use crate::engine::reassign::NewRoles;
+use crate::machine::{self, Files, Input, Repin, offers};
+use crate::model::{
+    Action, Actor, Code, Decision, GateContent, GateKind, Refusal, Result, RunStatus, Time, Verb,
+    Vote, Who, limits, permissions,
+};
+use crate::outside::http::found;
+use crate::outside::messages::gate_is_gone;
+use crate::workflow::Project;
+
+/// Refuses what can be refused from the summary alone, so that it leaves nothing in the history.
+/// The machine checks all this again.
+pub fn validate(head: &Head, request: &Request) -> Result<()> {
+    let Request::Act {
+        who,
+        action,
+        stored,
+    } = request
+    else {
+        return Ok(());
+    };
+    let (run, gate) = (&head.summary.run, head.summary.gate.as_ref());
+    permissions::check_actor(who, action.verb(), Some(run))?;
+    if gate_of(action).is_some_and(|named| run.gate.as_ref() != Some(named)) {
+        return Err(gate_is_gone(&run.id));
+    }
+    match (action, gate) {
+        (Action::Answer(vote) | Action::Reject(vote), Some(gate)) => {
+            gate.check_current(&run.id, vote.seen.as_deref())?;
+            permissions::check_voter(who, gate)?;
+            let whole = head
+                .question
+                .as_ref()
+                .filter(|question| question.is_whole && stored.is_none());
+            let Some(question) = whole.filter(|_| action.verb() == Verb::Answer) else {
+                return Ok(());
+            };
+            let answer_schema =
+                Some(question.published["schema"].clone()).filter(|schema| !schema.is_null());
+            // With no value to differ in, a second approval can only be the first again.
+            if answer_schema.is_none() && gate.kind == GateKind::Approval {
+                permissions::check_first_approval(who, gate)?;
+            }
+            let content = GateContent {
+                answer_schema,
+                ..GateContent::default()
+            };
+            machine::check_answer(gate, &content, vote.value.clone()).map(drop)
+        }
+        // Nothing is applied during a step, so this must not be left to wait for its end.
+        _ if run.status == RunStatus::Running => offers::check(run, None, action.verb()),
+        _ => Ok(()),
+    }
+}
+
+/// An error is trouble that Temporal should wait out.
+pub async fn apply(site: &Site, apply: Apply) -> Result<Applied> {
+    let is_awaited = apply.is_awaited;
+    match try_to_apply(site, apply).await {
+        Err(refusal) if is_awaited || refusal.code != Code::StoreError => {
+            let reply = Reply {
+                refusal: Some(refusal),
+                ..Reply::default()
+            };
+            Ok(Applied { head: None, reply })
+        }
+        applied => applied,
+    }
+}
+
+async fn try_to_apply(
+    site: &Site,
+    Apply {
+        at, request, now, ..
+    }: Apply,
+) -> Result<Applied> {
+    let mut run = OpenRun::open(site, &at).await?;
+    let mut voted_at = None;
+    match request {
+        Request::Act {
+            who,
+            mut action,
+            stored,
+        } => {
+            if let (Some(value), Some(stored)) = (value_of(&mut action), stored) {
+                *value = Some(run.folder.get_salted(&stored).await?);
+            }
+            voted_at = gate_of(&action).cloned();
+            run.act(&who, action, now).await?;
+        }
+        Request::Tick => {
+            let files = &run.files(None).await?;
+            run.advance(Input::Tick { files }, now).await?;
+        }
+        Request::TakeTurn => drop(run.advance(Input::TakeTurn, now).await?),
+        Request::Supersede { who, by } => drop(
+            run.advance(Input::Supersede { who: &who, by: &by }, now)
+                .await?,
+        ),
+        Request::NoteRerun => drop(run.state.run.note_rerun()),
+        Request::NoteContinued(by) => {
+            // The same run may ask twice, if its worker was lost.
+            if run.state.run.continued_by.as_ref() != Some(&by) {
+                offers::check(&run.state.run, None, Verb::Continue)?;
+            }
+            run.state.run.note_continued(by);
+        }
+        Request::AgentEnded(end) => run = agent_ended(run, &at, end, now).await?,
+    }
+    let gate = voted_at.and_then(|id| run.book.gate(&id).ok());
+    let reply = Reply {
+        tally: gate.map(|gate| tally(&gate.record)),
+        has_ended: run.state.run.status.finished(),
+        refusal: run.refusal.take(),
+    };
+    Ok(Applied {
+        head: Some(run.save(now).await?),
+        reply,
+    })
+}
+
+impl OpenRun<'_> {
+    async fn act(&mut self, who: &Who, action: Action, now: Time) -> Result<()> {
+        if let Some(gate) = gate_of(&action) {
+            // For an earlier gate, this says who decided it.
+            self.book
+                .gate(gate)?
+                .record
+                .check_current(&self.state.run.id, None)?;
+        }
+        let needs_files = matches!(action.verb(), Verb::Retry | Verb::Extend);
+        let files = &if needs_files {
+            self.files(None).await?
+        } else {
+            Files::default()
+        };
+        let input = match action.clone() {
+            Action::Answer(vote) => return self.vote(who, Decision::Approve, vote, now).await,
+            Action::Reject(vote) => return self.vote(who, Decision::Reject, vote, now).await,
+            Action::Repin { seen, comment, .. } => {
+                return self.repin(who, seen, comment, now).await;
+            }
+            Action::Reassign { comment, .. } => return self.reassign(who, comment, now).await,
+            Action::Cancel { comment, .. } => Input::Cancel {
+                who,
+                gate: gate_of(&action),
+                comment,
+            },
+            Action::Dismiss { comment, .. } => Input::Dismiss { who, comment },
+            Action::Retry { comment, .. } => Input::Retry {
+                who,
+                comment,
+                files,
+            },
+            Action::Resolve {
+                happened,
+                output,
+                seen,
+                comment,
+                ..
+            } => {
+                let output = happened.then(|| output.unwrap_or_default());
+                Input::Resolve {
+                    who,
+                    output,
+                    seen,
+                    comment,
+                }
+            }
+            Action::Extend { gate, by, comment } => {
+                let input = Input::Extend {
+                    who,
+                    gate: &gate,
+                    by,
+                    comment,
+                    files,
+                };
+                return self.advance(input, now).await.map(drop);
+            }
+            Action::AskAgain {
+                gate,
+                profile,
+                hint,
+            } => {
+                let profile = self.site.project.profile_to_ask_again(
+                    &self.workflow,
+                    &self.state.run,
+                    profile,
+                );
+                let input = Input::AskAgain {
+                    who,
+                    gate: &gate,
+                    profile,
+                    hint,
+                };
+                return self.advance(input, now).await.map(drop);
+            }
+            _ => {
+                return Err(Refusal::not_offered(format!(
+                    "this run does not offer `{}`",
+                    action.verb()
+                )));
+            }
+        };
+        self.advance(input, now).await.map(drop)
+    }
+
+    async fn vote(
+        &mut self,
+        who: &Who,
+        decision: Decision,
+        mut vote: Vote,
+        now: Time,
+    ) -> Result<()> {
+        let mut answer = Ok(Value::Null);
+        if let (Decision::Approve, Some(gate)) = (decision, &self.state.gate) {
+            // What cannot be shown cannot be approved.
+            for artifact in &gate.artifacts {
+                self.folder.get(&artifact.digest).await?;
+            }
+            answer = machine::check_answer(gate, &self.state.content, vote.value.take());
+        }
+        let files = &self.files(None).await?;
+        self.advance(
+            Input::Vote {
+                who,
+                decision,
+                vote,
+                answer,
+                files,
+            },
+            now,
+        )
+        .await
+        .map(drop)
+    }
+
+    async fn repin(
+        &mut self,
+        who: &Who,
+        seen: Option<String>,
+        comment: Option<String>,
+        now: Time,
+    ) -> Result<()> {
+        offers::check_can_repin(&self.state.run)?;
+        let old = &Vec::from_iter(self.pins().into_iter().cloned());
+        let new = &self.pin_again().await?;
+        let files = &self.with_diffs(Files::as_copied(new)).await;
+        let gate = self.state.run.gate.clone();
+        let repin = Repin {
+            who,
+            seen,
+            comment,
+            gate: gate.as_ref(),
+            old,
+            new,
+            files,
+        };
+        self.advance(Input::Repin(repin), now).await.map(drop)
+    }
+
+    async fn reassign(&mut self, who: &Who, comment: Option<String>, now: Time) -> Result<()> {
+        limits::check_comment(comment.as_deref())?;
+        let gate = self.state.gate.as_ref();
+        offers::check(&self.state.run, gate, Verb::Reassign)?;
+        let roles = Project::load(self.site.project.store.project())?.roles;
+        let Some(NewRoles { workflow, leavers }) =
+            NewRoles::of(self.workflow.clone(), gate, &roles)
+        else {
+            return Ok(());
+        };
+        let definition = self.folder.put_json(&workflow).await?;
+        self.workflow = workflow;
+        self.advance(
+            Input::Reassign {
+                who,
+                definition,
+                leavers,
+                comment,
+            },
+            now,
+        )
+        .await
+        .map(drop)
+    }
+}
+
+async fn agent_ended<'a>(
+    mut run: OpenRun<'a>,
+    at: &At,
+    end: AgentEnd,
+    now: Time,
+) -> Result<OpenRun<'a>> {
+    // The run may since have put another gate to an agent.
+    let working = run
+        .state
+        .run
+        .agent_at(&end.gate)
+        .filter(|agent| agent.is_working());
+    if let Some(who) = working.map(|agent| Who::new(&agent.profile, Actor::Agent)) {
+        let mut why = end.failure;
+        if let Some(vote) = &end.vote {
+            let action = run
+                .folder
+                .parse(&run.folder.to_json(&run.folder.get_salted(vote).await?)?)?;
+            let refusal = match run.act(&who, action, now).await {
+                Err(refusal) => {
+                    run = OpenRun::open(run.site, at).await?;
+                    Some(refusal)
+                }
+                Ok(()) => run.refusal.take(),
+            };
+            why = refusal
+                .map(|refusal| format!("its answer was refused: {refusal}"))
+                .unwrap_or_default();
+        }
+        if !why.is_empty() {
+            let files = &run.files(None).await?;
+            run.advance(Input::AgentStopped { why: &why, files }, now)
+                .await?;
+        }
+    }
+    if let Some(agent) = &mut run.state.run.agent {
+        agent.usage = agent.usage.plus(end.usage);
+    }
+    Ok(run)
+}
+
+/// Gives a new run its place in its group, once it has superseded those that give way.
+pub async fn join(site: &Site, at: &At) -> Result<Head> {
+    let mut open = OpenRun::open(site, at).await?;
+    let run = &open.state.run;
+    let group = Site::group_id(&site.queue, run.group.as_deref().unwrap_or_default());
+    // A run that continues another is older work, so it must not cancel a newer run.
+    let supersedes = open.workflow.supersedes() && run.origin.is_none();
+    let mut ahead = site
+        .join(
+            &group,
+            &Join {
+                run: run.id.clone(),
+                wants_all: supersedes,
+            },
+        )
+        .await?;
+    if supersedes {
+        let actor = if run.trigger.is_some() {
+            Actor::Clock
+        } else {
+            Actor::Person
+        };
+        let request = Request::Supersede {
+            who: Who::new(&run.started_by, actor),
+            by: run.id.clone(),
+        };
+        // Newest first, or one that is queued could get the turn of one that has given way.
+        for index in (0..ahead.len()).rev() {
+            // One that is not found may be about to start. Only its group can give up on it.
+            if found(site.request(&ahead[index], &request).await)?
+                .is_some_and(|reply| reply.has_ended)
+            {
+                ahead.remove(index);
+            }
+        }
+    }
+    open.book.has_joined = true;
+    open.book.behind = ahead.into_iter().next();
+    if let Some(behind) = open.book.behind.clone() {
+        open.advance(Input::WaitTurn { behind }, Time::now())
+            .await?;
+    }
+    open.save(Time::now()).await
+}
