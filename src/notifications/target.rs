@@ -181,11 +181,11 @@ impl Target {
         self.events.is_empty() || self.events.contains(&occasion)
     }
 
-    /// `roles` narrows only what is said of gates, since a failure is no role's to sign.
     pub fn wants_workflow(&self, name: &str) -> bool {
         self.workflows.is_empty() || self.workflows.iter().any(|wanted| wanted == name)
     }
 
+    /// `roles` narrows only what is said of gates, since a failure is no role's to sign.
     pub fn wants(&self, message: &Notification) -> bool {
         let is_of_gate = message.status.is_some();
         let can_act = self.roles.iter().any(|role| message.roles.contains(role));

@@ -67,10 +67,27 @@ impl Activities {
         order: Order,
     ) -> Result<Option<Refusal>, ActivityError> {
         let workflow_id = context.info().workflow_id.clone().unwrap_or_default();
-        let is_slot = matches!(order, Order::Slot { .. });
-        let fill = async move |site: &Site, _: &Lease| match site.fill(order, &workflow_id).await {
-            Err(refusal) if is_slot => Err(refusal),
-            filled => Ok(filled.err()),
+        let fill = async move |site: &Site, _: &Lease| match order {
+            Order::Rerun {
+                id,
+                who,
+                action,
+                stored,
+            } => {
+                let mut refusal = site.rerun(id, &who, action, stored).await.err();
+                let is_of_files = |refusal: &&mut Refusal| {
+                    matches!(
+                        refusal.code,
+                        Code::NotFound | Code::InvalidWorkflow | Code::Blocked
+                    )
+                };
+                refusal
+                    .iter_mut()
+                    .filter(is_of_files)
+                    .for_each(|refusal| site.name_copy(refusal));
+                Ok(refusal)
+            }
+            Order::Slot(trigger) => site.fire(&trigger, &workflow_id).await.map(|()| None),
         };
         self.leased(context, fill).await
     }

@@ -82,7 +82,7 @@ pub async fn ask(site: &Site, at: &At, lease: &Lease) -> Result<AgentEnd> {
                 (Decision::Approve, vote) => Action::Answer(vote),
                 (_, vote) => Action::Reject(vote),
             };
-            end.vote = Some(open.folder.put_salted(&json!(action)).await?);
+            end.vote = Some(open.folder.put_salted(&action).await?);
         }
         Ok(None) => {
             notice("Stopped: this gate no longer waits for it.");

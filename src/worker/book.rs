@@ -2,7 +2,7 @@
 //!
 //! Books are stored as JSON. Add fields freely, but never change the JSON name of one.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -41,12 +41,24 @@ pub struct Book {
     pub scratch: Option<String>,
     /// The artifacts that its steps wrote outside the scratch folder, by path.
     pub made: BTreeMap<String, MadeFile>,
+    /// Approved files that need no longer be as they were, by path: a step has removed them, or an
+    /// operator has been told that they differ.
+    pub excused: BTreeSet<String>,
+    /// The worker that took its latest step.
+    pub stepped_on: Option<String>,
+    /// The worker that was lost with the command in flight.
+    pub lost_on: Option<String>,
+    /// Its steps have not all been taken by one worker.
+    pub has_travelled: bool,
     /// It has its place in its concurrency group.
     pub has_joined: bool,
     /// The run that had the group's turn then.
     pub behind: Option<RunId>,
     /// The worker that last moved it.
     pub worker: Option<String>,
+    /// It was read from a step's mark, and so Temporal does not know of it yet.
+    #[serde(skip)]
+    pub is_mark: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -63,6 +75,9 @@ pub struct StoredGate {
     content: String,
     /// It was a gate of a run that this one continues.
     pub inherited: bool,
+    /// Its artifacts that may be some other run's, by path.
+    #[serde(default)]
+    pub doubtful: Vec<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -95,7 +110,11 @@ impl Book {
     /// How far a step has got from the book with this digest.
     pub async fn marked(folder: &Folder, digest: &str) -> Result<Option<Self>> {
         let bytes = folder.read(&mark_name(digest)).await?;
-        bytes.map(|bytes| folder.parse(&bytes)).transpose()
+        let book: Option<Self> = bytes.map(|bytes| folder.parse(&bytes)).transpose()?;
+        Ok(book.map(|book| Self {
+            is_mark: true,
+            ..book
+        }))
     }
 
     /// Records how far a step has got. If its worker is lost, Temporal gives the next one the same
@@ -131,6 +150,7 @@ impl Book {
                         record: (**gate).clone(),
                         content: folder.put_json(content).await?,
                         inherited: false,
+                        doubtful: Vec::new(),
                     });
                     self.forget_old_gates();
                 }

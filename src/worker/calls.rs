@@ -50,14 +50,14 @@ impl Site {
         format!("{GROUP_TYPE}-{}", short_digest(json!([queue, group]), 24))
     }
 
-    /// Starting one run twice does nothing the second time.
+    /// Refuses an id that has been started before.
     pub(super) async fn start_workflow(&self, head: &Head) -> Result<()> {
         let id = &head.summary.run.id;
         if let Some(group) = &head.group {
             // A signal keeps its order even while there is no worker.
             self.arrive(group, id).await?;
         }
-        let mut start = self.start_message(&self.queue, &id.0, RUN_TYPE, head, id.0.clone());
+        let mut start = self.start_message(&self.queue, &id.0, RUN_TYPE, head)?;
         start["workflowIdReusePolicy"] = "WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE".into();
         start["memo"] = json!({"fields": {SUMMARY_KEY: payload::encode(&json!(head.summary))}});
         writes::send(&self.temporal, Rpc::Start, start)
@@ -66,7 +66,7 @@ impl Site {
     }
 
     async fn arrive(&self, group: &str, run: &RunId) -> Result<()> {
-        let mut message = self.start_message(&self.queue, group, GROUP_TYPE, &json!([]), new_id()?);
+        let mut message = self.start_message(&self.queue, group, GROUP_TYPE, &json!([]))?;
         message["signalName"] = ARRIVE_SIGNAL.into();
         message["signalInput"] = arguments(run);
         writes::send(&self.temporal, Rpc::SignalWithStart, message)
@@ -108,8 +108,8 @@ impl Site {
 
     /// Has a worker of `queue` start a run, and waits until it has.
     pub async fn order(&self, queue: &str, id: &RunId, order: &Order) -> Result<()> {
-        let workflow_id = format!("{START_TYPE}-{id}");
-        let mut start = self.start_message(queue, &workflow_id, START_TYPE, order, new_id()?);
+        let workflow_id = format!("{START_TYPE}-{}", new_id()?);
+        let mut start = self.start_message(queue, &workflow_id, START_TYPE, order)?;
         // Or a worker that comes tomorrow would start a run which nobody expects any more.
         start["workflowExecutionTimeout"] =
             format!("{}s", self.temporal.worker_wait.as_secs()).into();
@@ -147,16 +147,15 @@ impl Site {
         workflow_id: &str,
         kind: &str,
         input: &impl Serialize,
-        request: String,
-    ) -> Value {
-        json!({
+    ) -> Result<Value> {
+        Ok(json!({
             "workflowId": workflow_id,
             "workflowType": {"name": kind},
             "taskQueue": {"name": queue},
             "input": arguments(input),
-            "requestId": request,
+            "requestId": new_id()?,
             "identity": self.temporal.user,
-        })
+        }))
     }
 }
 

@@ -52,8 +52,9 @@ pub fn question(state: &State, gate: &GateRecord, number: u32) -> Question {
     let artifacts = gate.artifacts.iter().map(|pin| {
         json!({"name": state.run.shown_path(&pin.path), "url": format!("sha256:{}", pin.digest)})
     });
+    let value = (is_whole && limits::json_bytes(&content.answer) <= ANSWER_BYTES)
+        .then(|| state.values.masked(&content.answer));
     let votes = gate.resolutions.iter().map(|vote| {
-        let value = is_whole.then_some(&content.answer).filter(|value| limits::json_bytes(value) <= ANSWER_BYTES);
         json!({"by": vote.by, "decision": vote.decision, "at": vote.at, "comment": vote.comment, "value": value})
     });
     let rest = json!({

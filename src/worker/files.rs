@@ -1,11 +1,8 @@
 //! A run's pins and artifacts, which may be on one worker and be wanted on another.
 //!
 //! A file of the project is checked in this worker's copy. One that a step wrote follows the run: in
-//! the scratch folder, or else as a [`MadeFile`].
+//! the scratch folder, or else by `made_files.rs`.
 
-use std::os::unix::fs::MetadataExt;
-
-use super::book::MadeFile;
 use super::open_run::OpenRun;
 use super::scratch::{Listing, Scratch, write_file};
 use crate::engine::pins::{self, DIFF_INPUT_BYTES};
@@ -71,7 +68,7 @@ impl OpenRun<'_> {
             return Some(listing.now(pin, inside));
         }
         let made = self.book.made.get(&pin.path)?;
-        (made.worker != self.site.place()).then(|| Some(made.pin.clone()))
+        (made.worker != self.site.place() || !path.exists()).then(|| Some(made.pin.clone()))
     }
 
     /// Copies a file of this worker into the shared store.
@@ -121,42 +118,10 @@ impl OpenRun<'_> {
                     }));
                 }
             };
-            let file = self.state.run.dir.join(path);
-            if let Ok(about) = file.metadata()
-                && (scratch.is_older_than(&about) || self.book.made.contains_key(path))
-                && !file.starts_with(self.scratch())
-                && !self.workflow.pins.contains(path)
-            {
-                let made = MadeFile {
-                    pin: pin.clone(),
-                    mode: about.mode(),
-                    worker: self.site.place(),
-                };
-                self.book.made.insert(path.clone(), made);
-            }
+            self.note_artifact(&pin, scratch);
             artifacts.push(pin);
         }
         Ok(Ok(artifacts))
-    }
-
-    /// Puts in place what the run's steps wrote on other workers, as they would have written it here.
-    pub async fn fetch_made_files(&mut self) -> Result<()> {
-        let here = self.site.place();
-        for made in self
-            .book
-            .made
-            .values_mut()
-            .filter(|made| made.worker != here)
-        {
-            let (path, bytes) = (
-                self.state.run.dir.join(&made.pin.path),
-                self.folder.get(&made.pin.digest).await?,
-            );
-            write_file(&path, &bytes, made.mode)
-                .map_err(|error| Refusal::io(format_args!("write {}", path.display()), &error))?;
-            made.worker.clone_from(&here);
-        }
-        Ok(())
     }
 
     /// The outer error is the shared store's, as above.

@@ -58,7 +58,7 @@ pub struct At {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
-    /// If the action's value is large or may be secret, it is in the shared store as `stored`.
+    /// The action's value may be large or secret, so holdpoint's own is in the shared store as `stored`.
     Act {
         who: Who,
         action: Action,
@@ -72,7 +72,7 @@ pub enum Request {
     },
     /// A re-run from the top is about to start.
     NoteRerun,
-    /// This run is about to take over from its failure.
+    /// This run has taken over from its failure.
     NoteContinued(RunId),
     AgentEnded(AgentEnd),
 }
@@ -124,7 +124,6 @@ pub struct Tally {
 /// A run that has to be started by a worker, since that has the project.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[expect(clippy::large_enum_variant, reason = "a workflow holds only one")]
 pub enum Order {
     /// `action` is a re-run of either kind, and `stored` its params.
     Rerun {
@@ -133,10 +132,17 @@ pub enum Order {
         action: Action,
         stored: Option<String>,
     },
-    Slot {
-        workflow: String,
-        label: String,
-    },
+    Slot(Scheduled),
+}
+
+/// A cron trigger, as its schedule in Temporal knows it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Scheduled {
+    pub queue: String,
+    pub workflow: String,
+    pub label: String,
+    pub cron: String,
+    pub zone: String,
 }
 
 /// A run's request for its place in a group. The reply names those that are ahead of it.

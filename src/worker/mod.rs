@@ -9,8 +9,8 @@
 //! |---|---|
 //! | What is kept | `shared`, `book`, `trace`, `scratch`, `growing` |
 //! | What Temporal carries | `messages`, `convention`, `calls` |
-//! | Work on one run | `open_run`, `files`, `start`, `step`, `requests`, `agent`, `lease` |
-//! | The worker | `workflows/`, `activities`, `schedules`, `serve` |
+//! | Work on one run | `open_run`, `files`, `made_files`, `start`, `rerun`, `step`, `requests`, `agent`, `lease` |
+//! | The worker | `workflows/`, `activities`, `in_use`, `schedules`, `serve` |
 
 mod activities;
 pub mod agent;
@@ -19,10 +19,13 @@ mod calls;
 mod convention;
 mod files;
 pub mod growing;
+mod in_use;
 mod lease;
+mod made_files;
 pub mod messages;
 mod open_run;
 mod requests;
+mod rerun;
 pub mod schedules;
 mod scratch;
 mod serve;
@@ -33,6 +36,7 @@ mod step;
 mod trace;
 mod workflows;
 
+pub use rerun::continuation_id;
 pub use serve::serve;
 pub use site::Site;
 pub use start::RERUNS;

@@ -57,7 +57,10 @@ pub fn validate(head: &Head, request: &Request) -> Result<()> {
             };
             machine::check_answer(gate, &content, vote.value.clone()).map(drop)
         }
-        // Nothing is applied during a step, so this must not be left to wait for its end.
+        // Nobody hears of a refusal that comes after a step, and a cancel has stopped that step by then.
+        (Action::Cancel { comment, .. } | Action::Reassign { comment, .. }, _) => {
+            limits::check_comment(comment.as_deref())
+        }
         _ if run.status == RunStatus::Running => offers::check(run, None, action.verb()),
         _ => Ok(()),
     }
@@ -108,14 +111,15 @@ async fn try_to_apply(
                 .await?,
         ),
         Request::NoteRerun => drop(run.state.run.note_rerun()),
-        Request::NoteContinued(by) => {
-            // The same run may ask twice, if its worker was lost.
-            if run.state.run.continued_by.as_ref() != Some(&by) {
-                offers::check(&run.state.run, None, Verb::Continue)?;
-            }
-            run.state.run.note_continued(by);
-        }
+        Request::NoteContinued(by) => run.state.run.note_continued(by),
         Request::AgentEnded(end) => run = agent_ended(run, &at, end, now).await?,
+    }
+    if let Some(refusal) = run
+        .refusal
+        .as_mut()
+        .filter(|refusal| refusal.code == Code::Blocked)
+    {
+        site.name_copy(refusal);
     }
     let gate = voted_at.and_then(|id| run.book.gate(&id).ok());
     let reply = Reply {
@@ -253,6 +257,26 @@ impl OpenRun<'_> {
         now: Time,
     ) -> Result<()> {
         offers::check_can_repin(&self.state.run)?;
+        // Whoever asks cannot see this worker's files, so they must be those that the run has shown.
+        let revision = |run: &Self| {
+            run.state
+                .run
+                .attention
+                .as_ref()
+                .map(|attention| attention.revision.clone())
+        };
+        let (shown, files) = (revision(self), &self.files(None).await?);
+        self.advance(Input::Tick { files }, now).await?;
+        if self.state.run.is_held_by_pins() && revision(self) != shown {
+            let message = "the files have changed since this run last showed them";
+            let hint = format!(
+                "Nothing was accepted. Read the diff with `holdpoint show {}` first.",
+                self.state.run.id
+            );
+            self.refusal = Some(Refusal::new(Code::StaleGate, message, hint));
+            return Ok(());
+        }
+        let seen = seen.or(shown);
         let old = &Vec::from_iter(self.pins().into_iter().cloned());
         let new = &self.pin_again().await?;
         let files = &self.with_diffs(Files::as_copied(new)).await;
@@ -310,9 +334,7 @@ async fn agent_ended<'a>(
     if let Some(who) = working.map(|agent| Who::new(&agent.profile, Actor::Agent)) {
         let mut why = end.failure;
         if let Some(vote) = &end.vote {
-            let action = run
-                .folder
-                .parse(&run.folder.to_json(&run.folder.get_salted(vote).await?)?)?;
+            let action = run.folder.get_salted(vote).await?;
             let refusal = match run.act(&who, action, now).await {
                 Err(refusal) => {
                     run = OpenRun::open(run.site, at).await?;

@@ -1,37 +1,28 @@
-//! Keeps one Temporal schedule for each cron trigger of the project.
+//! Keeps one Temporal schedule for each cron trigger of the project, and starts the runs of its slots.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::messages::Order;
+use super::messages::{Order, Scheduled};
 use super::site::Site;
 use crate::engine::triggers::catalog::{Catalog, CatalogTrigger};
-use crate::model::{Result, Time, Trigger};
+use crate::engine::triggers::deliver::expand_params;
+use crate::model::{Code, Refusal, Result, RunId, Start, Time, Trigger, Who};
 use crate::outside::hash::short_digest;
 use crate::outside::json::Lenient;
 use crate::outside::temporal::own::START_TYPE;
 use crate::outside::temporal::{Call, Rpc, payload};
-use crate::store::new_id;
+use crate::store::{ID_LENGTH, new_id};
 use crate::workflow::{Schedule, TriggerKind};
 
 const MEMO_KEY: &str = "holdpoint_trigger";
 
-/// What a schedule's memo says of its trigger, for a console that has no project.
-#[derive(Serialize, Deserialize)]
-struct Declared {
-    queue: String,
-    workflow: String,
-    label: String,
-    cron: String,
-    zone: String,
-}
-
 struct Listed {
     id: String,
-    declared: Declared,
+    declared: Scheduled,
     /// When Temporal last fired it.
     last: Option<Time>,
 }
@@ -40,8 +31,7 @@ impl Site {
     pub async fn triggers(&self) -> Result<Vec<Trigger>> {
         let mut triggers = Vec::new();
         for Listed { declared, last, .. } in self.schedules().await? {
-            let zone = jiff::tz::TimeZone::get(&declared.zone).ok();
-            let schedule = zone.and_then(|zone| Schedule::new(&declared.cron, zone).ok());
+            let schedule = schedule_of(&declared);
             triggers.push(Trigger {
                 next: schedule
                     .as_ref()
@@ -56,6 +46,56 @@ impl Site {
         Ok(triggers)
     }
 
+    /// Temporal fires at every slot, and perhaps at other times. The trigger's own rules pick those
+    /// that start a run, and pass over one that a later slot has overtaken.
+    pub(super) async fn fire(&self, declared: &Scheduled, workflow_id: &str) -> Result<()> {
+        let Scheduled {
+            workflow, label, ..
+        } = declared;
+        let lacks = |what| Refusal::new(Code::NotFound, format!("this worker lacks {what}"), "");
+        let schedule = schedule_of(declared)
+            .ok_or_else(|| lacks(format!("the time zone {}", declared.zone)))?;
+        // Temporal ends the id with the time that it fired for.
+        let time = workflow_id.get(
+            workflow_id
+                .len()
+                .saturating_sub("2027-01-31T09:00:00Z".len())..,
+        );
+        let is_latest = |slot: &Time| {
+            schedule.due_slot(slot.minus(Duration::from_secs(1)), Time::now().max(*slot))
+                == Some(*slot)
+        };
+        let Some(slot) = time.and_then(|time| time.parse().ok()).filter(is_latest) else {
+            return Ok(());
+        };
+        let id = RunId(short_digest(
+            json!([self.queue, workflow, label, slot]),
+            ID_LENGTH,
+        ));
+        if self.find_run(&id).await?.is_some() {
+            return Ok(());
+        }
+        let catalog = self.project.catalog()?;
+        let file = catalog.file(workflow)?;
+        let trigger = catalog
+            .triggers()
+            .find(|trigger| trigger.workflow == workflow && trigger.declared.label == *label);
+        let trigger =
+            trigger.ok_or_else(|| lacks(format!("the trigger `{label}` of {workflow}")))?;
+        let start = Start {
+            file,
+            dir: self.project.store.project().into(),
+            params: expand_params(&trigger.declared.params, &json!({"slot": slot}))?,
+            trigger: Some(format!("{label} ({slot})")),
+            ..Start::default()
+        };
+        let mut new = self.project.new_run(&Who::clock(), start)?;
+        new.run.id = id;
+        self.begin(&self.first_head(&Who::clock(), new, &Value::Null).await?)
+            .await
+            .map(drop)
+    }
+
     /// Those of this task queue.
     async fn schedules(&self) -> Result<Vec<Listed>> {
         let (mut listed, mut token) = (Vec::new(), String::new());
@@ -64,7 +104,7 @@ impl Site {
             let page: Value = self.temporal.api.read(call).await?;
             for entry in page["schedules"].items() {
                 let memo = payload::decode(&entry["memo"]["fields"][MEMO_KEY]);
-                let declared = memo.and_then(|memo| serde_json::from_value::<Declared>(memo).ok());
+                let declared = memo.and_then(|memo| serde_json::from_value::<Scheduled>(memo).ok());
                 if let Some(declared) = declared.filter(|declared| declared.queue == self.queue) {
                     let fired = entry["info"]["recentActions"].items().iter();
                     let last = fired
@@ -91,9 +131,13 @@ impl Site {
             .collect()
     }
 
-    /// Makes the schedules that are missing, and deletes those that are no longer declared. Returns
+    /// Makes the schedules that are missing, and may delete those that are no longer declared. Returns
     /// a line about each.
-    pub(super) async fn match_schedules(&self, catalog: &Catalog) -> Result<Vec<String>> {
+    pub(super) async fn match_schedules(
+        &self,
+        catalog: &Catalog,
+        may_delete: bool,
+    ) -> Result<Vec<String>> {
         let (existing, wanted) = (self.schedules().await?, self.wanted_schedules(catalog));
         let mut done = Vec::new();
         for (trigger, schedule) in crons(catalog) {
@@ -110,7 +154,7 @@ impl Site {
             }
         }
         // A trigger in a file that cannot be read just now may still be declared.
-        if catalog.unreadable_files().next().is_none() {
+        if may_delete && catalog.unreadable_files().next().is_none() {
             for Listed { id, declared, .. } in existing
                 .into_iter()
                 .filter(|listed| !wanted.contains(&listed.id))
@@ -154,17 +198,14 @@ impl Site {
     }
 
     fn creation(&self, id: &str, trigger: &CatalogTrigger, schedule: &Schedule) -> Result<Value> {
-        let declared = Declared {
+        let declared = Scheduled {
             queue: self.queue.clone(),
             workflow: trigger.workflow.into(),
             label: trigger.declared.label.clone(),
             cron: schedule.pattern().into(),
             zone: schedule.zone().iana_name().unwrap_or("UTC").into(),
         };
-        let order = Order::Slot {
-            workflow: declared.workflow.clone(),
-            label: declared.label.clone(),
-        };
+        let order = Order::Slot(declared.clone());
         Ok(json!({
             "scheduleId": id,
             "requestId": new_id()?,
@@ -184,6 +225,14 @@ impl Site {
     }
 }
 
+fn schedule_of(declared: &Scheduled) -> Option<Schedule> {
+    Schedule::new(
+        &declared.cron,
+        jiff::tz::TimeZone::get(&declared.zone).ok()?,
+    )
+    .ok()
+}
+
 fn crons(catalog: &Catalog) -> impl Iterator<Item = (CatalogTrigger<'_>, &Schedule)> {
     catalog
         .triggers()
@@ -197,7 +246,7 @@ fn crons(catalog: &Catalog) -> impl Iterator<Item = (CatalogTrigger<'_>, &Schedu
 /// the slots themselves, and may match other times too. `Site::fire` passes over those.
 fn calendars(schedule: &Schedule, now: Time) -> Vec<Value> {
     // Dates fall on the same weekdays again after this long.
-    let end = now.plus(std::time::Duration::from_hours(28 * 366 * 24));
+    let end = now.plus(Duration::from_hours(28 * 366 * 24));
     let zone = schedule.zone();
     let local = |time: Time| Timestamp::from(time).to_zoned_datetime(zone.clone());
     let [mut months, mut days, mut weekdays] = [const { BTreeSet::new() }; 3];

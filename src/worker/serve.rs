@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use temporalio_client::{Client, ClientOptions};
 use temporalio_common::worker::WorkerDeploymentOptions;
@@ -17,10 +17,12 @@ use super::workflows::{GroupWorkflow, RunWorkflow, StartWorkflow};
 use crate::model::{Code, Refusal, Result};
 use crate::outside::temporal::{GATES_ATTRIBUTE, grpc};
 use crate::signals::{SignalKind, listen};
-use crate::workflow::TriggerKind;
+use crate::workflow::{PROJECT_FILE, TriggerKind};
 
 /// How often the project's triggers and the source's key are read again.
 const CHORES_EVERY: Duration = Duration::from_secs(5);
+/// How often it makes again what someone else has deleted: a schedule, or its sign in the shared store.
+const RESTORE_EVERY: Duration = Duration::from_mins(1);
 /// How long a run's next task waits for the worker that last had it, which may be lost.
 const STICKY_WAIT: Duration = Duration::from_secs(2);
 const SDK_HEARTBEAT: Duration = Duration::from_secs(5);
@@ -36,8 +38,9 @@ pub async fn serve(
 ) -> Result<()> {
     let link = grpc::WorkerLink::new(&site.spec)?;
     site.check_source()?;
+    check_project(&site)?;
     check_namespace(&site).await?;
-    site.shared.check_writable().await?;
+    site.shared.sign_in(&site.queue).await?;
     let site = Arc::new(site);
 
     let namespace = &site.temporal.api.namespace;
@@ -110,6 +113,20 @@ fn options(site: &Arc<Site>, steps: NonZeroUsize, report: fn(&str)) -> Result<Wo
     Ok(options.map_err(cannot_work)?.build())
 }
 
+/// In the wrong folder, it would fail the steps that it took, and delete the queue's schedules.
+fn check_project(site: &Site) -> Result<()> {
+    let folder = site.project.store.project();
+    if folder.join(PROJECT_FILE).is_file() || !site.project.catalog()?.names().is_empty() {
+        return Ok(());
+    }
+    let message = format!("{} has no {PROJECT_FILE} and no workflow", folder.display());
+    Err(Refusal::new(
+        Code::InvalidConfig,
+        message,
+        "Start the worker in a copy of the project.",
+    ))
+}
+
 /// Without the search attribute, a run would get stuck at its first gate.
 async fn check_namespace(site: &Site) -> Result<()> {
     if site.temporal.has_gates_attribute().await? {
@@ -123,10 +140,11 @@ async fn check_namespace(site: &Site) -> Result<()> {
     Err(Refusal::new(Code::InvalidConfig, message, hint))
 }
 
-/// Temporal is told only when this worker's own files change. Otherwise two workers that differ,
-/// as during an upgrade, would undo each other's changes for ever.
+/// A schedule is deleted only when this worker's own files change. Otherwise two workers that differ,
+/// as during an upgrade, would undo each other's work for ever.
 async fn keep_schedules(site: &Site, report: fn(&str)) -> Infallible {
     let (mut matched, mut said) = (None, Vec::new());
+    let mut restored = Instant::now();
     loop {
         let mut warnings = Vec::new();
         let chore = async {
@@ -149,18 +167,19 @@ async fn keep_schedules(site: &Site, report: fn(&str)) -> Infallible {
                 site.wanted_schedules(&catalog),
                 catalog.unreadable_files().count(),
             ));
-            if matched != wanted {
-                site.match_schedules(&catalog)
+            let has_changed = matched != wanted;
+            if has_changed || restored.elapsed() >= RESTORE_EVERY {
+                site.match_schedules(&catalog, has_changed)
                     .await?
                     .iter()
                     .for_each(|line| report(line));
-                matched = wanted;
+                site.shared.sign_in(&site.queue).await?;
+                (matched, restored) = (wanted, Instant::now());
             }
             Ok::<_, Refusal>(())
         };
         let trouble = chore.await.err();
-        warnings
-            .extend(trouble.map(|refusal| format!("the schedules are not up to date: {refusal}")));
+        warnings.extend(trouble.map(|refusal| format!("{refusal}")));
         for warning in warnings.iter().filter(|warning| !said.contains(*warning)) {
             report(&format!("warning: {warning}"));
         }

@@ -14,7 +14,6 @@ use object_store::prefix::PrefixStore;
 use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::config::SourceSpec;
 use crate::model::{Code, Refusal, Result, RunId, digest, text};
@@ -22,6 +21,8 @@ use crate::store::{Store, new_id};
 use crate::{files, net};
 
 const OWN_FOLDER: &str = "shared";
+/// No run has this id.
+const QUEUES: &str = "queues";
 const SAME_STORE: &str =
     "Every worker and console needs the same `shared` option on this source, and must reach it.";
 /// How long S3 is tried for. Temporal tries a worker's activity again after that.
@@ -108,11 +109,27 @@ impl SharedStore {
         Ok(())
     }
 
-    pub async fn check_writable(&self) -> Result<()> {
+    /// A worker leaves this, so that whoever starts a run can tell that they have the same store.
+    pub async fn sign_in(&self, queue: &str) -> Result<()> {
         self.make()?;
-        self.folder(&RunId("workers".into()))
-            .write("check", Vec::new())
+        self.folder(&RunId(QUEUES.into()))
+            .write(&digest(queue), Vec::new())
             .await
+    }
+
+    /// For a queue that has a worker.
+    pub async fn check_signed_in(&self, queue: &str) -> Result<()> {
+        self.make()?;
+        match self
+            .folder(&RunId(QUEUES.into()))
+            .read(&digest(queue))
+            .await?
+        {
+            Some(_) => Ok(()),
+            None => Err(self.trouble(format_args!(
+                "is not the one that the workers of task queue {queue} use"
+            ))),
+        }
     }
 
     pub fn folder(&self, owner: &RunId) -> Folder {
@@ -252,7 +269,7 @@ impl Folder {
     }
 
     /// For a value that may hold a secret.
-    pub async fn put_salted(&self, value: &Value) -> Result<String> {
+    pub async fn put_salted(&self, value: &(impl Serialize + Sync)) -> Result<String> {
         self.put_json(&Salted {
             salt: salt()?,
             value,
@@ -260,8 +277,8 @@ impl Folder {
         .await
     }
 
-    pub async fn get_salted(&self, name: &str) -> Result<Value> {
-        Ok(self.get_json::<Salted<Value>>(name).await?.value)
+    pub async fn get_salted<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        Ok(self.get_json::<Salted<T>>(name).await?.value)
     }
 
     pub fn to_json(&self, value: &impl Serialize) -> Result<Vec<u8>> {

@@ -1,9 +1,10 @@
 //! What a worker or a console has to work with: Temporal, the shared store, and its own project.
 
+use super::in_use::FilesInUse;
 use super::shared::SharedStore;
 use crate::config::{SourceSpec, TokenPlace};
 use crate::engine::Engine;
-use crate::model::{Result, Who};
+use crate::model::{Refusal, Result, Who};
 use crate::outside::temporal::Reader;
 
 const USUAL_QUEUE: &str = "holdpoint-workflows";
@@ -15,6 +16,7 @@ pub struct Site {
     pub queue: String,
     /// Reads this machine's copy of the project. No run is kept in its store.
     pub project: Engine,
+    pub(super) in_use: FilesInUse,
 }
 
 impl Site {
@@ -33,6 +35,7 @@ impl Site {
             shared: SharedStore::new(spec, &project.store)?,
             queue: queue.into(),
             project: project.clone(),
+            in_use: FilesInUse::default(),
         })
     }
 
@@ -40,6 +43,15 @@ impl Site {
     pub(super) fn place(&self) -> String {
         let host = whoami::hostname().unwrap_or_default();
         format!("{host}:{}", self.project.store.project().display())
+    }
+
+    /// For a refusal about a file, which whoever asked may have in good order.
+    pub(super) fn name_copy(&self, refusal: &mut Refusal) {
+        refusal.hint = format!(
+            "That is the worker's copy in {}; update it if it is behind. {}",
+            self.place(),
+            refusal.hint
+        );
     }
 
     /// The variables that hold the worker's own keys, which no step inherits.

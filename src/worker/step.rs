@@ -11,7 +11,7 @@ use crate::engine::pins::changed_approved_files;
 use crate::engine::process::{self, Job};
 use crate::engine::secrets::Fetcher;
 use crate::machine::{Call, CopyFailure, Ending, GateDraft, GateFacts, Input, Next};
-use crate::model::{Code, Halt, Refusal, Result, RunStatus, Time, limits};
+use crate::model::{Code, Halt, Refusal, Result, RunStatus, Time, limits, text};
 use crate::outside::hash;
 use crate::store::new_id;
 use crate::workflow::StepKind;
@@ -44,14 +44,36 @@ pub async fn take(site: &Site, at: &At, lease: &Lease) -> Result<Head> {
         ));
     }
     lease.check()?;
+    let differing = run.arrive();
+    if !differing.is_empty() {
+        let (names, worker) = (text::list(&differing, "and"), site.place());
+        let detail = format!(
+            "{names} is not as it was approved, in {worker}; retry goes on with whatever the next worker has"
+        );
+        run.advance(
+            Input::Halt {
+                halt: Halt::Stalled,
+                detail,
+            },
+            Time::now(),
+        )
+        .await?;
+        return run.save(Time::now()).await;
+    }
+    // This comes first, so that what it writes is not taken for a step's work.
+    let Some(_claim) = run.fetch_made_files(lease).await? else {
+        lease.check()?;
+        return run.save(Time::now()).await;
+    };
     let scratch = Scratch::fetch(&run.folder, &run.state.run, run.book.scratch.as_ref()).await?;
-    run.fetch_made_files().await?;
+    // One mark must never stand for two commands, or a worker that wakes late could undo the second's.
+    let has_run = run.book.is_mark && run.state.run.in_flight.is_none();
     let mut stepper = Stepper {
         run,
         at,
         lease,
         scratch,
-        has_run: false,
+        has_run,
     };
     stepper.carry_out_wishes().await?;
     // If a command was killed for that, its end says nothing about the step.
@@ -117,6 +139,7 @@ impl Stepper<'_> {
                     let Some(ending) = self.execute(&call, self.log_so_far().await?).await else {
                         break;
                     };
+                    self.has_run = true;
                     Input::RecoverEnded {
                         input: call.input,
                         ending,
@@ -131,7 +154,12 @@ impl Stepper<'_> {
                         }
                     }
                     let facts = self.gate_facts(&draft).await?;
-                    Input::GatePrepared { draft, facts }
+                    next = self
+                        .run
+                        .advance(Input::GatePrepared { draft, facts }, Time::now())
+                        .await?;
+                    self.run.note_doubtful_artifacts();
+                    continue;
                 }
                 Next::AskAgent | Next::Wait | Next::End => break,
             };
@@ -157,6 +185,7 @@ impl Stepper<'_> {
     /// An effect begins only if Temporal still counts on this worker after the mark is written. So a
     /// worker that takes over is sure to find the mark.
     async fn record_start(&mut self, call: &Call) -> Result<()> {
+        self.run.book.lost_on = None;
         self.run.book.mark(&self.run.folder, &self.at.book).await?;
         if call.operation_key.is_some() {
             self.lease.confirm().await?;
@@ -197,6 +226,7 @@ impl Stepper<'_> {
         self.has_run = true;
         let next = self.run.advance(ended, Time::now()).await?;
         self.keep_scratch().await?;
+        self.run.keep_changed_files(&self.scratch).await?;
         if call.operation_key.is_some() {
             // Temporal may be down just now, and an effect's result exists nowhere else.
             self.run.book.mark(&self.run.folder, &self.at.book).await?;

@@ -284,7 +284,7 @@ impl Grpc {
             "without TLS"
         };
         let hint = format!(
-            "Check that it serves gRPC at {address} {tls}. An HTTP port takes an address that starts with http://."
+            "Check that it is running, and that it serves gRPC at {address} {tls}. An HTTP port takes an address that starts with http://."
         );
         Refusal::new(
             Code::Unreachable,

@@ -53,35 +53,30 @@ impl Summary {
 
     /// The run as it is, if Temporal has closed its workflow without its knowing.
     pub fn corrected(mut self, info: &Info) -> Self {
-        if info.is_open() {
-            return self;
-        }
-        let run = &mut self.run;
-        run.undismissed = false;
-        if !run.status.finished() {
+        if !info.is_open() {
             let how = info.status().to_lowercase().replace('_', " ");
-            let doubt = if run.status == RunStatus::Running {
-                format!(", and step {} may have run", run.step)
-            } else {
-                String::new()
-            };
-            run.error = Some(format!("its workflow in Temporal ended as {how}{doubt}"));
-            run.status = if how == "terminated" {
+            let status = if matches!(&*how, "terminated" | "canceled") {
                 RunStatus::Cancelled
             } else {
                 RunStatus::Failed
             };
-            run.updated_at = info.close_time.unwrap_or(run.updated_at);
-            (
-                run.gate,
-                run.attention,
-                run.in_flight,
-                run.agent,
-                run.next_try,
-            ) = (None, None, None, None, None);
-            (run.waits_turn, self.gate) = (false, None);
+            self.end_unrecorded(status, &format!("its workflow in Temporal ended as {how}"));
+            self.run.undismissed = false;
         }
         self
+    }
+
+    /// Shows it as ended, unless it has, although its book does not say so.
+    pub fn end_unrecorded(&mut self, status: RunStatus, why: &str) {
+        let run = &mut self.run;
+        run.error = Some(match run.status {
+            RunStatus::Running => format!("{why}, and step {} may have run", run.step),
+            RunStatus::Waiting => why.into(),
+            _ => return,
+        });
+        (run.status, run.waits_turn, run.next_try) = (status, false, None);
+        (run.attention, run.in_flight, run.agent) = (None, None, None);
+        (run.gate, self.gate) = (None, None);
     }
 
     /// Corrects what the gate convention alone would say of the run.

@@ -9,7 +9,7 @@ use super::api::{Description, GATES_ATTRIBUTE, Info, PROBLEMS_ATTRIBUTE, UNADDRE
 use super::ids::Execution;
 use super::mapping::Mapping;
 use super::memo::{self, Memo, MemoGate, MemoVote};
-use super::own::{RUN_TYPE, Summary};
+use super::own::{RUN_TYPE, START_TYPE, Summary};
 use super::reader::Reader;
 use super::wait::{self, Wait};
 use crate::model::policy::Rules;
@@ -256,7 +256,9 @@ impl<'a> View<'a> {
 
     fn notes(&self, description: &Description) -> Vec<String> {
         let activities = description.pending_activities.iter();
-        let mut notes: Vec<_> = activities.filter_map(retry_note).collect();
+        let mut notes: Vec<_> = activities
+            .filter_map(|activity| retry_note(&description.info, activity))
+            .collect();
         notes.retain(|note| {
             self.run
                 .attention
@@ -287,7 +289,10 @@ impl Trouble {
         };
         let mut activities = description.pending_activities.iter();
         let is_failing = |activity: &&Value| number(&activity["attempt"]) >= FAILING_ATTEMPT;
-        let mut failing = activities.clone().filter(is_failing).filter_map(retry_note);
+        let mut failing = activities
+            .clone()
+            .filter(is_failing)
+            .filter_map(|activity| retry_note(info, activity));
         if !info.is_open() {
             None
         } else if info.status() == "PAUSED" {
@@ -396,10 +401,21 @@ fn activity_name(activity: &Value) -> String {
     text::plain(&activity["activityType"]["name"]).into_owned()
 }
 
-fn retry_note(activity: &Value) -> Option<String> {
-    let failure = text::truncate(activity["lastFailure"]["message"].as_str()?, 300);
-    let name = activity_name(activity);
+fn retry_note(info: &Info, activity: &Value) -> Option<String> {
+    let said = activity["lastFailure"]["message"].as_str()?;
     let attempt = number(&activity["attempt"]);
+    if matches!(info.type_name(), RUN_TYPE | START_TYPE) {
+        let cause = if activity["lastFailure"]["timeoutFailureInfo"].is_object() {
+            "its worker was lost."
+        } else {
+            said
+        };
+        return Some(format!(
+            "{} This is try {attempt}.",
+            text::capitalise(&text::truncate(cause, 600))
+        ));
+    }
+    let (name, failure) = (activity_name(activity), text::truncate(said, 300));
     Some(format!(
         "Activity {name} is on attempt {attempt}, after: {failure}"
     ))

@@ -1,18 +1,16 @@
 //! Starts one of our runs, or sends an action to its workflow.
 
-use serde_json::Value;
-
 use super::reads::Reading;
 use super::{Workers, is_ours, our_run_of};
 use crate::machine::{check_answer, offers};
 use crate::model::{
     Action, Attention, Code, Reason, Refusal, Result, Run, RunId, RunStatus, Start, Verb, limits,
-    permissions, schema,
+    permissions,
 };
 use crate::outside::http::found;
-use crate::outside::temporal::memo::ANSWER_BYTES;
 use crate::source::Source;
 use crate::store::new_id;
+use crate::worker::continuation_id;
 use crate::worker::messages::{Order, Request, gate_of, value_of};
 
 /// The run that the action is for, if that is one of ours.
@@ -42,6 +40,9 @@ impl Workers {
             self.site.project.new_run(&self.who, start)?;
             return Err(unreachable.clone());
         }
+        if has_worker == Ok(true) {
+            self.site.shared.check_signed_in(queue).await?;
+        }
         let mut run = self
             .read_back(&self.site.start(&self.who, start).await?)
             .await?;
@@ -65,10 +66,10 @@ impl Workers {
     pub(super) async fn act_on(&self, id: &RunId, mut action: Action) -> Result<Run> {
         let reading = self.read(id).await?;
         let verb = action.verb();
-        let is_secret = self.check(&reading, &action).await?;
+        self.check(&reading, &action).await?;
         let mut stored = None;
-        let is_kept_out = |value: &mut Value| is_secret || limits::json_bytes(value) > ANSWER_BYTES;
-        if let Some(value) = value_of(&mut action).and_then(|value| value.take_if(is_kept_out)) {
+        // Any value may hold a secret, even where no schema says so.
+        if let Some(value) = value_of(&mut action).and_then(Option::take) {
             limits::check_value("the value", &value)?;
             stored = Some(reading.folder().put_salted(&value).await?);
         }
@@ -85,7 +86,11 @@ impl Workers {
                     "Nothing was started. Run `holdpoint worker` with this source.",
                 ));
             }
-            let child = RunId(new_id()?);
+            let child = if verb == Verb::Continue {
+                continuation_id(id)
+            } else {
+                RunId(new_id()?)
+            };
             self.site
                 .order(
                     queue,
@@ -117,14 +122,13 @@ impl Workers {
         let mut run = self.read_back(id).await?;
         if verb == Verb::Cancel && !run.status.finished() {
             run.notes
-                .push("It ends as cancelled once its worker has stopped its step.".into());
+                .push("Its worker has been asked to stop its step. It is cancelled then, unless that step ends it first.".into());
         }
         Ok(run)
     }
 
-    /// Its workflow checks all this too, but only once it has a worker. Returns whether the action's
-    /// value may be secret.
-    async fn check(&self, reading: &Reading<'_>, action: &Action) -> Result<bool> {
+    /// Its workflow checks all this too, but only once it has a worker.
+    async fn check(&self, reading: &Reading<'_>, action: &Action) -> Result<()> {
         let verb = action.verb();
         let run = reading.brief_run().await;
         permissions::check_actor(&self.who, verb, Some(&reading.summary.run))?;
@@ -147,20 +151,13 @@ impl Workers {
                 gate.record
                     .check_current(&run.run_id, vote.seen.as_deref())?;
                 permissions::check_voter(&self.who, &gate.record)?;
-                check_answer(&gate.record, &content, vote.value.clone())?;
-                Ok(content
-                    .answer_schema
-                    .as_ref()
-                    .is_some_and(schema::has_secrets))
+                check_answer(&gate.record, &content, vote.value.clone()).map(drop)
             }
-            Action::Continue { .. } => {
-                offers::check(&reading.summary.run, None, verb).map(|()| false)
-            }
+            Action::Continue { .. } => offers::check(&reading.summary.run, None, verb),
             Action::Send { .. } | Action::MapWaits { .. } => Err(Refusal::not_offered(
                 "this run takes only its gates' answers",
             )),
-            // Nothing says what an output or new params hold.
-            _ => Ok(true),
+            _ => Ok(()),
         }
     }
 

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use super::fill_in;
 use crate::engine::view;
 use crate::model::{
-    EventKind, Gate, GateId, GateStatus, LogChunk, MapStep, Result, Run, RunId, RunStatus, RunsOn,
-    Time, TraceEntry, Tracer, ValueKey, Verb, Who, limits,
+    EventKind, Gate, GateId, GateStatus, LogChunk, MapStep, Reason, Result, Run, RunId, RunStatus,
+    RunsOn, Time, TraceEntry, Tracer, ValueKey, Verb, Who, limits,
 };
 use crate::outside::contract::offer_votes;
 use crate::outside::json::Lenient;
@@ -121,6 +121,13 @@ impl Reading<'_> {
                 "Its files were last looked at by the worker in {worker}."
             ));
         }
+        if let Some(worker) = book
+            .lost_on
+            .as_ref()
+            .filter(|_| book.run.attention_reason() == Some(Reason::Ambiguous))
+        {
+            run.notes.push(format!("Its driver was the worker in {worker}, which died, hung or lost touch with Temporal."));
+        }
         let workflow = book.workflow(&folder).await?;
         Ok(Run {
             params: book.value(&folder, &ValueKey::Params).await?,
@@ -209,6 +216,13 @@ impl Reading<'_> {
         }
         if gate.policy.is_some() && gate.status == GateStatus::Pending {
             gate.notes.insert(0, NAMES_ARE_CLAIMS.into());
+        }
+        for path in stored
+            .doubtful
+            .iter()
+            .filter(|_| gate.status == GateStatus::Pending)
+        {
+            gate.notes.push(format!("{path} is one worker's own copy. If a step on another worker wrote it, this is not what that wrote."));
         }
         for artifact in &mut gate.artifacts {
             artifact.reference = format!("{}/{}", book.run.scratch_owner(), artifact.reference);

@@ -18,7 +18,7 @@ use crate::model::RunId;
 use crate::worker::messages::{FIRST_KEY, Join};
 
 /// A run that is terminated in Temporal cannot say that it has left, so it is asked.
-const ASK_EVERY: Duration = Duration::from_mins(5);
+const ASK_EVERY: Duration = Duration::from_mins(2);
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Member {

@@ -21,7 +21,7 @@ use temporalio_sdk::{
 
 use super::group::GroupWorkflow;
 use super::{YEAR, activity_options, has_long_history, now, until_it_works};
-use crate::model::{Action, Actor, Refusal, RunStatus, Time, Who};
+use crate::model::{Action, Actor, Code, Refusal, RunStatus, Time, Who, limits, text};
 use crate::outside::temporal::GATES_ATTRIBUTE;
 use crate::outside::temporal::memo::MEMO_KEY;
 use crate::outside::temporal::own::SUMMARY_KEY;
@@ -224,6 +224,7 @@ impl Mover<'_> {
         }
         self.context.state_mut(|run| {
             let comment = token.reason().filter(|reason| !reason.is_empty());
+            let comment = comment.map(|reason| text::head(&reason, limits::COMMENT_BYTES).into());
             let action = Action::Cancel {
                 run: run.head.summary.run.id.clone(),
                 gate: None,
@@ -359,23 +360,56 @@ impl Mover<'_> {
     }
 
     async fn apply(&self, request: Request, ticket: Option<u64>, now: Time) -> WorkflowResult<()> {
+        let (is_cancel, stop) = (request.is_cancel(), Token::new());
+        let is_awaited = is_cancel || ticket.is_some();
         let apply = Apply {
             at: self.at(),
             request,
             now,
-            is_awaited: ticket.is_some(),
+            is_awaited,
         };
         let options = LocalActivityOptions::builder()
             .start_to_close_timeout(REQUEST_TIMEOUT)
             .schedule_to_close_timeout(YEAR)
             .retry_policy(until_it_works())
             .timer_backoff_threshold(Duration::from_secs(1))
-            .cancellation_token(Token::new())
+            .cancellation_token(stop.clone())
             .build();
-        let applied = self
-            .context
-            .execute_local_activity(Activities::apply, apply, options)
-            .await?;
+        let mut activity = pin!(self.context.execute_local_activity(
+            Activities::apply,
+            apply,
+            options
+        ));
+        let mut applied = if is_awaited {
+            activity.await?
+        } else {
+            // It may be waiting out trouble that never ends, and a cancel must get past it.
+            select! {
+                applied = activity => applied?,
+                _ = self.interruption(has_cancel) => {
+                    stop.cancel();
+                    return activity.await.ok().and_then(|applied| applied.head).map_or(Ok(()), |head| self.publish(head));
+                }
+            }
+        };
+        // A run whose book is out of reach must not hold its group's turn for ever.
+        if applied
+            .reply
+            .refusal
+            .take_if(|refusal| is_cancel && refusal.code == Code::StoreError)
+            .is_some()
+        {
+            let mut head = self.context.state(|run| run.head.clone());
+            head.summary.end_unrecorded(
+                RunStatus::Cancelled,
+                "it was cancelled while its shared store was out of reach",
+            );
+            applied.head = Some(Head {
+                work: Work::Close,
+                question: None,
+                ..head
+            });
+        }
         if let Some(head) = applied.head {
             self.publish(head)?;
         }

@@ -125,6 +125,10 @@ fn real_a_step_whose_worker_is_lost_runs_again_only_if_that_is_safe() {
 
     let run = held(&team.me, &unknown, "ambiguous");
     assert_eq!(run["attention"]["effect"]["log"], "begun\n");
+    assert!(
+        run["notes"].to_string().contains("/w2, which died"),
+        "{run}"
+    );
     eventually("it to be listed", || {
         team.me
             .run(&["runs", "--attention"])
@@ -172,6 +176,9 @@ fn real_cancel_gives_a_step_its_grace_and_a_worker_that_is_stopped_finishes_its_
         "effect",
         json!({"effect": tidy, "grace": "1m"}),
     );
+    // One that is refused must not stop the step.
+    team.me
+        .refused("TOO_LARGE", &["cancel", &id, "-m", &"why ".repeat(20_000)]);
     let run = team
         .me
         .by("bob")

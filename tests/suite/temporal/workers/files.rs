@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::rig::{Team, ended, held};
 use crate::support::net::{CLIENT, RealEngine, send};
-use crate::support::{Project, gate_id, run_id, text};
+use crate::support::{Project, eventually, gate_id, run_id, text};
 
 const PLAN: &str = r#"
 pins: [ship.sh]
@@ -136,7 +136,12 @@ output: '{{ steps.ship }}'",
     drop(first);
 
     let _stale = team.worker(2);
-    team.me.refused("BLOCKED", &["approve", gate_id(&soak)]);
+    // Nobody has been shown this worker's file yet.
+    team.me.refused("STALE_GATE", &["repin", id]);
+    assert!(
+        text(&team.me.refused("BLOCKED", &["approve", gate_id(&soak)])["hint"])
+            .contains("/w2; update it")
+    );
     let blocked = held(&team.me, id, "blocked");
     assert!(
         text(&blocked["attention"]["pins"][0]["diff"]).contains("+echo something else"),
@@ -176,5 +181,87 @@ output: '{{ steps.ship }}'",
             &json!("completed"),
             &json!([{"step": "fill", "certain": true}])
         )
+    );
+}
+
+#[test]
+#[ignore = "needs the real server; run scripts/test-engines"]
+fn real_a_later_worker_has_each_artifact_as_the_last_step_left_it_or_is_stopped() {
+    let team = Team::new();
+    team.write("migrate.sql", "approved");
+    team.copy(2).write("migrate.sql", "newer");
+    team.write("report.txt", "an earlier run's");
+    let first = team.worker(1);
+    let run = team.start(
+        "migrate",
+        "
+steps:
+  - {id: plan, pure: 'echo drafted > plan.txt; echo used > used.txt'}
+  - {id: review, gate: approval, artifacts: [migrate.sql, plan.txt, used.txt]}
+  - {id: backup, effect: 'echo edited >> plan.txt; rm used.txt; echo ours > report.txt'}
+  - {id: soak, gate: timer, for: 1h}
+  - {id: migrate, effect: 'cat migrate.sql plan.txt; test ! -e used.txt'}
+  - {id: check, gate: approval, with: {ran: '{{ steps.migrate }}'}, artifacts: [report.txt]}",
+    );
+    let soak = team.me.json(&["approve", gate_id(&run)]);
+    drop(first);
+
+    let _second = team.worker(2);
+    let stuck = team.me.json(&["approve", gate_id(&soak)]);
+    assert!(
+        text(&stuck["attention"]["detail"]).starts_with("migrate.sql is not as it was approved"),
+        "{stuck}"
+    );
+    team.copy(2).write("migrate.sql", "approved ");
+    let gate = team.me.json(&["retry", run_id(&run)])["gate"].take();
+    assert_eq!(gate["inputs"]["ran"], "approved drafted\nedited");
+    assert!(
+        gate["notes"]
+            .to_string()
+            .contains("report.txt is one worker's own copy"),
+        "{gate}"
+    );
+}
+
+#[test]
+#[ignore = "needs the real server; run scripts/test-engines"]
+fn real_one_runs_artifact_is_not_put_in_place_under_another_runs_effect() {
+    let team = Team::new();
+    team.write("plan.yaml", r#"
+steps:
+  - {id: plan, pure: 'echo $HOLDPOINT_RUN_ID > plan.txt'}
+  - {id: review, gate: approval, artifacts: [plan.txt], on_reject: tell}
+  - {id: apply, effect: 'echo begun >&2; until [ -e "$WORLD/go" ]; do sleep 0.1; done; cat plan.txt', next: completed}
+  - {id: tell, pure: 'cat plan.txt >&2', next: rejected}
+output: "{{ steps.apply }}""#);
+    let first = team.worker(1);
+    let rejected = team.me.json(&["run", "plan.yaml"]);
+    drop(first);
+    let _second = team.worker(2);
+    let approved = team.me.json(&["run", "plan.yaml"]);
+    team.me.json(&["--detach", "approve", gate_id(&approved)]);
+    eventually("its effect", || {
+        team.me
+            .run(&["logs", run_id(&approved)])
+            .stdout
+            .contains("begun")
+            .then_some(())
+    });
+    team.me.json(&["--detach", "reject", gate_id(&rejected)]);
+    let has_beaten = || {
+        team.get(&format!("workflows/{}", run_id(&rejected)))["pendingActivities"][0]["lastHeartbeatTime"].is_string()
+    };
+    eventually("the other step to wait", || has_beaten().then_some(()));
+    team.world().write("go", "");
+    assert_eq!(
+        ended(&team.me, run_id(&approved))["output"],
+        approved["run_id"]
+    );
+    assert_eq!(ended(&team.me, run_id(&rejected))["status"], "rejected");
+    assert!(
+        team.me
+            .run(&["logs", run_id(&rejected)])
+            .stdout
+            .contains(run_id(&rejected))
     );
 }

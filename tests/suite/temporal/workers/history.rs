@@ -115,6 +115,7 @@ steps:
     title: "Log in with {{ params.password }}?"
     with: {password: "{{ params.password }}", large: "{{ steps.large }}"}
     answer: {type: object, properties: {code: {type: string, format: password}}}
+  - {id: unmarked, gate: input}
   - {id: use, effect: 'echo "$TOKEN $PASSWORD $CODE $PROFILE" | tee /dev/stderr; exit 1', env: {PASSWORD: "{{ params.password }}", CODE: "{{ steps.ask.code }}"}}"#);
     let me = team.me.with_env("PROFILE", "secret-of-the-starter");
     let run = me.json(&[
@@ -130,11 +131,17 @@ steps:
         json!({"gate": "ask#1", "by": "bob", "decision": "approve", "value": {"code": "secret-refused"}}),
     );
     assert!(text(&blind).contains("large or secret"), "{blind}");
-    let failed = me.json(&[
+    let unmarked = me.json(&[
         "approve",
         gate_id(&run),
         "--value",
         r#"{"code": "secret-answer"}"#,
+    ]);
+    let failed = me.json(&[
+        "approve",
+        gate_id(&unmarked),
+        "--value",
+        r#""secret-param""#,
     ]);
     assert_eq!(
         failed["failure"]["log"],
@@ -280,6 +287,20 @@ steps:
         }
         assert_eq!(ended(&team.me, &id)["status"], "cancelled");
     }
+    // Its clock cannot move a run whose book is gone, but it can still be cancelled.
+    let lost = team.start("lost", "steps: [{id: review, gate: approval, timeout: 3s}]");
+    std::fs::remove_dir_all(team.shared().join(run_id(&lost))).unwrap();
+    eventually("a tick to fail", || {
+        team.copy(1)
+            .read("worker.log")
+            .contains(run_id(&lost))
+            .then_some(())
+    });
+    assert_eq!(
+        team.me.json(&["cancel", run_id(&lost)])["status"],
+        "cancelled"
+    );
+
     // A run that only waits must not let its history grow without end either.
     let waits = team.start("waits", "steps: [{id: review, gate: approval}]");
     let executions = || {

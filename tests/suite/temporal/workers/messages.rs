@@ -50,6 +50,13 @@ fn a_worker_or_a_run_with_the_wrong_source_says_what_is_wrong() {
         "`codec`",
     );
     assert_refused(&down, &["worker"], "UNREACHABLE", &address);
+    down.beside("empty").write("notes.txt", "");
+    assert_refused(
+        &down.beside("empty"),
+        &["worker"],
+        "INVALID_CONFIG",
+        "no workflow",
+    );
     assert_refused(&down, &["run", "flow.yaml"], "UNREACHABLE", &address);
     assert_refused(
         &down,
@@ -124,6 +131,10 @@ fn real_what_cannot_be_honoured_is_refused_by_name_and_a_missing_worker_is_named
         text(&held(&hasty, run_id(&run), "stuck")["attention"]["detail"])
             .contains("start one for task queue")
     );
+    // With no worker to compare with, these start with a store that no worker has.
+    let astray = source("worker_wait=1s");
+    team.write("group.yaml", format!("{{concurrency: one, {GATE}}}"));
+    let lost = astray.json(&["run", "group.yaml"]);
     assert_refused(
         &hasty,
         &["rerun", run_id(&run)],
@@ -142,7 +153,12 @@ fn real_what_cannot_be_honoured_is_refused_by_name_and_a_missing_worker_is_named
         .me
         .run_when(run_id(&run), |run| run["gate"].is_object());
     // A console with another store sees the gate, and cannot approve what it cannot show.
-    let astray = source("worker_wait=1s");
+    assert_refused(
+        &astray,
+        &["run", "flow.yaml"],
+        "STORE_ERROR",
+        "is not the one that the workers",
+    );
     assert!(
         astray.json(&["gates"])[0]["notes"]
             .to_string()
@@ -154,6 +170,14 @@ fn real_what_cannot_be_honoured_is_refused_by_name_and_a_missing_worker_is_named
         "STORE_ERROR",
         "the same `shared` option",
     );
+    let queued = team.me.json(&["run", "group.yaml"]);
+    assert_eq!(queued["queued_behind"], lost["run_id"]);
+    let says_why = |run: &serde_json::Value| run.to_string().contains("lacks the file");
+    team.me.run_when(run_id(&lost), says_why);
+    team.me.json(&["--detach", "cancel", run_id(&lost)]);
+    assert_eq!(ended(&team.me, run_id(&lost))["status"], "cancelled");
+    team.me
+        .run_when(run_id(&queued), |run| run["gate"].is_object());
     drop(worker);
     assert_refused(
         &hasty,

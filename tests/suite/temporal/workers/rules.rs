@@ -297,7 +297,7 @@ fn real_a_cron_trigger_is_a_schedule_that_fires_only_its_latest_slot() {
     assert_eq!(
         send(
             CLIENT
-                .post(url)
+                .post(&url)
                 .json(&json!({"patch": {"backfillRequest": [missed]}}))
         )
         .unwrap()
@@ -308,9 +308,9 @@ fn real_a_cron_trigger_is_a_schedule_that_fires_only_its_latest_slot() {
         team.get(
             "workflow-count?query=WorkflowType='holdpoint-start' AND ExecutionStatus='Completed'",
         )["count"]
-            == "3"
+            .take()
     };
-    eventually("all three slots", || closed_starts().then_some(()));
+    eventually("all three slots", || (closed_starts() == "3").then_some(()));
     let gates = eventually("the run", || {
         Some(team.me.json(&["gates"])).filter(listed(1))
     });
@@ -322,6 +322,21 @@ fn real_a_cron_trigger_is_a_schedule_that_fires_only_its_latest_slot() {
         text(&runs[0]["trigger"]),
         format!("cron {hourly} Europe/Paris ({slot})")
     );
+
+    // Even if the file is broken, the slots that have been overtaken are not tried for ever.
+    team.write("nightly.yaml", "steps: [");
+    let missed = json!({"startTime": now - Duration::from_hours(5), "endTime": now - Duration::from_hours(3)});
+    assert_eq!(
+        send(
+            CLIENT
+                .post(&url)
+                .json(&json!({"patch": {"backfillRequest": [missed]}}))
+        )
+        .unwrap()
+        .0,
+        200
+    );
+    eventually("two more slots", || (closed_starts() == "5").then_some(()));
 
     team.write("nightly.yaml", flow(&[&hourly]));
     eventually("one to be deleted", || {
