@@ -64,6 +64,7 @@ pub fn run(args: &[String]) {
     }
     let mut samples = [const { Vec::new() }; 3];
     let mut last = String::new();
+    let before = [&ours, &theirs].map(cpu_millis);
     for round in 0..ROUNDS {
         let plain = format!("steps-{round}");
         start_plain(&plain, STEPS, false);
@@ -79,6 +80,14 @@ pub fn run(args: &[String]) {
     {
         report(name, samples);
     }
+    let each = |worker, before: f64, steps: usize| (cpu_millis(worker) - before) / steps as f64;
+    let [our_cpu, their_cpu] = [
+        each(&ours, before[0], 2 * ROUNDS * STEPS),
+        each(&theirs, before[1], ROUNDS * STEPS),
+    ];
+    println!(
+        "CPU for each step, with its processes: holdpoint {our_cpu:.1} ms, Python {their_cpu:.1} ms"
+    );
     let stored: u64 = team
         .shared()
         .join(&last)
@@ -128,6 +137,18 @@ pub fn run(args: &[String]) {
         "an effect is ambiguous {:.1?} after its worker is killed (target 30 s)",
         killed.elapsed()
     );
+}
+
+/// Of the worker, and of the processes that it has waited for.
+fn cpu_millis(worker: &Background) -> f64 {
+    let stat =
+        std::fs::read_to_string(format!("/proc/{}/stat", worker.0.as_ref().unwrap().id())).unwrap();
+    let ticks = stat
+        .split(' ')
+        .skip(13)
+        .take(4)
+        .map(|ticks| ticks.parse::<f64>().unwrap());
+    ticks.sum::<f64>() * 10.0
 }
 
 fn info(team: &Team, workflow: &str) -> Value {

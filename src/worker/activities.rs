@@ -9,7 +9,7 @@ use tracing::warn;
 use super::lease::Lease;
 use super::messages::{AgentEnd, Applied, Apply, At, Head, Order};
 use super::site::Site;
-use super::{agent, requests, step};
+use super::{agent, queue, requests, step};
 use crate::model::{Code, Refusal, Result};
 
 /// As much as the main thread has. The limits on schemas and templates are set to fit it.
@@ -53,10 +53,8 @@ impl Activities {
         context: ActivityContext,
         at: At,
     ) -> Result<Head, ActivityError> {
-        self.leased(context, async move |site, _| {
-            requests::join(site, &at).await
-        })
-        .await
+        self.leased(context, async move |site, _| queue::join(site, &at).await)
+            .await
     }
 
     /// A person is told of a refusal. A slot has nobody to tell, so it is tried until it is overtaken.

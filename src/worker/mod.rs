@@ -8,8 +8,8 @@
 //! | Part | Files |
 //! |---|---|
 //! | What is kept | `shared`, `book`, `trace`, `scratch`, `growing` |
-//! | What Temporal carries | `messages`, `convention`, `calls` |
-//! | Work on one run | `open_run`, `files`, `made_files`, `start`, `rerun`, `step`, `requests`, `agent`, `lease` |
+//! | What Temporal carries | `messages`, `convention`, `validate`, `calls` |
+//! | Work on one run | `open_run`, `files`, `made_files`, `start`, `rerun`, `queue`, `step`, `requests`, `agent`, `lease` |
 //! | The worker | `workflows/`, `activities`, `in_use`, `schedules`, `serve` |
 
 mod activities;
@@ -24,6 +24,7 @@ mod lease;
 mod made_files;
 pub mod messages;
 mod open_run;
+mod queue;
 mod requests;
 mod rerun;
 pub mod schedules;
@@ -34,6 +35,7 @@ mod site;
 mod start;
 mod step;
 mod trace;
+mod validate;
 mod workflows;
 
 pub use rerun::continuation_id;

@@ -3,68 +3,13 @@
 use serde_json::Value;
 
 use super::convention::tally;
-use super::messages::{
-    AgentEnd, Applied, Apply, At, Head, Join, Reply, Request, gate_of, value_of,
-};
+use super::messages::{AgentEnd, Applied, Apply, At, Reply, Request, gate_of, value_of};
 use super::open_run::OpenRun;
 use super::site::Site;
 use crate::engine::reassign::NewRoles;
 use crate::machine::{self, Files, Input, Repin, offers};
-use crate::model::{
-    Action, Actor, Code, Decision, GateContent, GateKind, Refusal, Result, RunStatus, Time, Verb,
-    Vote, Who, limits, permissions,
-};
-use crate::outside::http::found;
-use crate::outside::messages::gate_is_gone;
+use crate::model::{Action, Actor, Code, Decision, Refusal, Result, Time, Verb, Vote, Who, limits};
 use crate::workflow::Project;
-
-/// Refuses what can be refused from the summary alone, so that it leaves nothing in the history.
-/// The machine checks all this again.
-pub fn validate(head: &Head, request: &Request) -> Result<()> {
-    let Request::Act {
-        who,
-        action,
-        stored,
-    } = request
-    else {
-        return Ok(());
-    };
-    let (run, gate) = (&head.summary.run, head.summary.gate.as_ref());
-    permissions::check_actor(who, action.verb(), Some(run))?;
-    if gate_of(action).is_some_and(|named| run.gate.as_ref() != Some(named)) {
-        return Err(gate_is_gone(&run.id));
-    }
-    match (action, gate) {
-        (Action::Answer(vote) | Action::Reject(vote), Some(gate)) => {
-            gate.check_current(&run.id, vote.seen.as_deref())?;
-            permissions::check_voter(who, gate)?;
-            let whole = head
-                .question
-                .as_ref()
-                .filter(|question| question.is_whole && stored.is_none());
-            let Some(question) = whole.filter(|_| action.verb() == Verb::Answer) else {
-                return Ok(());
-            };
-            let answer_schema =
-                Some(question.published["schema"].clone()).filter(|schema| !schema.is_null());
-            // With no value to differ in, a second approval can only be the first again.
-            if answer_schema.is_none() && gate.kind == GateKind::Approval {
-                permissions::check_first_approval(who, gate)?;
-            }
-            let content = GateContent {
-                answer_schema,
-                ..GateContent::default()
-            };
-            machine::check_answer(gate, &content, vote.value.clone()).map(drop)
-        }
-        // Nobody hears of a refusal that comes after a step, and a cancel has stopped that step by then.
-        (Action::Cancel { comment, .. } | Action::Reassign { comment, .. }, _) => {
-            limits::check_comment(comment.as_deref())
-        }
-        _ if run.status == RunStatus::Running => offers::check(run, None, action.verb()),
-        _ => Ok(()),
-    }
-}
 
 /// An error is trouble that Temporal should wait out.
 pub async fn apply(site: &Site, apply: Apply) -> Result<Applied> {
@@ -356,49 +301,4 @@ async fn agent_ended<'a>(
         agent.usage = agent.usage.plus(end.usage);
     }
     Ok(run)
-}
-
-/// Gives a new run its place in its group, once it has superseded those that give way.
-pub async fn join(site: &Site, at: &At) -> Result<Head> {
-    let mut open = OpenRun::open(site, at).await?;
-    let run = &open.state.run;
-    let group = Site::group_id(&site.queue, run.group.as_deref().unwrap_or_default());
-    // A run that continues another is older work, so it must not cancel a newer run.
-    let supersedes = open.workflow.supersedes() && run.origin.is_none();
-    let mut ahead = site
-        .join(
-            &group,
-            &Join {
-                run: run.id.clone(),
-                wants_all: supersedes,
-            },
-        )
-        .await?;
-    if supersedes {
-        let actor = if run.trigger.is_some() {
-            Actor::Clock
-        } else {
-            Actor::Person
-        };
-        let request = Request::Supersede {
-            who: Who::new(&run.started_by, actor),
-            by: run.id.clone(),
-        };
-        // Newest first, or one that is queued could get the turn of one that has given way.
-        for index in (0..ahead.len()).rev() {
-            // One that is not found may be about to start. Only its group can give up on it.
-            if found(site.request(&ahead[index], &request).await)?
-                .is_some_and(|reply| reply.has_ended)
-            {
-                ahead.remove(index);
-            }
-        }
-    }
-    open.book.has_joined = true;
-    open.book.behind = ahead.into_iter().next();
-    if let Some(behind) = open.book.behind.clone() {
-        open.advance(Input::WaitTurn { behind }, Time::now())
-            .await?;
-    }
-    open.save(Time::now()).await
 }

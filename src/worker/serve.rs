@@ -26,6 +26,8 @@ const RESTORE_EVERY: Duration = Duration::from_mins(1);
 /// How long a run's next task waits for the worker that last had it, which may be lost.
 const STICKY_WAIT: Duration = Duration::from_secs(2);
 const SDK_HEARTBEAT: Duration = Duration::from_secs(5);
+/// Each costs about 90 KiB. Most runs wait for hours, and replaying one that was dropped is quick.
+const RUNS_IN_MEMORY: usize = 100;
 const REQUESTS_AT_ONCE: usize = 32;
 
 /// `ready` is called once all is checked. The first stop signal lets the steps under way finish, and
@@ -102,6 +104,7 @@ fn options(site: &Arc<Site>, steps: NonZeroUsize, report: fn(&str)) -> Result<Wo
         .client_identity_override(format!("{}@{}", std::process::id(), site.place()))
         .sticky_queue_schedule_to_start_timeout(STICKY_WAIT)
         .max_heartbeat_throttle_interval(SDK_HEARTBEAT)
+        .max_cached_workflows(RUNS_IN_MEMORY)
         .tuner(tuner)
         .register_activities(Activities {
             site: site.clone(),

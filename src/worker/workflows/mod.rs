@@ -4,6 +4,7 @@
 //! such a change behind `patched`. `replay.rs` holds it to recorded histories.
 
 mod group;
+mod mover;
 #[cfg(test)]
 mod replay;
 mod run;
@@ -13,7 +14,8 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use temporalio_common::RetryPolicy;
 use temporalio_sdk::{
-    ActivityCancellationType, ActivityOptions, WorkflowCancellationToken, WorkflowContext,
+    ActivityCancellationType, ActivityOptions, WaitConditionOptions, WorkflowCancellationToken,
+    WorkflowContext,
 };
 
 pub use self::group::GroupWorkflow;
@@ -37,6 +39,13 @@ fn now<W>(context: &WorkflowContext<W>) -> Time {
 
 fn has_long_history<W>(context: &WorkflowContext<W>) -> bool {
     context.history_length() >= LONGEST_HISTORY || context.continue_as_new_suggested()
+}
+
+/// A wait that only `token` can cut short.
+fn until(token: WorkflowCancellationToken) -> WaitConditionOptions {
+    WaitConditionOptions::builder()
+        .cancellation_token(token)
+        .build()
 }
 
 fn until_it_works() -> RetryPolicy {

@@ -287,23 +287,19 @@ fn real_a_cron_trigger_is_a_schedule_that_fires_only_its_latest_slot() {
         "{times}"
     );
 
-    // As after three hours without a server.
-    let missed = json!({"startTime": now - Duration::from_hours(3), "endTime": now});
     let url = format!(
         "{}/api/v1/namespaces/default/{}/patch",
         team.server.0.url,
         path(true)
     );
-    assert_eq!(
-        send(
-            CLIENT
-                .post(&url)
-                .json(&json!({"patch": {"backfillRequest": [missed]}}))
-        )
-        .unwrap()
-        .0,
-        200
-    );
+    let miss_hours = |from, to| {
+        let missed = json!({"startTime": now - Duration::from_hours(from), "endTime": now - Duration::from_hours(to)});
+        let request = CLIENT
+            .post(&url)
+            .json(&json!({"patch": {"backfillRequest": [missed]}}));
+        assert_eq!(send(request).unwrap().0, 200);
+    };
+    miss_hours(3, 0);
     let closed_starts = || {
         team.get(
             "workflow-count?query=WorkflowType='holdpoint-start' AND ExecutionStatus='Completed'",
@@ -325,17 +321,7 @@ fn real_a_cron_trigger_is_a_schedule_that_fires_only_its_latest_slot() {
 
     // Even if the file is broken, the slots that have been overtaken are not tried for ever.
     team.write("nightly.yaml", "steps: [");
-    let missed = json!({"startTime": now - Duration::from_hours(5), "endTime": now - Duration::from_hours(3)});
-    assert_eq!(
-        send(
-            CLIENT
-                .post(&url)
-                .json(&json!({"patch": {"backfillRequest": [missed]}}))
-        )
-        .unwrap()
-        .0,
-        200
-    );
+    miss_hours(5, 3);
     eventually("two more slots", || (closed_starts() == "5").then_some(()));
 
     team.write("nightly.yaml", flow(&[&hourly]));
